@@ -1,0 +1,121 @@
+"""Ridge regressions of the rewards on sums of features, and of the transitions on features."""
+
+import numpy as np
+
+ENDED = -1
+
+
+def one_hot_features(n_states, n_actions):
+    return np.eye(n_states * n_actions).reshape(n_states, n_actions, -1)
+
+
+def gram_matrix(rows, ridge):
+    return ridge * np.eye(rows.shape[1]) + rows.T @ rows
+
+
+def norm(vectors, matrix):
+    """sqrt(x' M x) for each x along the last axis."""
+    return np.sqrt(((vectors @ matrix) * vectors).sum(axis=-1))
+
+
+def log_det(matrix):
+    return np.linalg.slogdet(matrix)[1]
+
+
+def has_grown(log_det_now, log_det_then, factor):
+    """Whether a determinant grew by `factor`. One-hot ones do so exactly, hence the margin."""
+    return log_det_now - log_det_then > np.log(factor) - 1e-9
+
+
+class Estimators:
+    """Keeps every regression row, and computes whatever is asked for from all of them."""
+
+    def __init__(self, features, horizon, *, ridge_r=1.0, ridge_p=1.0, tied=False, segments=1):
+        self.features = np.asarray(features, float)
+        self.n_states, self.n_actions, self.dimension = self.features.shape
+        self.horizon, self.tied, self.segments = horizon, tied, segments
+        self.ridge_r, self.ridge_p = ridge_r, ridge_p
+        self.groups = 1 if tied else horizon
+        self.reward_rows = np.empty((0, self.groups * self.dimension))
+        self.reward_targets = np.empty(0)
+        self.transitions = np.empty((0, 4), int)  # (group, state, action, next state)
+
+    def group(self, h):
+        return 0 if self.tied else h
+
+    def observe(self, states, actions, sums):
+        self.observe_rewards(states, actions, sums)
+        self.observe_transitions(states, actions)
+
+    def observe_rewards(self, states, actions, sums):
+        for segment, total in zip(range(self.segments), sums, strict=True):
+            row = self.trajectory_features(states, actions, self.segment_steps(segment))
+            self.reward_rows = np.vstack([self.reward_rows, row])
+            self.reward_targets = np.append(self.reward_targets, total)
+
+    def observe_transitions(self, states, actions):
+        for h, action in enumerate(actions):
+            transition = (self.group(h), states[h], action, states[h + 1])
+            self.transitions = np.vstack([self.transitions, transition])
+
+    def segment_steps(self, segment):
+        first = segment * self.horizon // self.segments
+        return range(first, (segment + 1) * self.horizon // self.segments)
+
+    def trajectory_features(self, states, actions, steps=None):
+        """The features of `steps` (all by default), each added into its group: [G * d]."""
+        blocks = np.zeros((self.groups, self.dimension))
+        for h, action in enumerate(actions):
+            if steps is None or h in steps:
+                blocks[self.group(h)] += self.features[states[h], action]
+        return blocks.ravel()
+
+    def reward_gram(self):
+        """Lambda, [G * d, G * d]."""
+        return gram_matrix(self.reward_rows, self.ridge_r)
+
+    def reward_estimate(self):
+        """theta-hat, [G, d]."""
+        theta = np.linalg.solve(self.reward_gram(), self.reward_rows.T @ self.reward_targets)
+        return theta.reshape(self.groups, self.dimension)
+
+    def transitions_at(self, h):
+        """The states, actions and next states that step h learns from."""
+        return self.transitions[self.transitions[:, 0] == self.group(h), 1:].T
+
+    def transition_gram(self, h):
+        """Lambda_h, [d, d]."""
+        states, actions, _ = self.transitions_at(h)
+        return gram_matrix(self.features[states, actions], self.ridge_p)
+
+    def transition_grams(self):
+        """Every distinct Lambda_h, [G, d, d]."""
+        return np.array([self.transition_gram(h) for h in range(self.groups)])
+
+    def transition_estimate(self, h, next_values):
+        """psi-hat_h V, [d], for V given as [S + 1] with ENDED last."""
+        states, actions, next_states = self.transitions_at(h)
+        rows = self.features[states, actions]
+        return np.linalg.solve(self.transition_gram(h), rows.T @ next_values[next_states])
+
+    def uncertainty(self, h):
+        """The norm of every feature vector under the inverse of Lambda_h, [S, A]."""
+        return norm(self.features, np.linalg.inv(self.transition_gram(h)))
+
+    def transition_counts(self, h):
+        """[S, A, S + 1], with ENDED last."""
+        counts = np.zeros((self.n_states, self.n_actions, self.n_states + 1))
+        np.add.at(counts, tuple(self.transitions_at(h)), 1)
+        return counts
+
+    def visits(self, h):
+        """n, [S, A]."""
+        return self.transition_counts(h).sum(axis=2)
+
+    def empirical_transitions(self, h):
+        """P-hat = counts / max(n, 1), [S, A, S + 1]: an untried pair leads nowhere."""
+        return self.transition_counts(h) / np.maximum(self.visits(h), 1)[..., None]
+
+    def count_uncertainty(self, h):
+        """1 / sqrt(max(n, 1)), [S, A]."""
+        return 1 / np.sqrt(np.maximum(self.visits(h), 1))
