@@ -1,0 +1,1 @@
+"""Independent implementations to time abfsim against. They share no code with it."""
