@@ -1,0 +1,1 @@
+"""The settings of each algorithm, and the compiled learner that they build."""

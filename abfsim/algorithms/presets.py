@@ -1,0 +1,31 @@
+"""Constants that follow the analysis. Where it gives only an order, the factor is 1."""
+
+import math
+
+from ..errors import InputError
+from ..problem import Problem
+
+PRACTICAL_BETA_CLIP = 10.0
+PRACTICAL_RIDGE_P = 0.05
+
+
+def ensemble_size(delta: float, episodes: int = 1) -> int:
+    """m = ⌈9 ln(K/δ)⌉ makes some member optimistic in each of K episodes, but for a chance δ."""
+    return math.ceil(9 * math.log(episodes / delta))
+
+
+def planned_episodes(problem: Problem) -> int:
+    if problem.planned_episodes is None:
+        raise InputError("preset='theory' depends on the number of episodes: give planned_episodes")
+    return problem.planned_episodes
+
+
+def confidence_radius(problem: Problem, delta: float, ridge: float, tied: bool) -> float:
+    """The self-normalised bound on ‖θ − θ̂‖ in the norm of Λ, for ‖θ_h‖ ≤ √d."""
+    horizon = problem.horizon
+    coordinates = problem.dim * (1 if tied else horizon)
+    squared_row_norm = horizon**2 if tied else horizon
+    growth = math.log1p(planned_episodes(problem) * squared_row_norm / (ridge * coordinates))
+    deviation = horizon / 2  # of a total in [0, H], by Hoeffding's lemma
+    noise = deviation * math.sqrt(2 * math.log(1 / delta) + coordinates * growth)
+    return noise + math.sqrt(ridge * coordinates)

@@ -1,0 +1,52 @@
+"""Algorithms that can also be driven one step at a time."""
+
+from dataclasses import dataclass
+from typing import Any, overload
+
+from numpy.typing import ArrayLike
+
+from ..agents.agent import Agent
+from ..agents.base import AgentOptions
+from ..agents.function_agent import FeatureFunction, FunctionAgent
+from ..problem import Problem
+from .base import Algorithm, Parameters
+from .sizes import require_memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepwiseAlgorithm(Algorithm):
+    @overload
+    def agent(
+        self, features: FeatureFunction, horizon: int, seed: int = 0, **options: Any
+    ) -> FunctionAgent: ...
+
+    @overload
+    def agent(self, features: ArrayLike, horizon: int, seed: int = 0, **options: Any) -> Agent: ...
+
+    def agent(self, features: Any, horizon: int, seed: int = 0, **options: Any) -> Any:
+        """A learner for a system of your own, on the simulator's kernels.
+
+        Parameters
+        ----------
+        features : array [S, A, d], or a function from a state to an array [A, d]
+        horizon, seed : int
+        reward_range : (float, float)
+            The lowest and highest reward of one step; (0, 1) by default.
+        return_bound : float
+            A bound on an episode's total. It lowers the default β's.
+        planned_episodes : int
+            K, for `preset="theory"`.
+        offered : bool array [S, A] or [H, S, A]
+            With an array of features: the actions that each state offers.
+        max_states : int
+            With a function: the most states to store. Later ones count as their nearest.
+        feature_norm : float
+            With a function: a bound on ‖φ‖, by which features are divided; 1 by default.
+        """
+        kind = FunctionAgent if callable(features) else Agent
+        return kind(self, features, AgentOptions.checked(kind, horizon, seed, options))
+
+    def _resolve_for_agent(self, problem: Problem, stored: Parameters | None) -> Parameters:
+        parameters = stored or self._resolve(problem)
+        require_memory(self, problem, parameters)
+        return parameters

@@ -1,0 +1,138 @@
+"""Writing and reading .npz files: atomically, within bounds, and without pickle."""
+
+import contextlib
+import json
+import math
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import memory
+from .errors import InputError, StorageError
+
+Arrays = dict[str, NDArray[Any]]
+
+DRAFT_SUFFIX = ".draft"
+MOST_UNPACKED_BYTES = 8 * 10**9
+# Packing many small arrays into one record makes a checkpoint several times faster to write.
+_PACKED = "packed"
+_MOST_BYTES_PACKED = 2**16
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{DRAFT_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        if isinstance(error, OSError):
+            raise StorageError(
+                f"cannot write {path}: {error.strerror or error}. What was stored before is "
+                "unharmed; remove the cause and repeat the command"
+            ) from error
+        raise
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_arrays(path: Path, skipped_prefix: str | None = None) -> Arrays:
+    """The arrays of an .npz file. Sizes are checked from the headers, before anything unpacks."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if name.endswith(".npy")]
+            names = [n for n in names if not (skipped_prefix and n.startswith(skipped_prefix))]
+            require_unpacked(path, sum(_declared_bytes(path, archive, name) for name in names))
+            arrays = {}
+            for name in names:
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+            return arrays
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path}: there is no such file") from None
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged, cut short or no .npz file ({error})") from None
+
+
+def require_unpacked(path: Path, size: int) -> None:
+    if size > MOST_UNPACKED_BYTES:
+        raise InputError(
+            f"{path} unpacks to {memory.size_text(size)}; the limit is "
+            f"{memory.size_text(MOST_UNPACKED_BYTES)}"
+        )
+    # Checking an array makes a copy and some masks.
+    memory.require(3 * size, f"unpacking {path}", "Store a large sparse model as a .csv table.")
+
+
+def _declared_bytes(path: Path, archive: zipfile.ZipFile, name: str) -> int:
+    with archive.open(name) as member:
+        is_first_version = np.lib.format.read_magic(member) == (1, 0)
+        read_header = (
+            np.lib.format.read_array_header_1_0
+            if is_first_version
+            else np.lib.format.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(member)
+    if dtype.hasobject:
+        raise InputError(
+            f"{path}: {name.removesuffix('.npy')!r} is a pickled object array, which could run "
+            "code when loaded. Save plain numeric arrays"
+        )
+    return math.prod(shape) * max(dtype.itemsize, 8)
+
+
+def pack(arrays: Mapping[str, NDArray[Any]], prefix: str) -> Arrays:
+    """Name each array `prefix.name`, with the small ones as fields of one record."""
+    small = {name: a for name, a in arrays.items() if a.nbytes <= _MOST_BYTES_PACKED}
+    record = np.empty((), [(name, array.dtype, array.shape) for name, array in small.items()])
+    record[()] = tuple(small.values())
+    large = {f"{prefix}.{name}": a for name, a in arrays.items() if name not in small}
+    return {f"{prefix}.{_PACKED}": record, **large}
+
+
+def unpack(arrays: Mapping[str, NDArray[Any]], prefix: str) -> Arrays:
+    own = {n.removeprefix(f"{prefix}."): a for n, a in arrays.items() if n.startswith(f"{prefix}.")}
+    record = own.pop(_PACKED, np.empty((), []))
+    return own | {name: record[name] for name in record.dtype.names or ()}
+
+
+def as_json(value: Any) -> NDArray[np.bytes_]:
+    return np.array(json.dumps(value).encode())
+
+
+def from_json(array: NDArray[np.bytes_]) -> Any:
+    return json.loads(array.item())
+
+
+def check_format(path: Path, found: Any, newest: int) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} is damaged: it has no valid format version")
+    if found > newest:
+        raise InputError(
+            f"{path} has format {found}, and this abfsim reads formats up to {newest}. "
+            "Upgrade abfsim; nothing was changed"
+        )

@@ -1,0 +1,131 @@
+"""Checks of single arguments. Each returns the value in its plain form, or raises InputError."""
+
+import difflib
+import importlib
+import math
+import numbers
+from collections.abc import Collection, Iterable, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import InputError
+
+MOST_STEPS = 100_000
+MOST_EPISODES = 10**15
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """An integer, which may be written as a float such as 1e5."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and math.isfinite(value) and value == int(value) and value >= least):
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if value > most:
+        raise InputError(f"{name} can be at most {most:,}, not {value!r}")
+    return int(value)
+
+
+def number(
+    name: str, value: Any, least: float = -math.inf, most: float = math.inf, *, strict: bool = False
+) -> float:
+    """A finite number within bounds, which `strict` excludes."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and math.isfinite(value)):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if value < least or (strict and value == least):
+        raise InputError(f"{name} must be {'above' if strict else 'at least'} {least:g}, not {value}")
+    if value > most or (strict and value == most):
+        raise InputError(f"{name} must be {'below' if strict else 'at most'} {most:g}, not {value}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
+
+
+def choice(what: str, value: Any, options: Collection[str]) -> str:
+    """One of some names. A misspelt one gets the nearest."""
+    if isinstance(value, str) and value in options:
+        return value
+    nearest = difflib.get_close_matches(str(value).lower(), list(options), n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = f"Choose from: {', '.join(options)}" if options else "There are none"
+    raise InputError(f"unknown {what} {value!r}.{hint} {listed}")
+
+
+def horizon(value: Any) -> int:
+    return whole_number("horizon", value, most=MOST_STEPS)
+
+
+def episodes(value: Any, name: str = "episodes") -> int:
+    return whole_number(name, value, most=MOST_EPISODES)
+
+
+def seeds(value: Any) -> tuple[int, ...]:
+    """A count n for the seeds 0..n-1, or the seeds themselves."""
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return tuple(range(whole_number("seeds", value, most=10**6)))
+    listed = tuple(whole_number("a seed", seed, least=0) for seed in value)
+    if not listed or len(set(listed)) < len(listed):
+        raise InputError(f"seeds must list at least one seed, and each once, not {list(listed)}")
+    return listed
+
+
+def finite_array(name: str, value: Any) -> NDArray[np.float64]:
+    """A float64 copy with at least one entry, all of them finite."""
+    try:
+        given = np.asarray(value)
+    except (ValueError, TypeError):
+        raise InputError(f"{name} must be a rectangular array of numbers") from None
+    if given.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not values of type {given.dtype}")
+    if given.size == 0:
+        raise InputError(f"{name} is empty: its shape is {given.shape}")
+    array = np.array(given, dtype=np.float64, order="C")
+    if not np.isfinite(array).all():
+        place = first_place(~np.isfinite(array))
+        found = "NaN" if np.isnan(array[place]) else array[place]
+        raise InputError(f"{name}{index_text(place)} is {found}; every entry must be finite")
+    return array
+
+
+def feature_array(value: Any) -> NDArray[np.float64]:
+    features = finite_array("features", value)
+    if features.ndim != 3:
+        raise InputError(f"features must have shape [S, A, d], not {features.shape}")
+    return features
+
+
+def offered_actions(value: Any, horizon: int, states: int, actions: int) -> NDArray[np.bool_]:
+    """Flags [H or 1, S, A] from None (all), [S, A] or [H, S, A]."""
+    if value is None:
+        return np.ones((1, states, actions), bool)
+    flags = finite_array("offered", value) != 0
+    if flags.shape not in ((states, actions), (1, states, actions), (horizon, states, actions)):
+        raise InputError(
+            f"offered must have shape [S, A] = {(states, actions)} or [H, S, A], not {flags.shape}"
+        )
+    if not flags.any(axis=-1).all():
+        raise InputError(f"offered{index_text(first_place(~flags.any(axis=-1)))} has no action")
+    return flags.reshape(-1, states, actions)
+
+
+def first_place(mask: NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(int(index) for index in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+def index_text(place: Sequence[int]) -> str:
+    return f"[{', '.join(map(str, place))}]" if len(place) else ""
+
+
+def optional_module(name: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise InputError(
+            f'this needs the package {name}: run pip install ".[{extra}]" in the abfsim checkout'
+        ) from None

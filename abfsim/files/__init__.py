@@ -1,0 +1,1 @@
+"""Reading the models and logs that users bring."""

@@ -1,0 +1,40 @@
+"""Refusing work that cannot fit in memory, before it allocates."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import psutil
+
+from .errors import InputError
+
+_ALWAYS_FITS = 2**24
+
+
+def available_bytes() -> int:
+    """Free memory, within this process's address-space limit and its container's."""
+    limits = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(address_space - process.memory_info().vms)
+        with contextlib.suppress(OSError, ValueError):  # no control group, or "max"
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return max(min(limits), 0)
+
+
+def require(size: float, what: str, remedy: str) -> None:
+    if size > _ALWAYS_FITS and size > (available := available_bytes()):
+        raise InputError(
+            f"{what} needs about {size_text(size)} of memory, and {size_text(available)} is "
+            f"available. {remedy}"
+        )
+
+
+def size_text(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} PB"

@@ -1,0 +1,1 @@
+"""The true models: validated arrays, with their exact values."""

@@ -1,0 +1,170 @@
+"""The named environments."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import checks, memory
+from ..errors import InputError
+from ..specs import spec_text
+from .gym import MODEL_OPTIONS, from_gymnasium
+from .linear import LinearMDP
+from .mdp import MDP
+from .tabular import TabularMDP
+
+_CONCENTRATION = 0.3
+
+
+def _dirichlet(rng: np.random.Generator, *shape: int) -> Any:
+    return rng.dirichlet(np.full(shape[-1], _CONCENTRATION), shape[:-1])
+
+
+def _require(numbers: int) -> None:
+    # The arrays themselves, their checked copies, and the kernels'.
+    memory.require(32 * numbers, "this environment", "Choose smaller sizes.")
+
+
+def random_linear(
+    states: int = 20, actions: int = 4, dim: int = 5, horizon: int = 5, seed: int = 0, **model: Any
+) -> MDP:
+    """Dirichlet features and factors, different at every step."""
+    _require(states * dim * (actions + horizon))
+    rng = np.random.default_rng(seed)
+    features, psi = _dirichlet(rng, states, actions, dim), _dirichlet(rng, horizon, dim, states)
+    return LinearMDP(features, psi, rng.uniform(size=(horizon, dim)), **model)
+
+
+def random_tabular(
+    states: int = 5, actions: int = 3, horizon: int = 5, seed: int = 0, **model: Any
+) -> MDP:
+    """Dirichlet transitions and uniform mean rewards, the same at every step."""
+    _require(4 * states**2 * actions)
+    rng = np.random.default_rng(seed)
+    transitions = _dirichlet(rng, states, actions, states)
+    return TabularMDP(transitions, rng.uniform(size=(states, actions)), horizon, **model)
+
+
+def riverswim(states: int = 6, horizon: int = 20, **model: Any) -> MDP:
+    """A small reward at hand (action 0, left), and a large one upstream (action 1, right)."""
+    checks.whole_number("states", states, least=2)
+    _require(states**2)
+    left = np.eye(states)[np.maximum(np.arange(states) - 1, 0)]
+    right = 0.05 * np.eye(states, k=-1) + 0.6 * np.eye(states) + 0.35 * np.eye(states, k=1)
+    right[0, :2], right[-1, -2:] = (0.4, 0.6), (0.4, 0.6)
+    rewards = np.zeros((states, 2))
+    rewards[0, 0], rewards[-1, 1] = 0.005, 1.0
+    return TabularMDP(np.stack([left, right], axis=1), rewards, horizon, **model)
+
+
+def deepsea(size: int = 8, seed: int = 0, **model: Any) -> MDP:
+    """Only moving right `size` times in a row pays, and each such move costs a little."""
+    _require(size**3)
+    is_right = np.random.default_rng(seed).integers(2, size=(size, size, 1)) == np.arange(2)
+    column = np.arange(size)[:, None]
+    next_column = np.clip(column + np.where(is_right, 1, -1), 0, size - 1)
+    rewards = is_right * ((column == size - 1) - 0.01 / size)
+    return TabularMDP(np.eye(size)[next_column], rewards, **model)
+
+
+def gap(
+    states: int = 2,
+    actions: int = 2,
+    horizon: int = 3,
+    gap: float = 0.1,
+    seed: int = 0,
+    **model: Any,
+) -> MDP:
+    """Uniform transitions; in each state one hidden action pays `gap` more than the others."""
+    _require(4 * states**2 * actions)
+    is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
+    transitions = np.full((states, actions, states), 1 / states)
+    return TabularMDP(transitions, 0.5 + np.where(is_best, gap, -gap) / 2, horizon, **model)
+
+
+def combination_lock(actions: int = 2, horizon: int = 6, seed: int = 0, **model: Any) -> MDP:
+    """One hidden action a step stays on the chain, whose last link pays 1."""
+    _require(horizon**2 * actions)
+    keys = np.random.default_rng(seed).integers(actions, size=horizon)
+    fallen = horizon
+    next_states = np.full((horizon + 1, actions), fallen)
+    next_states[np.arange(horizon), keys] = np.arange(1, horizon + 1)
+    rewards = np.zeros((horizon + 1, actions))
+    rewards[horizon - 1, keys[-1]] = 1.0
+    return TabularMDP(np.eye(horizon + 1)[next_states], rewards, horizon, **model)
+
+
+def block(
+    states: int = 1000,
+    size: int = 4,
+    actions: int = 2,
+    horizon: int = 5,
+    seed: int = 0,
+    **model: Any,
+) -> MDP:
+    """Many states over `size` latent ones, with features that are one-hot in the latent pair."""
+    checks.whole_number("states", states, least=size)
+    dim = size * actions
+    _require(states * dim * (actions + horizon) // 2)
+    rng = np.random.default_rng(seed)
+    latent = np.arange(states) % size
+    features = np.eye(dim).reshape(size, actions, dim)[latent]
+    psi = (_dirichlet(rng, horizon, dim, size) / np.bincount(latent))[:, :, latent]
+    return LinearMDP(features, psi, rng.uniform(size=(horizon, dim)), **model)
+
+
+def gym(id: str, horizon: int, **options: Any) -> MDP:
+    """A Gymnasium toy-text table. Other parameters go to `gymnasium.make`."""
+    return from_gymnasium(str(id), horizon, **options)
+
+
+ENVIRONMENTS: dict[str, Callable[..., MDP]] = {
+    "random-linear": random_linear,
+    "random-tabular": random_tabular,
+    "riverswim": riverswim,
+    "deepsea": deepsea,
+    "gap": gap,
+    "combination-lock": combination_lock,
+    "block": block,
+    "gym": gym,
+}
+
+REQUIRED = inspect.Parameter.empty
+
+
+def environment_defaults(name: str) -> dict[str, Any]:
+    """The parameters of an environment, each with its default or REQUIRED."""
+    builder = ENVIRONMENTS[checks.choice("environment", name, ENVIRONMENTS)]
+    parameters = inspect.signature(builder).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}
+
+
+def make_env(name: str, /, **parameters: Any) -> MDP:
+    """Build a named environment. `abfsim list` shows the names and their parameters.
+
+    Each also takes `initial`, `noise`, `noise_scale`, `return_bound` and `name`.
+    """
+    defaults = environment_defaults(name)
+    for key, value in parameters.items():
+        if name != "gym":
+            checks.choice(f"parameter of {name}", key, [*defaults, *MODEL_OPTIONS])
+        parameters[key] = _checked(key, value) if key in defaults else np.asarray(value).tolist()
+    recipe = defaults | parameters
+    if missing := [key for key, value in recipe.items() if value is REQUIRED]:
+        raise InputError(f"{name} needs {' and '.join(missing)}")
+    shown = {key: value for key, value in parameters.items() if not isinstance(value, list)}
+    env = ENVIRONMENTS[name](**{"name": spec_text(name, shown)} | recipe)
+    recipe.pop("name", None)
+    env._recipe = {"environment": name, **recipe}
+    return env
+
+
+def _checked(key: str, value: Any) -> Any:
+    if key == "id":
+        return value
+    if key == "gap":
+        return checks.number(key, value, 0, 1)
+    if key == "horizon":
+        return checks.horizon(value)
+    return checks.whole_number(key, value, least=0 if key == "seed" else 1)

@@ -1,0 +1,212 @@
+"""Models given by features and their factors. Nothing here forms an S×S matrix."""
+
+import copy
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from abfsim_kernels.arrays import Floats, Ints, pad_last_axis
+from abfsim_kernels.models import LinearFactors
+
+from .. import archives, checks, memory
+from ..errors import InputError, note
+from .distributions import ROUNDING_MISS, SILENT_MISS, row_divisors
+from .features import distinct_rows
+from .mdp import MDP, Start
+
+_MOST_PRODUCTS_CHECKED = 2e10
+_NEGATIVE_ROUNDING = -1e-9
+
+
+class LinearMDP(MDP):
+    """A model with P_h(·|x, a) = φ(x, a)ᵀψ_h and r_h(x, a) = φ(x, a)ᵀθ_h.
+
+    Parameters
+    ----------
+    features : array [S, A, d]
+        Entries may be negative, as long as every φᵀψ_h is a distribution.
+    psi : array [H, d, S], or [d, S] for every step
+    theta : array [H, d], or [d] for every step
+    horizon : int
+        Needed only if neither `psi` nor `theta` has a step axis.
+    initial, noise, noise_scale, return_bound, name
+        As for `TabularMDP`.
+    """
+
+    def __init__(
+        self,
+        features: ArrayLike,
+        psi: ArrayLike,
+        theta: ArrayLike,
+        horizon: int | None = None,
+        *,
+        initial: Start = 0,
+        noise: str | None = None,
+        noise_scale: float | None = None,
+        return_bound: float | None = None,
+        name: str = "linear",
+    ) -> None:
+        features = checks.feature_array(features)
+        self.states, self.actions, _ = features.shape
+        self.horizon, psi, theta = _checked_factors(features, psi, theta, horizon)
+        self.stationary = bool((psi == psi[0]).all() and (theta == theta[0]).all())
+        if self.stationary:
+            psi, theta = psi[:1], theta[:1]
+        self._firsts, self._classes = distinct_rows(features)
+        _normalise(features, psi, self._firsts, self._classes)
+        distinct = features[self._firsts]
+        _check_nonnegative(distinct, psi, self._firsts)
+        self._store(features, psi, theta)
+        self.name, self.can_end = str(name), False
+        self.offered = checks.offered_actions(None, self.horizon, self.states, self.actions)
+        means = [np.einsum("sad,d->sa", distinct, row) for row in theta]
+        lowest, highest = min(map(np.min, means)), max(map(np.max, means))
+        self._distinct: LinearMDP | None = None
+        self._set_up(lowest, highest, initial, noise, noise_scale, return_bound)
+        if len(self._firsts) < self.states:
+            self._distinct = self._joined(self._firsts, self._classes)
+
+    def _store(self, features: Floats, psi: Floats, theta: Floats) -> None:
+        features.flags.writeable = False
+        self._features = features
+        self.psi = np.broadcast_to(psi, (self.horizon, *psi.shape[1:]))
+        self.theta = np.broadcast_to(theta, (self.horizon, theta.shape[1]))
+
+    @property
+    def features(self) -> Floats:
+        return self._features
+
+    @property
+    def dim(self) -> int:
+        return self._features.shape[2]
+
+    @property
+    def optimal_value(self) -> float:
+        return self._distinct.optimal_value if self._distinct else super().optimal_value
+
+    def _mean_rewards(self, step: int) -> Floats:
+        return np.einsum("sad,d->sa", self._features, self.theta[step])
+
+    def _expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
+        return np.einsum("sad,d->sa", self._features, np.einsum("ds,s->d", self.psi[step], values))
+
+    def _dense_transitions(self) -> Floats:
+        psi = self._layers(self.psi)
+        size = 16 * len(psi) * self.states**2 * self.actions
+        memory.require(size, f"the dense transitions of {self.name}", "Use a smaller model.")
+        dense = np.maximum(np.einsum("sad,hdt->hsat", self._features, psi), 0.0)
+        return np.pad(dense, [(0, 0)] * 3 + [(0, 1)])
+
+    def _kernel_model(self) -> LinearFactors:
+        cumulative = self.psi.cumsum(axis=2).transpose(0, 2, 1)
+        return LinearFactors(*map(pad_last_axis, (self._features, self.psi, cumulative, self.theta)))
+
+    def _layers(self, factor: Floats) -> Floats:
+        return factor[:1] if self.stationary else factor
+
+    def _defining_arrays(self) -> archives.Arrays:
+        step = 0 if self.stationary else slice(None)
+        return {"features": self._features, "psi": self.psi[step], "theta": self.theta[step]}
+
+    def _merged(self, features: Floats | None) -> tuple[MDP, Ints | None]:
+        if self._distinct is None:
+            return self, None
+        if features is None:
+            return self._distinct, self._classes
+        both = np.column_stack([self._classes, distinct_rows(features)[1]])
+        firsts, classes = distinct_rows(both.astype(float))
+        return self._joined(firsts, classes), classes
+
+    def _joined(self, firsts: Ints, classes: Ints) -> "LinearMDP":
+        """States with the same features have the same future, so their columns of ψ add up."""
+        joined = copy.copy(self)
+        for cached in ("_optimal_values", "_uniform_value", "_fingerprint"):
+            vars(joined).pop(cached, None)
+        joined.states = len(firsts)
+        psi = np.array([[np.bincount(classes, row) for row in p] for p in self._layers(self.psi)])
+        joined._store(self._features[firsts], psi, self._layers(self.theta))
+        joined.initial = np.bincount(classes, self.initial)
+        joined.offered, joined.state_labels = self.offered[:, firsts], range(len(firsts))
+        joined._firsts = joined._classes = np.arange(len(firsts))
+        joined._distinct = None
+        return joined
+
+
+def _checked_factors(
+    features: Floats, psi: ArrayLike, theta: ArrayLike, horizon: int | None
+) -> tuple[int, Floats, Floats]:
+    """The horizon, ψ [H or 1, d, S] and θ [H or 1, d]."""
+    states, _, dim = features.shape
+    psi, theta = checks.finite_array("psi", psi), checks.finite_array("theta", theta)
+    if psi.ndim not in (2, 3) or psi.shape[-2:] != (dim, states):
+        raise InputError(f"psi must have shape [H, d, S] = (H, {dim}, {states}), not {psi.shape}")
+    if theta.ndim not in (1, 2) or theta.shape[-1] != dim:
+        raise InputError(f"theta must have shape [H, d] = (H, {dim}), not {theta.shape}")
+    steps = {"horizon": None if horizon is None else checks.horizon(horizon)}
+    steps["psi"] = len(psi) if psi.ndim == 3 else None
+    steps["theta"] = len(theta) if theta.ndim == 2 else None
+    given = {source: count for source, count in steps.items() if count is not None}
+    if not given:
+        raise InputError("horizon is missing, and neither psi nor theta has an axis for the step")
+    if len(set(given.values())) > 1:
+        counts = ", ".join(f"{source} has {count}" for source, count in given.items())
+        raise InputError(f"the numbers of steps differ: {counts}")
+    return max(given.values()), psi.reshape(-1, dim, states), theta.reshape(-1, dim)
+
+
+def _describe(step: int, state: int, action: int) -> str:
+    return f"features[{state}, {action}] @ psi[{step}]"
+
+
+def _normalise(features: Floats, psi: Floats, firsts: Ints, classes: Ints) -> None:
+    """Check that every φᵀψ_h sums to 1, and repair in place factors that were rounded."""
+
+    def sums() -> Floats:
+        return np.einsum("sad,hd->hsa", features[firsts], psi.sum(axis=2))
+
+    def describe(place: tuple[int, ...]) -> str:
+        return _describe(place[0], firsts[place[1]], place[2])
+
+    if (row_divisors(sums(), describe) == 1).all():
+        return
+    masses = psi.sum(axis=2, keepdims=True)
+    if (np.abs(masses - 1) <= ROUNDING_MISS).all():
+        psi /= masses
+    features /= sums().mean(axis=0)[classes, :, None]
+    if (misses := np.abs(sums() - 1) > SILENT_MISS).any():
+        raise InputError(
+            f"{describe(checks.first_place(misses))} misses a sum of 1 by different amounts at "
+            "different steps, which no rescaling mends. Give the factors with more digits"
+        )
+
+
+def _check_nonnegative(features: Floats, psi: Floats, states: Ints) -> None:
+    """Check that no φᵀψ_h has a negative entry; `states` numbers the rows of `features`."""
+    _, actions, dim = features.shape
+    rows = features.reshape(-1, dim)
+    positive, negative = np.maximum(rows, 0), np.minimum(rows, 0)
+    for step, factor in enumerate(psi):
+        # A bound from the range of each row of ψ settles all nonnegative factors at once.
+        bounds = positive @ factor.min(axis=1) + negative @ factor.max(axis=1)
+        doubtful = np.flatnonzero(bounds < _NEGATIVE_ROUNDING)
+        if not len(doubtful):
+            continue
+        columns, _ = distinct_rows(factor.T)
+        affordable = max(1, int(_MOST_PRODUCTS_CHECKED / (len(psi) * len(columns) * dim)))
+        if len(doubtful) > affordable:
+            if step == 0:
+                note(
+                    f"the factors are signed and large: at each step {affordable:,} of "
+                    f"{len(doubtful):,} state-action pairs were checked for negative probabilities"
+                )
+            doubtful = np.random.default_rng(step).choice(doubtful, affordable, replace=False)
+        distinct, chunk = factor[:, columns], max(1, 2**21 // len(columns))
+        for first in range(0, len(doubtful), chunk):
+            probabilities = rows[doubtful[first : first + chunk]] @ distinct
+            if probabilities.min() < _NEGATIVE_ROUNDING:
+                row, column = checks.first_place(probabilities < _NEGATIVE_ROUNDING)
+                state, action = divmod(doubtful[first + row], actions)
+                raise InputError(
+                    f"{_describe(step, states[state], action)} gives state {columns[column]} "
+                    f"probability {probabilities[row, column]:.6g}; it cannot be negative"
+                )

@@ -1,0 +1,96 @@
+"""A tabular model as a list of outcomes, the one form that arrays, files and Gymnasium become."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.episode import ENDED
+
+from .. import memory
+from .distributions import row_divisors
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Outcome i belongs to row `rows[i]` = (layer·S + state)·A + action.
+
+    A layer is a step, or all steps of a stationary model. A row without outcomes is an action
+    that is not offered.
+    """
+
+    shape: tuple[int, int, int]  # layers, S, A
+    rows: Ints
+    next_states: Ints  # or ENDED
+    probabilities: Floats
+    rewards: Floats
+
+    def __post_init__(self) -> None:
+        size = 64 * float(np.prod(self.shape, dtype=float))
+        memory.require(size, f"a table of shape {self.shape}", "Use fewer states or actions.")
+
+    def per_row(self, weights: Floats | None = None) -> Floats:
+        """Sums over each row's outcomes [layers, S, A]."""
+        return np.bincount(self.rows, weights, int(np.prod(self.shape))).reshape(self.shape)
+
+    def offered(self) -> Flags:
+        return self.per_row() > 0
+
+    def normalised(self, describe: Callable[[int], str]) -> "Outcomes":
+        """Every row that has outcomes as a distribution. `describe` names a row in a message."""
+        sums = np.where(self.offered(), self.per_row(self.probabilities), 1.0).ravel()
+        divisors = row_divisors(sums, lambda place: describe(place[0]))
+        probabilities = self.probabilities / divisors[self.rows]
+        return Outcomes(self.shape, self.rows, self.next_states, probabilities, self.rewards)
+
+    def canonical(self) -> "Outcomes":
+        """Sorted, with repeated outcomes added up, impossible ones dropped and equal layers joined.
+
+        The same model thus gives the same run, in whatever order it was written down.
+        """
+        order = np.lexsort((self.probabilities, self.rewards, self.next_states, self.rows))
+        order = order[self.probabilities[order] > 0]
+        keys = [column[order] for column in (self.rows, self.next_states, self.rewards + 0.0)]
+        differs = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+        firsts = np.flatnonzero(np.append(True, differs))
+        rows, next_states, rewards = (key[firsts] for key in keys)
+        probabilities = np.add.reduceat(self.probabilities[order], firsts)
+        return Outcomes(self.shape, rows, next_states, probabilities, rewards)._joined()
+
+    def _joined(self) -> "Outcomes":
+        layers, states, actions = self.shape
+        if layers == 1 or len(self.rows) % layers:
+            return self
+        columns = (self.rows % (states * actions), self.next_states, self.probabilities, self.rewards)
+        by_layer = [column.reshape(layers, -1) for column in columns]
+        counts = self.per_row()
+        if (counts == counts[0]).all() and all((column == column[0]).all() for column in by_layer):
+            return Outcomes((1, states, actions), *(column[0] for column in by_layer))
+        return self
+
+    def of_step(self, step: int) -> "Outcomes":
+        """The layer that serves a step. The outcomes must be sorted."""
+        layers, states, actions = self.shape
+        if layers == 1:
+            return self
+        first_row = step * states * actions
+        own = slice(*np.searchsorted(self.rows, [first_row, first_row + states * actions]))
+        return Outcomes(
+            (1, states, actions),
+            self.rows[own] - first_row,
+            self.next_states[own],
+            self.probabilities[own],
+            self.rewards[own],
+        )
+
+    def largest_totals(self, horizon: int) -> Floats:
+        """The largest total that some trajectory from each state collects [S]."""
+        _, states, actions = self.shape
+        totals = np.zeros(states)
+        for step in reversed(range(horizon)):
+            layer = self.of_step(step)
+            later = np.where(layer.next_states == ENDED, 0.0, totals[layer.next_states])
+            totals = np.full(states, -np.inf)
+            np.maximum.at(totals, layer.rows // actions, layer.rewards + later)
+        return totals

@@ -1,0 +1,169 @@
+"""Turning transition and reward arrays, dense or sparse and in any layout, into outcomes."""
+
+from typing import Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats, Ints
+
+from .. import checks
+from ..errors import InputError
+from .distributions import check_nonnegative
+from .outcomes import Outcomes
+
+# Where state, action and next state stand among the last three axes.
+LAYOUTS = {"sas": (0, 1, 2), "ass": (1, 0, 2), "ssa": (0, 2, 1)}
+_AXIS_NAMES = {"sas": "[S, A, S]", "ass": "[A, S, S]", "ssa": "[S, S, A]"}
+
+Entries = tuple[Ints, Ints, Ints, Ints]  # layer, state, action, next state
+
+
+def outcomes_from_arrays(
+    transitions: Any, rewards: Any, horizon: int | None, layout: str, offered: Any
+) -> tuple[Outcomes, int, bool]:
+    """The outcomes, the horizon, and whether the rewards depend on the next state."""
+    layout = checks.choice("layout", layout, LAYOUTS)
+    if _is_sparse(transitions):
+        shape, entries, probabilities = _sparse_entries("transitions", transitions)
+    else:
+        shape, entries, probabilities = _dense_entries(transitions, layout)
+    steps, states, actions = shape
+    if horizon is None and steps is None:
+        raise InputError("horizon is missing, and transitions has no axis for the step")
+    horizon = checks.horizon(steps if horizon is None else horizon)
+    if steps not in (None, horizon):
+        raise InputError(f"horizon is {horizon}, but transitions has {steps} steps")
+    flags = checks.offered_actions(offered, horizon, states, actions)
+
+    def describe(layer: int, state: int, action: int) -> str:
+        step = f"step {layer}, " if steps else ""
+        return f"transitions from {step}state {state}, action {action}"
+
+    check_nonnegative(
+        probabilities,
+        lambda place: (
+            f"{describe(*(axis[place] for axis in entries[:3]))} to state {entries[3][place]}"
+        ),
+    )
+    table = _reward_table(rewards, steps, horizon, states, actions, layout)
+    layers = max(steps or 1, len(flags), 1 if _is_sparse(table) else len(table))
+    if layers > (steps or 1):
+        every_step = np.repeat(np.arange(layers), len(probabilities))
+        entries = (every_step, *(np.tile(axis, layers) for axis in entries[1:]))  # type: ignore[assignment]
+        probabilities = np.tile(probabilities, layers)
+    full = (layers, states, actions)
+    flags = np.broadcast_to(flags, full)
+    kept = flags[entries[:3]] & (probabilities > 0)
+    layer, state, action, next_state = (axis[kept] for axis in entries)
+    if _is_sparse(table):
+        paid = np.asarray(table[state * actions + action, next_state]).ravel()
+    else:
+        paid = np.broadcast_to(table, (*full, states))[layer, state, action, next_state]
+    rows = np.ravel_multi_index((layer, state, action), full)
+    outcomes = Outcomes(full, rows, next_state, probabilities[kept], paid)
+    if (empty := flags & ~outcomes.offered()).any():
+        raise InputError(
+            f"the row of {describe(*checks.first_place(empty))} sums to 0, so it is no "
+            "distribution. If the state lacks that action, say so with offered="
+        )
+    outcomes = outcomes.normalised(
+        lambda row: f"the row of {describe(*map(int, np.unravel_index(row, full)))}"
+    )
+    return outcomes, horizon, table.shape[-1] > 1
+
+
+def _is_sparse(value: Any) -> bool:
+    matrices = value if isinstance(value, list | tuple) and value else [value]
+    return any(hasattr(matrix, "tocoo") for matrix in matrices)
+
+
+def _in_sas_order(array: Floats, layout: str) -> Floats:
+    leading = array.ndim - 3
+    return array.transpose(*range(leading), *(leading + axis for axis in LAYOUTS[layout]))
+
+
+def _dense_entries(
+    transitions: Any, layout: str
+) -> tuple[tuple[int | None, int, int], Entries, Floats]:
+    given = checks.finite_array("transitions", transitions)
+    fitting = [name for name in LAYOUTS if given.ndim in (3, 4) and _is_square(given, name)]
+    if layout not in fitting:
+        hint = "".join(f" It looks like {_AXIS_NAMES[n]}: pass layout={n!r}." for n in fitting[:1])
+        raise InputError(
+            f"transitions must have shape {_AXIS_NAMES[layout]}, or that with H in front, "
+            f"not {given.shape}.{hint}"
+        )
+    ordered = _in_sas_order(given, layout)
+    layered = ordered.reshape(-1, *ordered.shape[-3:])
+    entries: Any = np.nonzero(layered)
+    steps = len(given) if given.ndim == 4 else None
+    return (steps, layered.shape[1], layered.shape[2]), entries, layered[entries]
+
+
+def _is_square(array: Floats, layout: str) -> bool:
+    shape = _in_sas_order(array, layout).shape
+    return shape[-3] == shape[-1]
+
+
+def _sparse_entries(name: str, value: Any) -> tuple[tuple[None, int, int], Entries, Floats]:
+    """From one matrix [S·A, S], or from a list with one matrix [S, S] for each action."""
+    import scipy.sparse
+
+    is_list = isinstance(value, list | tuple)
+    matrices = [scipy.sparse.coo_matrix(matrix) for matrix in (value if is_list else [value])]
+    rows, states = matrices[0].shape
+    if any(m.shape != (states, states) for m in matrices) if is_list else rows % max(states, 1):
+        raise InputError(
+            f"sparse {name} must be one matrix [S·A, S] or a list of A matrices [S, S], "
+            f"not of shape {', '.join(str(matrix.shape) for matrix in matrices)}"
+        )
+    actions = len(matrices) if is_list else rows // states
+    stacked = scipy.sparse.vstack(matrices).tocoo()
+    stacked.sum_duplicates()
+    row, next_state = stacked.row.astype(np.int64), stacked.col.astype(np.int64)
+    state, action = (row % states, row // states) if is_list else np.divmod(row, actions)
+    if not np.isfinite(stacked.data).all():
+        bad = int(np.argmin(np.isfinite(stacked.data)))
+        raise InputError(
+            f"{name} from state {state[bad]}, action {action[bad]} to state {next_state[bad]} "
+            f"is {stacked.data[bad]}; every entry must be finite"
+        )
+    entries = (np.zeros_like(state), state, action, next_state)
+    return (None, states, actions), entries, stacked.data.astype(float)
+
+
+def _reward_table(
+    rewards: Any, steps: int | None, horizon: int, states: int, actions: int, layout: str
+) -> Any:
+    """An array that broadcasts to [H, S, A, S], or a sparse matrix [S·A, S]."""
+    if hasattr(rewards, "toarray") and rewards.shape == (states, actions):
+        rewards = rewards.toarray()
+    if _is_sparse(rewards):
+        import scipy.sparse
+
+        shape, (_, state, action, next_state), paid = _sparse_entries("rewards", rewards)
+        if shape[1:] != (states, actions):
+            raise InputError(f"sparse rewards have S, A = {shape[1:]}, not {(states, actions)}")
+        places = (state * actions + action, next_state)
+        return scipy.sparse.csr_matrix((paid, places), shape=(states * actions, states))
+    given = checks.finite_array("rewards", rewards)
+    by_outcome = given.ndim in (3, 4) and _in_sas_order(given, layout).shape in (
+        (states, actions, states),
+        (horizon, states, actions, states),
+    )
+    by_step = given.shape == (horizon, states, actions)
+    if by_step and by_outcome and steps is None and states > 1:
+        raise InputError(
+            f"rewards of shape {given.shape} could be [H, S, A] or {_AXIS_NAMES[layout]}. "
+            "Give them all four axes: step, state, action and next state"
+        )
+    if by_step or given.shape == (states, actions):
+        return given.reshape(-1, states, actions, 1)
+    if by_outcome:
+        return _in_sas_order(given, layout).reshape(-1, states, actions, states)
+    if given.shape in ((states,), (states, 1)):
+        return given.reshape(1, states, 1, 1)
+    raise InputError(
+        f"rewards must have shape [S, A] = {(states, actions)}, [H, S, A] = "
+        f"{(horizon, states, actions)}, [S], or that of transitions, not {given.shape}"
+    )

@@ -1,0 +1,208 @@
+"""The outcome of one algorithm on one model, over its seeds."""
+
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats, Ints
+
+from .checkpoint import Checkpoint
+from .description import Description
+from .recording import record_points, tail_start
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_FEWEST_EPISODES_JUDGED = 1000
+_NEGLIGIBLE_TAIL = 0.02
+_FLAT_RATIO = 0.85  # regret growing like √K brings its rate down to 0.6 between the two windows
+
+
+class Result:
+    """Curves and final policies, from `run` or `load`. Arrays have a row for each seed.
+
+    Attributes
+    ----------
+    label, environment, algorithm : str
+    parameters : dict
+        Every parameter's resolved value.
+    seeds : tuple of int
+        If the result is unfinished, only those that have begun.
+    episodes : ndarray [T]
+        The recorded episode counts that every one of `seeds` has reached.
+    finished : bool
+        Whether all of `planned_seeds` have played `planned_episodes`.
+    unit : str
+        Of regrets and values: "reward", or "label probability".
+    optimal_value, uniform_value : float
+        V*, and the value of the uniform policy.
+    failures : dict
+        The message of each seed that failed.
+    """
+
+    def __init__(self, description: Description, runs: Mapping[int, Checkpoint]) -> None:
+        self._description = described = description
+        self.label, self.environment = described.label, described.environment
+        self.algorithm, self.parameters = described.algorithm, dict(described.parameters)
+        self.planned_episodes, self.planned_seeds = described.episodes, tuple(described.seeds)
+        self.unit = described.unit
+        self.optimal_value, self.uniform_value = described.optimal_value, described.uniform_value
+        self.failures = {int(seed): text for seed, text in described.failures.items()}
+        self.seeds = tuple(seed for seed in described.seeds if seed in runs)
+        self._runs = [runs[seed] for seed in self.seeds]
+        self.finished = self.seeds == self.planned_seeds and all(
+            run.episodes == described.episodes for run in self._runs
+        )
+        points = record_points(described.episodes, described.record)
+        for run in self._runs:
+            points = points[np.isin(points, run.points)]
+        self.episodes: Ints = points if self._runs else points[:0]
+
+    def _curve(self, name: str) -> Floats:
+        rows = [run.curves[name][np.searchsorted(run.points, self.episodes)] for run in self._runs]
+        return np.array(rows).reshape(len(rows), len(self.episodes))
+
+    def _summary(self, name: str) -> Floats:
+        return np.array([run.summary.get(name) for run in self._runs], dtype=float)
+
+    @functools.cached_property
+    def regret(self) -> Floats:
+        """Cumulative regret [seeds, T]: exact, unless `is_estimate`."""
+        return self._curve("regret")
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether only a sample of the episodes was evaluated."""
+        return bool(self._description.options["evaluate"] < 1)
+
+    @property
+    def regret_error(self) -> Floats:
+        """The standard error of `regret` that is due to sampling episodes; 0 if it is exact."""
+        return self._curve("regret_error") if self.is_estimate else np.zeros_like(self.regret)
+
+    @functools.cached_property
+    def tail_regret(self) -> Floats:
+        """The regret of the last tenth of the episodes over the uniform policy's [seeds].
+
+        0 is optimal, and 1 has learnt nothing.
+        """
+        return np.array([self._relative_rate(run, 0.9, 1.0) for run in self._runs])
+
+    def _relative_rate(self, run: Checkpoint, first_share: float, last_share: float) -> float:
+        """Between the recorded points nearest below two shares of the run."""
+        points, regret = np.append(0, run.points), np.append(0.0, run.curves["regret"])
+        reached = int(points[-1])
+        first = tail_start(reached) if first_share == 0.9 else first_share * reached
+        low, high = np.searchsorted(points, [first, last_share * reached], side="right") - 1
+        gap = self.optimal_value - self.uniform_value
+        if high == low:
+            return np.nan
+        if gap <= 1e-12 * max(1.0, abs(self.optimal_value)):  # every policy is optimal
+            return 0.0
+        return float((regret[high] - regret[low]) / ((points[high] - points[low]) * gap))
+
+    @functools.cached_property
+    def policy(self) -> Floats:
+        """The last policy played, as probabilities [seeds, H, S, A]."""
+        policies = [
+            run.policy if run.state_classes is None else run.policy[:, run.state_classes]
+            for run in self._runs
+        ]
+        return np.array(policies).reshape(-1, *self._description.shape)
+
+    @property
+    def policy_value(self) -> Floats:
+        """The exact value of the last policy played [seeds]."""
+        return self._summary("policy_value")
+
+    @property
+    def state_labels(self) -> Sequence[Hashable]:
+        return self._description.state_labels or range(self._description.shape[1])
+
+    @property
+    def action_labels(self) -> Sequence[Hashable]:
+        return self._description.action_labels or range(self._description.shape[2])
+
+    @property
+    def queries(self) -> Floats | None:
+        """How many preferences each seed asked for, or None for other kinds of feedback."""
+        return self._summary("queries") if self._description.feedback == "preferences" else None
+
+    @property
+    def episodes_per_second(self) -> float:
+        """On one core, compilation not counted."""
+        seconds = self._summary("seconds").sum()
+        return sum(run.episodes for run in self._runs) / seconds if seconds else np.nan
+
+    @functools.cached_property
+    def diagnostics(self) -> dict[str, Floats]:
+        """Curves [seeds, T] by name. Empty unless the run had `diagnostics=True`."""
+        names = self._runs[0].curves if self._runs else ()
+        return {name: self._curve(name) for name in names if not name.startswith("regret")}
+
+    @property
+    def advice(self) -> str | None:
+        """If the regret has stopped flattening: a sentence that says so, and what to try."""
+        parameter = self._description.explores_with
+        if parameter is None or self.planned_episodes < _FEWEST_EPISODES_JUDGED or not self.finished:
+            return None
+        earlier = np.array([self._relative_rate(run, 0.2, 0.5) for run in self._runs])
+        # One seed's tail is noisy, so it takes more to call that seed stalled than the mean.
+        stalled = self.tail_regret > np.maximum(_FLAT_RATIO * earlier, 10 * _NEGLIGIBLE_TAIL)
+        if self.tail_regret.mean() > max(_FLAT_RATIO * earlier.mean(), _NEGLIGIBLE_TAIL):
+            stalled[:] = True
+        if not stalled.any() or np.isnan(earlier).any():
+            return None
+        seeds = "" if stalled.all() else f" in {stalled.sum()} of {len(stalled)} seeds"
+        opening = f"{self.label} on {self.environment} has stopped learning{seeds}"
+        opening += f" (tail regret {self.tail_regret[stalled].mean():.2g})"
+        if self.algorithm == "greedy":
+            return f"{opening}: it does not explore. Try re-lsvi, whose beta_p does."
+        current = f"{parameter} (now {self.parameters[parameter]:.3g})"
+        if np.median(self._summary("planned_value")[stalled]) > self.optimal_value:
+            return f"{opening}: it is still exploring. Run more episodes, or lower {current}."
+        return f"{opening}: it settled too early. Raise {current}."
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the mean regret with its 95% band, on `ax` or in a new figure."""
+        from ..reports.figures import plot
+
+        return plot([self], ax)
+
+    def plot_diagnostics(self) -> "Figure":
+        """Draw every diagnostic in one figure."""
+        from ..reports.figures import diagnostics_figure
+
+        return diagnostics_figure(self)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A tidy table, with a row for each seed and recorded episode count."""
+        import pandas
+
+        return pandas.DataFrame(self._columns())
+
+    def _columns(self) -> dict[str, Any]:
+        regret = {"regret": self.regret}
+        if self.is_estimate:
+            regret = {"regret_estimate": self.regret, "regret_error": self.regret_error}
+        texts = {"environment": self.environment, "algorithm": self.label, "unit": self.unit}
+        return {
+            **{name: [text] * self.regret.size for name, text in texts.items()},
+            "seed": np.repeat(self.seeds, len(self.episodes)),
+            "episodes": np.tile(self.episodes, len(self.seeds)),
+            **{name: curve.ravel() for name, curve in (regret | self.diagnostics).items()},
+        }
+
+    def __repr__(self) -> str:
+        head = f"<Result {self.label} on {self.environment}"
+        if not self.finished:
+            return f"{head}: unfinished>"
+        kind = "estimated regret" if self.is_estimate else "regret"
+        return (
+            f"{head}: {kind} {self.regret[:, -1].mean():.4g} after {self.planned_episodes:,} "
+            f"episodes, tail {self.tail_regret.mean():.2g}, {len(self.seeds)} seed(s)>"
+        )

@@ -1,0 +1,1 @@
+"""From settings to curves: experiments, simulations and their scheduling."""

@@ -1,0 +1,192 @@
+"""Running experiments to their results."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from .. import checks, memory
+from ..algorithms.base import Algorithm
+from ..archives import write_arrays
+from ..errors import InputError
+from ..models.mdp import MDP
+from ..results.description import Description
+from ..results.folder import Folder, identity_key
+from ..results.recording import Record, stored_points
+from ..results.result import Result
+from .experiment import Experiment
+from .progress import Progress, is_interactive
+from .scheduler import Run, Scheduler
+
+CHECKPOINT_SECONDS = 10.0
+_MOST_REMOTE_TASKS = 1024
+
+
+def run(
+    env: MDP,
+    algorithm: Algorithm | str,
+    episodes: int | float,
+    seeds: int | Iterable[int] = 1,
+    *,
+    record: Record = None,
+    diagnostics: bool = False,
+    features: ArrayLike | None = None,
+    evaluate: float = 1.0,
+    label: str | None = None,
+    out: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+) -> Result:
+    """Let an algorithm learn a model, and measure its regret exactly in every episode.
+
+    Parameters
+    ----------
+    env : MDP
+    algorithm : Algorithm or str
+    episodes : int
+        K; a float such as 1e5 also does.
+    seeds : int or list of int
+        A count n means the seeds 0..n-1.
+    record : list of int or "all"
+        The episode counts to record. By default a few hundred, from one grid whatever K is.
+    diagnostics : bool
+        Also measure optimism, concentration and epochs. The regret stays bit for bit the same.
+    features : array [S, A, d]
+        The learner's features, in place of the model's. Regret stays that of the true model.
+    evaluate : float
+        The share of episodes to evaluate. Below 1 the regret is an unbiased estimate, and a
+        linear learner's work depends only on the states that it has seen.
+    label : str
+        What figures and tables call the algorithm.
+    out : path
+        A results folder. The same call on it resumes, extends or adds seeds.
+    workers : int
+        Threads, by default one for each usable core; with `executor`, the tasks in flight.
+    executor : concurrent.futures.Executor
+        Runs the seeds in place of the threads, such as a Dask client's `get_executor()`.
+    progress : bool
+        By default shown in a terminal or a notebook.
+    checkpoint_seconds : float
+        The most work that a killed run loses.
+    """
+    experiment = Experiment(
+        *(env, algorithm, episodes, seeds),
+        record=record,
+        diagnostics=diagnostics,
+        features=features,
+        evaluate=evaluate,
+        label=label,
+    )
+    return execute(
+        [experiment],
+        out=out,
+        workers=workers,
+        executor=executor,
+        progress=progress,
+        checkpoint_seconds=checkpoint_seconds,
+    )[0]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count(experiments: Sequence[Experiment], workers: int | None) -> int:
+    """As many as asked for, or as fit in memory if that is fewer."""
+    wanted = usable_cores() if workers is None else checks.whole_number("workers", workers)
+    # A running learner, its last checkpoint, and those of the run that waits behind it.
+    each = 3 * max(experiment._bytes for experiment in experiments)
+    return max(1, min(wanted, int(memory.available_bytes() // each)))
+
+
+def execute(
+    experiments: Sequence[Experiment],
+    *,
+    out: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    keeps_going: bool = False,
+    title: str | None = None,
+) -> list[Result]:
+    """Run experiments side by side. With `keeps_going`, a failure is noted in its result."""
+    descriptions = described(experiments)
+    slice_seconds = checks.number("checkpoint_seconds", checkpoint_seconds, 0, strict=True)
+    threads = thread_count(experiments, workers)
+    if not (executor is None or callable(getattr(executor, "submit", None))):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    total = sum(experiment.episodes * len(experiment.seeds) for experiment in experiments)
+    display = Progress(total, is_interactive() if progress is None else progress)
+    with contextlib.ExitStack() as stack:
+        folder, names = None, [""] * len(experiments)
+        if out is not None:
+            folder = stack.enter_context(Folder(Path(out)).locked())
+            names = folder.register(descriptions, title)
+            _store_models(folder, experiments, descriptions)
+        runs = [_runs(experiment, name) for experiment, name in zip(experiments, names, strict=True)]
+        pool = executor or ThreadPoolExecutor(threads, "abfsim")
+        if executor is None:
+            stack.callback(pool.shutdown, wait=False)
+        scheduler = Scheduler(
+            pool,
+            is_local=executor is None,
+            most_in_flight=2 * threads if executor is None else int(workers or _MOST_REMOTE_TASKS),
+            slice_seconds=slice_seconds,
+            folder=folder,
+            progress=stack.enter_context(display.shown()),
+            keeps_going=keeps_going,
+        )
+        scheduler.complete([run for own in runs for run in own])
+        results = [_result(*pair) for pair in zip(descriptions, runs, strict=True)]
+        if folder and any(result.failures for result in results):
+            for name, result in zip(names, results, strict=True):
+                folder.experiments[name].failures.update(result._description.failures)
+            folder.write_manifest()
+    return results
+
+
+def described(experiments: Sequence[Experiment]) -> list[Description]:
+    if not experiments:
+        raise InputError("there is no experiment to run")
+    descriptions = [experiment._describe() for experiment in experiments]
+    seen: dict[str, Description] = {}
+    for description in descriptions:
+        twin = seen.setdefault(identity_key(description), description)
+        if twin is not description:
+            raise InputError(
+                f"{twin.label} on {twin.environment} and {description.label} on "
+                f"{description.environment} are the same experiment; list it once"
+            )
+    return descriptions
+
+
+def _store_models(
+    folder: Folder, experiments: Sequence[Experiment], descriptions: Sequence[Description]
+) -> None:
+    """Models that no recipe rebuilds, and features that users chose."""
+    for experiment, description in zip(experiments, descriptions, strict=True):
+        model, features = description.model.get("fingerprint"), description.options["features"]
+        if model and not folder.model_path(model).exists():
+            experiment.env.save(folder.model_path(model))
+        if features and not folder.model_path(features).exists():
+            write_arrays(folder.model_path(features), {"features": experiment._features})
+
+
+def _runs(experiment: Experiment, name: str) -> list[Run]:
+    points = stored_points(experiment.episodes, experiment._record)
+    title = f"{experiment.label} on {experiment.env.name}, seed"
+    return [Run(experiment._setup, s, points, f"{title} {s}", name) for s in experiment.seeds]
+
+
+def _result(description: Description, runs: Sequence[Run]) -> Result:
+    failures = {str(r.seed): f"{type(r.failure).__name__}: {r.failure}" for r in runs if r.failure}
+    checkpoints = {run.seed: run.latest.without_state() for run in runs if run.latest}
+    return Result(dataclasses.replace(description, failures=failures), checkpoints)

@@ -1,0 +1,74 @@
+"""Progress on standard error: a bar in a terminal or notebook, and occasional lines elsewhere."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from numba.core import event
+
+_SECONDS_BETWEEN_LINES = 30.0
+
+
+def is_interactive() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+class Progress(event.Listener):
+    """Workers count episodes into it, and Numba tells it when a compilation is under way."""
+
+    def __init__(self, total: int, is_shown: bool) -> None:
+        self._total, self._is_shown = total, is_shown
+        self._done = self._compilations = 0
+        self._lock = threading.Lock()
+        self._bar: Any = None
+        self._last_line = time.monotonic()
+        self._has_said_compiling = False
+
+    @property
+    def is_compiling(self) -> bool:
+        return self._compilations > 0
+
+    def on_start(self, _: Any) -> None:
+        self._compilations += 1
+
+    def on_end(self, _: Any) -> None:
+        self._compilations -= 1
+
+    def add(self, episodes: int) -> None:
+        with self._lock:
+            self._done += episodes
+
+    def say(self, message: str) -> None:
+        if self._is_shown:
+            print(message, file=sys.stderr, flush=True)
+
+    def refresh(self) -> None:
+        if self._bar is not None:
+            activity = "Compiling (once)" if self.is_compiling else "Running"
+            self._bar.update(self._bar.task_ids[0], completed=self._done, description=activity)
+            self._bar.refresh()
+        elif self.is_compiling and not self._has_said_compiling:
+            self._has_said_compiling = True
+            self.say("Compiling the kernels; later runs reuse them.")
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.say(f"{self._done / self._total:.0%} of {self._total:,} episodes")
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator["Progress"]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(event.install_listener("numba:compile", self))
+            if self._is_shown and is_interactive():
+                import rich.console
+                import rich.progress
+
+                console = rich.console.Console(stderr=True)
+                self._bar = rich.progress.Progress(
+                    console=console, transient=True, auto_refresh=False, redirect_stdout=False
+                )
+                self._bar.add_task("Starting", total=self._total)
+                stack.enter_context(self._bar)
+            yield self

@@ -1,0 +1,1 @@
+"""Sets of experiments that answer one question: grids, scaling, tuning and claims."""

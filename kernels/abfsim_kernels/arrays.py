@@ -1,0 +1,74 @@
+"""Allocating the arrays of a part, and listing those that a checkpoint must hold."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .compiling import kernel
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bits = NDArray[np.uint64]
+Flags = NDArray[np.bool_]
+
+BLOCK = 8
+"""Numbers in one vector, and in one cache line. The same on every machine, as are checkpoints."""
+
+_LINE_BYTES = 64
+
+
+def blocks(count: int) -> int:
+    """How many blocks hold `count` numbers."""
+    return -(-count // BLOCK)
+
+
+def padded(count: int) -> int:
+    """`count`, rounded up to whole blocks."""
+    return blocks(count) * BLOCK
+
+
+def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
+
+
+def pad_last_axis(values: ArrayLike) -> Floats:
+    """An aligned copy whose last axis is filled up to whole blocks with zeros."""
+    values = np.asarray(values)
+    result = zeros(*values.shape[:-1], padded(values.shape[-1]))
+    result[..., : values.shape[-1]] = values
+    return result
+
+
+def in_blocks(rows: NDArray[Any]) -> Floats:
+    """Rearrange [n, ...] as [n / BLOCK, ..., BLOCK], so that a vector spans neighbouring rows."""
+    columns = pad_last_axis(np.moveaxis(rows, 0, -1))
+    return np.moveaxis(columns.reshape(*rows.shape[1:], -1, BLOCK), -2, 0)
+
+
+@kernel
+def copy_array(source: NDArray[Any], target: NDArray[Any]) -> None:
+    """A slice assignment would compile slowly, and might allocate."""
+    for index in range(source.size):
+        target.flat[index] = source.flat[index]
+
+
+@kernel
+def fill_array(target: NDArray[Any], value: float) -> None:
+    for index in range(target.size):
+        target.flat[index] = value
+
+
+def stored_arrays(owner: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    """The arrays that a part names in `STORED`, by dotted path. The rest is constant or scratch."""
+    for field in owner.STORED:
+        value = getattr(owner, field)
+        if isinstance(value, np.ndarray):
+            yield f"{prefix}.{field}", value
+        else:
+            yield from stored_arrays(value, f"{prefix}.{field}")
