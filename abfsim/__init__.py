@@ -32,8 +32,9 @@ if TYPE_CHECKING:
     from .models.linear import LinearMDP
     from .models.mdp import MDP
     from .models.tabular import TabularMDP
-    from .offline.log import Log, simulate_log
+    from .offline.log import Log
     from .offline.parted import OfflineFit, fit_offline
+    from .offline.simulated import simulate_log
     from .problem import Problem
     from .reports.figures import plot
     from .reports.report import report
@@ -71,7 +72,8 @@ _NAMES_BY_MODULE = {
     "models.linear": "LinearMDP",
     "models.mdp": "MDP",
     "models.tabular": "TabularMDP",
-    "offline.log": "Log simulate_log",
+    "offline.log": "Log",
+    "offline.simulated": "simulate_log",
     "offline.parted": "OfflineFit fit_offline",
     "problem": "Problem",
     "reports.figures": "plot",
@@ -87,6 +89,15 @@ _NAMES_BY_MODULE = {
 }
 
 __all__ = [
+    "LSVIUCB",
+    "MDP",
+    "PRLSVI",
+    "PSRL",
+    "RELSVI",
+    "REPO",
+    "RLSVI",
+    "UCBVI",
+    "UCBVITS",
     "Agent",
     "Algorithm",
     "Argmax",
@@ -99,21 +110,14 @@ __all__ = [
     "Hedge",
     "InputError",
     "InputNote",
-    "LSVIUCB",
     "LabelTS",
     "LabelUCBVI",
     "Learner",
     "LinearMDP",
     "Log",
-    "MDP",
     "OfflineFit",
-    "PRLSVI",
-    "PSRL",
     "Problem",
     "PythonLearner",
-    "RELSVI",
-    "REPO",
-    "RLSVI",
     "Result",
     "Returns",
     "Scaling",
@@ -122,8 +126,6 @@ __all__ = [
     "TabularREPO",
     "TileCoding",
     "Tuning",
-    "UCBVI",
-    "UCBVITS",
     "Uniform",
     "__version__",
     "fit_offline",

@@ -35,7 +35,9 @@ def number(
     if not (is_number and math.isfinite(value)):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     if value < least or (strict and value == least):
-        raise InputError(f"{name} must be {'above' if strict else 'at least'} {least:g}, not {value}")
+        raise InputError(
+            f"{name} must be {'above' if strict else 'at least'} {least:g}, not {value}"
+        )
     if value > most or (strict and value == most):
         raise InputError(f"{name} must be {'below' if strict else 'at most'} {most:g}, not {value}")
     return float(value)

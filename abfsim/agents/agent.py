@@ -113,7 +113,9 @@ class Agent(BaseAgent):
         if self._scale.low == 0:
             return estimate
         is_tabular = self._problem._features is None
-        return estimate + self._scale.low * (1 if is_tabular else constant_direction(self._features))
+        return estimate + self._scale.low * (
+            1 if is_tabular else constant_direction(self._features)
+        )
 
     def _checked_state(self, name: str, state: Any) -> int:
         return checks.whole_number(name, state, 0, len(self._classes) - 1)
@@ -124,4 +126,8 @@ class Agent(BaseAgent):
             self._plan(int(self._classes[state]))
 
     def _own_arrays(self) -> archives.Arrays:
-        return {"features": self._features, "offered": self._offered, "start": np.array(self._start)}
+        return {
+            "features": self._features,
+            "offered": self._offered,
+            "start": np.array(self._start),
+        }

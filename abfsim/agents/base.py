@@ -104,7 +104,9 @@ class BaseAgent(abc.ABC):
         }
         state = snapshot(learner=self._learner) if self._learner else {}
         arrays = {"agent": archives.as_json(description), "stream": self._stream}
-        archives.write_arrays(Path(path), arrays | self._own_arrays() | archives.pack(state, "state"))
+        archives.write_arrays(
+            Path(path), arrays | self._own_arrays() | archives.pack(state, "state")
+        )
 
     @abc.abstractmethod
     def _own_arrays(self) -> archives.Arrays: ...
@@ -152,7 +154,9 @@ class BaseAgent(abc.ABC):
         if steps > horizon:
             raise InputError(f"there are {steps} actions, and the horizon is {horizon}")
         if len(states) not in (steps, steps + 1):
-            raise InputError(f"{steps} actions need {steps} or {steps + 1} states, not {len(states)}")
+            raise InputError(
+                f"{steps} actions need {steps} or {steps + 1} states, not {len(states)}"
+            )
         sums = checks.finite_array("total_reward", total).ravel()
         if len(sums) != segments:
             raise InputError(

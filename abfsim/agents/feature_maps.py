@@ -15,7 +15,9 @@ class _BoxFeatures(abc.ABC):
     dim: int
 
     def __init__(self, low: ArrayLike, high: ArrayLike, actions: int) -> None:
-        self._low, top = (checks.finite_array(n, v).ravel() for n, v in (("low", low), ("high", high)))
+        self._low, top = (
+            checks.finite_array(n, v).ravel() for n, v in (("low", low), ("high", high))
+        )
         if self._low.shape != top.shape or (top <= self._low).any():
             raise InputError(f"low must be below high in each coordinate, not {low} and {high}")
         self._extent = top - self._low
@@ -23,7 +25,9 @@ class _BoxFeatures(abc.ABC):
 
     def _set_size(self, size: int) -> None:
         self.dim = self.actions * size
-        memory.require(8 * self.actions * self.dim, f"a map to d={self.dim:,}", "Use fewer features.")
+        memory.require(
+            8 * self.actions * self.dim, f"a map to d={self.dim:,}", "Use fewer features."
+        )
 
     def __call__(self, state: ArrayLike) -> Floats:
         """φ(state, ·) [A, d], with norms of at most 1. A state outside the box is moved onto it."""

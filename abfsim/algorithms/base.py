@@ -9,9 +9,9 @@ import numpy as np
 from abfsim_kernels.loop import simulate
 
 from ..errors import InputError, NotApplicableError
+from ..problem import Problem
 from ..specs import spec_text
 from .parameters import PARAMETERS
-from ..problem import Problem
 
 Parameters = dict[str, Any]
 
@@ -52,7 +52,9 @@ class Algorithm:
         own = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
         own = {name: value for name, value in own.items() if name in PARAMETERS}
         if own.get("segments", 1) > problem.horizon:
-            raise NotApplicableError(f"{self}: segments cannot exceed the horizon, {problem.horizon}")
+            raise NotApplicableError(
+                f"{self}: segments cannot exceed the horizon, {problem.horizon}"
+            )
         defaults = self._defaults(problem)
         return defaults | {name: value for name, value in own.items() if value is not None}
 

@@ -14,9 +14,9 @@ from abfsim_kernels.rewards import new_means
 from abfsim_kernels.streams import new_stream
 
 from ..models.mdp import uniform_policy
+from ..problem import Problem
 from . import parts, presets
 from .base import Algorithm, Parameters
-from ..problem import Problem
 
 _ALL_BUT_INFINITE = 1e200
 
@@ -32,7 +32,9 @@ class Uniform(Algorithm):
         return FixedPolicy(policy, new_forecast())
 
 
-def _per_step_ridge(problem: Problem, tied: bool, ridge: float, needs_bonus: bool) -> tuple[Any, Any]:
+def _per_step_ridge(
+    problem: Problem, tied: bool, ridge: float, needs_bonus: bool
+) -> tuple[Any, Any]:
     """With one Λ_h for both, θ̂_h + ψ̂_h V is the usual regression of r + V."""
     rewards = parts.ridge_rewards(problem, tied, problem.horizon, ridge)
     return rewards, parts.ridge_dynamics(problem, tied, ridge, needs_bonus)

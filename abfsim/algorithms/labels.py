@@ -12,9 +12,9 @@ from abfsim_kernels.history_tree import new_history_policy, new_history_tree
 from abfsim_kernels.label_ucbvi import LabelPlanner
 
 from ..errors import NotApplicableError
+from ..problem import Problem
 from . import parts
 from .base import Algorithm, Parameters
-from ..problem import Problem
 
 MOST_TRAJECTORIES = 2_000_000
 

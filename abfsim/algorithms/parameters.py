@@ -1,5 +1,6 @@
 """Every parameter of any algorithm: its meaning and its check."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -36,6 +37,10 @@ PARAMETERS = {
     "ridge_p": Parameter("ridge of the transition regression, λ_p", _positive),
     "eta_policy": Parameter("step size of the members' policies, η_o", _step_size),
     "eta_hedge": Parameter("step size of Hedge, η_x", _step_size),
+    "selector": Parameter(
+        "hedge, or argmax of each episode's values",
+        partial(checks.choice, options=("hedge", "argmax")),
+    ),
     "warmup": Parameter(
         "episodes of reward-free exploration",
         partial(checks.whole_number, least=0, most=checks.MOST_EPISODES),
@@ -55,3 +60,9 @@ PARAMETERS = {
     "truncation": Parameter("uncertainty beyond which ψ̂ is not trusted, α", _positive),
     "query_threshold": Parameter("disagreement above which to ask, ε", _scale),
 }
+
+
+def clip_limits(clip: str, beta_clip: float) -> tuple[float, float]:
+    """The lowest and highest value allowed for each step that remains."""
+    limits = {"loose": (-beta_clip, beta_clip), "tight": (0.0, 1.0), "none": (-math.inf, math.inf)}
+    return limits[clip]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import BLOCK, padded, zeros
+from abfsim_kernels.arrays import padded, zeros
 from abfsim_kernels.count_dynamics import count_weight_rows, new_count_dynamics
 from abfsim_kernels.dynamics import Dynamics
 from abfsim_kernels.ensemble import Ensemble, new_ensemble, new_forecast
@@ -16,6 +16,7 @@ from abfsim_kernels.relsvi import ValueIteration
 from abfsim_kernels.rewards import Means, Regression, new_means, new_regression
 
 from ..problem import Problem
+from .parameters import clip_limits
 
 
 def groups(problem: Problem, tied: bool) -> int:
@@ -26,7 +27,9 @@ def ridge_dynamics(problem: Problem, tied: bool, ridge: float, needs_bonus: bool
     """ψ̂ by ridge regression; on counts if the features are one-hot."""
     if problem._features is None:
         return new_count_dynamics(groups(problem, tied), problem.offered, ridge, ridge, 1 / ridge)
-    features, offered = (np.require(a, requirements="CW") for a in (problem._features, problem.offered))
+    features, offered = (
+        np.require(a, requirements="CW") for a in (problem._features, problem.offered)
+    )
     return new_linear_dynamics(
         groups(problem, tied), features, offered, ridge, needs_bonus, problem._capacity
     )
@@ -64,12 +67,6 @@ def ensemble(
     group_count, slots = dynamics.table.known.shape
     coordinates = group_count * problem.dim
     return new_ensemble(members, coordinates, problem.horizon, weight_rows(problem), slots, seed)
-
-
-def clip_limits(clip: str, beta_clip: float) -> tuple[float, float]:
-    """The lowest and highest value allowed for each step that remains."""
-    limits = {"loose": (-beta_clip, beta_clip), "tight": (0.0, 1.0), "none": (-math.inf, math.inf)}
-    return limits[clip]
 
 
 def value_iteration(

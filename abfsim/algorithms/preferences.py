@@ -10,9 +10,9 @@ from abfsim_kernels.ensemble import new_forecast
 from abfsim_kernels.policies import new_deterministic
 from abfsim_kernels.prlsvi import PreferenceLearner
 
+from ..problem import Problem
 from . import parts, presets
 from .base import Algorithm, Parameters
-from ..problem import Problem
 
 
 @dataclass(frozen=True, kw_only=True)

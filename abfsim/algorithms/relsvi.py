@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..problem import Problem
 from . import parts, presets
 from .base import Parameters
-from ..problem import Problem
 from .stepwise import StepwiseAlgorithm
 
 

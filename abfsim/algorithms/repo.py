@@ -14,9 +14,9 @@ from abfsim_kernels.policies import new_stochastic
 from abfsim_kernels.repo import Epoch, PolicyOptimisation, WarmUp
 from abfsim_kernels.streams import new_stream
 
+from ..problem import Problem
 from . import parts, presets
 from .base import Parameters
-from ..problem import Problem
 from .stepwise import StepwiseAlgorithm
 
 
@@ -36,6 +36,7 @@ class REPO(StepwiseAlgorithm):
     ridge_p: float = 1.0
     eta_policy: float | None = None
     eta_hedge: float | None = None
+    selector: str = "hedge"
     warmup: int | None = None
     known_threshold: float = 0.5
     tied: bool = False
@@ -101,6 +102,7 @@ class REPO(StepwiseAlgorithm):
             beta_p=parameters["beta_p"],
             eta_policy=parameters["eta_policy"],
             eta_hedge=parameters["eta_hedge"],
+            hedges=self.selector == "hedge",
             ended_reward=problem._scale.ended_reward,
         )
 

@@ -22,7 +22,9 @@ def require_memory(
             f"If the model is the same at every step, tied=true needs about "
             f"{memory.size_text(copies * tied_size)}."
         )
-    memory.require(copies * size, f"{algorithm} with d={problem.dim:,}, H={problem.horizon}", remedy)
+    memory.require(
+        copies * size, f"{algorithm} with d={problem.dim:,}, H={problem.horizon}", remedy
+    )
     return size
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from abfsim_kernels.count_dynamics import new_known_dynamics
 from abfsim_kernels.rewards import new_rarely_switching
 
+from ..problem import Problem
 from . import parts
 from .base import Algorithm, Parameters
-from ..problem import Problem
 
 
 @dataclass(frozen=True, kw_only=True)

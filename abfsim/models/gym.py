@@ -63,7 +63,10 @@ def make_gymnasium(env: Any, **options: Any) -> Any:
 def _outcomes(name: str, table: Any) -> Outcomes:
     try:
         states = len(table)
-        by_state = [dict(enumerate(t)) if isinstance(t, list) else t for t in map(table.__getitem__, range(states))]
+        by_state = [
+            dict(enumerate(t)) if isinstance(t, list) else t
+            for t in map(table.__getitem__, range(states))
+        ]
         listed = [
             (state, action, probability, next_state, reward, is_terminal)
             for state, by_action in enumerate(by_state)

@@ -99,7 +99,9 @@ class LinearMDP(MDP):
 
     def _kernel_model(self) -> LinearFactors:
         cumulative = self.psi.cumsum(axis=2).transpose(0, 2, 1)
-        return LinearFactors(*map(pad_last_axis, (self._features, self.psi, cumulative, self.theta)))
+        return LinearFactors(
+            *map(pad_last_axis, (self._features, self.psi, cumulative, self.theta))
+        )
 
     def _layers(self, factor: Floats) -> Floats:
         return factor[:1] if self.stationary else factor

@@ -62,7 +62,12 @@ class Outcomes:
         layers, states, actions = self.shape
         if layers == 1 or len(self.rows) % layers:
             return self
-        columns = (self.rows % (states * actions), self.next_states, self.probabilities, self.rewards)
+        columns = (
+            self.rows % (states * actions),
+            self.next_states,
+            self.probabilities,
+            self.rewards,
+        )
         by_layer = [column.reshape(layers, -1) for column in columns]
         counts = self.per_row()
         if (counts == counts[0]).all() and all((column == column[0]).all() for column in by_layer):

@@ -68,17 +68,21 @@ class Folder:
                     draft.unlink()
             yield self
 
-    def register(self, wanted: Sequence[Description], title: str | None) -> list[str]:
+    def register(
+        self, wanted: Sequence[Description], title: str | None, admits_others: bool
+    ) -> list[str]:
         """Add or extend experiments, and return their names. Other settings are refused."""
         stored = {identity_key(d): name for name, d in self.experiments.items()}
         keys = [identity_key(description) for description in wanted]
         new = [d for d, key in zip(wanted, keys, strict=True) if key not in stored]
         dropped = [self.experiments[stored[key]] for key in stored.keys() - set(keys)]
-        if new and dropped:
+        if new and dropped and not admits_others:
             raise InputError(f"{self.path} {_difference(new[0], dropped)}. Choose another folder")
         names = []
         for description, key in zip(wanted, keys, strict=True):
-            name = stored.get(key) or safe_name(f"{description.environment} {description.label}", key)
+            name = stored.get(key) or safe_name(
+                f"{description.environment} {description.label}", key
+            )
             if name in self.experiments:
                 description = self._extended(name, description)
             self.experiments[name] = description

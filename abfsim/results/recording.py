@@ -14,7 +14,9 @@ from ..errors import InputError
 Record = str | Iterable[int] | None
 
 # Round numbers 2% to 5% apart suit linear and logarithmic axes alike.
-_DECADE = np.concatenate([np.arange(100, 200, 5), np.arange(200, 500, 10), np.arange(500, 1000, 20)])
+_DECADE = np.concatenate(
+    [np.arange(100, 200, 5), np.arange(200, 500, 10), np.arange(500, 1000, 20)]
+)
 
 
 def checked_record(record: Any, episodes: int) -> str | tuple[int, ...] | None:

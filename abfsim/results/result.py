@@ -148,7 +148,11 @@ class Result:
     def advice(self) -> str | None:
         """If the regret has stopped flattening: a sentence that says so, and what to try."""
         parameter = self._description.explores_with
-        if parameter is None or self.planned_episodes < _FEWEST_EPISODES_JUDGED or not self.finished:
+        if (
+            parameter is None
+            or self.planned_episodes < _FEWEST_EPISODES_JUDGED
+            or not self.finished
+        ):
             return None
         earlier = np.array([self._relative_rate(run, 0.2, 0.5) for run in self._runs])
         # One seed's tail is noisy, so it takes more to call that seed stalled than the mean.

@@ -116,8 +116,13 @@ def execute(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     keeps_going: bool = False,
     title: str | None = None,
+    admits_others: bool = False,
 ) -> list[Result]:
-    """Run experiments side by side. With `keeps_going`, a failure is noted in its result."""
+    """Run experiments side by side.
+
+    With `keeps_going`, a failure is noted in its result. With `admits_others`, the caller has
+    checked that the folder's other experiments belong with these.
+    """
     descriptions = described(experiments)
     slice_seconds = checks.number("checkpoint_seconds", checkpoint_seconds, 0, strict=True)
     threads = thread_count(experiments, workers)
@@ -129,9 +134,11 @@ def execute(
         folder, names = None, [""] * len(experiments)
         if out is not None:
             folder = stack.enter_context(Folder(Path(out)).locked())
-            names = folder.register(descriptions, title)
+            names = folder.register(descriptions, title, admits_others)
             _store_models(folder, experiments, descriptions)
-        runs = [_runs(experiment, name) for experiment, name in zip(experiments, names, strict=True)]
+        runs = [
+            _runs(experiment, name) for experiment, name in zip(experiments, names, strict=True)
+        ]
         pool = executor or ThreadPoolExecutor(threads, "abfsim")
         if executor is None:
             stack.callback(pool.shutdown, wait=False)

@@ -124,6 +124,17 @@ class Experiment:
         """Every parameter's resolved value."""
         return dict(self._setup.parameters)
 
+    def _with(self, **changes: Any) -> "Experiment":
+        kept: dict[str, Any] = {
+            **{
+                name: getattr(self, name)
+                for name in ("env", "algorithm", "episodes", "seeds", "label")
+            },
+            **{name: getattr(self, f"_{name}") for name in ("record", "features", "grid")},
+            **{name: getattr(self._setup, name) for name in ("diagnostics", "evaluate")},
+        }
+        return Experiment(**kept | changes)
+
     def _describe(self) -> Description:
         env, setup, features = self.env, self._setup, self._features
         digest = None if features is None else hashlib.sha256(features.data).hexdigest()[:16]
@@ -133,7 +144,11 @@ class Experiment:
             algorithm=self.algorithm.name,
             model=env._recipe or {"fingerprint": env._fingerprint},
             parameters=setup.parameters,
-            options={"features": digest, "evaluate": setup.evaluate, "diagnostics": setup.diagnostics},
+            options={
+                "features": digest,
+                "evaluate": setup.evaluate,
+                "diagnostics": setup.diagnostics,
+            },
             episodes=self.episodes,
             seeds=list(self.seeds),
             record=list(self._record) if isinstance(self._record, tuple) else self._record,

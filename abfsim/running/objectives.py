@@ -13,9 +13,9 @@ from abfsim_kernels.fixed import FixedPolicy
 from abfsim_kernels.history_tree import HistoryTree, new_history_policy, new_history_tree
 from abfsim_kernels.policies import (
     HistoryPolicy,
+    as_stochastic,
     markov_probabilities,
     new_deterministic,
-    as_stochastic,
 )
 
 from ..models.mdp import MDP, uniform_policy

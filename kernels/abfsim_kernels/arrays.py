@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .compiling import kernel
-
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bits = NDArray[np.uint64]
@@ -49,19 +47,6 @@ def in_blocks(rows: NDArray[Any]) -> Floats:
     """Rearrange [n, ...] as [n / BLOCK, ..., BLOCK], so that a vector spans neighbouring rows."""
     columns = pad_last_axis(np.moveaxis(rows, 0, -1))
     return np.moveaxis(columns.reshape(*rows.shape[1:], -1, BLOCK), -2, 0)
-
-
-@kernel
-def copy_array(source: NDArray[Any], target: NDArray[Any]) -> None:
-    """A slice assignment would compile slowly, and might allocate."""
-    for index in range(source.size):
-        target.flat[index] = source.flat[index]
-
-
-@kernel
-def fill_array(target: NDArray[Any], value: float) -> None:
-    for index in range(target.size):
-        target.flat[index] = value
 
 
 def stored_arrays(owner: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -8,6 +8,7 @@ from numba import njit, types
 from numba.extending import overload, overload_method
 
 from .cache import SourceKeyedCache
+from .linking import LinkOnlyCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Part = TypeVar("Part", bound=type)
@@ -15,7 +16,7 @@ Part = TypeVar("Part", bound=type)
 # Without Numba's runtime an allocation is a compile error, and no reference is ever counted.
 # No fastmath flag is set: infinities mark forbidden actions, and fused operations are explicit.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
 
 _methods: dict[str, dict[type, Callable[..., Any]]] = {}
 

@@ -9,7 +9,18 @@ import numpy as np
 
 from .arrays import BLOCK, Floats
 from .compiling import kernel
-from .lanes import Lanes, as_bits, fma, from_bits, full_block, load, maximum, polynomial, total, where_greater
+from .lanes import (
+    Lanes,
+    as_bits,
+    fma,
+    from_bits,
+    full_block,
+    load,
+    maximum,
+    polynomial,
+    total,
+    where_greater,
+)
 
 NEGLIGIBLE_EXPONENT = -40.0
 """exp(-40) is 4e-18: added to a softmax's largest weight, 1, it changes no bit."""

@@ -6,8 +6,9 @@
 
 from typing import Any, NamedTuple
 
-from .arrays import Floats, Ints, copy_array
+from .arrays import Floats, Ints
 from .compiling import kernel, part
+from .copying import copy_array
 from .episode import Comparison, Episode
 from .fixed import FixedPolicy
 from .history_tree import HistoryTree

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from .arrays import BLOCK, Floats, fill_array
+from .arrays import BLOCK, Floats
 from .compiling import kernel, part
+from .copying import fill_array
 from .count_dynamics import CountDynamics
 from .dynamics import learn_transitions
 from .elementary import dot

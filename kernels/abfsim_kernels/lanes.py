@@ -52,9 +52,7 @@ _TILE_SHAPES = {
 
 def choose_tile(members: int) -> tuple[Tile, int]:
     """The tile that serves an ensemble fastest, and the lanes that whole tiles then cover."""
-    wide, narrow = (
-        -(-members // sum(pieces)) * sum(pieces) for _, pieces in _TILE_SHAPES.values()
-    )
+    wide, narrow = (-(-members // sum(pieces)) * sum(pieces) for _, pieces in _TILE_SHAPES.values())
     # A narrow tile loads more for each product, and runs at about three quarters of the rate.
     return (WideTile(), wide) if 3 * wide <= 4 * narrow else (NarrowTile(), narrow)
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import BLOCK, Flags, Floats, Ints, copy_array, in_blocks, padded, zeros
+from .arrays import BLOCK, Flags, Floats, Ints, in_blocks, padded, zeros
 from .compiling import kernel, part
+from .copying import copy_array
 from .covariance import Covariance, new_covariance
 from .ensemble import Ensemble
 from .episode import ENDED, UNKNOWN

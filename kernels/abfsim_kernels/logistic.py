@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import BLOCK, Floats, Ints, copy_array, fill_array, zeros
+from .arrays import BLOCK, Floats, Ints, zeros
 from .compiling import kernel, part
+from .copying import copy_array, fill_array
 from .covariance import Covariance, new_covariance
 from .dynamics import Dynamics
 from .elementary import dot

@@ -6,8 +6,9 @@ actions played and, in a table, only the states reached.
 
 from typing import NamedTuple
 
-from .arrays import BLOCK, Bits, Floats, Ints, fill_array
+from .arrays import BLOCK, Bits, Floats, Ints
 from .compiling import kernel, part
+from .copying import fill_array
 from .elementary import dot
 from .lanes import fma, full_block, load, store
 from .policies import Policy

@@ -3,16 +3,17 @@
 import math
 from typing import NamedTuple
 
-from .arrays import BLOCK, Bits, Floats, Ints, copy_array, fill_array
+from .arrays import BLOCK, Bits, Floats, Ints
 from .backups import greedy_actions, greedy_backup, softmax_backup, write_softmax_policy
 from .compiling import kernel, part
+from .copying import copy_array, fill_array
 from .dynamics import Dynamics, copy_member, learn_transitions, prepare_backup
 from .ensemble import Ensemble, Forecast
 from .episode import Episode
 from .lanes import load, store
 from .policies import Stochastic
 from .rewards import Means, Regression, has_grown
-from .selectors import hedge_member
+from .selectors import best_member, hedge_member
 
 _LOG_TWO = math.log(2)
 
@@ -56,6 +57,7 @@ class PolicyOptimisation(NamedTuple):
     beta_p: float
     eta_policy: float
     eta_hedge: float
+    hedges: bool  # or plays the argmax, to compare with
     ended_reward: float
 
     STORED = (  # type: ignore[misc]
@@ -83,8 +85,12 @@ class PolicyOptimisation(NamedTuple):
         if not explores:
             for member in range(len(forecast.values)):
                 forecast.values[member] = ensemble.values[dynamics.table.start_slot[0], member]
-            forecast.chosen[0] = hedge_member(
-                epoch.summed_values, self.eta_hedge, self.stream, self.hedge_cumulative
+            forecast.chosen[0] = (
+                hedge_member(
+                    epoch.summed_values, self.eta_hedge, self.stream, self.hedge_cumulative
+                )
+                if self.hedges
+                else best_member(forecast.values)
             )
         played = ensemble.weights if explores else epoch.summed_weights
         copy_member(played, forecast.chosen[0], self.played_weights)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import BLOCK, Floats, Ints, copy_array, padded, zeros
+from .arrays import BLOCK, Floats, Ints, padded, zeros
 from .compiling import kernel, part
+from .copying import copy_array
 from .count_dynamics import CountDynamics
 from .covariance import Covariance, new_covariance
 from .dynamics import Dynamics

@@ -1,0 +1,41 @@
+"""The command list."""
+
+import dataclasses
+import inspect
+import textwrap
+from typing import Any
+
+import click
+
+from ..specs import value_text
+
+
+@click.command("list")
+def list_names() -> None:
+    """Show the environments and algorithms, with their parameters and defaults."""
+    from ..algorithms.parameters import PARAMETERS
+    from ..algorithms.table import ALGORITHMS
+    from ..models.environments import ENVIRONMENTS, REQUIRED, environment_defaults
+
+    click.echo(
+        "Environments (--env NAME:key=value,…). All also take initial, noise and return_bound."
+    )
+    for name, builder in ENVIRONMENTS.items():
+        defaults = {k: "…" if v is REQUIRED else v for k, v in environment_defaults(name).items()}
+        _echo_entry(name, builder, defaults)
+    click.echo("\nAlgorithms (--algo NAME:key=value,…). auto is the preset's value for the model.")
+    for name, algorithm in ALGORITHMS.items():
+        fields = dataclasses.fields(algorithm)
+        _echo_entry(
+            name, algorithm, {f.name: "auto" if f.default is None else f.default for f in fields}
+        )
+    click.echo("\nParameters")
+    for name, parameter in PARAMETERS.items():
+        click.echo(f"  {name:<17}{parameter.meaning}")
+
+
+def _echo_entry(name: str, documented: Any, defaults: dict[str, Any]) -> None:
+    click.echo(f"  {name:<17}{(inspect.getdoc(documented) or '').splitlines()[0]}")
+    listed = " ".join(f"{key}={value_text(value)}" for key, value in defaults.items())
+    for line in textwrap.wrap(listed, 80):
+        click.echo(" " * 19 + line)

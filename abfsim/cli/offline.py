@@ -1,0 +1,85 @@
+"""The command offline."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import InputError
+from ..specs import parse_spec
+from . import options
+
+_SETTINGS = ("beta_r", "beta_p", "ridge_r", "ridge_p", "clip", "beta_clip", "tied")
+_MOST_ROWS_PRINTED = 20
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path), metavar="LOG.csv")
+@click.option(
+    "--algo", default="parted", metavar="SPEC", help="Settings, such as parted:tied=true."
+)
+@options.number("--horizon", help="H; by default the length of the longest episode.")
+@click.option("--reward-range", metavar="LOW,HIGH", help="Of one step's reward.")
+@click.option(
+    "--features",
+    type=click.Path(path_type=Path),
+    metavar="FILE.npz",
+    help="With an array named features [S, A, d], in the sorted order of the log's labels.",
+)
+@click.option(
+    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where to write the tables."
+)
+@options.as_json
+def offline(
+    file: Path,
+    algo: str,
+    horizon: Any,
+    reward_range: Any,
+    features: Path | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """Learn a policy from logged episodes and their totals.
+
+    With --out, write policy.csv, rewards.csv and notes.txt there, in the log's own labels.
+    """
+    from .. import archives, checks
+    from ..files.logs import load_log
+    from ..files.writing import write_csv
+    from ..offline.parted import fit_offline
+    from ..reports.table_forms import Table
+
+    name, settings = parse_spec(algo)
+    checks.choice("offline algorithm", name, ["parted"])
+    for key in settings:
+        checks.choice("parameter of parted", key, _SETTINGS)
+    table = None if features is None else archives.read_arrays(features).get("features")
+    if features is not None and table is None:
+        raise InputError(f"{features} has no array named features")
+    log = load_log(file, horizon)
+    settings["reward_range"] = options.values(reward_range)
+    fit = fit_offline(log, table, **settings)
+    columns = fit._columns()
+    is_chosen = columns["chosen"] == 1
+    policy = {
+        name: columns[name][is_chosen].tolist() for name in ("step", "state", "action", "visits")
+    }
+    if as_json:
+        rows = [dict(zip(policy, row, strict=True)) for row in zip(*policy.values(), strict=True)]
+        options.print_json(
+            {"episodes": len(log), "value": fit.value, "policy": rows, "notes": fit.notes}
+        )
+    else:
+        seen = (list(map(str, row)) for row in zip(*policy.values(), strict=True) if row[-1])
+        shown = list(itertools.islice(seen, _MOST_ROWS_PRINTED))
+        more = "\n…" if next(seen, None) else ""
+        head = f"{len(log):,} episodes, H = {log.horizon}. Pessimistic value: {fit.value:.4g}"
+        click.echo(
+            "\n\n".join([head, Table([], list(policy), shown, 3).as_text() + more, *fit.notes])
+        )
+    if out is not None:
+        write_csv(out / "policy.csv", [policy], policy)
+        write_csv(out / "rewards.csv", [columns], columns)
+        archives.write_text(out / "notes.txt", "\n\n".join(fit.notes) + "\n")
+        options.say_written(out / "policy.csv", out / "rewards.csv", out / "notes.txt")

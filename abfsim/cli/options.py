@@ -1,0 +1,154 @@
+"""The options and the output that several commands share."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import InputError
+from ..specs import parse_value
+
+if TYPE_CHECKING:
+    from ..models.mdp import MDP
+    from ..results.result import Result
+
+_CONNECT_SECONDS = 10
+
+
+def value(text: str | None) -> Any:
+    return None if text is None else parse_value(text.strip())
+
+
+def values(text: str | None) -> list[Any] | None:
+    return None if text is None else [value(item) for item in text.split(",") if item.strip()]
+
+
+def count_or_list(text: str) -> Any:
+    return values(text) if "," in text else value(text)
+
+
+def _converted(convert: Callable[[Any], Any]) -> Any:
+    return lambda _context, _parameter, text: convert(text)
+
+
+def number(*names: str, **settings: Any) -> Any:
+    """An option that the library checks, so that 1e5 is a count and every error reads alike."""
+    return click.option(
+        *names, metavar="N", callback=_converted(value), show_default=True, **settings
+    )
+
+
+def episodes(default: str | None = None) -> Any:
+    given = {"default": default} if default else {"required": True}
+    return number("--episodes", help="Episodes in each run, such as 1e5.", **given)
+
+
+def seeds(default: str) -> Any:
+    return click.option(
+        "--seeds",
+        default=default,
+        metavar="N|A,B,…",
+        show_default=True,
+        callback=_converted(count_or_list),
+        help="A count n for the seeds 0..n-1, or a list.",
+    )
+
+
+def out(required: bool = False) -> Any:
+    return click.option(
+        "--out",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        required=required,
+        help="The results folder. The same command continues it.",
+    )
+
+
+def env(**settings: Any) -> Any:
+    text = "A name with settings, such as riverswim:states=6, or a .npz, .mat or .csv file."
+    return click.option("--env", metavar="SPEC", **{"help": text} | settings)
+
+
+def algo(multiple: bool = True) -> Any:
+    text = "A name with settings, such as repo:eta_policy=10." + " Repeat for more." * multiple
+    return click.option("--algo", metavar="SPEC", required=True, multiple=multiple, help=text)
+
+
+horizon = number("--horizon", help="H, for a model that does not state it.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+
+
+def execution(command: Callable[..., Any]) -> Any:
+    """Where the runs execute. The command gets these as one dict, `execution`."""
+
+    @number("--workers", help="Threads; by default one for each usable core.")
+    @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    @click.option("--quiet", is_flag=True, help="Show no progress.")
+    @functools.wraps(command)
+    def with_execution(workers: Any, scheduler: str | None, quiet: bool, **others: Any) -> Any:
+        with _dask_executor(scheduler) as executor:
+            settings = {"workers": workers, "executor": executor, "progress": not quiet}
+            return command(execution=settings, **others)
+
+    return with_execution
+
+
+@contextlib.contextmanager
+def _dask_executor(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    from ..checks import optional_module
+
+    distributed = optional_module("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"--scheduler {address} is no address: {error}") from None
+    except OSError as error:
+        raise OSError(f"no Dask scheduler answers at {address}") from error
+    with client:
+        if not client.nthreads():
+            click.echo(f"Waiting for workers to join {address}.", err=True)
+        yield client.get_executor(pure=False)
+
+
+def build_env(spec: str, horizon: Any) -> "MDP":
+    from ..studies import grid
+
+    source, settings = grid.parse_env_spec(spec)
+    if horizon is not None and settings.setdefault("horizon", horizon) != horizon:
+        raise InputError(f"--horizon {horizon} contradicts --env {spec}")
+    return grid.build_env(source, settings)
+
+
+def print_json(content: Any) -> None:
+    click.echo(json.dumps(content, indent=1))
+
+
+def print_results(results: Sequence["Result"], as_json: bool) -> None:
+    from ..reports.tables import summary_record, summary_table
+
+    if as_json:
+        print_json(
+            [
+                summary_record(r)
+                | {"parameters": r.parameters, "advice": r.advice, "failures": r.failures}
+                for r in results
+            ]
+        )
+        return
+    environments = {result.environment for result in results}
+    if len(environments) == 1:
+        click.echo(f"{results[0].environment}\n")
+    click.echo(summary_table(results, with_environment=len(environments) > 1).as_text())
+    for advice in [advice for result in results if (advice := result.advice)][:10]:
+        click.echo(f"Note: {advice}", err=True)
+
+
+def say_written(*paths: Path) -> None:
+    click.echo(f"Wrote {', '.join(map(str, paths))}", err=True)

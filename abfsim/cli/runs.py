@@ -1,0 +1,154 @@
+"""The commands run, study and report."""
+
+import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+
+_checkpoint_seconds = options.number(
+    "--checkpoint-seconds", default="10", help="The most work that a killed run loses."
+)
+
+
+@click.command()
+@options.env(required=True, multiple=True)
+@options.algo()
+@options.horizon
+@options.episodes()
+@options.seeds("1")
+@options.out()
+@click.option(
+    "--diagnostics", is_flag=True, help="Also measure optimism, concentration and epochs."
+)
+@options.number(
+    "--evaluate",
+    default="1",
+    help="The share of episodes evaluated; below 1, regret is an estimate.",
+)
+@click.option("--record", metavar="all|A,B,…", help="The episode counts to record.")
+@click.option("--no-figure", is_flag=True, help="With --out, write no figure.")
+@_checkpoint_seconds
+@options.as_json
+@options.execution
+def run(
+    env: tuple[str, ...],
+    algo: tuple[str, ...],
+    horizon: Any,
+    out: Path | None,
+    record: str | None,
+    no_figure: bool,
+    checkpoint_seconds: Any,
+    as_json: bool,
+    execution: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Run algorithms on a model, and print their regret.
+
+    With --out, also write regret.png, regret.pdf and regret.csv there.
+    """
+    from ..algorithms.table import make_algorithm
+    from ..running.api import execute
+    from ..running.experiment import Experiment
+
+    algorithms = [make_algorithm(spec) for spec in algo]
+    points = record if record == "all" else options.values(record)
+    experiments = [
+        Experiment(model, algorithm, record=points, **settings)
+        for model in [options.build_env(spec, horizon) for spec in env]
+        for algorithm in algorithms
+    ]
+    results = execute(experiments, out=out, checkpoint_seconds=checkpoint_seconds, **execution)
+    options.print_results(results, as_json)
+    if out is not None:
+        _write_outputs(out, results, with_figures=not no_figure)
+
+
+def _write_outputs(out: Path, results: list[Any], with_figures: bool) -> None:
+    from ..reports.tables import write_curves
+    from ..results.folder import safe_name
+
+    write_curves(out / "regret.csv", results)
+    figures = {}
+    if with_figures:
+        from ..reports.figures import linear_and_log_figure
+        from ..reports.style import save_figure
+
+        figures["regret"] = linear_and_log_figure(results)
+        for result in [result for result in results if result.diagnostics]:
+            name = safe_name(f"diagnostics {result.label} {result.environment}")
+            figures[name] = result.plot_diagnostics()
+        for name, figure in figures.items():
+            save_figure(figure, out / name)
+    options.say_written(*(out / f"{name}.png" for name in figures), out / "regret.csv")
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path), metavar="STUDY.toml")
+@options.out()
+@click.option("--dry-run", is_flag=True, help="Validate, estimate time and memory, and stop.")
+@click.option("--no-report", is_flag=True, help="Do not write the report at the end.")
+@_checkpoint_seconds
+@options.as_json
+@options.execution
+def study(
+    file: Path,
+    out: Path | None,
+    dry_run: bool,
+    no_report: bool,
+    checkpoint_seconds: Any,
+    as_json: bool,
+    execution: dict[str, Any],
+) -> int:
+    """Run a grid of environments, algorithms, parameters and seeds, and report on it."""
+    from ..studies.study import Study
+
+    if out is None and not dry_run:
+        raise click.UsageError("Missing option '--out'.")
+    validated = Study.of(file)
+    if validated.skipped:
+        click.echo(f"Left out, as they do not apply: {'; '.join(validated.skipped)}", err=True)
+    if dry_run:
+        _print_cost(validated, execution["workers"], as_json)
+        return 0
+    results = validated.run(out, checkpoint_seconds=checkpoint_seconds, **execution)
+    options.print_results(results, as_json)
+    if out and not no_report:
+        _write_report(out, None)
+    if failed := sum(len(result.failures) for result in results):
+        first = next(text for result in results for text in result.failures.values())
+        click.echo(f"Error: {failed} run(s) failed, the first with {first}", err=True)
+    return int(failed > 0)
+
+
+def _print_cost(validated: Any, workers: Any, as_json: bool) -> None:
+    from ..memory import size_text
+    from ..studies.forecast import estimate_cost
+
+    cost = estimate_cost(validated, workers)
+    if as_json:
+        return options.print_json({"experiments": len(validated.experiments), **cost._asdict()})
+    duration = datetime.timedelta(seconds=max(1, round(cost.core_seconds / cost.workers)))
+    return click.echo(
+        f"{len(validated.experiments):,} experiments, {cost.runs:,} runs: all valid.\n"
+        f"Time: about {duration} on {cost.workers} worker(s), compilation not counted.\n"
+        f"Memory: about {size_text(cost.peak_bytes)} for the learners, beside the models."
+    )
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+@click.option(
+    "--out", type=click.Path(path_type=Path), metavar="DIR", help="By default DIR/report."
+)
+def report(folder: Path, out: Path | None) -> None:
+    """Write figures, tables and one HTML page for a results folder, finished or not."""
+    _write_report(folder, out)
+
+
+def _write_report(folder: Path, out: Path | None) -> None:
+    from ..reports import report
+
+    options.say_written(report.report(folder, out))

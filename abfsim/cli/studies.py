@@ -1,0 +1,111 @@
+"""The commands scaling, tune and claims."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+
+
+@click.command()
+@options.algo()
+@options.episodes()
+@options.seeds("8")
+@options.env(help="Fit the curve on this one instance, in place of the worst case.")
+@options.horizon
+@click.option("--sweep", metavar="dim|horizon", help="Fit against that size, in place of K.")
+@click.option("--values", metavar="A,B,…", help="The gaps, or the sizes of the sweep.")
+@options.out()
+@options.as_json
+@options.execution
+def scaling(
+    algo: tuple[str, ...],
+    env: str | None,
+    horizon: Any,
+    values: str | None,
+    out: Path | None,
+    as_json: bool,
+    execution: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Fit the exponent of the worst-case regret in K, or of the regret in d or H."""
+    from ..reports.tables import scaling_table
+    from ..studies.scaling import scaling as measure
+
+    if horizon is not None and env is None:
+        raise click.UsageError("--horizon goes with --env.")
+    model = None if env is None else options.build_env(env, horizon)
+    fits = measure(algo, env=model, values=options.values(values), out=out, **settings, **execution)
+    table = scaling_table(fits)
+    if as_json:
+        options.print_json(table.records)
+    else:
+        click.echo(f"Regret against {fits[0].variable}: {fits[0].setting}\n\n{table.as_text()}")
+    for warning in filter(None, (fit.warning for fit in fits)):
+        click.echo(f"Note: {warning}", err=True)
+    if out is not None:
+        from ..reports.study_figures import scaling_figure
+        from ..reports.style import save_figure
+
+        table.write(out / "scaling")
+        save_figure(scaling_figure(fits), out / "scaling")
+        options.say_written(out / "scaling.png", out / "scaling.csv")
+
+
+@click.command()
+@options.env(required=True)
+@options.algo(multiple=False)
+@options.horizon
+@options.episodes("2e4")
+@options.seeds("8")
+@options.number("--trials", default="40", help="Settings to try.")
+@options.number("--tuning-seeds", default="2", help="Seeds of each trial, apart from --seeds.")
+@click.option(
+    "--objective", default="regret", metavar="regret|tail", show_default=True, help="What to lower."
+)
+@options.out()
+@options.as_json
+@options.execution
+def tune(
+    env: str, algo: str, horizon: Any, as_json: bool, execution: dict[str, Any], **settings: Any
+) -> None:
+    """Search an algorithm's constants, and report on seeds that the search never saw."""
+    from ..reports.tables import summary_record, summary_table
+    from ..studies.tuning import tune as search
+
+    tuning = search(options.build_env(env, horizon), algo, **settings, **execution)
+    if as_json:
+        results = {name: summary_record(getattr(tuning, name)) for name in ("default", "tuned")}
+        return options.print_json({"algo": str(tuning.algorithm), **results})
+    table = summary_table([tuning.default, tuning.tuned], with_environment=False).as_text()
+    return click.echo(f"On held-out seeds:\n\n{table}\n\nUse: --algo {tuning.algorithm}")
+
+
+@click.command()
+@options.episodes("1e5")
+@options.seeds("8")
+@options.out(required=True)
+@options.execution
+def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> None:
+    """Measure the poster's claims on ensembles, clipping and Hedge, and draw them."""
+    from ..reports import study_figures, tables
+    from ..reports.style import save_figure
+    from ..studies.claims import ENSEMBLE_SIZES, measure_claims
+
+    measured = measure_claims(episodes, seeds, out, **execution)
+    pairs = [(other, poster) for own in measured.comparisons.values() for poster, other in own]
+    written = {
+        "optimism": tables.optimism_table(ENSEMBLE_SIZES, measured.optimism),
+        "claims": tables.comparison_table(pairs),
+    }
+    for name, table in written.items():
+        click.echo(f"{table.as_text()}\n")
+        table.write(out / name)
+    figures = {"optimism": study_figures.optimism_figure(ENSEMBLE_SIZES, measured.optimism)}
+    names = ("ensemble-re-lsvi", "ensemble-repo", "clipping", "hedge")
+    for name, (title, own) in zip(names, measured.comparisons.items(), strict=True):
+        figures[name] = study_figures.comparison_figure(title, own)
+    for name, figure in figures.items():
+        save_figure(figure, out / name)
+    options.say_written(*(out / f"{name}.png" for name in figures))

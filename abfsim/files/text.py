@@ -1,0 +1,37 @@
+"""From a user's file to its text."""
+
+from pathlib import Path
+
+import charset_normalizer
+
+from .. import memory
+from ..errors import InputError
+
+MOST_TEXT_BYTES = 2 * 10**9
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+_BYTES_PER_BYTE_READ = 12  # the text, the parser's tokens and the columns
+
+
+def require_file(path: Path) -> int:
+    """The size of a file that must exist."""
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file")
+    return path.stat().st_size
+
+
+def read_text(path: Path) -> str:
+    size = require_file(path)
+    if size > MOST_TEXT_BYTES:
+        raise InputError(
+            f"{path} has {memory.size_text(size)}; the limit is {memory.size_text(MOST_TEXT_BYTES)}"
+        )
+    memory.require(_BYTES_PER_BYTE_READ * size, f"reading {path}", "Split the file.")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    text = None if match is None else str(match)
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV")
+    return text.removeprefix("\ufeff")

@@ -1,0 +1,34 @@
+"""Writing tables in which users' text stays text."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import archives
+from .cells import guarded
+
+
+def write_csv(path: Path, tables: Iterable[Mapping[str, Any]], names: Iterable[str]) -> None:
+    """Stack tables of columns under one header. A column that a table lacks is left empty."""
+    names = list(names)
+    with archives.replacing(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(names)
+        for columns in tables:
+            blank = [None] * len(next(iter(columns.values())))
+            writer.writerows(zip(*(_cells(columns.get(n, blank)) for n in names), strict=True))
+        text.detach()
+
+
+def _cells(column: Any) -> list[Any]:
+    values = column.tolist() if isinstance(column, np.ndarray) else column
+    return [
+        guarded(v) if isinstance(v, str) else None if isinstance(v, float) and math.isnan(v) else v
+        for v in values
+    ]

@@ -1,0 +1,106 @@
+"""The online learners' two regressions, fitted to a whole log at once.
+
+With all the rows at hand, sparse products and one factorisation beat any number of rank-one
+updates. `features` is [S·A, d], or None for one-hot ones; a *group* is a step, or all if tied.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from abfsim_kernels.arrays import Floats, Ints
+
+from .. import memory
+
+# A sparse product costs about this many dense multiply-adds for each of its own.
+_SPARSE_COST = 60
+_DENSE_CHUNK = 2**20
+
+
+def _inverse(gram: Floats, ridge: float) -> Floats:
+    gram[np.diag_indices_from(gram)] += ridge
+    return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), np.eye(len(gram)))
+
+
+def _squared_norms(features: Floats, inverse: Floats) -> Floats:
+    return np.maximum(((features @ inverse) * features).sum(axis=1), 0.0)
+
+
+def _gram(visits: Any, embedding: Any) -> Floats:
+    """(visits · embedding)ᵀ (visits · embedding), by the cheaper route."""
+    episodes, size = visits.shape[0], embedding.shape[1]
+    memory.require(
+        32 * size**2,
+        f"a reward regression on {size:,} coordinates",
+        "If the steps are alike, use tied=true; or give features.",
+    )
+    lengths = np.diff(visits.indptr).astype(float)
+    if _SPARSE_COST * (lengths @ lengths) < episodes * size**2:
+        return (embedding.T @ (visits.T @ visits) @ embedding).toarray()
+    is_narrow = visits.shape[1] <= 4 * size
+    gram, rows = np.zeros((visits.shape[1] if is_narrow else size,) * 2), _DENSE_CHUNK // size + 1
+    for first in range(0, episodes, rows):
+        chunk = visits[first : first + rows]
+        dense = (chunk if is_narrow else chunk @ embedding).toarray()
+        gram += dense.T @ dense
+    return np.asarray(embedding.T @ (embedding.T @ gram).T) if is_narrow else gram
+
+
+def fit_rewards(
+    cells: Ints,
+    lengths: Ints,
+    totals: Floats,
+    shape: tuple[int, int],
+    features: Floats | None,
+    ridge: float,
+) -> tuple[Floats, Floats]:
+    """θ̂ [groups, d], and each pair's ‖φ‖ in the norm of (Λ⁻¹)_hh [groups, S·A].
+
+    `cells` holds group · S·A + pair for each step of the log, and `shape` is (groups, S·A).
+    """
+    groups, pairs = shape
+    is_used = np.bincount(cells, minlength=groups * pairs) > 0
+    used = np.flatnonzero(is_used)
+    columns = cells if is_used.all() else (np.cumsum(is_used) - 1)[cells]
+    starts = np.append(0, np.cumsum(lengths))
+    visits = scipy.sparse.csr_matrix(
+        (np.ones(len(cells)), columns, starts), (len(lengths), len(used))
+    )
+    if features is None:  # pairs that were never played stay out of the matrix
+        inverse = _inverse(_gram(visits, scipy.sparse.identity(len(used), format="csr")), ridge)
+        theta, variances = np.zeros(groups * pairs), np.full(groups * pairs, 1 / ridge)
+        theta[used], variances[used] = inverse @ (visits.T @ totals), inverse.diagonal()
+        return theta.reshape(shape), np.sqrt(variances).reshape(shape)
+    dim = features.shape[1]
+    by_group = np.split(used % pairs, np.searchsorted(used, np.arange(1, groups) * pairs))
+    blocks = [scipy.sparse.csr_matrix(features[own]) for own in by_group]
+    embedding = scipy.sparse.block_diag(blocks, format="csr")
+    inverse = _inverse(_gram(visits, embedding), ridge)
+    theta = inverse @ (embedding.T @ (visits.T @ totals))
+    diagonal_blocks = inverse.reshape(groups, dim, groups, dim)[
+        np.arange(groups), :, np.arange(groups)
+    ]
+    variances = np.array([_squared_norms(features, block) for block in diagonal_blocks])
+    return theta.reshape(groups, dim), np.sqrt(variances)
+
+
+class TransitionFit:
+    """ψ̂_h and Λ_h from the counts [S·A, S + 1] of one group, whose last column is the ending."""
+
+    def __init__(self, counts: Any, visits: Floats, features: Floats | None, ridge: float) -> None:
+        self._counts, self._features = counts, features
+        if features is None:
+            self._inverse = 1 / (visits + ridge)
+            self.uncertainty = np.sqrt(self._inverse)
+        else:
+            self._inverse = _inverse(features.T @ (visits[:, None] * features), ridge)
+            self.uncertainty = np.sqrt(_squared_norms(features, self._inverse))
+
+    def expected(self, values: Floats) -> Floats:
+        """φᵀψ̂V [S·A]."""
+        sums = self._counts @ values
+        if self._features is None:
+            return self._inverse * sums
+        return self._features @ (self._inverse @ (self._features.T @ sums))

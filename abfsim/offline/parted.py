@@ -1,0 +1,218 @@
+"""PARTED: pessimistic value iteration on a log of totals, after Xu, Wang, Zou and Liang (2022)."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from abfsim_kernels.arrays import Flags, Floats, Ints
+
+from .. import checks, memory
+from ..algorithms.parameters import PARAMETERS, clip_limits
+from ..errors import InputError
+from ..models.features import constant_direction, norm_divisor
+from ..models.scale import RewardScale
+from .estimators import TransitionFit, fit_rewards
+from .log import Log
+
+if TYPE_CHECKING:
+    import pandas
+
+_FEW_VISITS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OfflineFit:
+    """A policy learnt from a log. Values and rewards are in the user's units.
+
+    Attributes
+    ----------
+    policy : ndarray [H, S, A]
+        Probabilities, each 0 or 1.
+    value : float
+        A pessimistic estimate of the policy's value from the log's first states.
+    rewards : ndarray [H, S, A]
+        Estimated mean rewards; `notes` says what they can and cannot show.
+    reward_estimate : ndarray [H, d]
+        θ̂, of which `rewards` is `features @ θ̂[h]`.
+    visits : ndarray [H, S, A]
+        How often the log has each pair at each step.
+    offered : ndarray [H or 1, S, A]
+        The actions that the policy could choose from.
+    """
+
+    policy: Floats
+    value: float
+    rewards: Floats
+    reward_estimate: Floats
+    visits: Ints
+    offered: Flags
+    state_labels: Sequence[Hashable]
+    action_labels: Sequence[Hashable]
+    parameters: dict[str, Any]
+
+    @property
+    def notes(self) -> list[str]:
+        """On the log's coverage, and on what totals cannot identify."""
+        is_seen = self.visits.any(axis=2)
+        evidence = self.visits.sum(axis=0) if self.parameters["tied"] else self.visits
+        chosen_visits = (self.policy * evidence).sum(axis=2)[is_seen]
+        possible = self.offered & is_seen[:, :, None]
+        return [
+            f"Coverage: the log has {is_seen.sum():,} of the {is_seen.size:,} combinations of step "
+            f"and state, and tries {(self.visits > 0)[possible].mean():.0%} of the actions there. "
+            f"At {(chosen_visits < _FEW_VISITS).sum():,} of them the chosen action was logged "
+            f"fewer than {_FEW_VISITS} times.",
+            "Totals cannot identify single rewards: adding a constant at one step and taking it "
+            "from another, or moving reward to the state that a step leads to, changes no total. "
+            "Rewards that depend on the next state bias the estimates too. Trust the totals that "
+            "they predict more than their entries.",
+        ]
+
+    def _columns(self) -> dict[str, Any]:
+        steps, states, actions = np.nonzero(np.broadcast_to(self.offered, self.policy.shape))
+        return {
+            "step": steps,
+            "state": np.array(self.state_labels)[states],
+            "action": np.array(self.action_labels)[actions],
+            "chosen": self.policy[steps, states, actions].astype(int),
+            "estimated_reward": self.rewards[steps, states, actions],
+            "visits": self.visits[steps, states, actions],
+        }
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each step (from 0), state and action, in the user's labels."""
+        import pandas
+
+        return pandas.DataFrame(self._columns())
+
+    def __repr__(self) -> str:
+        return f"<OfflineFit: policy {list(self.policy.shape)}, pessimistic value {self.value:.4g}>"
+
+
+def fit_offline(
+    log: Log,
+    features: ArrayLike | None = None,
+    *,
+    beta_r: float = 0.3,
+    beta_p: float = 0.3,
+    ridge_r: float = 1.0,
+    ridge_p: float = 1.0,
+    clip: str = "loose",
+    beta_clip: float = 10.0,
+    tied: bool = False,
+    reward_range: tuple[float, float] | None = None,
+    offered: ArrayLike | None = None,
+) -> OfflineFit:
+    """Learn a policy from a log by PARTED, which subtracts its uncertainty from every Q.
+
+    Parameters
+    ----------
+    features : array [S, A, d]
+        In the order of the log's labels. By default the log's own, or else one-hot.
+    beta_r, beta_p : float
+        The penalties on uncertain rewards and transitions. Both 0 is no pessimism.
+    reward_range : (float, float)
+        Of one step's reward. By default the range of the episodes' average rewards.
+    offered : bool array [S, A] or [H, S, A]
+        With one-hot features, by default the actions that the log shows in each state.
+    """
+    if not isinstance(log, Log):
+        raise InputError(f"log must come from load_log or simulate_log, not {log!r}")
+    given = {"beta_r": beta_r, "beta_p": beta_p, "ridge_r": ridge_r, "ridge_p": ridge_p}
+    given |= {"clip": clip, "beta_clip": beta_clip, "tied": tied}  # type: ignore[dict-item]
+    parameters = {name: PARAMETERS[name].check(name, value) for name, value in given.items()}
+    shape = horizon, states, actions = log.horizon, len(log.state_labels), len(log.action_labels)
+    memory.require(80 * horizon * states * actions, f"a policy of shape {shape}", "Merge states.")
+    table = _checked_features(log.features if features is None else features, states, actions)
+    divisor = 1.0 if table is None else norm_divisor(table)
+    rows = None if table is None else table.reshape(states * actions, -1) / divisor
+    averages = log.totals / log.lengths
+    scale = RewardScale.from_range(
+        (averages.min(), averages.max()) if reward_range is None else reward_range
+    )
+    pairs = log.states * actions + log.actions
+    cells = log._steps() * (states * actions) + pairs
+    visits = np.bincount(cells, minlength=horizon * states * actions).reshape(shape)
+    if offered is None and table is None:
+        offered = visits.any(axis=0) | ~visits.any(axis=(0, 2))[:, None]
+    flags = checks.offered_actions(offered, *shape)
+
+    theta, reward_uncertainty = fit_rewards(
+        pairs if tied else cells,
+        log.lengths,
+        scale.to_learner(log.totals, log.lengths),
+        (1 if tied else horizon, states * actions),
+        rows,
+        ridge_r,
+    )
+    rewards = theta if rows is None else theta @ rows.T
+    pessimistic = np.broadcast_to(
+        rewards - beta_r * reward_uncertainty, (horizon, states * actions)
+    )
+    policy, values = _plan(log, cells, pessimistic, rows, flags, scale, parameters)
+
+    first_states = log.states[np.cumsum(log.lengths) - log.lengths]
+    shift = scale.low * (constant_direction(table) if table is not None and scale.low else 1)
+    return OfflineFit(
+        policy,
+        float(scale.to_user(values[first_states].mean(), horizon)),
+        np.broadcast_to(scale.to_user(rewards, 1).reshape(-1, states, actions), shape),
+        np.broadcast_to(theta * (scale.span / divisor) + shift, (horizon, theta.shape[1])),
+        *(visits, flags, log.state_labels, log.action_labels, parameters),
+    )
+
+
+def _checked_features(features: ArrayLike | None, states: int, actions: int) -> Floats | None:
+    table = None if features is None else checks.feature_array(features)
+    if table is not None and table.shape[:2] != (states, actions):
+        raise InputError(
+            f"features has shape {table.shape}, and the log has {states} states and {actions} "
+            "actions. If it misses some, list them all with load_log's states= and actions="
+        )
+    return table
+
+
+def _plan(
+    log: Log,
+    cells: Ints,
+    rewards: Floats,
+    features: Floats | None,
+    offered: Flags,
+    scale: RewardScale,
+    parameters: dict[str, Any],
+) -> tuple[Floats, Floats]:
+    """Backward induction on Q = r + φᵀψ̂V − β_p ‖φ‖. Returns the policy and V_1."""
+    horizon, (_, states, actions) = log.horizon, offered.shape
+    pairs, ended = states * actions, states
+    next_states = np.append(log.states[1:], ended)
+    next_states[np.cumsum(log.lengths) - 1] = ended
+    if parameters["tied"]:  # a log does not say where the last step led
+        has_next = cells < (horizon - 1) * pairs
+        cells, next_states = cells[has_next] % pairs, next_states[has_next]
+    size = pairs if parameters["tied"] else horizon * pairs
+    counts = _count_matrix(cells, next_states, (size, states + 1))
+    visits = np.asarray(counts.sum(axis=1)).ravel()
+    low, high = clip_limits(parameters["clip"], parameters["beta_clip"])
+    policy, values, fit = np.zeros((horizon, states, actions)), np.zeros(states), None
+    for step in reversed(range(horizon)):
+        if fit is None or not parameters["tied"]:
+            own = slice(0, pairs) if parameters["tied"] else slice(step * pairs, (step + 1) * pairs)
+            fit = TransitionFit(counts[own], visits[own], features, parameters["ridge_p"])
+        future = fit.expected(np.append(values, (horizon - 1 - step) * scale.ended_reward))
+        q = (rewards[step] + future - parameters["beta_p"] * fit.uncertainty).reshape(
+            states, actions
+        )
+        q = np.where(offered[min(step, len(offered) - 1)], q, -np.inf)
+        policy[step, np.arange(states), q.argmax(axis=1)] = 1.0
+        values = np.clip(q.max(axis=1), (horizon - step) * low, (horizon - step) * high)
+    return policy, values
+
+
+def _count_matrix(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
+    if shape[0] * shape[1] <= len(rows):
+        return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
+    return scipy.sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), shape)

@@ -1,0 +1,142 @@
+"""Everything about a results folder: figures, tables and one HTML page."""
+
+import base64
+import numbers
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from .. import archives
+from .._version import __version__
+from ..results.folder import safe_name
+from ..results.loading import folder_results, open_folder
+from ..results.result import Result
+from ..specs import spec_text, value_text
+from . import figures, style, tables
+
+_MOST_CURVES = len(style.COLOURS)
+_MOST_DRAWN_SECTIONS = 12
+_MOST_SWEEPS = 12
+_MOST_DIAGNOSTICS = 8
+
+
+def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) -> Path:
+    """Write figures (PNG, PDF), tables (CSV, Markdown, LaTeX) and a self-contained page.
+
+    They go to `out`, by default the folder's `report` directory. A study that is unfinished, or
+    still running, is reported as far as it has come. Returns the path of the page.
+    """
+    opened = open_folder(folder)
+    results, target = folder_results(opened), opened.path / "report" if out is None else Path(out)
+    groups = [ranked(group) for group in figures.by_axis(results).values()]
+    tables.summary_table(results).write(target / "summary")
+    pairs = [pair for group in groups for pair in _against_best(group)]
+    tables.comparison_table(pairs).write(target / "comparisons")
+    tables.write_curves(target / "regret.csv", results)
+
+    def image(figure: Figure, kind: str, text: str) -> dict[str, str]:
+        name = safe_name(f"{kind} {text}")
+        png = style.save_figure(figure, target / "figures" / name)
+        return {"data": base64.b64encode(png).decode(), "file": name, "text": text}
+
+    sections = [_section(group) for group in groups]
+    for section, group in zip(sections[:_MOST_DRAWN_SECTIONS], groups, strict=False):
+        if drawn := _curves_to_draw(group):
+            section["image"] = image(
+                figures.linear_and_log_figure(drawn), "regret", section["title"]
+            )
+            section["drawn"] = len(drawn)
+    sweeps = [
+        image(figures.sweep_figure(title, key, series), "sweep", f"{key} {title}")
+        for (title, key, series), _ in zip(_sweeps(results), range(_MOST_SWEEPS), strict=False)
+    ]
+    diagnostics = [
+        image(result.plot_diagnostics(), "diagnostics", f"{result.label} on {result.environment}")
+        for result in [result for result in results if result.diagnostics][:_MOST_DIAGNOSTICS]
+    ]
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+        title=opened.title or opened.path.resolve().name,
+        version=__version__,
+        results=results,
+        runs=sum(len(result.planned_seeds) for result in results),
+        unfinished=[result for result in results if not result.finished],
+        overview=_overview(groups),
+        sections=sections,
+        sweeps=sweeps,
+        diagnostics=diagnostics,
+    )
+    archives.write_text(target / "index.html", page)
+    return target / "index.html"
+
+
+def ranked(results: Sequence[Result]) -> list[Result]:
+    """Finished results by their mean final regret, then the rest."""
+    finished = sorted((r for r in results if r.finished), key=lambda r: r.regret[:, -1].mean())
+    return finished + [result for result in results if not result.finished]
+
+
+def _against_best(group: list[Result]) -> list[tuple[Result, Result]]:
+    return [(result, group[0]) for result in group[1:]]
+
+
+def _curves_to_draw(group: list[Result]) -> list[Result]:
+    return [result for result in group if len(result.episodes)][:_MOST_CURVES]
+
+
+def _title(result: Result) -> str:
+    return result.environment + ("" if result.unit == "reward" else f" (in {result.unit})")
+
+
+def _section(group: list[Result]) -> dict[str, Any]:
+    return {
+        "title": _title(group[0]),
+        "count": len(group),
+        "summary": tables.summary_table(group, with_environment=False),
+        "comparisons": tables.comparison_table(_against_best(group), with_environment=False),
+        "advice": [advice for result in group if (advice := result.advice)],
+        "failures": [
+            f"{result.label}, seed {seed}: {message}"
+            for result in group
+            for seed, message in result.failures.items()
+        ],
+        "parameters": [(r.label, spec_text(r.algorithm, r.parameters)) for r in group],
+    }
+
+
+def _overview(groups: list[list[Result]]) -> tables.Table:
+    return tables.summary_table([group[0] for group in groups])
+
+
+def _sweeps(results: Sequence[Result]) -> Iterator[tuple[str, str, dict[str, list[Result]]]]:
+    """For each numeric coordinate of the grid: a figure's title, the key and its lines."""
+    finished = [result for result in results if result.finished]
+    keys = dict.fromkeys(key for result in finished for key in result._description.grid)
+    for key in keys:
+
+        def rest(result: Result, is_env: bool, key: str = key) -> str:
+            grid = result._description.grid
+            own = [(k, v) for k, v in grid.items() if k != key and k.startswith("env") == is_env]
+            names = [
+                str(v)
+                if k in ("environment", "algorithm")
+                else f"{k.removeprefix('env ')}={value_text(v)}"
+                for k, v in own
+            ]
+            return ", ".join(names) or (result.environment if is_env else result.algorithm)
+
+        swept = [r for r in finished if _is_number(r._description.grid.get(key))]
+        for (title, _), panel in figures.grouped(swept, lambda r: (rest(r, True), r.unit)).items():
+            series = figures.grouped(ranked(panel), lambda r: rest(r, False))
+            lines = [(label, own) for label, own in series.items() if len(own) > 1]
+            if lines:
+                yield title, key, dict(lines[:_MOST_CURVES])
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)

@@ -1,0 +1,79 @@
+"""The poster's claims, as measurements."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats
+from abfsim_kernels.covariance import dense_root
+
+from ..algorithms.relsvi import RELSVI
+from ..algorithms.repo import REPO
+from ..models.environments import make_env
+from ..results.result import Result
+from ..running.api import execute
+from ..running.experiment import Experiment
+from ..running.simulation import Simulation
+
+ENSEMBLE_SIZES = (1, 2, 4, 8, 16, 27)
+_OPTIMISM_EPISODES = 10_000
+
+# Each claim sets an alternative against the poster's choice.
+COMPARISONS = {
+    "RE-LSVI: an ensemble against one member": (RELSVI(), RELSVI(ensemble_size=1)),
+    "REPO: an ensemble against one member": (REPO(), REPO(ensemble_size=1)),
+    "RE-LSVI: loose against tight clipping": (RELSVI(), RELSVI(clip="tight")),
+    "REPO: Hedge against argmax": (REPO(), REPO(selector="argmax")),
+}
+
+
+@dataclass(frozen=True)
+class Claims:
+    optimism: dict[str, Floats]  # a share for each of ENSEMBLE_SIZES
+    comparisons: dict[str, list[tuple[Result, Result]]]  # the poster's choice, and the alternative
+
+
+def directional_optimism(members: int, episodes: int, seed: int = 0) -> Floats:
+    """For each m, how often the best of m of a running learner's ζ has ζᵀρ ≥ β‖ρ‖ in Λ⁻¹."""
+    env = make_env("random-linear")
+    setup = Experiment(env, RELSVI(ensemble_size=members), episodes)._setup
+    simulation = Simulation(setup, seed, np.array([episodes]))
+    rewards, size = simulation.learner.rewards, env.horizon * env.dim
+    direction = np.tile(env.features.mean(axis=(0, 1)), env.horizon)
+    hits = np.zeros(members)
+    for _ in range(episodes):
+        norm = np.linalg.norm(direction[rewards.order] @ dense_root(rewards.covariance, 0, size))
+        simulation.play(1, keeps_policy=False)
+        gains = direction @ simulation.learner.ensemble.noise[:size, :members]
+        hits += np.maximum.accumulate(gains) >= setup.parameters["beta_r"] * norm
+    return hits / episodes
+
+
+def measure_claims(episodes: int, seeds: Any, out: Any, **options: Any) -> Claims:
+    envs = [make_env("random-linear"), make_env("riverswim", horizon=12), make_env("deepsea")]
+    algorithms = dict.fromkeys(algorithm for pair in COMPARISONS.values() for algorithm in pair)
+    compared = {(env, a): Experiment(env, a, episodes, seeds) for env in envs for a in algorithms}
+    watched = {
+        (name, members): Experiment(
+            *(envs[0], RELSVI(ensemble_size=members, beta_p=beta_p), _OPTIMISM_EPISODES, seeds),
+            diagnostics=True,
+            record=[],
+            label=f"{name}, m={members}",
+        )
+        for name, beta_p in (("V̂ ≥ V*, noise alone", 0.0), ("V̂ ≥ V*, with the bonus", None))
+        for members in ENSEMBLE_SIZES
+    }
+    experiments: dict[Any, Experiment] = {**compared, **watched}  # type: ignore[dict-item]
+    ran = execute(list(experiments.values()), out=out, title="The poster's claims", **options)
+    results = dict(zip(experiments, ran, strict=True))
+    shares = directional_optimism(max(ENSEMBLE_SIZES), _OPTIMISM_EPISODES)
+    optimism = {"ζᵀρ ≥ β‖ρ‖ for a fixed ρ": shares[np.array(ENSEMBLE_SIZES) - 1]}
+    for name in dict.fromkeys(name for name, _ in watched):
+        curves = (results[name, m].diagnostics["optimistic_chosen"] for m in ENSEMBLE_SIZES)
+        optimism[name] = np.array([curve[:, -1].mean() for curve in curves])
+    comparisons = {
+        claim: [(results[env, poster], results[env, other]) for env in envs]
+        for claim, (poster, other) in COMPARISONS.items()
+    }
+    return Claims(optimism, comparisons)

@@ -1,0 +1,194 @@
+"""Searching for an algorithm's constants with Optuna."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from .. import archives, checks
+from ..algorithms.base import Algorithm
+from ..errors import InputError
+from ..models.mdp import MDP
+from ..results.checkpoint import FOLDER_FORMAT
+from ..results.folder import folder_lock
+from ..results.result import Result
+from ..running.api import execute
+from ..running.experiment import Experiment
+
+FIRST_TUNING_SEED = 1_000_000
+OBJECTIVES = ("regret", "tail")
+# How far below and above its default each kind of parameter is searched.
+_RANGES = {"ridge": (1e-4, 20.0), "beta": (1 / 300, 10.0)}
+_OTHER_RANGE = (1 / 30, 30.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchBudget:
+    episodes: int
+    trials: int = 40
+    seeds: int = 2
+    objective: str = "regret"
+
+    @classmethod
+    def from_table(cls, table: Any, episodes: int) -> "SearchBudget":
+        if not isinstance(table, Mapping):
+            raise InputError("tune must be a table of trials, seeds, episodes and objective")
+        checks.optional_module("optuna", "tune")
+        checked: dict[str, Any] = {"episodes": episodes}
+        for key, value in table.items():
+            checks.choice("key of tune", key, [field.name for field in dataclasses.fields(cls)])
+            is_count = key != "objective"
+            checked[key] = (
+                checks.whole_number(key, value)
+                if is_count
+                else checks.choice(key, value, OBJECTIVES)
+            )
+        return cls(**checked)
+
+
+class Search:
+    """Trials are kept in `path`, so that a search resumes and extends as a run does."""
+
+    def __init__(self, experiment: Experiment, budget: SearchBudget, path: Path | None) -> None:
+        seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + budget.seeds)
+        if shared := set(seeds) & set(experiment.seeds):
+            raise InputError(f"seed {min(shared)} is kept for tuning; report on other seeds")
+        self._base = experiment._with(
+            episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False
+        )
+        self._budget, self._path = budget, path
+        algorithm, resolved = experiment.algorithm, self._base.parameters
+        free = [name for name in algorithm._tuned if name not in algorithm._settings()]
+        self.defaults = {name: resolved[name] for name in free if resolved[name] > 0}
+        budget_settings = {f"tuning {k}": v for k, v in vars(budget).items() if k != "trials"}
+        self._identity = self._base._describe().identity() | budget_settings
+        self.trials: list[dict[str, Any]] = []
+
+    def best(self, run_options: Mapping[str, Any]) -> Algorithm:
+        if not self.defaults:
+            return self._base.algorithm
+        with folder_lock(self._path.parent) if self._path else contextlib.nullcontext():
+            self._read()
+            self._search(run_options)
+        best = min(self.trials[: self._budget.trials], key=lambda trial: trial["value"])
+        return dataclasses.replace(self._base.algorithm, **best["settings"])
+
+    def _search(self, run_options: Mapping[str, Any]) -> None:
+        optuna = checks.optional_module("optuna", "tune")
+        space = {}
+        for name, default in self.defaults.items():
+            low, high = _RANGES.get(name.split("_")[0], _OTHER_RANGE)
+            space[name] = optuna.distributions.FloatDistribution(
+                low * default, high * default, log=True
+            )
+        while len(self.trials) < self._budget.trials:
+            with _quiet(optuna):
+                settings = _proposal(optuna, space, self.trials) if self.trials else self.defaults
+            self._try(settings, run_options)
+
+    def _try(self, settings: dict[str, float], run_options: Mapping[str, Any]) -> None:
+        algorithm = dataclasses.replace(self._base.algorithm, **settings)
+        result = execute([self._base._with(algorithm=algorithm)], **run_options)[0]
+        scores = result.tail_regret if self._budget.objective == "tail" else result.regret[:, -1]
+        self.trials.append({"settings": settings, "value": float(scores.mean())})
+        if self._path:
+            stored = {"format": FOLDER_FORMAT, "search": self._identity, "trials": self.trials}
+            archives.write_text(self._path, json.dumps(stored, indent=1) + "\n")
+
+    def _read(self) -> None:
+        if not (self._path and self._path.exists()):
+            return
+        try:
+            stored = json.loads(self._path.read_bytes())
+            version, search, self.trials = stored["format"], stored["search"], stored["trials"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self._path} is damaged ({error}); nothing was changed") from None
+        archives.check_format(self._path, version, FOLDER_FORMAT)
+        for key in search | self._identity:
+            if search.get(key) != self._identity.get(key):
+                raise InputError(
+                    f"{self._path} holds another search: {key} is {search.get(key)} there and "
+                    f"{self._identity.get(key)} here. Choose another folder"
+                )
+
+
+def _proposal(optuna: Any, space: dict[str, Any], trials: list[dict[str, Any]]) -> dict[str, float]:
+    """It depends only on the trials so far, so an interrupted search goes on unchanged."""
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=len(trials)))
+    for trial in trials:
+        settings = {  # rounding may have moved a value just outside its range
+            name: min(max(value, space[name].low), space[name].high)
+            for name, value in trial["settings"].items()
+        }
+        study.add_trial(
+            optuna.trial.create_trial(params=settings, distributions=space, value=trial["value"])
+        )
+    return {name: float(f"{value:.3g}") for name, value in study.ask(space).params.items()}
+
+
+@contextlib.contextmanager
+def _quiet(optuna: Any) -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """The outcome of `tune`.
+
+    Attributes
+    ----------
+    algorithm : Algorithm
+        The best settings found. `str` of it is what `--algo` and a study file accept.
+    tuned, default : Result
+        Those settings and the starting ones, on seeds that the search never saw.
+    trials : list of dict
+        Each trial's settings and its value on the search's own seeds.
+    """
+
+    algorithm: Algorithm
+    tuned: Result
+    default: Result
+    trials: list[dict[str, Any]] = dataclasses.field(repr=False)
+
+
+def tune(
+    env: MDP,
+    algorithm: Algorithm | str,
+    episodes: int | float,
+    seeds: int | Iterable[int] = 8,
+    *,
+    trials: int = 40,
+    tuning_seeds: int = 2,
+    objective: str = "regret",
+    out: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Tuning:
+    """Search the constants that `algorithm` leaves at their defaults. Needs Optuna.
+
+    Each of the `trials` runs `tuning_seeds` seeds of its own, and is scored by the mean final
+    regret or, with `objective="tail"`, the tail regret. The first trial is the defaults.
+    The best is then run on `seeds`. The other arguments are those of `run`.
+    """
+    default = Experiment(env, algorithm, episodes, seeds)
+    table = {"trials": trials, "seeds": tuning_seeds, "objective": objective}
+    path = None if out is None else Path(out) / "tuning" / "trials.json"
+    search = Search(default, SearchBudget.from_table(table, default.episodes), path)
+    if not search.defaults:
+        raise InputError(f"{default.label} leaves no parameter to tune")
+    options: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
+    best = search.best(options)
+    tuned = default._with(algorithm=best, label=None)
+    both = [default] if tuned.parameters == default.parameters else [default, tuned]
+    results = execute(both, out=out, admits_others=True, **options)
+    return Tuning(best, results[-1], results[0], search.trials[:trials])
