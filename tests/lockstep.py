@@ -1,0 +1,93 @@
+"""Playing the compiled loop one episode at a time, beside a reference."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+import abfsim
+from abfsim.running.simulation import Simulation
+from abfsim_kernels.policies import HistoryPolicy, markov_probabilities
+from tests.instances import dense
+from tests.reference.dynamic_programming import optimal_values, policy_values
+
+TOLERANCE = 1e-9
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=TOLERANCE, atol=TOLERANCE)
+
+
+def assert_greedy(policy, q):
+    """Where values tie within rounding, either action is right."""
+    assert np.isin(policy, (0, 1)).all()
+    assert (policy.sum(axis=-1) == 1).all()
+    played = np.take_along_axis(q, policy.argmax(axis=-1)[..., None], axis=-1)[..., 0]
+    assert (played >= q.max(axis=-1) - TOLERANCE).all()
+
+
+class Lockstep:
+    def __init__(self, env, algorithm, episodes, features=None, seed=0):
+        experiment = abfsim.Experiment(env, algorithm, episodes, features=features)
+        self.env, self.episodes, self.parameters = env, episodes, experiment.parameters
+        self.simulation = Simulation(experiment._setup, seed, np.array([episodes]))
+        self.learner = self.simulation.learner
+        # The kernels see states with equal features as one; the references keep them all.
+        classes = experiment._setup.state_classes
+        self.classes = np.arange(env.states) if classes is None else classes
+        self.firsts = np.unique(self.classes, return_index=True)[1]
+        features = env.features if features is None else features
+        self.features = features / max(1, np.linalg.norm(features, axis=2).max())
+        self.groups = 1 if self.parameters["tied"] else env.horizon
+        self.low, high = env.reward_range
+        self.span = high - self.low
+        self.known = {"ended_reward": -self.low / self.span, "offered": env.offered[0]}
+        self.transitions, self.rewards = dense(env)
+        self.optimal = optimal_values(self.transitions, self.rewards, env.offered[0])
+
+    def pick(self, *names):
+        return {name: self.parameters[name] for name in names}
+
+    def by_step(self, flat):
+        return flat[: self.groups * self.features.shape[2]].reshape(self.groups, -1).copy()
+
+    def noise(self, ensemble=None):
+        """[m, groups, d]."""
+        noise = (ensemble or self.learner.ensemble).noise
+        return np.array([self.by_step(noise[:, i]) for i in range(len(self.learner.forecast.values))])
+
+    def regret_of(self, policy, start):
+        return self.optimal[start] - policy_values(self.transitions, self.rewards, policy)[start]
+
+    def __iter__(self):
+        simulation, learner = self.simulation, self.learner
+        for _ in range(self.episodes):
+            start, regret = self.firsts[simulation.world.start[0]], simulation.tally.totals[0]
+            estimate = self.by_step(learner.rewards.estimate)
+            simulation.play(1, keeps_policy=False)
+            policy = learner.policy
+            if not isinstance(policy, HistoryPolicy):
+                policy = markov_probabilities(policy, len(self.firsts), self.env.actions)
+                policy = policy[:, self.classes]
+            yield SimpleNamespace(
+                start=start,
+                estimate=estimate,
+                policy=policy,
+                regret=simulation.tally.totals[0] - regret,
+                values=learner.forecast.values.copy(),
+                chosen=int(learner.forecast.chosen[0]),
+                observation=simulation.feedback.observation,
+            )
+
+    def observed(self, played):
+        """States, actions and sums, the last worked out afresh from the rollout's rewards."""
+        states, actions = trajectory(played.observation)
+        states = [self.firsts[state] if state >= 0 else state for state in states]
+        rewards = np.zeros(self.env.horizon)
+        rewards[: len(actions)] = (self.simulation.world.rewards[: len(actions)] - self.low) / self.span
+        segments = len(played.observation.feedback)
+        return states, actions, np.add.reduceat(rewards, np.arange(segments) * len(rewards) // segments)
+
+
+def trajectory(episode):
+    steps = episode.length[0]
+    return episode.states[: steps + 1].tolist(), episode.actions[:steps].tolist()
