@@ -62,7 +62,9 @@ def ending(horizon=4, states=4):
 def as_linear(env):
     """A tabular model that cannot end, on the linear path."""
     psi = env.transitions.reshape(env.horizon, env.dim, env.states)
-    return abfsim.LinearMDP(env.features, psi, env.rewards.reshape(env.horizon, -1), noise=env.noise)
+    return abfsim.LinearMDP(
+        env.features, psi, env.rewards.reshape(env.horizon, -1), noise=env.noise
+    )
 
 
 def dense(env):

@@ -53,7 +53,9 @@ class Lockstep:
     def noise(self, ensemble=None):
         """[m, groups, d]."""
         noise = (ensemble or self.learner.ensemble).noise
-        return np.array([self.by_step(noise[:, i]) for i in range(len(self.learner.forecast.values))])
+        return np.array(
+            [self.by_step(noise[:, i]) for i in range(len(self.learner.forecast.values))]
+        )
 
     def regret_of(self, policy, start):
         return self.optimal[start] - policy_values(self.transitions, self.rewards, policy)[start]
@@ -83,9 +85,15 @@ class Lockstep:
         states, actions = trajectory(played.observation)
         states = [self.firsts[state] if state >= 0 else state for state in states]
         rewards = np.zeros(self.env.horizon)
-        rewards[: len(actions)] = (self.simulation.world.rewards[: len(actions)] - self.low) / self.span
+        rewards[: len(actions)] = (
+            self.simulation.world.rewards[: len(actions)] - self.low
+        ) / self.span
         segments = len(played.observation.feedback)
-        return states, actions, np.add.reduceat(rewards, np.arange(segments) * len(rewards) // segments)
+        return (
+            states,
+            actions,
+            np.add.reduceat(rewards, np.arange(segments) * len(rewards) // segments),
+        )
 
 
 def trajectory(episode):

@@ -15,7 +15,9 @@ def follow(run, reference, plan_for, highest=np.inf):
     for played in run:
         plan = plan_for(played.start)
         assert_greedy(played.policy, plan.q)
-        assert_close(played.values[0], np.clip(plan.value, 0 if highest < np.inf else None, highest))
+        assert_close(
+            played.values[0], np.clip(plan.value, 0 if highest < np.inf else None, highest)
+        )
         assert_close(played.regret, run.regret_of(played.policy, played.start))
         reference.observe(*run.observed(played))
 

@@ -38,7 +38,9 @@ def test_label_ucbvi(tied):
     for played in run:
         plan = reference.plan(played.start)
         policy = as_dictionary(played.policy, env, plan.q)
-        assert_close(played.estimate, np.reshape(reference.reward_estimate(), played.estimate.shape))
+        assert_close(
+            played.estimate, np.reshape(reference.reward_estimate(), played.estimate.shape)
+        )
         assert_close(played.values[0], plan.value)
         assert all(q[policy[key].argmax()] >= q.max() - TOLERANCE for key, q in plan.q.items())
         assert_close(played.regret, best[played.start] - model.policy_value(policy, played.start))
@@ -53,7 +55,9 @@ def test_label_ts(tied):
     best = model.best_plan(0).value
     for played in run:
         plan = reference.plan(played.start, run.noise()[0])
-        assert_close(played.estimate, np.reshape(reference.reward_estimate(), played.estimate.shape))
+        assert_close(
+            played.estimate, np.reshape(reference.reward_estimate(), played.estimate.shape)
+        )
         assert_close(played.values[0], plan.value)
         assert_greedy(played.policy, plan.q)
         assert_close(played.regret, best - model.policy_value(played.policy, 0))
@@ -126,7 +130,9 @@ def test_pr_lsvi(build, settings):
     for played in run:
         noises = (run.noise(own)[0] for own in (run.learner.immediate, run.learner.future))
         plan = reference.plan(played.start, *noises)
-        assert_close(played.estimate, np.reshape(reference.reward_estimate(), played.estimate.shape))
+        assert_close(
+            played.estimate, np.reshape(reference.reward_estimate(), played.estimate.shape)
+        )
         assert_close(played.values[0], plan.value)
         assert_greedy(played.policy, plan.q)
         both = [run.regret_of(policy, played.start) for policy in (played.policy, previous)]

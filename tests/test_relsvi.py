@@ -29,7 +29,10 @@ CASES = {
     "H = 1": (lambda: instances.linear(horizon=1), {}),
     "S = 1": (lambda: instances.linear(states=1), {}),
     "many coordinates": (lambda: instances.linear(states=19, dim=17, horizon=5), {}),
-    "many actions": (lambda: instances.linear(states=30, actions=9), {"beta_r": 0.05, "beta_p": 0.05}),
+    "many actions": (
+        lambda: instances.linear(states=30, actions=9),
+        {"beta_r": 0.05, "beta_p": 0.05},
+    ),
     "tabular": (instances.tabular, {}),
     "tabular, tied": (instances.tabular, {"tied": True}),
     "tabular, per step": (instances.tabular, {"segments": 4, "ensemble_size": 3}),
@@ -90,7 +93,9 @@ def test_greedy_has_no_noise_or_bonus_and_breaks_ties_low():
 @pytest.mark.parametrize("algorithm", ["re-lsvi", "re-lsvi:tied=true", "repo:tied=true"])
 def test_the_tabular_path_matches_the_linear_path(algorithm):
     env = instances.tabular()
-    counted, regressed = (Lockstep(model, algorithm, 100) for model in (env, instances.as_linear(env)))
+    counted, regressed = (
+        Lockstep(model, algorithm, 100) for model in (env, instances.as_linear(env))
+    )
     for one, other in zip(counted, regressed, strict=True):
         assert_close(one.estimate, other.estimate)
         assert_close(one.values, other.values)

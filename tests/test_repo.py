@@ -70,7 +70,8 @@ def test_matches_the_reference(case):
 
 
 @pytest.mark.parametrize(
-    ("build", "name"), [(instances.linear, "repo"), (lambda: instances.tabular(3, 2), "repo-tabular")]
+    ("build", "name"),
+    [(instances.linear, "repo"), (lambda: instances.tabular(3, 2), "repo-tabular")],
 )
 def test_the_noise_adds_the_two_covariances(build, name):
     settings = abfsim.make_algorithm(name, beta_r=1.5, beta_p=0.8, ensemble_size=280)

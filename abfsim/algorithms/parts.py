@@ -31,7 +31,13 @@ def ridge_dynamics(problem: Problem, tied: bool, ridge: float, needs_bonus: bool
         np.require(a, requirements="CW") for a in (problem._features, problem.offered)
     )
     return new_linear_dynamics(
-        groups(problem, tied), features, offered, ridge, needs_bonus, problem._capacity
+        problem.horizon,
+        groups(problem, tied),
+        features,
+        offered,
+        ridge,
+        needs_bonus,
+        problem._capacity,
     )
 
 

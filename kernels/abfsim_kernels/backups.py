@@ -93,14 +93,22 @@ def softmax_backup(
                     tops = maximum(logit, tops)
                 store(logits, (actions, 0, 0), tops)
             top = load_row(tile, logits, (actions, slot - first, 0))
-            value = mass = zero = full_row(tile, 0.0)
+            # Listing the actions of any weight first keeps branches out of the costly loop.
+            listed = 0
             for action in range(actions):
                 # Subtracting before scaling keeps any η finite.
                 exponent = (load_row(tile, logits, (action, slot - first, 0)) - top) * eta
-                if any_greater(exponent, NEGLIGIBLE_EXPONENT):
-                    weight = softmax_weight(exponent)
-                    q = dynamics.add_member_products(zero, weights, slot, action, lane)
-                    value, mass = fma(weight, q, value), mass + weight
+                table.candidates[listed] = action
+                listed += any_greater(exponent, NEGLIGIBLE_EXPONENT)
+            value = mass = zero = full_row(tile, 0.0)
+            for action in table.candidates[:listed]:
+                q = dynamics.add_member_products(zero, weights, slot, action, lane)
+                if listed == 1:
+                    value, mass = q, zero + 1.0
+                    break
+                gap = load_row(tile, logits, (action, slot - first, 0)) - top
+                weight = softmax_weight(gap * eta)
+                value, mass = fma(weight, q, value), mass + weight
             store(ensemble.values, (slot, lane), value * table.known[group, slot] / mass)
 
 

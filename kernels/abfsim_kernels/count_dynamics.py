@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .arrays import BLOCK, Flags, Floats, Ints, blocks, zeros
 from .compiling import part
 from .ensemble import Ensemble
-from .episode import ENDED, UNKNOWN
+from .episode import ENDED, UNKNOWN, Episode
 from .lanes import Lanes, fma, full_row, load, load_row, load_tile, store, width
 from .state_table import ENDED_SLOT, StateTable, list_barriers, new_state_table
 
@@ -42,9 +42,12 @@ class CountDynamics(NamedTuple):
     def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
         out[first + self.pair(state, action)] += sign
 
-    def learn_transition(self, step: int, state: int, action: int, next_state: int) -> None:
-        if not self.learns:
-            return
+    def learn_transitions(self, episode: Episode) -> None:
+        for step in range(episode.length[0] if self.learns else 0):
+            next_state = episode.next_state(step, len(self.visits))
+            self.count_transition(step, episode.states[step], episode.actions[step], next_state)
+
+    def count_transition(self, step: int, state: int, action: int, next_state: int) -> None:
         group, pair = self.table.group(step), self.pair(state, action)
         visits = self.visits[group, pair]
         self.visits[group, pair] = visits + 1.0

@@ -10,6 +10,7 @@ from .arrays import BLOCK, Floats, blocks, padded, zeros
 from .compiling import part
 from .ensemble import Ensemble
 from .lanes import (
+    any_greater,
     fma,
     full_block,
     full_tile,
@@ -50,7 +51,7 @@ class Covariance(NamedTuple):
             store(self.partial, (j, 0), full_block(0.0))
         for first in range(0, active, BLOCK):
             x = load(row, (first,))
-            for j in range(first, active):
+            for j in range(first, active if any_greater(x * x, 0.0) else first):
                 column = load(self.root, (group, first // BLOCK, j, 0))
                 store(self.partial, (j, 0), fma(column, x, load(self.partial, (j, 0))))
         squared_norm = 0.0

@@ -4,21 +4,10 @@ from .arrays import BLOCK, Floats
 from .compiling import kernel
 from .count_dynamics import CountDynamics
 from .ensemble import Ensemble
-from .episode import UNKNOWN, Episode
 from .linear_dynamics import LinearDynamics
 from .state_table import ENDED_SLOT
 
 Dynamics = CountDynamics | LinearDynamics
-
-
-@kernel
-def learn_transitions(dynamics: Dynamics, episode: Episode) -> None:
-    last_step = len(episode.actions) - 1
-    for step in range(episode.length[0]):
-        # Nothing follows the last step, so only tied steps have a use for where it led.
-        is_needed = step < last_step or len(dynamics.log_det) == 1
-        next_state = episode.states[step + 1] if is_needed else UNKNOWN
-        dynamics.learn_transition(step, episode.states[step], episode.actions[step], next_state)
 
 
 @kernel

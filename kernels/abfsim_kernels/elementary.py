@@ -32,9 +32,8 @@ _MANTISSA = 2**52 - 1
 _INTEGER_SHIFT = 1.5 * 2.0**52
 _INTEGER_SHIFT_BITS = int(np.float64(_INTEGER_SHIFT).view(np.uint64))
 _LN2 = math.log(2)
-_LN2_REMAINDER = 2.3190468138462996e-17
 
-_EXP = tuple(1 / math.factorial(n) for n in range(13))
+_EXP2 = tuple(_LN2**n / math.factorial(n) for n in range(13))
 _ATANH = tuple(2 / (2 * n + 1) for n in range(10))
 _SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8))
 _COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(9))
@@ -45,9 +44,8 @@ def softmax_weight(exponent: Lanes) -> Lanes:
     """exp of a number ≤ 0. Negligible results and NaN become 0, so no denormal ever arises."""
     x = maximum(exponent, NEGLIGIBLE_EXPONENT)
     shifted = fma(x, 1 / _LN2, _INTEGER_SHIFT)
-    doublings = shifted - _INTEGER_SHIFT
-    rest = fma(doublings, -_LN2_REMAINDER, fma(doublings, -_LN2, x))
-    weight = from_bits(as_bits(polynomial(rest, _EXP)) + (as_bits(shifted) << 52))
+    rest = fma(x, 1 / _LN2, _INTEGER_SHIFT - shifted)
+    weight = from_bits(as_bits(polynomial(rest, _EXP2)) + (as_bits(shifted) << 52))
     return where_greater(x, NEGLIGIBLE_EXPONENT, weight, 0.0)
 
 

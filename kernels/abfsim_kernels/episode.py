@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Floats, Ints, zeros
+from .compiling import part
 
 ENDED = -1
 """In place of a next state: the episode is over."""
@@ -12,11 +13,17 @@ UNKNOWN = -2
 """In place of the state after the last step: nobody recorded it."""
 
 
+@part
 class Episode(NamedTuple):
     states: Ints  # [H + 1]
     actions: Ints  # [H]
     length: Ints  # the steps taken [1]
     feedback: Floats  # the sum of each segment's rewards [M], or a label [1]
+
+    def next_state(self, step: int, groups: int) -> int:
+        """Nothing follows the last step, so only tied steps have a use for where it led."""
+        is_needed = step < len(self.actions) - 1 or groups == 1
+        return self.states[step + 1] if is_needed else UNKNOWN
 
 
 class Comparison(NamedTuple):

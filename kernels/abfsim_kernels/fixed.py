@@ -21,7 +21,7 @@ class FixedPolicy(NamedTuple):
     def plan(self, start: int) -> None:
         pass
 
-    def write_policy(self, step: int, first: int, stop: int) -> None:
+    def write_policy(self, steps: range, states: range) -> None:
         pass
 
     def observe(self, episode: Any) -> None:
@@ -43,7 +43,7 @@ class Recorder(NamedTuple):
     def plan(self, start: int) -> None:
         pass
 
-    def write_policy(self, step: int, first: int, stop: int) -> None:
+    def write_policy(self, steps: range, states: range) -> None:
         pass
 
     def observe(self, episode: Episode) -> None:

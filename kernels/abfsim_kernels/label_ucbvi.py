@@ -7,7 +7,6 @@ from .arrays import BLOCK, Floats
 from .compiling import kernel, part
 from .copying import fill_array
 from .count_dynamics import CountDynamics
-from .dynamics import learn_transitions
 from .elementary import dot
 from .ensemble import Forecast
 from .episode import ENDED, Episode
@@ -41,12 +40,12 @@ class LabelPlanner(NamedTuple):
                     self.tree.scores[self.tree.level_starts[step] + history, action] = score
         self.forecast.values[0] = self.tree.maximise(self.bonus, start, self.policy)
 
-    def write_policy(self, step: int, first: int, stop: int) -> None:
+    def write_policy(self, steps: range, states: range) -> None:
         """`plan` has written it all."""
 
     def observe(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)
-        learn_transitions(self.dynamics, episode)
+        self.dynamics.learn_transitions(episode)
 
 
 @kernel

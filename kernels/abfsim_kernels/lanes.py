@@ -200,12 +200,14 @@ def polynomial(typing: Any, value: Any, coefficients: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         *lower, highest = cgutils.unpack_tuple(builder, values[1])
-        results = []
-        for x in _vectors(context, builder, value, values[0], value):
-            result = _splat(builder, highest, x.type.count)
-            for coefficient in reversed(lower):
-                result = _fma(builder, result, x, _splat(builder, coefficient, x.type.count))
-            results.append(result)
+        xs = _vectors(context, builder, value, values[0], value)
+        results = [_splat(builder, highest, x.type.count) for x in xs]
+        # All vectors advance together, which hides the latency of each one's chain.
+        for coefficient in reversed(lower):
+            results = [
+                _fma(builder, result, x, _splat(builder, coefficient, x.type.count))
+                for result, x in zip(results, xs, strict=True)
+            ]
         return cgutils.make_anonymous_struct(builder, results)
 
     return value(value, coefficients), generate

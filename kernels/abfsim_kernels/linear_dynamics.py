@@ -10,7 +10,7 @@ from .compiling import kernel, part
 from .copying import copy_array
 from .covariance import Covariance, new_covariance
 from .ensemble import Ensemble
-from .episode import ENDED, UNKNOWN
+from .episode import ENDED, UNKNOWN, Episode
 from .lanes import (
     Lanes,
     fma,
@@ -54,6 +54,7 @@ class LinearDynamics(NamedTuple):
     frozen_root: Floats  # the root of Λ_h⁻¹ when the warm-up ended
     known_threshold: Floats  # ∞ until then [1]
     row: Floats  # scratch [d padded]
+    downdates: Floats  # scratch: each step took uuᵀ from Λ_h⁻¹, and these are the u [H, d]
     lists_all: bool
     tracks_variance: Flags  # [1]
 
@@ -66,18 +67,24 @@ class LinearDynamics(NamedTuple):
         for j in range(self.catalogue.shape[2]):
             out[first + j] += sign * self.catalogue[state, action, j]
 
-    def learn_transition(self, step: int, state: int, action: int, next_state: int) -> None:
-        group, dim = self.table.group(step), self.catalogue.shape[2]
-        if next_state >= 0 and self.slot_of[next_state] == NOT_STORED:
-            store_state(self, next_state)
-        for j in range(dim):
-            self.row[j] = self.catalogue[state, action, j]
-        denominator = self.covariance.rank_one_update(group, self.row, dim)
-        if next_state != UNKNOWN:
-            slot = ENDED_SLOT if next_state == ENDED else self.slot_of[next_state]
-            _update_psi(self, group, slot, 1.0 / denominator)
+    def learn_transitions(self, episode: Episode) -> None:
+        steps, dim = episode.length[0], self.catalogue.shape[2]
+        for step in range(steps):
+            next_state = episode.next_state(step, len(self.psi))
+            if next_state >= 0 and self.slot_of[next_state] == NOT_STORED:
+                store_state(self, next_state)
+        for step in range(steps):
+            group, next_state = self.table.group(step), episode.next_state(step, len(self.psi))
+            for j in range(dim):
+                self.row[j] = self.catalogue[episode.states[step], episode.actions[step], j]
+            step_size = 1.0 / self.covariance.rank_one_update(group, self.row, dim)
+            for j in range(dim):
+                self.downdates[step, j] = self.covariance.gain[j] * math.sqrt(step_size)
+            if next_state != UNKNOWN:
+                slot = ENDED_SLOT if next_state == ENDED else self.slot_of[next_state]
+                _update_psi(self, group, slot, step_size)
         if self.tracks_variance[0]:
-            _update_variances(self, group, 1.0 / denominator)
+            _update_variances(self, steps)
 
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble) -> None:
         """w = θ̂_h + ζ_h + ψ̂_h V for every member."""
@@ -199,23 +206,26 @@ def _update_psi(dynamics: LinearDynamics, group: int, slot: int, step_size: floa
 
 
 @kernel
-def _update_variances(dynamics: LinearDynamics, group: int, step_size: float) -> None:
+def _update_variances(dynamics: LinearDynamics, steps: int) -> None:
     """Sherman–Morrison on each ‖φ‖²: O(d) a pair, where computing it afresh is O(d²)."""
-    if dynamics.log_det[group] - dynamics.measured_at[group] > _LOG_GROWTH_BEFORE_REMEASURING:
-        dynamics.measured_at[group] = dynamics.log_det[group]
-        for block in range(1, _used_blocks(dynamics)):
-            _measure(dynamics, group, block)
-        return
-    variances, gain = dynamics.table.variance, dynamics.covariance.gain
-    for block in range(1, _used_blocks(dynamics)):
-        for action in range(dynamics.features.shape[1]):
-            overlap = dynamics.add_state_products(full_block(0.0), gain, block, action)
-            place = (group, block, action, 0)
-            variance = fma(overlap * -step_size, overlap, load(variances, place))
-            store(variances, place, maximum(variance, 0.0))
+    table = dynamics.table
+    for block in range(1, _used_blocks(dynamics)):  # outermost, so its features stay in cache
+        for step in range(steps):
+            downdate = dynamics.downdates[step]
+            for action in range(len(table.bonus)):
+                overlap = dynamics.add_state_products(full_block(0.0), downdate, block, action)
+                place = (table.group(step), block, action, 0)
+                variance = load(table.variance, place) - overlap * overlap
+                store(table.variance, place, maximum(variance, 0.0))
+    for group in range(len(dynamics.psi)):
+        if dynamics.log_det[group] - dynamics.measured_at[group] > _LOG_GROWTH_BEFORE_REMEASURING:
+            dynamics.measured_at[group] = dynamics.log_det[group]
+            for block in range(1, _used_blocks(dynamics)):
+                _measure(dynamics, group, block)
 
 
 def new_linear_dynamics(
+    horizon: int,
     groups: int,
     catalogue: Floats,
     offered: Flags,
@@ -249,6 +259,7 @@ def new_linear_dynamics(
         frozen_root=zeros(*covariance.root.shape),
         known_threshold=np.array([np.inf]),
         row=zeros(padded(dim)),
+        downdates=zeros(horizon, dim),
         lists_all=capacity is None,
         tracks_variance=np.array([tracks_variance]),
     )

@@ -1,6 +1,6 @@
 """The one episode loop.
 
-A learner is a part with `plan(start)`, `write_policy(step, first, stop)`, `observe(observation)`,
+A learner is a part with `plan(start)`, `write_policy(steps, states)`, `observe(observation)`,
 `policy` and `forecast`. None of these is handed the world.
 """
 
@@ -49,8 +49,8 @@ def simulate(
         learner.plan(world.start[0])
         is_evaluated = uniform(tally.stream) < tally.evaluated_share
         is_written = is_evaluated or keeps_policy
-        for step in range(len(world.rewards) if is_written else 0):
-            learner.write_policy(step, 0, world.states)
+        if is_written:
+            learner.write_policy(range(len(world.rewards)), range(world.states))
         if is_evaluated:
             optimal = feedback.optimal_values[world.start[0]]
             _count(tally, learner.forecast, optimal, feedback.worth(world, learner.policy))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .arrays import BLOCK, Floats
 from .compiling import kernel, part
-from .dynamics import Dynamics, learn_transitions, prepare_backup
+from .dynamics import Dynamics, prepare_backup
 from .ensemble import Ensemble, Forecast
 from .episode import Comparison
 from .lanes import as_integers, full_block, load, maximum, minimum, sqrt, store, where_greater
@@ -47,7 +47,7 @@ class PreferenceLearner(NamedTuple):
                 _truncated_backup(self, step, first)
         self.forecast.values[0] = self.future.values[BLOCK + start, 0]
 
-    def write_policy(self, step: int, first: int, stop: int) -> None:
+    def write_policy(self, steps: range, states: range) -> None:
         """`plan` has written it all."""
 
     def observe(self, comparison: Comparison) -> None:
@@ -60,7 +60,7 @@ class PreferenceLearner(NamedTuple):
         if 2.0 * self.beta_r * uncertainty / math.sqrt(math.pi) > self.query_threshold:
             rewards.learn_label(dynamics, comparison.new.feedback[0])
         for episode in comparison:
-            learn_transitions(dynamics, episode)
+            dynamics.learn_transitions(episode)
 
 
 @kernel

@@ -7,7 +7,6 @@ from .arrays import BLOCK, Bits, Floats
 from .compiling import kernel, part
 from .copying import fill_array
 from .count_dynamics import CountDynamics
-from .dynamics import learn_transitions
 from .elementary import dot
 from .ensemble import Forecast
 from .episode import ENDED, Episode
@@ -53,12 +52,12 @@ class PosteriorSampling(NamedTuple):
                         values[state], self.policy.actions[step, state] = q, action
         self.forecast.values[0] = self.values[0, start]
 
-    def write_policy(self, step: int, first: int, stop: int) -> None:
+    def write_policy(self, steps: range, states: range) -> None:
         """`plan` has written it all."""
 
     def observe(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)
-        learn_transitions(self.dynamics, episode)
+        self.dynamics.learn_transitions(episode)
 
 
 @kernel

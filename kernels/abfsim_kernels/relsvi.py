@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .arrays import BLOCK, Floats
 from .backups import greedy_actions, greedy_backup
 from .compiling import kernel, part
-from .dynamics import Dynamics, copy_member, learn_transitions, prepare_backup
+from .dynamics import Dynamics, copy_member, prepare_backup
 from .ensemble import Ensemble, Forecast
 from .episode import Episode
 from .lanes import store
@@ -60,16 +60,16 @@ class ValueIteration(NamedTuple):
             forecast.values[member] = min(value, horizon * self.clip_high)
         copy_member(ensemble.weights, forecast.chosen[0], self.played_weights)
 
-    def write_policy(self, step: int, first: int, stop: int) -> None:
-        weights = self.played_weights[step]
-        for state in range(first - first % BLOCK, stop, BLOCK):
-            block = self.dynamics.block_of(step, state)
-            actions = greedy_actions(self.dynamics, step, block, weights, self.beta_p)
-            store(self.policy.actions, (step, state), actions)
+    def write_policy(self, steps: range, states: range) -> None:
+        for state in range(states.start - states.start % BLOCK, states.stop, BLOCK):
+            for step in steps:
+                block, weights = self.dynamics.block_of(step, state), self.played_weights[step]
+                actions = greedy_actions(self.dynamics, step, block, weights, self.beta_p)
+                store(self.policy.actions, (step, state), actions)
 
     def observe(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)
-        learn_transitions(self.dynamics, episode)
+        self.dynamics.learn_transitions(episode)
 
 
 @kernel

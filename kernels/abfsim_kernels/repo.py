@@ -7,7 +7,7 @@ from .arrays import BLOCK, Bits, Floats, Ints
 from .backups import greedy_actions, greedy_backup, softmax_backup, write_softmax_policy
 from .compiling import kernel, part
 from .copying import copy_array, fill_array
-from .dynamics import Dynamics, copy_member, learn_transitions, prepare_backup
+from .dynamics import Dynamics, copy_member, prepare_backup
 from .ensemble import Ensemble, Forecast
 from .episode import Episode
 from .lanes import load, store
@@ -95,20 +95,21 @@ class PolicyOptimisation(NamedTuple):
         played = ensemble.weights if explores else epoch.summed_weights
         copy_member(played, forecast.chosen[0], self.played_weights)
 
-    def write_policy(self, step: int, first: int, stop: int) -> None:
-        dynamics, weights, policy = self.dynamics, self.played_weights[step], self.policy
-        for state in range(first - first % BLOCK, stop, BLOCK):
-            block = dynamics.block_of(step, state)
-            if self.warmup.remaining[0] > 0:
-                greedy = greedy_actions(dynamics, step, block, weights, 1.0 + self.beta_p)
-                store(self.warmup.actions, (0,), greedy)
-                _write_certain_actions(self.warmup.actions, step, state, policy)
-            else:
-                write_softmax_policy(dynamics, step, state, block, weights, self.eta_policy, policy)
+    def write_policy(self, steps: range, states: range) -> None:
+        dynamics, policy, eta = self.dynamics, self.policy, self.eta_policy
+        for state in range(states.start - states.start % BLOCK, states.stop, BLOCK):
+            for step in steps:
+                block, weights = dynamics.block_of(step, state), self.played_weights[step]
+                if self.warmup.remaining[0] > 0:
+                    greedy = greedy_actions(dynamics, step, block, weights, 1.0 + self.beta_p)
+                    store(self.warmup.actions, (0,), greedy)
+                    _write_certain_actions(self.warmup.actions, step, state, policy)
+                else:
+                    write_softmax_policy(dynamics, step, state, block, weights, eta, policy)
 
     def observe(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)
-        learn_transitions(self.dynamics, episode)
+        self.dynamics.learn_transitions(episode)
         if self.warmup.remaining[0] == 0:
             _improve(self.epoch, self.ensemble.weights, self.forecast.values)
             return

@@ -25,6 +25,7 @@ class StateTable(NamedTuple):
     reached_count: Ints  # [group]
     is_reached: Flags  # [group, slot]
     start_slot: Ints  # scratch [1]
+    candidates: Ints  # scratch [A]
     bonus: Floats  # scratch for one block [A, BLOCK]
 
     STORED = (  # type: ignore[misc]
@@ -84,6 +85,7 @@ def new_state_table(groups: int, capacity: int, layers: int, actions: int) -> St
         reached_count=zeros(groups, dtype=np.int64),
         is_reached=zeros(groups, slots, dtype=np.bool_),
         start_slot=zeros(1, dtype=np.int64),
+        candidates=zeros(actions, dtype=np.int64),
         bonus=zeros(actions, BLOCK),
     )
 

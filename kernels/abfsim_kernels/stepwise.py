@@ -21,7 +21,7 @@ def plan(learner: Any, start: int) -> None:
 @entry_point
 def act(learner: Any, step: int, first: int, stop: int, stream: Bits) -> int:
     """Write a step's policy for the states in [first, stop), and draw an action at the first."""
-    learner.write_policy(step, first, stop)
+    learner.write_policy(range(step, step + 1), range(first, stop))
     return draw_action(learner.policy, step, first, 0, stream)
 
 

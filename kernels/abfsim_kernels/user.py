@@ -46,13 +46,14 @@ def learner_class(plan: Callable[..., Any], observe: Callable[..., Any]) -> Any:
         def plan(self, start: int) -> None:
             user_plan(self.state, start, self.written)
 
-        def write_policy(self, step: int, first: int, stop: int) -> None:
-            offered = self.offered[min(step, len(self.offered) - 1)]
-            for state in range(first, stop):
-                _check_row(self.written[step, state], offered[state])
-                for action in range(offered.shape[1]):
-                    probability = self.written[step, state, action]
-                    self.policy.probabilities[step, action, state] = probability
+        def write_policy(self, steps: range, states: range) -> None:
+            for step in steps:
+                offered = self.offered[min(step, len(self.offered) - 1)]
+                for state in states:
+                    _check_row(self.written[step, state], offered[state])
+                    for action in range(offered.shape[1]):
+                        probability = self.written[step, state, action]
+                        self.policy.probabilities[step, action, state] = probability
 
         def observe(self, episode: Episode) -> None:
             steps = episode.length[0]

@@ -45,7 +45,7 @@ class World(NamedTuple):
         state = history = node = episode.states[0] = self.start[0]
         for step in range(len(episode.actions)):
             if not is_written:
-                player.write_policy(step, state, state + 1)
+                player.write_policy(range(step, step + 1), range(state, state + 1))
             action = draw_action(player.policy, step, state, history, self.stream)
             state, reward = self.model.draw_step(step, state, action, self.stream)
             self.rewards[step] = _add_noise(reward, self.noise, self.noise_scale, self.stream)

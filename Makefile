@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BASE ?= HEAD
+
+.PHONY: demo test test-slow test-checked lint faults bench bench-limits bench-suite bench-once bench-compare
+
+demo: $(VENV)/.has-core
+	$(BIN)/abfsim run --env riverswim:states=6,horizon=12 --algo re-lsvi --algo repo \
+		--algo uniform --episodes 1e5 --seeds 4 --out runs/demo
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+test-slow: $(VENV)/.has-test
+	$(BIN)/python -m pytest -q -m slow
+
+# The kernels have no bounds checks and adapt to the processor, so test with checks, and without that.
+test-checked: $(VENV)/.has-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m "not slow and not process"
+	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m "not slow and not process"
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+faults: $(VENV)/.has-test
+	$(BIN)/python -m tests.faults
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m bench.ratios
+
+bench-limits: $(VENV)/.has-bench
+	$(BIN)/python -m bench.limits
+
+bench-suite: $(VENV)/.has-bench
+	$(BIN)/python -m pytest -q bench/test_benchmarks.py
+
+bench-once: $(VENV)/.has-bench
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 bench --benchmark-disable
+
+bench-compare: $(VENV)/.has-core
+	$(BIN)/python -m bench.compare $(BASE)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-core: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.has-%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,30 @@
+"""Pinning to one core, and describing the machine beside the figures."""
+
+import json
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def pin_to_one_core():
+    """Call before importing JAX or a BLAS, which size their thread pools on import."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def write_results(name, content):
+    information = Path("/proc/cpuinfo")
+    model = information.exists() and re.search(r"model name\s*: (.*)", information.read_text())
+    machine = {
+        "processor": model[1] if model else platform.processor(),
+        "python": platform.python_version(),
+        **{package: metadata.version(package) for package in ("numba", "numpy")},
+    }
+    RESULTS.mkdir(exist_ok=True)
+    path = RESULTS / f"{name}.json"
+    path.write_text(json.dumps({"machine": machine, name: content}, indent=1) + "\n")
+    print(f"Wrote {os.path.relpath(path)}")
