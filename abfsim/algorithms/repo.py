@@ -97,7 +97,7 @@ class REPO(StepwiseAlgorithm):
             ),
             stream=new_stream(hedge_seed),
             hedge_cumulative=zeros(members),
-            logits=zeros(problem.actions + 1, BLOCK, columns),
+            logits=zeros(problem.actions, BLOCK, columns),
             beta_r=parameters["beta_r"],
             beta_p=parameters["beta_p"],
             eta_policy=parameters["eta_policy"],

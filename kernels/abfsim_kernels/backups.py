@@ -2,7 +2,7 @@
 
 import math
 
-from .arrays import BLOCK, Floats
+from .arrays import BLOCK, Floats, Ints
 from .compiling import kernel
 from .dynamics import Dynamics
 from .elementary import NEGLIGIBLE_EXPONENT, softmax_weight
@@ -13,11 +13,11 @@ from .lanes import (
     as_integers,
     fma,
     full_block,
-    full_row,
     full_tile,
     height,
     load,
     load_row,
+    load_tile,
     maximum,
     minimum,
     spread,
@@ -74,42 +74,50 @@ def softmax_backup(
 ) -> None:
     """V(x) = Σ_a π(a|x) φ̄ᵀw with π = softmax(η φ̄ᵀ Σw), for every member.
 
-    `summed` is Σw of this step, and `logits` is scratch [A + 1, BLOCK, width].
+    `summed` is Σw of this step, and `logits` is scratch [A, BLOCK, width].
     """
     tile, table, weights = ensemble.tile, dynamics.table, ensemble.weights[step]
-    group, layer, actions = table.group(step), table.layer(step), len(table.bonus)
     slots, count = table.slots_needed(step)
-    for lane in range(0, ensemble.lanes, width(tile)):
-        first = -BLOCK
-        for slot in slots[:count]:
-            if slot >= first + height(tile):
-                first = slot - slot % height(tile)
-                tops = full_tile(tile, -math.inf)
-                for action in range(actions):
-                    place = (layer, first // BLOCK, action, first % BLOCK)
-                    barrier = spread(tile, table.barrier, place)
-                    logit = dynamics.add_member_products(barrier, summed, first, action, lane)
-                    store(logits, (action, 0, 0), logit)
-                    tops = maximum(logit, tops)
-                store(logits, (actions, 0, 0), tops)
-            top = load_row(tile, logits, (actions, slot - first, 0))
-            # Listing the actions of any weight first keeps branches out of the costly loop.
-            listed = 0
-            for action in range(actions):
-                # Subtracting before scaling keeps any η finite.
-                exponent = (load_row(tile, logits, (action, slot - first, 0)) - top) * eta
-                table.candidates[listed] = action
-                listed += any_greater(exponent, NEGLIGIBLE_EXPONENT)
-            value = mass = zero = full_row(tile, 0.0)
-            for action in table.candidates[:listed]:
+    done = 0
+    for needed in slots[:count]:
+        if needed < done:
+            continue
+        slot = needed - needed % height(tile)
+        done = slot + height(tile)
+        for lane in range(0, ensemble.lanes, width(tile)):
+            top = full_tile(tile, -math.inf)
+            for action in range(len(table.bonus)):
+                place = (table.layer(step), slot // BLOCK, action, slot % BLOCK)
+                barrier = spread(tile, table.barrier, place)
+                logit = dynamics.add_member_products(barrier, summed, slot, action, lane)
+                store(logits, (action, 0, 0), logit)
+                top = maximum(logit, top)
+            value = mass = zero = full_tile(tile, 0.0)
+            for action in table.candidates[: _exponentiate(logits, top, eta, table.candidates)]:
                 q = dynamics.add_member_products(zero, weights, slot, action, lane)
-                if listed == 1:
-                    value, mass = q, zero + 1.0
-                    break
-                gap = load_row(tile, logits, (action, slot - first, 0)) - top
-                weight = softmax_weight(gap * eta)
+                weight = load_tile(tile, logits, (action, 0, 0))
                 value, mass = fma(weight, q, value), mass + weight
-            store(ensemble.values, (slot, lane), value * table.known[group, slot] / mass)
+            known = spread(tile, table.known, (table.group(step), slot))
+            store(ensemble.values, (slot, lane), value * known / mass)
+
+
+@kernel
+def _exponentiate(logits: Floats, top: Lanes, eta: float, candidates: Ints) -> int:
+    """Turn logits into unnormalised weights, for the actions that have any. Lists and counts them.
+
+    Late in an epoch most actions have none, and neither their exp nor their Q is computed.
+    """
+    count = 0
+    for action in range(len(candidates)):
+        # Subtracting before scaling keeps any η finite.
+        exponent = (load_tile(top, logits, (action, 0, 0)) - top) * eta
+        store(logits, (action, 0, 0), exponent)
+        candidates[count] = action
+        count += any_greater(exponent, NEGLIGIBLE_EXPONENT)
+    for action in candidates[:count]:
+        for row in range(height(top)):
+            store(logits, (action, row, 0), softmax_weight(load_row(top, logits, (action, row, 0))))
+    return count
 
 
 @kernel

@@ -7,6 +7,7 @@ skipped. This more than halves the time of a first run.
 
 from typing import Any
 
+from llvmlite import ir
 from numba.core import codegen, compiler
 
 
@@ -23,10 +24,31 @@ class _NoMachineCode:
         pass
 
 
+def _keep_loops_as_written(module: ir.Module) -> None:
+    """The loops are short and vectorised by hand; LLVM's unrolling only adds to each one's cost."""
+    hints = [
+        module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")]),
+        module.add_metadata([ir.MetaDataString(module, "llvm.loop.isvectorized"), ir.IntType(32)(1)]),
+    ]
+    for function in module.functions:
+        earlier = set()
+        for block in function.blocks:
+            earlier.add(id(block))
+            if block.terminator and earlier.intersection(map(id, block.terminator.operands)):
+                # A loop's metadata must begin with a reference to itself.
+                loop = ir.values.MDValue(module, hints, name=str(len(module.metadata)))
+                loop.operands = (loop, *hints)
+                block.terminator.set_metadata("llvm.loop", loop)
+
+
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
     @property
     def codegen(self) -> Any:
         return _NoMachineCode(self._codegen)
+
+    def add_ir_module(self, ir_module: ir.Module) -> None:
+        _keep_loops_as_written(ir_module)
+        super().add_ir_module(ir_module)
 
     def _optimize_final_module(self) -> None:
         pass

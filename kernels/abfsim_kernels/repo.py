@@ -52,7 +52,7 @@ class PolicyOptimisation(NamedTuple):
     warmup: WarmUp
     stream: Bits
     hedge_cumulative: Floats  # [m]
-    logits: Floats  # scratch [A + 1, BLOCK, columns]
+    logits: Floats  # scratch [A, BLOCK, columns]
     beta_r: float
     beta_p: float
     eta_policy: float
