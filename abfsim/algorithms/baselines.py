@@ -49,14 +49,14 @@ class LSVIUCB(Algorithm):
     _tuned = ("beta_p", "ridge_p")
 
     beta_p: float | None = None
-    ridge_p: float = presets.PRACTICAL_RIDGE_P
+    ridge_p: float | None = None
     tied: bool = False
 
     def _defaults(self, problem: Problem) -> Parameters:
-        return {"beta_p": problem._total_bound / 4}
+        return {"beta_p": problem._total_bound / 4, "ridge_p": presets.optimistic_ridge(problem)}
 
     def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        estimators = _per_step_ridge(problem, self.tied, self.ridge_p, needs_bonus=True)
+        estimators = _per_step_ridge(problem, self.tied, parameters["ridge_p"], needs_bonus=True)
         beta_p = parameters["beta_p"]
         return parts.value_iteration(problem, *estimators, seed, beta_p=beta_p, clip="tight")
 

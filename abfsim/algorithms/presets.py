@@ -1,4 +1,4 @@
-"""Constants that follow the analysis. Where it gives only an order, the factor is 1."""
+"""Constants that the presets share. Where the analysis gives only an order, the factor is 1."""
 
 import math
 
@@ -7,6 +7,15 @@ from ..problem import Problem
 
 PRACTICAL_BETA_CLIP = 10.0
 PRACTICAL_RIDGE_P = 0.05
+
+
+def optimistic_ridge(problem: Problem) -> float:
+    """A λ_p that the practical bonus outweighs.
+
+    The ridge shrinks φᵀψ̂V by up to √λ_p ‖ψV‖ ‖φ‖, with ‖ψV‖ ≤ B√d, and the bonus is B‖φ‖/4.
+    Under a larger ridge, a direction that was rarely tried can look bad for ever.
+    """
+    return PRACTICAL_RIDGE_P / problem.dim
 
 
 def ensemble_size(delta: float, episodes: int = 1) -> int:

@@ -40,7 +40,7 @@ class RELSVI(StepwiseAlgorithm):
                 "beta_p": bound / 4,
                 "beta_clip": presets.PRACTICAL_BETA_CLIP,
                 "ridge_r": float(horizon),
-                "ridge_p": presets.PRACTICAL_RIDGE_P,
+                "ridge_p": presets.optimistic_ridge(problem),
             }
         beta_r = presets.confidence_radius(problem, self.delta, self.ridge_r or horizon, self.tied)
         beta_clip = beta_r * math.sqrt(problem.dim)
@@ -78,12 +78,12 @@ class Greedy(StepwiseAlgorithm):
     beta_clip: float = presets.PRACTICAL_BETA_CLIP
     clip: str = "loose"
     ridge_r: float | None = None
-    ridge_p: float = presets.PRACTICAL_RIDGE_P
+    ridge_p: float | None = None
     tied: bool = False
     segments: int = 1
 
     def _defaults(self, problem: Problem) -> Parameters:
-        return {"ridge_r": float(problem.horizon)}
+        return {"ridge_r": float(problem.horizon), "ridge_p": presets.optimistic_ridge(problem)}
 
     def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
         parameters = parameters | {"ensemble_size": 1, "beta_r": 0.0, "beta_p": 0.0}

@@ -21,7 +21,7 @@ _DECADE = np.concatenate(
 
 def checked_record(record: Any, episodes: int) -> str | tuple[int, ...] | None:
     if record is None or isinstance(record, str):
-        return record and checks.choice("record", record, ["all"])
+        return None if record is None else checks.choice("record", record, ["all"])
     if not isinstance(record, Iterable):
         raise InputError(f'record must be "all" or a list of episode counts, not {record!r}')
     return tuple(sorted({checks.whole_number("a record point", n, most=episodes) for n in record}))

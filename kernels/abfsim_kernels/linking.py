@@ -28,7 +28,9 @@ def _keep_loops_as_written(module: ir.Module) -> None:
     """The loops are short and vectorised by hand; LLVM's unrolling only adds to each one's cost."""
     hints = [
         module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")]),
-        module.add_metadata([ir.MetaDataString(module, "llvm.loop.isvectorized"), ir.IntType(32)(1)]),
+        module.add_metadata(
+            [ir.MetaDataString(module, "llvm.loop.isvectorized"), ir.IntType(32)(1)]
+        ),
     ]
     for function in module.functions:
         earlier = set()

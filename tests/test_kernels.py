@@ -1,0 +1,197 @@
+"""The numerical parts on their own, and what keeps them fast without a clock."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+from scipy import stats
+
+import abfsim
+from abfsim.running.simulation import Simulation
+from abfsim_kernels import elementary, streams
+from abfsim_kernels.arrays import pad_last_axis, zeros
+from abfsim_kernels.backups import greedy_backup
+from abfsim_kernels.compiling import entry_point
+from abfsim_kernels.covariance import dense_root, new_covariance
+from abfsim_kernels.lanes import WideTile, load, store
+from abfsim_kernels.policies import as_stochastic, draw_action
+from tests import instances
+
+
+@njit
+def elementary_functions(x, out):
+    for first in range(0, len(x), 8):
+        block = load(x, (first,))
+        sine, cosine = elementary.sine_and_cosine((block - 0.5) * (np.pi / 2))
+        store(out, (0, first), elementary.softmax_weight(block * -39.0))
+        store(out, (1, first), elementary.log(block * block * block))
+        store(out, (2, first), sine)
+        store(out, (3, first), cosine)
+        store(out, (4, first), elementary.softmax_weight(-40.0 / block))
+
+
+def test_elementary_functions_are_right_to_rounding():
+    x = np.append(np.random.default_rng(0).random(8 * 5000 - 2), [1.0, 1e-100])
+    out = np.zeros((5, len(x)))
+    elementary_functions(x, out)
+    angle = (x - 0.5) * (np.pi / 2)
+    np.testing.assert_allclose(out[0], np.exp(x * -39), rtol=1e-14)
+    np.testing.assert_allclose(
+        out[1:4], [np.log(x * x * x), np.sin(angle), np.cos(angle)], rtol=1e-15
+    )
+    assert not out[4].any()
+
+
+@njit
+def uniforms(stream, count):
+    return [streams.uniform(stream) for _ in range(count)]
+
+
+def test_the_generator_is_numpys_sfc64():
+    reference = np.random.SFC64(7)
+    stream = reference.state["state"]["state"].copy()
+    assert uniforms(stream, 1000) == np.random.Generator(reference).random(1000).tolist()
+
+
+@njit
+def fill_normals(tile, state, out):
+    streams.fill_normals(tile, state, 28, len(out), out)
+
+
+def test_normals_have_the_right_body_tails_and_independence():
+    out = zeros(400_000, 28)
+    fill_normals(WideTile(), streams.new_streams(np.random.SeedSequence(0), 28), out)
+    edges = np.array([-np.inf, -4.5, -4, *np.linspace(-3.5, 3.5, 57), 4, 4.5, np.inf])
+    expected = np.diff(stats.norm.cdf(edges)) * out.size
+    assert stats.chisquare(np.histogram(out, edges)[0], expected).pvalue > 1e-3
+    # Rows come in pairs from one radius and angle, so compare within pairs and across members.
+    pairs = out.reshape(-1, 56)
+    for power in (1, 2):
+        correlations = np.corrcoef((pairs**power).T) - np.eye(56)
+        assert np.abs(correlations).max() < 5 / np.sqrt(len(pairs))
+
+
+@njit
+def gammas(stream, shape, count):
+    return [streams.gamma(stream, shape) for _ in range(count)]
+
+
+@pytest.mark.parametrize("shape", [0.05, 1.0, 7.5])
+def test_gamma_draws(shape):
+    draws = gammas(streams.new_stream(np.random.SeedSequence(1)), shape, 50_000)
+    assert stats.kstest(draws, stats.gamma(shape).cdf).pvalue > 1e-3
+
+
+@njit
+def update_with(covariance, rows, size):
+    for row in rows:
+        covariance.rank_one_update(0, row, size)
+
+
+@given(st.integers(1, 30), st.integers(0, 60), st.floats(1e-3, 10), st.integers(0, 99))
+def test_the_root_and_determinant_follow_the_gram_matrix(size, count, ridge, seed):
+    rows = np.random.default_rng(seed).standard_normal((count, size))
+    covariance, gram = new_covariance([size], ridge), ridge * np.eye(size) + rows.T @ rows
+    update_with(covariance, pad_last_axis(rows), size)
+    root = dense_root(covariance, 0, size)
+    np.testing.assert_allclose(root @ root.T @ gram, np.eye(size), atol=1e-9)
+    assert not np.tril(root, -1).any()
+    assert covariance.log_det[0] == pytest.approx(np.linalg.slogdet(gram / ridge)[1], abs=1e-9)
+
+
+def test_nearly_collinear_rows_stay_positive_definite_over_a_million_updates():
+    rng = np.random.default_rng(0)
+    rows = np.full(6, 6**-0.5) + 1e-7 * rng.standard_normal((10**6, 6))
+    covariance = new_covariance([6], 1e-6)
+    update_with(covariance, pad_last_axis(rows), 6)
+    root = dense_root(covariance, 0, 6)
+    assert (root.diagonal() > 0).all()
+    exact = np.linalg.svd(np.vstack([rows, 1e-3 * np.eye(6)]), compute_uv=False)
+    np.testing.assert_allclose(np.linalg.svd(root, compute_uv=False), 1 / exact[::-1], rtol=1e-6)
+
+
+def simulation_of(env, algorithm, episodes=1):
+    setup = abfsim.Experiment(env, algorithm, episodes)._setup
+    return Simulation(setup, 0, np.array([episodes]))
+
+
+def test_maintained_uncertainties_stay_exact_under_a_tiny_ridge():
+    env = instances.linear()
+    simulation = simulation_of(env, abfsim.RELSVI(ridge_p=1e-9), 20_000)
+    simulation.advance()
+    dynamics = simulation.learner.dynamics
+    fresh = ((env.features @ dense_root(dynamics.covariance, 2, env.dim)) ** 2).sum(axis=2)
+    kept = dynamics.table.variance[2, 1:].transpose(0, 2, 1).reshape(-1, env.actions)
+    np.testing.assert_allclose(kept[: env.states], fresh, rtol=1e-9)
+
+
+def stream_that_draws(point):
+    """SFC64's next output is the sum of its first, second and last word."""
+    return np.array([int(point * 2**53) << 11, 0, 0, 0], np.uint64)
+
+
+@njit
+def draw_step(model, stream):
+    return model.draw_step(0, 0, 0, stream)[0]
+
+
+@njit
+def draw_from(policy, stream):
+    return draw_action(policy, 0, 0, 0, stream)
+
+
+@pytest.mark.parametrize("point", [0, 0.1, 0.3, 0.3 + 2**-53, 1 - 2**-53])
+def test_sampling_never_lands_on_probability_zero(point):
+    row = np.array([0, 0.1, 0, 0.2, 0.7 - 5e-14, 0, 0])
+    table = abfsim.TabularMDP(np.tile(row, (7, 1, 1)), np.zeros((7, 1)), 1)
+    other = np.random.default_rng(0).dirichlet(np.ones(7))
+    # The signed features cancel `other`, up to rounding.
+    signed = abfsim.LinearMDP(
+        np.tile([1 / 0.7, -0.3 / 0.7], (7, 1, 1)), [0.7 * row + 0.3 * other, other], [0, 0], 1
+    )
+    for env in (table, signed):
+        assert row[draw_step(env._compiled, stream_that_draws(point))] > 0
+    assert row[draw_from(as_stochastic(row[None, None]), stream_that_draws(point))] > 0
+
+
+@pytest.mark.parametrize("build", [instances.signed_linear, instances.tabular, instances.ending])
+def test_rollouts_follow_the_model(build):
+    env = build()
+    log, (transitions, rewards) = abfsim.simulate_log(env, episodes=60_000), instances.dense(env)
+    steps, shares = log._steps(), env.offered / env.offered.sum(axis=2, keepdims=True)
+    occupancy, value = env.initial, 0.0
+    for step in range(env.horizon):
+        played = occupancy[:, None] * shares[0]
+        counts = np.zeros(played.shape)
+        np.add.at(counts, (log.states[steps == step], log.actions[steps == step]), 1)
+        assert (np.abs(counts - len(log) * played) <= 5 * np.sqrt(len(log) * played)).all()
+        value += (played * rewards[step]).sum()
+        occupancy = np.einsum("sa,sat->t", played, transitions[step])
+    assert log.totals.mean() == pytest.approx(value, abs=5 * log.totals.std() / np.sqrt(len(log)))
+
+
+@pytest.mark.parametrize(
+    ("noise", "variance"), [("bernoulli", 0.42), ("gaussian", 0.5), ("none", 0)]
+)
+def test_reward_noise(noise, variance):
+    env = abfsim.TabularMDP(np.ones((1, 1, 1)), [[0.3]], 2, noise=noise)
+    totals = abfsim.simulate_log(env, episodes=100_000).totals
+    assert (totals.mean(), totals.var()) == pytest.approx((0.6, variance), abs=0.01)
+
+
+def test_an_allocation_in_a_kernel_does_not_compile():
+    with pytest.raises(Exception, match="NRT required but not enabled"):
+        entry_point(lambda count: np.zeros(count)[0])(3)
+
+
+def test_the_backup_is_vectorised_and_calls_no_allocator():
+    learner = simulation_of(instances.linear(), "re-lsvi").learner
+    backup = njit(lambda dynamics, ensemble: greedy_backup(dynamics, ensemble, 1, 1.0, -1.0, 1.0))
+    backup(learner.dynamics, learner.ensemble)
+    assembly = backup.inspect_asm(backup.signatures[0])
+    packed_products = re.findall(r"vfmadd\d+pd|mulpd|fmla\S*\s+v\d+\.2d|fmla\.2d", assembly)
+    assert len(packed_products) >= 7
+    assert "NRT_MemInfo_alloc" not in assembly

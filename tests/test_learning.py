@@ -1,0 +1,123 @@
+"""The defaults learn. These are long statistical runs: `make test-slow` (add -s for the figures)."""
+
+import numpy as np
+import pytest
+
+import abfsim
+from abfsim.running.simulation import Simulation
+from abfsim_kernels.covariance import dense_root
+
+pytestmark = pytest.mark.slow
+
+LINEAR = {
+    "small": ("random-linear", {"states": 20, "actions": 4, "dim": 5, "horizon": 5}),
+    "medium": ("random-linear", {"states": 50, "actions": 4, "dim": 8, "horizon": 10}),
+}
+TABULAR = {
+    "riverswim": ("riverswim", {"states": 6, "horizon": 12}),
+    "deepsea": ("deepsea", {"size": 8}),
+    "tabular": ("random-tabular", {"states": 5, "actions": 3, "horizon": 5}),
+}
+SUITE = LINEAR | TABULAR
+# The models that each learner applies to, and the limits on its mean and its worst tail regret.
+TARGETS = {
+    "re-lsvi": (SUITE, 0.05, 0.10),
+    "repo": (SUITE, 0.05, 0.15),
+    "repo-tabular": (TABULAR, 0.05, 0.15),
+    "repo:warmup=5000": (SUITE, 0.10, np.inf),
+    "ucbvi-ts": (["riverswim", "tabular"], 0.05, np.inf),
+    "lsvi-ucb": (SUITE, 0.05, np.inf),
+    "rlsvi": (SUITE, 0.05, np.inf),
+    "ucbvi": (TABULAR, 0.05, np.inf),
+    "psrl": (TABULAR, 0.05, np.inf),
+    "pr-lsvi": (["small"], 0.10, np.inf),
+}
+
+
+def tails(env, algorithm, episodes=100_000):
+    tail = abfsim.run(env, algorithm, episodes, 8).tail_regret
+    print(f"\n{algorithm} on {env.name}: mean {tail.mean():.4f}, worst {tail.max():.4f}", end="")
+    return tail
+
+
+@pytest.mark.parametrize(("algorithm", "model"), [(a, m) for a in TARGETS for m in TARGETS[a][0]])
+def test_the_learning_suite(algorithm, model):
+    name, sizes = SUITE[model]
+    tail = tails(abfsim.make_env(name, **sizes), algorithm)
+    assert tail.mean() <= TARGETS[algorithm][1]
+    assert tail.max() <= TARGETS[algorithm][2]
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("model", ["small", "medium", "tabular"])
+@pytest.mark.parametrize("algorithm", ["re-lsvi", "repo"])
+def test_other_random_instances(algorithm, model, seed):
+    name, sizes = SUITE[model]
+    tail = tails(abfsim.make_env(name, seed=seed, **sizes), algorithm)
+    assert tail.mean() <= TARGETS[algorithm][1]
+    assert tail.max() <= TARGETS[algorithm][2]
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("algorithm", ["label-ucbvi", "label-ts"])
+def test_label_learners(algorithm, seed):
+    env = abfsim.make_env("random-tabular", states=3, actions=2, horizon=3, seed=seed)
+    assert tails(env, algorithm).mean() <= 0.10
+
+
+def test_frozen_lake():
+    env = abfsim.from_gymnasium("FrozenLake-v1", horizon=20)
+    assert tails(env, "re-lsvi:tied=true", 50_000).max() <= 0.05
+
+
+def test_tuning_finds_the_way_along_the_cliff():
+    env = abfsim.from_gymnasium("CliffWalking-v1", horizon=20)
+    tuning = abfsim.tune(env, "re-lsvi:tied=true", 10_000)
+    print(
+        f"\n{tuning.algorithm}: {tuning.tuned.policy_value}, defaults {tuning.default.policy_value}"
+    )
+    assert (tuning.tuned.policy_value > -20).all()
+
+
+def test_the_inverses_barely_drift_in_ten_million_episodes():
+    env, episodes = abfsim.make_env("random-linear"), 10**7
+    pairs, horizon, dim = env.states * env.actions, env.horizon, env.dim
+    setup = abfsim.Experiment(env, "re-lsvi", episodes)._setup
+    simulation = Simulation(setup, 0, np.array([episodes]))
+    # Whole-number counts of which pairs met give Λ with no error from summing.
+    together = np.zeros((horizon * pairs, horizon * pairs), np.int64)
+    _count_pairs(simulation, together, episodes)
+    embedding = np.kron(np.eye(horizon), env.features.reshape(pairs, dim)).astype(np.longdouble)
+    gram = (embedding.T @ together @ embedding).astype(float)
+    rewards, dynamics, errors = simulation.learner.rewards, simulation.learner.dynamics, []
+    fresh = np.linalg.inv(gram + horizon * np.eye(len(gram)))[np.ix_(rewards.order, rewards.order)]
+    errors.append(_relative_error(dense_root(rewards.covariance, 0, len(gram)), fresh))
+    for step in range(horizon):
+        own = slice(step * dim, (step + 1) * dim)
+        fresh = np.linalg.inv(gram[own, own] + setup.parameters["ridge_p"] * np.eye(dim))
+        errors.append(_relative_error(dense_root(dynamics.covariance, step, dim), fresh))
+    print(f"\nrelative errors of Λ⁻¹, then of each Λ_h⁻¹: {errors}")
+    assert max(errors) < 1e-8
+
+
+def _relative_error(root, fresh):
+    return float(np.linalg.norm(root @ root.T - fresh) / np.linalg.norm(fresh))
+
+
+def _count_pairs(simulation, together, episodes):
+    from numba import njit
+
+    from abfsim_kernels.loop import simulate
+
+    @njit
+    def count(world, feedback, learner, tally, curve, together):
+        episode, pairs = feedback.observation, world.states * world.actions
+        for _ in range(episodes):
+            simulate(world, feedback, learner, tally, curve, False)
+            cells = np.arange(5) * pairs + episode.states[:5] * world.actions + episode.actions
+            for one in cells:
+                for other in cells:
+                    together[one, other] += 1
+
+    parts = (simulation.world, simulation.feedback, simulation.learner, simulation.tally)
+    count(*parts, np.empty((1, 2)), together)

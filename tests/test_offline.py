@@ -1,0 +1,92 @@
+"""PARTED against its reference, and what pessimism buys."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import abfsim
+from abfsim.offline import estimators
+from tests import instances
+from tests.conftest import ROOT
+from tests.lockstep import assert_close, assert_greedy
+from tests.reference.parted import fit_log, parted
+
+
+def episodes_of(log, low, span):
+    ends = np.cumsum(log.lengths)
+    for length, end, total in zip(log.lengths, ends, log.totals, strict=True):
+        states = log.states[end - length : end].tolist() + [-1] * int(length < log.horizon)
+        yield states, log.actions[end - length : end].tolist(), (total - length * low) / span
+
+
+@pytest.mark.parametrize("sparse_cost", [0, 10**9])
+@pytest.mark.parametrize(
+    ("build", "settings"),
+    [
+        (instances.linear, {}),
+        (instances.signed_linear, {"clip": "tight", "beta_r": 0.1}),
+        (instances.stationary_linear, {"tied": True}),
+        (instances.tabular, {"ridge_r": 2.0, "ridge_p": 0.1}),
+        (instances.ending, {"beta_clip": 0.3}),
+        (instances.ending, {"tied": True}),
+    ],
+)
+def test_matches_the_reference(build, settings, sparse_cost, monkeypatch):
+    monkeypatch.setattr(estimators, "_SPARSE_COST", sparse_cost)  # both routes to Λ
+    env = build()
+    log, (low, high) = abfsim.simulate_log(env, episodes=150), env.reward_range
+    fit = abfsim.fit_offline(log, reward_range=(low, high), offered=env.offered, **settings)
+    features = env.features / max(1, np.linalg.norm(env.features, axis=2).max())
+    episodes, span = list(episodes_of(log, low, high - low)), high - low
+    known = {"ended_reward": -low / span, "offered": env.offered[0]}
+    plan = parted(episodes, features, env.horizon, **fit.parameters, **known)
+    assert_greedy(fit.policy, plan.q)
+    if "clip" not in settings and "beta_clip" not in settings:
+        values = plan.q[0].max(axis=1)[[states[0] for states, _, _ in episodes]]
+        assert_close(fit.value, span * values.mean() + env.horizon * low)
+    ridges = {name: fit.parameters[name] for name in ("ridge_r", "ridge_p", "tied")}
+    theta = fit_log(episodes, features, env.horizon, **ridges).reward_estimate()
+    assert_close(fit.rewards - span * np.einsum("sad,hd->hsa", features, theta), low)
+    assert_close(np.einsum("sad,hd->hsa", env.features, fit.reward_estimate), fit.rewards)
+
+
+def loss(env, policy):
+    uniform = env.policy_value(np.full((env.states, env.actions), 1 / env.actions))
+    return (env.optimal_value - env.policy_value(policy)) / (env.optimal_value - uniform)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ten_thousand_uniform_episodes_nearly_give_the_optimum(seed):
+    env = abfsim.make_env("random-linear", seed=seed)
+    assert loss(env, abfsim.fit_offline(abfsim.simulate_log(env, episodes=1e4)).policy) <= 0.05
+
+
+def test_pessimism_wins_where_the_log_barely_covers_some_actions():
+    losses = []
+    for seed in range(20):
+        env = abfsim.make_env("random-linear", seed=seed)
+        best = abfsim.fit_offline(abfsim.simulate_log(env, episodes=2e4)).policy
+        log = abfsim.simulate_log(env, 0.98 * best + 0.02 / env.actions, episodes=300)
+        fits = (abfsim.fit_offline(log, beta_r=beta, beta_p=beta) for beta in (0.3, 0))
+        losses.append([loss(env, fit.policy) for fit in fits])
+    pessimistic, plain = np.mean(losses, axis=0)
+    assert pessimistic < 0.9 * plain
+
+
+def test_the_command_answers_in_the_logs_own_labels(cli, tmp_path):
+    env = abfsim.load_env(ROOT / "examples/data/machine.csv", horizon=4)
+    abfsim.simulate_log(env, episodes=5000).save(tmp_path / "log.csv")
+    status, text, _ = cli("offline", tmp_path / "log.csv", "--out", tmp_path)
+    assert status == 0
+    assert "Coverage" in text
+    assert "cannot identify" in text
+    policy = (tmp_path / "policy.csv").read_text()
+    assert "\n1,worn,service," in policy
+    assert ",new,service," not in policy  # the log never offers it
+
+
+def test_features_must_fit_the_log():
+    log = dataclasses.replace(abfsim.simulate_log(instances.linear(), episodes=5), features=None)
+    with pytest.raises(abfsim.InputError, match="11 states and 3 actions"):
+        abfsim.fit_offline(log, np.ones((10, 3, 2)))

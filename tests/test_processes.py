@@ -1,0 +1,152 @@
+"""What only real processes can show: kills, Ctrl-C, a Dask cluster, and installation."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import abfsim
+from tests.conftest import COMMAND, ROOT
+from tests.test_run import assert_same
+
+pytestmark = [pytest.mark.process, pytest.mark.skipif(os.name != "posix", reason="uses signals")]
+
+STUDY = """
+env = "random-linear"
+algo = ["re-lsvi", "repo"]
+episodes = {episodes}
+seeds = 2
+"""
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the other process made no progress"
+        time.sleep(0.01)
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("runs/*/seed-*.npz")}
+
+
+@contextlib.contextmanager
+def started(*arguments, **options):
+    with subprocess.Popen(list(map(str, arguments)), text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def study_command(tmp_path, episodes):
+    (tmp_path / "study.toml").write_text(STUDY.format(episodes=episodes))
+    options = ["--checkpoint-seconds", "0.02", "--no-report", "--out", tmp_path / "out"]
+    return [*COMMAND, "study", tmp_path / "study.toml", *options]
+
+
+def assert_undisturbed(tmp_path):
+    expected = abfsim.run_study(tmp_path / "study.toml")
+    for stored, fresh in zip(abfsim.load(tmp_path / "out"), expected, strict=True):
+        assert stored.finished
+        assert_same(stored, fresh)
+
+
+@pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
+def test_kills_at_random_moments_change_nothing(tmp_path, kills):
+    command, out, rng = study_command(tmp_path, 20_000 * kills), tmp_path / "out", random.Random(0)
+    for _ in range(kills):
+        before = stamps(out)
+        with started(*command) as process:
+            wait_for(lambda before=before: stamps(out) != before or process.poll() is not None)
+            time.sleep(rng.uniform(0, 0.08))
+    assert not all(result.finished for result in abfsim.load(out))
+    subprocess.run(command, check=True)
+    assert_undisturbed(tmp_path)
+    assert not list(out.rglob("*.draft"))
+
+
+def test_ctrl_c_saves_and_exits(tmp_path):
+    command = study_command(tmp_path, 10**9)
+    with started(*command, "--workers", 4, stderr=subprocess.PIPE) as process:
+        wait_for(lambda: len(stamps(tmp_path / "out")) == 4)
+        process.send_signal(signal.SIGINT)
+        messages = process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    assert "Interrupted" in messages
+    assert "Traceback" not in messages
+    assert all(
+        len(result.seeds) == 2 and not result.finished for result in abfsim.load(tmp_path / "out")
+    )
+
+
+def test_a_dask_cluster_survives_a_killed_worker(tmp_path):
+    pytest.importorskip("distributed")
+    dask, contact, elsewhere = (
+        [sys.executable, "-m", "dask"],
+        tmp_path / "contact",
+        tmp_path / "far",
+    )
+    elsewhere.mkdir()
+    quiet = {"stderr": subprocess.DEVNULL, "cwd": elsewhere}
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with contextlib.ExitStack() as stack:
+        scheduler = [*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", contact]
+        stack.enter_context(started(*scheduler, **quiet))
+        wait_for(lambda: contact.exists() and contact.read_text().strip().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+        worker = [*dask, "worker", address, *loopback, "--nthreads", 1, "--no-nanny"]
+        workers = [
+            stack.enter_context(started(*worker, "--local-directory", elsewhere, **quiet))
+            for _ in range(2)
+        ]
+        command = study_command(tmp_path, 100_000)
+        client = stack.enter_context(started(*command, "--scheduler", address))
+        wait_for(lambda: len(stamps(tmp_path / "out")) == 4)
+        assert client.poll() is None
+        workers[0].kill()
+        assert client.wait(timeout=180) == 0
+    assert_undisturbed(tmp_path)
+    assert not list(elsewhere.rglob("*.npz"))
+
+
+def test_help_does_not_load_numba():
+    script = "import sys; from abfsim.cli import exit_status; exit_status(['run', '--help'])"
+    script += "; assert not {'numba', 'numpy', 'matplotlib'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    unwanted = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__", "tests")
+    shutil.copytree(ROOT, source, ignore=unwanted)
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source]
+    subprocess.run(pip, check=True)
+    packages = {path.name for path in site.iterdir() if (path / "py.typed").exists()}
+    assert packages == {"abfsim", "abfsim_kernels"}
+    for folder, package in ((ROOT, "abfsim"), (ROOT / "kernels", "abfsim_kernels")):
+        shipped = [p for p in (folder / package).rglob("*") if p.suffix in (".py", ".html")]
+        assert all((site / path.relative_to(folder)).exists() for path in shipped)
+
+    def regret(cache):
+        line = "run --env gap:gap=0.2 --algo uniform --episodes 10 --json".split()
+        variables = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(cache)}
+        done = subprocess.run(
+            COMMAND + line, cwd=tmp_path, env=variables, capture_output=True, check=True
+        )
+        return json.loads(done.stdout)[0]["regret"]
+
+    (tmp_path / "a file").touch()  # not even root can write below it
+    assert regret(tmp_path / "a file" / "cache") == pytest.approx(3)
+    assert regret(tmp_path / "cache") == pytest.approx(3)
+    assert list((tmp_path / "cache").rglob("simulate-*"))
+    callee = site / "abfsim_kernels" / "models.py"
+    callee.write_text(callee.read_text().replace("value += mass *", "value += 0 * mass *"))
+    assert regret(tmp_path / "cache") == pytest.approx(18)

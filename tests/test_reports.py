@@ -1,0 +1,106 @@
+"""Reports: their numbers, and that users' text stays text."""
+
+import csv
+import html
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import abfsim
+from tests.test_run import ENV
+
+LABELS = ["<b>", "=1+1", "a_b%", "../x", "_$x^$ | <script>document.title='run'</script>"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports") / "study"
+    study = {
+        "title": "<i>title</i>",
+        "episodes": 200,
+        "seeds": 3,
+        "env": {"name": "random-linear", "label": "../<u>"},
+        "algo": [{"name": "re-lsvi", "beta_r": n / 4, "label": t} for n, t in enumerate(LABELS)],
+    }
+    abfsim.run_study(study, folder)
+    abfsim.report(folder)
+    return folder
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_labels_stay_text_in_every_output(folder):
+    page, latex = (
+        (folder / "report" / n).read_text("utf-8") for n in ("index.html", "summary.tex")
+    )
+    assert not any(tag in page for tag in ("<b>", "<i>", "<u>", "<script"))
+    assert all(label in html.unescape(page) for label in LABELS)
+    assert r"a\_b\%" in latex
+    assert r"\textless{}b\textgreater{}" in latex
+    assert r"\<b\>" in (folder / "report" / "summary.md").read_text("utf-8")
+    for name in ("summary.csv", "regret.csv"):
+        written = {row["algorithm"] for row in rows(folder / "report" / name)}
+        assert written == {"'=1+1" if label == "=1+1" else label for label in LABELS}
+    assert list(folder.parent.iterdir()) == [folder]
+    assert {path.suffix for path in (folder / "report" / "figures").iterdir()} == {".png", ".pdf"}
+
+
+def test_intervals_are_t_intervals_and_comparisons_are_paired(folder):
+    finals = {result.label: result.regret[:, -1] for result in abfsim.load(folder)}
+    summary = rows(folder / "report" / "summary.csv")[0]
+    high = stats.ttest_1samp(finals["<b>"], 0).confidence_interval().high
+    assert float(summary["regret"]) + float(summary["regret_margin"]) == pytest.approx(high)
+    paired = rows(folder / "report" / "comparisons.csv")[0]
+    own, other = (finals[paired[key].lstrip("'")] for key in ("algorithm", "against"))
+    assert other.mean() == min(map(np.mean, finals.values()))
+    high = stats.ttest_rel(own, other).confidence_interval().high
+    assert float(paired["difference"]) + float(paired["margin"]) == pytest.approx(high)
+
+
+def test_an_unfinished_study_is_marked(tmp_path):
+    abfsim.run_study(
+        [abfsim.Experiment(ENV, name, 50, 2) for name in ("re-lsvi", "repo")], tmp_path
+    )
+    for path in [*tmp_path.glob("runs/*repo*/*"), *tmp_path.glob("runs/*lsvi*/seed-0.npz")]:
+        path.unlink()
+    assert "Unfinished:" in abfsim.report(tmp_path).read_text("utf-8")
+    summary = rows(tmp_path / "report" / "summary.csv")
+    assert [(row["status"], row["seeds"]) for row in summary] == [
+        ("unfinished", "1"),
+        ("unfinished", "0"),
+    ]
+
+
+def test_a_grid_gets_a_sweep_figure(tmp_path):
+    algo = {"name": ["re-lsvi", "repo"], "segments": [1, 2, 5]}
+    abfsim.run_study({"env": "random-linear", "algo": algo, "episodes": 50}, tmp_path)
+    abfsim.report(tmp_path)
+    assert len(list(tmp_path.glob("report/figures/sweep-segments*.pdf"))) == 1
+
+
+@pytest.mark.process
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_page_stands_alone_in_a_browser(folder, tmp_path):
+    probe = """<script>addEventListener("load", () => { document.body.dataset.found = [
+        [...document.images].map(image => image.naturalWidth > 500),
+        document.querySelectorAll("b, i, u").length,
+        performance.getEntriesByType("resource").length,
+        document.documentElement.scrollWidth <= innerWidth] })</script>"""
+    page = tmp_path / "alone.html"
+    page.write_text((folder / "report" / "index.html").read_text("utf-8") + probe, "utf-8")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
+    flags += " --disable-background-networking --disable-component-update"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
+    document = subprocess.run(
+        command, capture_output=True, text=True, timeout=120, check=True
+    ).stdout
+    assert 'data-found="true,0,0,true"' in document
+    assert "<title>&lt;i&gt;title&lt;/i&gt;</title>" in document
