@@ -13,7 +13,7 @@ test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 test-slow: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q -m slow
+	$(BIN)/python -m pytest -q -s -m slow
 
 # The kernels have no bounds checks and adapt to the processor, so test with checks, and without that.
 test-checked: $(VENV)/.has-test

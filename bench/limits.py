@@ -14,9 +14,11 @@ from bench.workloads import Product, linear_env, seconds, workload_env
 
 _IMPORT = [sys.executable, "-c", "import numba, scipy.linalg"]
 _PEAK_MEMORY = """
-import resource, abfsim
+import re, abfsim
 result = abfsim.run(abfsim.make_env({env}), "re-lsvi", {episodes})
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, result.tail_regret[0])
+# getrusage would report the peak of the parent process, if that is higher.
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())
+print(1024 * int(peak[1]), result.tail_regret[0])
 """
 
 

@@ -25,6 +25,4 @@ def learn(episodes):
 if __name__ == "__main__":
     model = abfsim.from_gymnasium("FrozenLake-v1", HORIZON)  # only to judge the result
     value = model.policy_value(learn(20_000).policy(initial_state=0))
-    print(
-        f"The policy reaches the goal with probability {value:.3f}; the best, {model.optimal_value:.3f}"
-    )
+    print(f"It reaches the goal with probability {value:.3f}, of {model.optimal_value:.3f} at best")

@@ -62,7 +62,7 @@ def test_a_plan_holds_for_its_episode():
 
 @pytest.mark.parametrize("tied", [False, True])
 def test_the_last_state_is_optional_on_counts_as_on_features(tied):
-    settings, rng = abfsim.RELSVI(tied=tied, beta_r=0), np.random.default_rng(0)
+    settings, rng = abfsim.RELSVI(tied=tied, beta_r=0, ridge_p=0.5), np.random.default_rng(0)
     one_hot = abfsim.one_hot_features(3, 2)
     # A column of zeros sends the same features down the linear path.
     agents = [settings.agent(f, 3) for f in (one_hot, np.pad(one_hot, [(0, 0), (0, 0), (0, 1)]))]
@@ -125,7 +125,8 @@ def test_a_saved_agent_goes_on_as_it_would_have(name, features, episodes, tmp_pa
 def test_a_feature_function_gives_the_agent_of_its_table(name):
     settings = abfsim.make_algorithm(name)
     listed = settings.agent(ENV.features, 4)
-    unlisted = settings.agent(lambda state: ENV.features[int(state)], 4)
+    reused = np.empty((3, 4))
+    unlisted = settings.agent(lambda state: np.add(ENV.features[int(state)], 0, out=reused), 4)
     for one, other in zip(play(listed, 60), play(unlisted, 60, as_state=str), strict=True):
         assert_close(one, other)
     assert unlisted.stored_states == 11

@@ -51,7 +51,7 @@ def test_without_noise_or_bonus_the_first_term_is_positive():
     assert (result.diagnostics["optimism_term"][:, -1] > 0).all()
 
 
-@pytest.mark.parametrize("build", [instances.signed_linear, instances.tabular])
+@pytest.mark.parametrize("build", [instances.linear, instances.tabular])
 def test_concentration_holds_under_the_theory_preset_and_not_under_small_constants(build):
     names = ("reward_ratio", "transition_ratio", "clip_ratio")
     theory = abfsim.RELSVI(preset="theory", ensemble_size=27)
@@ -95,7 +95,7 @@ def test_epochs_are_bounded_by_the_doublings(name):
     log_dets = np.append(run.learner.dynamics.log_det, run.learner.rewards.covariance.log_det)
     doublings = log_dets / np.log(2)
     # An epoch's last episode can itself double a determinant, so one epoch holds at most two.
-    assert doublings.max() / 2 <= run.learner.epoch.count[0] <= 1 + doublings.sum()
+    assert doublings.max() / 2 <= run.learner.epoch.begun[0] <= 1 + doublings.sum()
 
 
 def test_repo_diagnostics():
@@ -103,7 +103,7 @@ def test_repo_diagnostics():
     result = abfsim.run(env, "repo:warmup=300", 2000, 2, diagnostics=True)
     measured, is_warm = result.diagnostics, result.episodes < 300
     assert np.isnan(measured["known_share"][:, is_warm]).all()
-    assert (0 < measured["known_share"][:, -1]).all()
+    assert (measured["known_share"][:, -1] > 0).all()
     assert (measured["known_share"][:, -1] < 1).all()
     assert not measured["epochs"][:, is_warm].any()
     assert_close(measured["hedge_entropy"][:, 0], np.log(27))

@@ -95,7 +95,7 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, disguise):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("0.7", "70%"),
+        ("0.7,", "70%,"),
         ("0.75", "3/4"),
         ("-20", "−2e1"),
         ("false", "No"),
@@ -119,7 +119,17 @@ def test_other_spellings_in_a_model(tmp_path, old, new):
 )
 def test_other_ways_to_write_a_log(tmp_path, text):
     clean = log_content(abfsim.load_log(written(tmp_path, LOG)))
-    assert log_content(abfsim.load_log(written(tmp_path, text))) == clean
+    loaded = log_content(abfsim.load_log(written(tmp_path, text)))
+    first_step = int(",3," in text)
+    assert loaded == clean | {"step": [step + first_step for step in clean["step"]]}
+    fit = abfsim.fit_offline(abfsim.load_log(tmp_path / "file.csv"))
+    assert fit.to_pandas().step.min() == first_step
+
+
+@pytest.mark.parametrize("labels", [("01", "1"), ("1", "001"), ("α", "€5")])
+def test_labels_are_kept_as_written(tmp_path, labels):
+    text = LOG.replace("new", labels[0]).replace("usé", labels[1])
+    assert set(abfsim.load_log(written(tmp_path, text)).state_labels) == set(labels)
 
 
 def table_of(env, base, with_steps):
@@ -226,6 +236,11 @@ def test_errors_in_a_model_name_file_row_and_column(tmp_path, old, new, message)
         ("2,1,new,run,\n", "", "row 5, column step: '2' is in an episode that lacks step 1"),
         ("2,1,", "2,1.5,", "row 5, column step: '1.5' is not a whole number"),
         ("2,2,", "2,1000000000000,", "beyond the limit of 100,000 steps"),
+        (
+            LOG[LOG.index("1,0") :],
+            "1,0,a,b,0\n1,1,a,b,-5\n2,0,a,b,0\n2,1,a,b,\n",
+            "row 5.*without a total",
+        ),
         (",27", ",", "row 6, column total_reward: an empty cell leaves its episode without"),
         ("2,1,new,run,", "2,1,new,run,3", "row 5, column total_reward: '3' differs"),
         ("2,1,new,run", "2,1,new,", "row 5, column action"),

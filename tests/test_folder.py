@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import abfsim
+from abfsim.results.checkpoint import Checkpoint
 from abfsim.results.folder import Folder
 from tests import instances
 from tests.test_run import ENV, assert_same
@@ -109,6 +110,8 @@ def test_a_truncated_checkpoint_is_named_and_left_alone(folder, kept):
         with pytest.raises(abfsim.InputError, match=r"seed-0.npz is damaged.*Move that file away"):
             use()
     assert contents(folder) == before
+    with pytest.warns(abfsim.InputNote, match="seed-0.npz is damaged"):
+        assert "seed-0.npz" in abfsim.report(folder).read_text("utf-8")
     path.unlink()
     assert_same(abfsim.run(ENV, "re-lsvi", 1000, 2, out=folder), whole)
 
@@ -130,3 +133,27 @@ def test_a_newer_or_damaged_folder_is_left_alone(folder, manifest, message):
         with pytest.raises(abfsim.InputError, match=message):
             use()
     assert contents(folder) == before
+
+
+def test_an_interrupted_replay_keeps_the_old_run_and_its_own_progress(folder, monkeypatch):
+    before, write = contents(folder / "runs"), Checkpoint.write
+
+    def write_and_interrupt(checkpoint, path):
+        write(checkpoint, path)
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "write", write_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        abfsim.run(ENV, "re-lsvi", 1011, 2, out=folder, checkpoint_seconds=1e-9)
+    assert before.items() < contents(folder / "runs").items()
+    assert_same(
+        abfsim.run(ENV, "re-lsvi", 1011, 2, out=folder), abfsim.run(ENV, "re-lsvi", 1011, 2)
+    )
+    assert not list(folder.rglob("replay-*"))
+
+
+def test_extending_one_seed_leaves_the_others_usable(folder):
+    abfsim.run(ENV, "re-lsvi", 2000, [0], out=folder)
+    assert abfsim.run(ENV, "re-lsvi", 1000, [1], out=folder).finished
+    assert abfsim.load(folder)[0].planned_episodes == 2000

@@ -87,8 +87,8 @@ def test_gamma_draws(shape):
 
 @njit
 def update_with(covariance, rows, size):
-    for row in rows:
-        covariance.rank_one_update(0, row, size)
+    for index in range(len(rows)):
+        covariance.rank_one_update(0, rows[index], size)
 
 
 @given(st.integers(1, 30), st.integers(0, 60), st.floats(1e-3, 10), st.integers(0, 99))

@@ -1,4 +1,4 @@
-"""The defaults learn. These are long statistical runs: `make test-slow` (add -s for the figures)."""
+"""The defaults learn. These are long statistical runs: `make test-slow`."""
 
 import numpy as np
 import pytest

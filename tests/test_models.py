@@ -72,6 +72,9 @@ def test_values_match_the_reference(states, actions, dim, horizon, seed):
         lambda: abfsim.TabularMDP(P.transpose(1, 0, 2), R, 3, layout="ass"),
         lambda: abfsim.TabularMDP(P.transpose(0, 2, 1), R, 3, layout="ssa"),
         lambda: abfsim.TabularMDP([P] * 3, [R] * 3),
+        lambda: abfsim.TabularMDP(
+            scipy.sparse.csr_matrix(np.vstack([P[:, 0], P[:, 1]])), R, 3, layout="ass"
+        ),
         lambda: abfsim.TabularMDP(P.tolist(), [R] * 3, 3.0),
         lambda: abfsim.TabularMDP(scipy.sparse.csr_matrix(P.reshape(8, 4)), R, 3),
         lambda: abfsim.TabularMDP([scipy.sparse.csc_array(P[:, a]) for a in range(2)], R, 3),
@@ -98,6 +101,8 @@ def test_a_model_keeps_its_own_copy():
     env = abfsim.TabularMDP(P, rewards, 3)
     rewards[:] = np.nan
     assert env.rewards[0] == pytest.approx(R)
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        env.horizon = 20
 
 
 def changed(array, place, value):

@@ -142,7 +142,7 @@ def test_pr_lsvi(build, settings):
         assert previous[range(len(actions)), states[:-1], actions].all()
         queries += reference.observe(trajectory(new), (states, actions), new.feedback[0])
         previous = played.policy
-    assert run.learner.rewards.count[0] == queries
+    assert run.learner.rewards.rows_used[0] == queries
     assert queries > 5
     assert queries < 80 or not settings
 

@@ -38,13 +38,13 @@ def test_an_agent_as_a_python_learner_is_the_compiled_run():
     known = {"reward_range": env.reward_range, "return_bound": env.return_bound}
 
     def agent(problem, rng):
-        return abfsim.RELSVI().agent(
+        return abfsim.TabularREPO().agent(
             problem.features, problem.horizon, offered=problem.offered, **known
         )
 
     own, compiled = (
         abfsim.run(env, algorithm, 200, diagnostics=True)
-        for algorithm in (abfsim.PythonLearner(agent), "re-lsvi")
+        for algorithm in (abfsim.PythonLearner(agent), "repo-tabular")
     )
     assert_close(own.regret, compiled.regret)
     assert_close(own.diagnostics["optimism_term"], compiled.diagnostics["optimism_term"])
@@ -136,3 +136,20 @@ def test_hedge_keeps_its_members_for_an_epoch_and_finds_an_optimistic_one():
 def test_bad_input(build, message):
     with pytest.raises(abfsim.InputError, match=message):
         abfsim.run(ENV, build(), 5)
+
+
+def test_learners_that_differ_only_in_a_closure_are_told_apart(tmp_path):
+    def playing(action):
+        class Constant(Fixed):
+            value, _chosen = np.zeros(3), 7  # names that abfsim must not mistake for its own
+
+            def policy(self, initial_state):
+                return np.full((4, 5), action)
+
+        return abfsim.PythonLearner(Constant)
+
+    for _ in range(2):
+        result = abfsim.run(ENV, playing(0), 5, out=tmp_path, diagnostics=True)
+    assert np.isnan(result.diagnostics["optimistic_chosen"]).all()
+    with pytest.raises(abfsim.InputError, match="parameter source"):
+        abfsim.run(ENV, playing(1), 5, out=tmp_path, diagnostics=True)

@@ -136,7 +136,7 @@ def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(
         assert all((site / path.relative_to(folder)).exists() for path in shipped)
 
     def regret(cache):
-        line = "run --env gap:gap=0.2 --algo uniform --episodes 10 --json".split()
+        line = ["run", "--env", "gap:gap=0.2", "--algo", "uniform", "--episodes", "10", "--json"]
         variables = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(cache)}
         done = subprocess.run(
             COMMAND + line, cwd=tmp_path, env=variables, capture_output=True, check=True

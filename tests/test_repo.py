@@ -63,7 +63,7 @@ def test_matches_the_reference(case):
         assert_close(played.regret, run.regret_of(played.policy, played.start))
         last_noise = run.noise()
         reference.observe(*run.observed(played))
-    assert run.learner.epoch.count[0] == reference.epochs >= 3
+    assert run.learner.epoch.begun[0] == reference.epochs >= 3
     assert continued >= 10
     if "known_threshold" in settings:
         assert 0 < reference.known.mean() < 1

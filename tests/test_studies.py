@@ -43,7 +43,7 @@ def test_lists_are_grids(tmp_path):
         ({"algo": "ucbvi-ts"}, "skip_inapplicable"),
         ({"env": [{"dim": 3}]}, "env 1 must be a name"),
         ({"env": "missing.csv"}, "no such file"),
-        ({"algo": {"name": "repo", **dict.fromkeys("abc", list(range(99)))}}, "at most 100,000"),
+        ({"algo": {"name": "repo", **{key: list(range(99)) for key in "abc"}}}, "at most 100,000"),
         ({"tune": {"trails": 3}}, "Did you mean 'trials'"),
     ],
 )
@@ -120,3 +120,9 @@ def test_scaling_on_one_instance_in_a_size_and_with_a_preset_that_depends_on_k()
     assert swept.exponent > 1
     (theory,) = abfsim.scaling("re-lsvi:preset=theory", 200, 2, env=ENV)
     assert theory.regret[0] == abfsim.run(ENV, "re-lsvi:preset=theory", 20, 2).regret[:, -1].mean()
+
+
+def test_two_models_never_share_a_name(tmp_path):
+    envs = [abfsim.make_env("random-linear", seed=seed, name="mine") for seed in (0, 1)]
+    experiments = [abfsim.Experiment(env, "re-lsvi", 5, grid={"n": np.int64(1)}) for env in envs]
+    assert [r.environment for r in abfsim.run_study(experiments, tmp_path)] == ["mine", "mine (2)"]

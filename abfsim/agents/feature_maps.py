@@ -19,7 +19,7 @@ class _BoxFeatures(abc.ABC):
             checks.finite_array(n, v).ravel() for n, v in (("low", low), ("high", high))
         )
         if self._low.shape != top.shape or (top <= self._low).any():
-            raise InputError(f"low must be below high in each coordinate, not {low} and {high}")
+            raise InputError(f"low must be below high in each coordinate, not {low!r} and {high!r}")
         self._extent = top - self._low
         self.actions = checks.whole_number("actions", actions)
 

@@ -36,7 +36,7 @@ class FunctionAgent(BaseAgent):
         super().__init__(algorithm, options)
         self._function = features
         # The first call of the function tells A and d, so the learner is built then.
-        self._start_features = np.zeros((0, 0))
+        self._start_features: Floats = np.zeros((0, 0))
 
     @property
     def stored_states(self) -> int:
@@ -84,7 +84,9 @@ class FunctionAgent(BaseAgent):
 
     def _features_of(self, states: list[Any]) -> Floats:
         """[n, A, d], checked and scaled."""
-        features = checks.finite_array("features(state)", [self._function(s) for s in states])
+        # Each result is copied at once, as the function may reuse its buffer.
+        each = [checks.finite_array("features(state)", self._function(state)) for state in states]
+        features = checks.finite_array("features(state)", each)
         expected = self._start_features.shape if self._learner else None
         if features.ndim != 3 or expected not in (None, features.shape[1:]):
             raise InputError(

@@ -59,8 +59,10 @@ class LabelUCBVI(_LabelAlgorithm):
         states, actions = problem.states, problem.actions
         transitions = zeros(parts.groups(problem, self.tied), states, actions, states + 1)
         tree = new_history_tree(transitions, problem.horizon)
+        rewards, dynamics = self._estimators(problem)
         return LabelPlanner(
-            *self._estimators(problem),
+            rewards,
+            dynamics,
             new_forecast(),
             new_history_policy(tree),
             tree,

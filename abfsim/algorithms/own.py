@@ -1,7 +1,6 @@
 """Learners that users write, in Python or with Numba."""
 
-import hashlib
-import inspect
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -20,6 +19,7 @@ from ..errors import InputError
 from ..models.mdp import policy_probabilities
 from ..problem import Problem
 from .base import Algorithm, Parameters
+from .fingerprints import code_fingerprint, code_name
 
 
 class Learner(Protocol):
@@ -50,21 +50,7 @@ class OwnAlgorithm(Algorithm):
 
     def _defaults(self, problem: Problem) -> Parameters:
         # A results folder thus refuses to mix runs from before and after an edit.
-        source = "".join(map(_source, self._code()))
-        return {"source": hashlib.sha256(source.encode()).hexdigest()[:12]}
-
-
-def code_name(code: Any) -> str:
-    return getattr(getattr(code, "func", code), "__name__", type(code).__name__)
-
-
-def _source(code: Any) -> str:
-    if hasattr(code, "func"):  # functools.partial
-        return f"{_source(code.func)} {code.args} {code.keywords}"
-    try:
-        return inspect.getsource(getattr(code, "py_func", code))
-    except (OSError, TypeError):  # defined interactively
-        return code_name(code)
+        return {"source": code_fingerprint(*self._code())}
 
 
 @dataclass
@@ -75,19 +61,22 @@ class Hosted:
     problem: Problem
     policy: Stochastic
     forecast: Forecast
+    reads_value: bool
 
     @classmethod
-    def new(cls, learner: Learner, problem: Problem, members: int = 1) -> "Hosted":
+    def new(cls, learner: Learner, problem: Problem, forecast: Forecast | None = None) -> "Hosted":
+        """A learner that keeps a `forecast` of its own has no `value` to be read."""
         require_methods(learner, "policy", "observe")
         policy = new_stochastic(problem.horizon, problem.states, problem.actions)
-        return cls(learner, problem, policy, new_forecast(members))
+        return cls(learner, problem, policy, forecast or new_forecast(), forecast is None)
 
     def plan(self, start: int) -> None:
         problem, learner = self.problem, self.learner
         policy = policy_probabilities(learner.policy(start), problem.horizon, problem.offered)
         self.policy.probabilities[:, :, : problem.states] = policy.transpose(0, 2, 1)
-        self.forecast.values[:] = getattr(learner, "_values", getattr(learner, "value", np.nan))
-        self.forecast.chosen[0] = getattr(learner, "_chosen", 0)
+        if self.reads_value:
+            value = getattr(learner, "value", None)
+            self.forecast.values[0] = value if isinstance(value, numbers.Real) else np.nan
 
 
 def require_methods(instance: Any, *names: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import padded, zeros
+from abfsim_kernels.arrays import for_kernels, padded, zeros
 from abfsim_kernels.count_dynamics import count_weight_rows, new_count_dynamics
 from abfsim_kernels.dynamics import Dynamics
 from abfsim_kernels.ensemble import Ensemble, new_ensemble, new_forecast
@@ -27,9 +27,7 @@ def ridge_dynamics(problem: Problem, tied: bool, ridge: float, needs_bonus: bool
     """ψ̂ by ridge regression; on counts if the features are one-hot."""
     if problem._features is None:
         return new_count_dynamics(groups(problem, tied), problem.offered, ridge, ridge, 1 / ridge)
-    features, offered = (
-        np.require(a, requirements="CW") for a in (problem._features, problem.offered)
-    )
+    features, offered = for_kernels(problem._features), for_kernels(problem.offered)
     return new_linear_dynamics(
         problem.horizon,
         groups(problem, tied),
@@ -87,6 +85,7 @@ def value_iteration(
     clip: str = "none",
     beta_clip: float = math.inf,
 ) -> ValueIteration:
+    clip_low, clip_high = clip_limits(clip, beta_clip)
     return ValueIteration(
         rewards,
         dynamics,
@@ -96,6 +95,7 @@ def value_iteration(
         zeros(problem.horizon, weight_rows(problem)),
         beta_r,
         beta_p,
-        *clip_limits(clip, beta_clip),
+        clip_low,
+        clip_high,
         ended_reward=problem._scale.ended_reward,
     )

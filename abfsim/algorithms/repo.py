@@ -84,7 +84,7 @@ class REPO(StepwiseAlgorithm):
             new_stochastic(horizon, problem.states, problem.actions),
             played_weights=zeros(horizon, rows),
             epoch=Epoch(
-                count=zeros(1, dtype=np.int64),
+                begun=zeros(1, dtype=np.int64),
                 first_log_dets=zeros(len(dynamics.log_det) + 1),
                 summed_weights=zeros(horizon, rows, columns),
                 summed_values=zeros(members),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Ints
+from abfsim_kernels.ensemble import new_forecast
 from abfsim_kernels.stepwise import choose_best, choose_by_hedge
 from abfsim_kernels.streams import new_stream
 
@@ -15,7 +16,8 @@ from .. import checks
 from ..problem import Problem
 from . import presets
 from .base import Parameters
-from .own import Hosted, OwnAlgorithm, code_name, host_episodes, require_methods
+from .fingerprints import code_name
+from .own import Hosted, OwnAlgorithm, host_episodes, require_methods
 
 
 class BuildingBlock(Protocol):
@@ -38,7 +40,8 @@ class _ArgmaxLearner:
     def __init__(self, block: BuildingBlock, members: int, seed: np.random.SeedSequence) -> None:
         require_methods(block, "draw", "plan", "observe")
         self._block, self._rng = block, np.random.default_rng(seed)
-        self._values, self._chosen = np.zeros(members), 0
+        self.forecast = new_forecast(members)
+        self._values = self.forecast.values
 
     def policy(self, initial_state: int) -> ArrayLike:
         policies = []
@@ -46,8 +49,8 @@ class _ArgmaxLearner:
             policy, value = self._block.plan(noise, initial_state)
             self._values[member] = checks.number("the value from plan()", value)
             policies.append(np.array(policy))  # the block may reuse its buffer
-        self._chosen = self._choose()
-        return policies[self._chosen]
+        self.forecast.chosen[0] = chosen = self._choose()
+        return policies[chosen]
 
     def observe(self, states: Ints, actions: Ints, total_reward: float) -> None:
         self._block.observe(states, actions, total_reward)
@@ -113,7 +116,8 @@ class Argmax(_Wrapper):
 
     def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
         members = parameters["ensemble_size"]
-        return Hosted.new(_ArgmaxLearner(self.block(problem), members, seed), problem, members)
+        learner = _ArgmaxLearner(self.block(problem), members, seed)
+        return Hosted.new(learner, problem, learner.forecast)
 
 
 @dataclass(frozen=True)
@@ -129,4 +133,4 @@ class Hedge(_Wrapper):
     def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
         members = parameters["ensemble_size"]
         learner = _HedgeLearner(self.block(problem), members, seed, self.eta_hedge)
-        return Hosted.new(learner, problem, members)
+        return Hosted.new(learner, problem, learner.forecast)

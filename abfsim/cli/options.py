@@ -70,7 +70,8 @@ def out(required: bool = False) -> Any:
 
 def env(**settings: Any) -> Any:
     text = "A name with settings, such as riverswim:states=6, or a .npz, .mat or .csv file."
-    return click.option("--env", metavar="SPEC", **{"help": text} | settings)
+    settings.setdefault("help", text)
+    return click.option("--env", metavar="SPEC", **settings)
 
 
 def algo(multiple: bool = True) -> Any:

@@ -26,7 +26,8 @@ def number_labels(
     """
     columns = [table.texts(name) for name in names]
     texts = {text for column in columns for text in column.distinct} - {""}
-    wholes = {text: parse_whole(text) for text in texts}
+    # 01 and 001 are two names, unless the labels given are numbers.
+    wholes = {t: None if known is None and re.match(r"0\d", t) else parse_whole(t) for t in texts}
     by_number = None not in wholes.values() and (
         known is None or all(isinstance(label, int) for label in known)
     )
@@ -61,7 +62,7 @@ def _numbers(used: set[int]) -> Sequence[int]:
     return filled if filled.start == 0 else tuple(filled)
 
 
-def _natural_order(text: str) -> tuple[list[str], str]:
+def _natural_order(text: Any) -> tuple[list[str], str]:
     """s2 comes before s10."""
     return [
         piece.zfill(30) if piece.isdigit() else piece for piece in re.split(r"(\d+)", text)

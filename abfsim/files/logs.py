@@ -34,9 +34,12 @@ def load_log(
     states, actions : sequence of labels, or a count n for 0..n-1
         All that exist, in the order of the fit's arrays. By default those in the file, sorted.
     """
-    table = Table(Path(path), COLUMNS, fast=("episode", "step", "total_reward"))
-    state_labels, (visited,) = number_labels(table, "state", known=_known("states", states))
-    action_labels, (taken,) = number_labels(table, "action", known=_known("actions", actions))
+    known = {"state": _known("states", states), "action": _known("actions", actions)}
+    # A label that is text, such as "01", must not be read as a number.
+    fast = [name for name in COLUMNS if isinstance(known.get(name), range | None)]
+    table = Table(Path(path), COLUMNS, fast=fast)
+    state_labels, (visited,) = number_labels(table, "state", known=known["state"])
+    action_labels, (taken,) = number_labels(table, "action", known=known["action"])
     table.refuse(visited == EMPTY, "state", "names no state")
     steps, first_step = table.steps("step", checks.MOST_STEPS)
     order, starts = _episodes(table, steps, first_step)
@@ -52,13 +55,15 @@ def load_log(
     horizon = int(lengths.max()) if horizon is None else checks.horizon(horizon)
     if lengths.max() > horizon:
         table.refuse(steps >= horizon, "step", f"is beyond the horizon of {horizon} steps")
-    return Log(visited, taken, lengths, totals, horizon, state_labels, action_labels)
+    return Log(
+        visited, taken, lengths, totals, horizon, state_labels, action_labels, first_step=first_step
+    )
 
 
 def _known(name: str, given: int | Sequence[Hashable] | None) -> Sequence[Hashable] | None:
     if given is None or isinstance(given, range):
         return given
-    if np.ndim(given) == 0:
+    if np.isscalar(given):
         return range(checks.whole_number(name, given, most=_MOST_LABELS_BY_COUNT))
     labels = tuple(np.asarray(given, dtype=object).tolist())
     if len(set(labels)) < len(labels):
@@ -110,21 +115,23 @@ def _episodes(table: Table, steps: Ints, first_step: int) -> tuple[Ints | slice,
 def _totals(table: Table, order: Ints | slice, starts: Ints, ends: Ints) -> Floats:
     """One number for each episode, however often it is written."""
     written = table.numbers("total_reward", may_be_empty=True)[0][order]
+    is_last = np.zeros(len(written), bool)
+    is_last[ends] = True
+    # With zeros on all the earlier rows, totals and per-step rewards read the same.
+    earlier = written[~is_last]
+    if (earlier == 0).any() and not (np.abs(earlier) > 0).any():
+        written = np.where(is_last, written, np.nan)
     totals = written[ends]
     if np.isnan(totals).any():
-        totals = np.fmax.reduceat(written, starts)
-    is_last = np.zeros(len(written), bool)
-    is_last[ends[np.isnan(totals)]] = True
-    table.refuse(_unsorted(is_last, order), "total_reward", "leaves its episode without a total")
-    differs = (written != np.repeat(totals, ends + 1 - starts)) & ~np.isnan(written)
-    if differs.any():
-        is_last[ends] = True
-        # With zeros on all the earlier rows, totals and per-step rewards read the same.
-        if np.nan_to_num(written[~is_last]).any():
-            table.refuse(
-                _unsorted(differs, order),
-                "total_reward",
-                "differs from another total of its episode. Put the total on the last row, or "
-                "the same one on every row; add up per-step rewards first",
-            )
+        totals = np.where(np.isnan(totals), np.fmax.reduceat(written, starts), totals)
+    by_row = np.repeat(totals, ends + 1 - starts)
+    is_missing = is_last & np.isnan(by_row)
+    table.refuse(_unsorted(is_missing, order), "total_reward", "leaves its episode without a total")
+    differs = (written != by_row) & ~np.isnan(written)
+    table.refuse(
+        _unsorted(differs, order),
+        "total_reward",
+        "differs from another total of its episode. Put the total on the last row, or "
+        "the same one on every row; add up per-step rewards first",
+    )
     return totals

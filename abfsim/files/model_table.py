@@ -48,7 +48,7 @@ def read_model_table(path: Path, horizon: int | None, options: dict[str, Any]) -
 
     first_row = int(np.argmin(steps))
     initial = options.pop("initial", str(state_labels[states[first_row]]))
-    is_dead = ~outcomes.offered().any(axis=2)
+    is_dead = outcomes.offered().sum(axis=2) == 0
     model = TabularMDP._from_outcomes(
         _filled(outcomes.normalised(describe), is_dead),
         horizon,

@@ -63,9 +63,11 @@ class Table:
         starts_plain = [
             place
             for place in fast
-            if self._delimiter != ";"
+            if self._delimiter in ",\t"
             and not re.search(r"[^-+.\de\s]", "".join(first_row[place:][:1]))
         ]
+        if starts_plain and _has_leading_zero(self._body):  # which a number would lose
+            starts_plain = []
         frame = self._read({*self._places.values(), *unnamed} - set(starts_plain))
         self._plain = {p: frame[p].to_numpy() for p in starts_plain if frame[p].dtype.kind in "if"}
         if len(self._plain) < len(starts_plain):
@@ -76,11 +78,12 @@ class Table:
             for place in (*self._places.values(), *unnamed)
             if place not in self._plain
         }
-        is_filled = np.zeros(len(frame), bool)
-        for texts in self._texts.values():
-            is_filled |= texts.where(bool) if not is_filled.all() else True
-        for values in self._plain.values() if not is_filled.all() else ():
-            is_filled |= ~np.isnan(values)
+        is_filled = np.full(len(frame), any(v.dtype.kind == "i" for v in self._plain.values()))
+        if not is_filled.all():
+            for texts in self._texts.values():
+                is_filled |= texts.where(bool)
+            for values in self._plain.values():
+                is_filled |= ~np.isnan(values)
         self.lines = np.flatnonzero(is_filled) + self._first_line
         if not len(self.lines):
             raise InputError(f"{self.path} has a header and no rows")
@@ -100,12 +103,11 @@ class Table:
                     io.BytesIO(self._body),
                     sep=self._delimiter,
                     names=range(self._width),
-                    dtype=dict.fromkeys(as_text, "category"),
+                    dtype=dict.fromkeys(as_text, object),
                     keep_default_na=False,
                     na_values={place: [""] for place in set(range(self._width)) - as_text},
                     skip_blank_lines=False,
                     skipinitialspace=self._delimiter != "\t",
-                    low_memory=False,
                 )
         except pandas.errors.EmptyDataError:
             raise InputError(f"{self.path} has a header and no rows") from None
@@ -126,10 +128,12 @@ class Table:
         ) from None
 
     @staticmethod
-    def _as_texts(column: "pandas.Series[Any]") -> Texts:
+    def _as_texts(column: Any) -> Texts:
+        codes, distinct = pandas.factorize(column)
         # A cell that a short row lacks has code -1, and so reads as the "" added here.
-        distinct = [cells.unguarded(text.strip()) for text in column.cat.categories.tolist()]
-        return Texts([*distinct, ""], column.cat.codes.to_numpy())
+        return Texts(
+            [*(cells.unguarded(str(text).strip()) for text in distinct.tolist()), ""], codes
+        )
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
@@ -148,7 +152,9 @@ class Table:
 
     def texts(self, name: str) -> Texts:
         place = self._places[name]
-        if place not in self._texts:
+        if place not in self._texts and self.plain_integers(name) is not None:
+            self._texts[place] = self._as_texts(self._plain[place])
+        elif place not in self._texts:
             distinct, codes = self._as_texts(self._read({place})[place])
             self._texts[place] = Texts(distinct, codes[self._kept])
         return self._texts[place]
@@ -210,6 +216,17 @@ class Table:
         return "."
 
 
+def _has_leading_zero(body: bytes) -> bool:
+    """Whether some cell starts with 0 and another digit. It runs in pieces that fit the cache."""
+    characters = np.frombuffer(body, np.uint8)
+    for first in range(0, len(body), 2**17):
+        piece = characters[first : first + 2**17 + 2]
+        follows_separator = piece[:-2] <= ord(",")
+        if (follows_separator & (piece[1:-1] == ord("0")) & (piece[2:] - ord("0") < 10)).any():
+            return True
+    return bool(re.match(rb"0\d", body))
+
+
 def _cells_of(line: str, delimiter: str) -> list[str]:
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != "\t"))
@@ -240,8 +257,8 @@ def _find_header(
         raise InputError(f"{path} has no header; expected the columns {','.join(required)}")
     if missing(best):
         raise InputError(
-            f"{path}, row {best[0] + 1}: the header lacks the column {' and '.join(missing(best))}. "
-            f"It has {', '.join(best[2])[:200]}"
+            f"{path}, row {best[0] + 1}: the header lacks the column "
+            f"{' and '.join(missing(best))}. It has {', '.join(best[2])[:200]}"
         )
     return best
 

@@ -1,14 +1,12 @@
 """From a user's file to its text."""
 
+import json
 from pathlib import Path
-
-import charset_normalizer
 
 from .. import memory
 from ..errors import InputError
 
 MOST_TEXT_BYTES = 2 * 10**9
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _BYTES_PER_BYTE_READ = 12  # the text, the parser's tokens and the columns
 
 
@@ -30,8 +28,10 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    text = None if match is None else str(match)
-    if text is None or "\0" in text:
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    if "\0" in text:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV")
-    return text.removeprefix("\ufeff")
+    return text

@@ -124,10 +124,11 @@ class LinearMDP(MDP):
         joined = copy.copy(self)
         for cached in ("_optimal_values", "_uniform_value", "_fingerprint"):
             vars(joined).pop(cached, None)
+        joined._is_built = False
         joined.states = len(firsts)
         psi = np.array([[np.bincount(classes, row) for row in p] for p in self._layers(self.psi)])
         joined._store(self._features[firsts], psi, self._layers(self.theta))
-        joined.initial = np.bincount(classes, self.initial)
+        joined.initial = np.bincount(classes, self.initial).astype(float)
         joined.offered, joined.state_labels = self.offered[:, firsts], range(len(firsts))
         joined._firsts = joined._classes = np.arange(len(firsts))
         joined._distinct = None

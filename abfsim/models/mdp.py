@@ -53,6 +53,13 @@ class MDP(abc.ABC):
     can_end: bool
     name: str
     _recipe: dict[str, Any] | None = None
+    _is_built = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Its exact values and the kernels' arrays are worked out once, from these attributes.
+        if self._is_built and not (name.startswith("_") or name == "name"):
+            raise AttributeError(f"a model cannot be changed; build another with that {name}")
+        super().__setattr__(name, value)
 
     def _set_up(
         self,
@@ -91,6 +98,8 @@ class MDP(abc.ABC):
                     f"return_bound={return_bound} is below the optimal value, "
                     f"{self.optimal_value:.6g}, so it does not bound an episode's total"
                 )
+        self.initial.flags.writeable = self.offered.flags.writeable = False
+        self._is_built = True
 
     def _start_distribution(self, initial: Start) -> Floats:
         if isinstance(initial, str):

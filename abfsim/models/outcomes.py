@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.episode import ENDED
@@ -30,7 +32,7 @@ class Outcomes:
         size = 64 * float(np.prod(self.shape, dtype=float))
         memory.require(size, f"a table of shape {self.shape}", "Use fewer states or actions.")
 
-    def per_row(self, weights: Floats | None = None) -> Floats:
+    def per_row(self, weights: Floats | None = None) -> NDArray[Any]:
         """Sums over each row's outcomes [layers, S, A]."""
         return np.bincount(self.rows, weights, int(np.prod(self.shape))).reshape(self.shape)
 
@@ -51,7 +53,9 @@ class Outcomes:
         """
         order = np.lexsort((self.probabilities, self.rewards, self.next_states, self.rows))
         order = order[self.probabilities[order] > 0]
-        keys = [column[order] for column in (self.rows, self.next_states, self.rewards + 0.0)]
+        keys: list[Any] = [
+            column[order] for column in (self.rows, self.next_states, self.rewards + 0.0)
+        ]
         differs = np.any([key[1:] != key[:-1] for key in keys], axis=0)
         firsts = np.flatnonzero(np.append(True, differs))
         rows, next_states, rewards = (key[firsts] for key in keys)

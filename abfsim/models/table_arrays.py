@@ -23,8 +23,9 @@ def outcomes_from_arrays(
 ) -> tuple[Outcomes, int, bool]:
     """The outcomes, the horizon, and whether the rewards depend on the next state."""
     layout = checks.choice("layout", layout, LAYOUTS)
+    shape: tuple[int | None, int, int]
     if _is_sparse(transitions):
-        shape, entries, probabilities = _sparse_entries("transitions", transitions)
+        shape, entries, probabilities = _sparse_entries("transitions", transitions, layout)
     else:
         shape, entries, probabilities = _dense_entries(transitions, layout)
     steps, states, actions = shape
@@ -105,11 +106,15 @@ def _is_square(array: Floats, layout: str) -> bool:
     return shape[-3] == shape[-1]
 
 
-def _sparse_entries(name: str, value: Any) -> tuple[tuple[None, int, int], Entries, Floats]:
-    """From one matrix [S·A, S], or from a list with one matrix [S, S] for each action."""
+def _sparse_entries(
+    name: str, value: Any, layout: str
+) -> tuple[tuple[None, int, int], Entries, Floats]:
+    """From one matrix [S·A, S] or [A·S, S], or from a list of A matrices [S, S]."""
     import scipy.sparse
 
     is_list = isinstance(value, list | tuple)
+    if layout == "ssa" and not is_list:
+        raise InputError(f"sparse {name} has no layout 'ssa'; give a list of A matrices [S, S]")
     matrices = [scipy.sparse.coo_matrix(matrix) for matrix in (value if is_list else [value])]
     rows, states = matrices[0].shape
     if any(m.shape != (states, states) for m in matrices) if is_list else rows % max(states, 1):
@@ -121,7 +126,9 @@ def _sparse_entries(name: str, value: Any) -> tuple[tuple[None, int, int], Entri
     stacked = scipy.sparse.vstack(matrices).tocoo()
     stacked.sum_duplicates()
     row, next_state = stacked.row.astype(np.int64), stacked.col.astype(np.int64)
-    state, action = (row % states, row // states) if is_list else np.divmod(row, actions)
+    state, action = (
+        (row % states, row // states) if is_list or layout == "ass" else np.divmod(row, actions)
+    )
     if not np.isfinite(stacked.data).all():
         bad = int(np.argmin(np.isfinite(stacked.data)))
         raise InputError(
@@ -141,7 +148,7 @@ def _reward_table(
     if _is_sparse(rewards):
         import scipy.sparse
 
-        shape, (_, state, action, next_state), paid = _sparse_entries("rewards", rewards)
+        shape, (_, state, action, next_state), paid = _sparse_entries("rewards", rewards, layout)
         if shape[1:] != (states, actions):
             raise InputError(f"sparse rewards have S, A = {shape[1:]}, not {(states, actions)}")
         places = (state * actions + action, next_state)

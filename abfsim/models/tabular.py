@@ -80,7 +80,7 @@ class TabularMDP(MDP):
     def _from_outcomes(cls, outcomes: Outcomes, horizon: int, **options: Any) -> "TabularMDP":
         """From normalised outcomes, which pay their own reward unless told otherwise."""
         model = cls.__new__(cls)
-        defaults = {"noise": "none", "noise_scale": None, "return_bound": None}
+        defaults: dict[str, Any] = {"noise": "none", "noise_scale": None, "return_bound": None}
         model._adopt(outcomes, horizon, **defaults | options)
         return model
 
@@ -96,7 +96,8 @@ class TabularMDP(MDP):
         self._means = outcomes.per_row(outcomes.probabilities * outcomes.rewards)
         self._set_up(outcomes.rewards.min(), outcomes.rewards.max(), **options)
         if self.can_end and self.return_bound is None and self.noise == "none":
-            self.return_bound = float(outcomes.largest_totals(horizon)[self.initial > 0].max())
+            largest = float(outcomes.largest_totals(horizon)[self.initial > 0].max())
+            vars(self)["return_bound"] = largest
 
     @property
     def features(self) -> Floats:
@@ -130,7 +131,8 @@ class TabularMDP(MDP):
         size = self._means.size * width
         memory.require(8 * size, f"the dense transitions of {self.name}", "Use a smaller model.")
         places = outcomes.rows * width + outcomes.next_states % width
-        return np.bincount(places, outcomes.probabilities, size).reshape(*outcomes.shape, width)
+        dense = np.bincount(places, outcomes.probabilities, size).astype(float, copy=False)
+        return dense.reshape(*outcomes.shape, width)
 
     def _kernel_model(self) -> OutcomeTable:
         outcomes = self._outcomes

@@ -1,7 +1,7 @@
 """Logged episodes."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,8 @@ class Log:
         An episode shorter than `horizon` has ended.
     features : ndarray [S, A, d] or None
         Those of the linear model that it was simulated from.
+    first_step : int
+        The number, 0 or 1, that tables give the first step.
     """
 
     states: Ints
@@ -39,7 +41,8 @@ class Log:
     horizon: int
     state_labels: Sequence[Hashable]
     action_labels: Sequence[Hashable]
-    features: Floats | None = field(default=None)
+    features: Floats | None = None
+    first_step: int = 0
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -55,7 +58,7 @@ class Log:
     def _columns(self) -> dict[str, Any]:
         columns = (
             np.repeat(np.arange(len(self)), self.lengths),
-            self._steps(),
+            self._steps() + self.first_step,
             np.array(self.state_labels)[self.states],
             np.array(self.action_labels)[self.actions],
             np.repeat(self.totals, self.lengths),

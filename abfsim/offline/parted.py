@@ -53,11 +53,12 @@ class OfflineFit:
     state_labels: Sequence[Hashable]
     action_labels: Sequence[Hashable]
     parameters: dict[str, Any]
+    first_step: int
 
     @property
     def notes(self) -> list[str]:
         """On the log's coverage, and on what totals cannot identify."""
-        is_seen = self.visits.any(axis=2)
+        is_seen = self.visits.sum(axis=2) > 0
         evidence = self.visits.sum(axis=0) if self.parameters["tied"] else self.visits
         chosen_visits = (self.policy * evidence).sum(axis=2)[is_seen]
         possible = self.offered & is_seen[:, :, None]
@@ -75,7 +76,7 @@ class OfflineFit:
     def _columns(self) -> dict[str, Any]:
         steps, states, actions = np.nonzero(np.broadcast_to(self.offered, self.policy.shape))
         return {
-            "step": steps,
+            "step": steps + self.first_step,
             "state": np.array(self.state_labels)[states],
             "action": np.array(self.action_labels)[actions],
             "chosen": self.policy[steps, states, actions].astype(int),
@@ -84,7 +85,7 @@ class OfflineFit:
         }
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A row for each step (from 0), state and action, in the user's labels."""
+        """A row for each step, state and action, in the user's labels."""
         import pandas
 
         return pandas.DataFrame(self._columns())
@@ -138,7 +139,7 @@ def fit_offline(
     cells = log._steps() * (states * actions) + pairs
     visits = np.bincount(cells, minlength=horizon * states * actions).reshape(shape)
     if offered is None and table is None:
-        offered = visits.any(axis=0) | ~visits.any(axis=(0, 2))[:, None]
+        offered = (visits.sum(axis=0) > 0) | (visits.sum(axis=(0, 2)) == 0)[:, None]
     flags = checks.offered_actions(offered, *shape)
 
     theta, reward_uncertainty = fit_rewards(
@@ -162,7 +163,7 @@ def fit_offline(
         float(scale.to_user(values[first_states].mean(), horizon)),
         np.broadcast_to(scale.to_user(rewards, 1).reshape(-1, states, actions), shape),
         np.broadcast_to(theta * (scale.span / divisor) + shift, (horizon, theta.shape[1])),
-        *(visits, flags, log.state_labels, log.action_labels, parameters),
+        *(visits, flags, log.state_labels, log.action_labels, parameters, log.first_step),
     )
 
 

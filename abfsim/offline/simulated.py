@@ -38,7 +38,7 @@ def simulate_log(
         actions=zeros(count, horizon, dtype=np.int64),
         lengths=zeros(count, dtype=np.int64),
         totals=zeros(count),
-        count=zeros(1, dtype=np.int64),
+        episodes=zeros(1, dtype=np.int64),
     )
     streams = np.random.SeedSequence(checks.whole_number("seed", seed, least=0)).spawn(2)
     world, feedback = new_world(env, streams[0], RewardScale()), RewardObjective(env).new_feedback()
@@ -47,7 +47,12 @@ def simulate_log(
         simulate(world, feedback, recorder, tally, np.empty((min(_CHUNK, count - first), 2)), False)
     is_played = np.arange(horizon) < recorder.lengths[:, None]
     return Log(
-        *(recorder.states[is_played], recorder.actions[is_played]),
-        *(recorder.lengths, recorder.totals, horizon, env.state_labels, env.action_labels),
+        recorder.states[is_played],
+        recorder.actions[is_played],
+        recorder.lengths,
+        recorder.totals,
+        horizon,
+        env.state_labels,
+        env.action_labels,
         features=env.features if isinstance(env, LinearMDP) else None,
     )

@@ -32,7 +32,10 @@ def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) 
     still running, is reported as far as it has come. Returns the path of the page.
     """
     opened = open_folder(folder)
-    results, target = folder_results(opened), opened.path / "report" if out is None else Path(out)
+    results, target = (
+        folder_results(opened, skips_damaged=True),
+        opened.path / "report" if out is None else Path(out),
+    )
     groups = [ranked(group) for group in figures.by_axis(results).values()]
     tables.summary_table(results).write(target / "summary")
     pairs = [pair for group in groups for pair in _against_best(group)]

@@ -81,7 +81,7 @@ class Folder:
         names = []
         for description, key in zip(wanted, keys, strict=True):
             name = stored.get(key) or safe_name(
-                f"{description.environment} {description.label}", key
+                f"{description.label} {description.environment}", key
             )
             if name in self.experiments:
                 description = self._extended(name, description)
@@ -98,15 +98,20 @@ class Folder:
                 f"{self.path} holds another {wanted.environment}: its optimal value is "
                 f"{stored.optimal_value}, not {wanted.optimal_value}. Choose another folder"
             )
+        episodes = wanted.episodes
         for seed in stored.seeds if wanted.episodes < stored.episodes else ():
             checkpoint = self.checkpoint(name, seed, with_state=False)
             if checkpoint and checkpoint.episodes > wanted.episodes:
-                raise InputError(
-                    f"{self.path} already holds {checkpoint.episodes:,} episodes of "
-                    f"{stored.label}, more than episodes={wanted.episodes:,}. Ask for at least "
-                    "as many, or read it with abfsim.load"
-                )
-        return dataclasses.replace(wanted, seeds=list(dict.fromkeys(stored.seeds + wanted.seeds)))
+                if seed in wanted.seeds:
+                    raise InputError(
+                        f"{self.path} already holds {checkpoint.episodes:,} episodes of "
+                        f"{stored.label}, more than episodes={wanted.episodes:,}. Ask for at "
+                        "least as many, or read it with abfsim.load"
+                    )
+                episodes = stored.episodes
+        return dataclasses.replace(
+            wanted, episodes=episodes, seeds=list(dict.fromkeys(stored.seeds + wanted.seeds))
+        )
 
     def write_manifest(self) -> None:
         versions = {name: metadata.version(name) for name in ("numpy", "numba", "scipy")}
@@ -123,6 +128,10 @@ class Folder:
 
     def run_path(self, name: str, seed: int) -> Path:
         return self.path / "runs" / name / f"seed-{seed}.npz"
+
+    def replay_path(self, name: str, seed: int) -> Path:
+        """Where a run that is played again is kept until it has caught up."""
+        return self.run_path(name, seed).with_name(f"replay-{seed}.npz")
 
     def model_path(self, fingerprint: str) -> Path:
         return self.path / "models" / f"{fingerprint}.npz"

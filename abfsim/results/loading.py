@@ -3,14 +3,14 @@
 from os import PathLike
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, note
 from .folder import MANIFEST, Folder
 from .result import Result
 
 
 def load(folder: str | PathLike[str]) -> list[Result]:
     """The results in a folder, in the order of its experiments. It may be in use or unfinished."""
-    return folder_results(open_folder(folder))
+    return folder_results(open_folder(folder), skips_damaged=False)
 
 
 def open_folder(path: str | PathLike[str]) -> Folder:
@@ -19,9 +19,18 @@ def open_folder(path: str | PathLike[str]) -> Folder:
     return Folder(Path(path))
 
 
-def folder_results(folder: Folder) -> list[Result]:
+def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
+    """With `skips_damaged`, a checkpoint that cannot be read counts as that seed's failure."""
     results = []
     for name, description in folder.experiments.items():
-        runs = {seed: folder.checkpoint(name, seed, with_state=False) for seed in description.seeds}
+        runs = {}
+        for seed in description.seeds:
+            try:
+                runs[seed] = folder.checkpoint(name, seed, with_state=False)
+            except InputError as error:
+                if not skips_damaged:
+                    raise
+                note(str(error))
+                description.failures[str(seed)] = str(error)
         results.append(Result(description, {seed: run for seed, run in runs.items() if run}))
     return results

@@ -63,8 +63,10 @@ class Result:
         self.episodes: Ints = points if self._runs else points[:0]
 
     def _curve(self, name: str) -> Floats:
+        if not len(self.episodes):
+            return np.empty((len(self._runs), 0))
         rows = [run.curves[name][np.searchsorted(run.points, self.episodes)] for run in self._runs]
-        return np.array(rows).reshape(len(rows), len(self.episodes))
+        return np.array(rows)
 
     def _summary(self, name: str) -> Floats:
         return np.array([run.summary.get(name) for run in self._runs], dtype=float)

@@ -74,7 +74,7 @@ def run(
     progress : bool
         By default shown in a terminal or a notebook.
     checkpoint_seconds : float
-        The most work that a killed run loses.
+        The most work that a killed run loses. A learner of your own loses its unfinished seeds.
     """
     experiment = Experiment(
         *(env, algorithm, episodes, seeds),
@@ -163,7 +163,7 @@ def execute(
 def described(experiments: Sequence[Experiment]) -> list[Description]:
     if not experiments:
         raise InputError("there is no experiment to run")
-    descriptions = [experiment._describe() for experiment in experiments]
+    descriptions = _named_apart([experiment._describe() for experiment in experiments])
     seen: dict[str, Description] = {}
     for description in descriptions:
         twin = seen.setdefault(identity_key(description), description)
@@ -172,6 +172,19 @@ def described(experiments: Sequence[Experiment]) -> list[Description]:
                 f"{twin.label} on {twin.environment} and {description.label} on "
                 f"{description.environment} are the same experiment; list it once"
             )
+    return descriptions
+
+
+def _named_apart(descriptions: list[Description]) -> list[Description]:
+    """Results are grouped by their environment's name, so no two models may share one."""
+    models: dict[str, list[object]] = {}
+    for place, description in enumerate(descriptions):
+        own = models.setdefault(description.environment, [])
+        if description.model not in own:
+            own.append(description.model)
+        if number := own.index(description.model):
+            name = f"{description.environment} ({number + 1})"
+            descriptions[place] = dataclasses.replace(description, environment=name)
     return descriptions
 
 

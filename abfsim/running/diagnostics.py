@@ -27,12 +27,13 @@ def measure(setup: Setup, learner: Any, tally: Tally) -> dict[str, float]:
     evaluated, kind = max(totals["evaluated"], 1), setup.algorithm._feedback
     measured = {}
     if kind == "preferences":
-        measured["queries"] = float(learner.rewards.count[0])
+        measured["queries"] = float(learner.rewards.rows_used[0])
     if kind in ("labels", "preferences") or setup.algorithm.name == "uniform":
         return measured
-    if np.isfinite(learner.forecast.values).all():
-        measured |= {n: totals[n] / evaluated for n in ("optimistic_members", "optimistic_chosen")}
-        measured |= {name: totals[name] for name in ("optimism_term", "estimation_term")}
+    has_values = np.isfinite(totals["optimism_term"])  # a user's learner need not state any
+    for name in ("optimistic_members", "optimistic_chosen"):
+        measured[name] = totals[name] / evaluated if has_values else np.nan
+    measured |= {name: totals[name] for name in ("optimism_term", "estimation_term")}
     if isinstance(learner, ValueIteration) and learner.clip_high < np.inf:
         measured["clip_hits"] = totals["clip_hits"] / evaluated
         if learner.clip_low < 0:
@@ -54,7 +55,7 @@ def _epoch_measures(setup: Setup, learner: PolicyOptimisation) -> dict[str, floa
     hedge = weights[weights > 0] / weights.sum()
     hedge = hedge[hedge > 0]
     measures = {
-        "epochs": float(learner.epoch.count[0]),
+        "epochs": float(learner.epoch.begun[0]),
         "hedge_entropy": float(-(hedge * np.log(hedge)).sum()),
     }
     if setup.problem._capacity is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Floats, Ints
@@ -69,7 +70,7 @@ class Experiment:
         self.episodes, self.seeds = checks.episodes(episodes), checks.seeds(seeds)
         self.label = str(self.algorithm) if label is None else str(label)
         self._record = checked_record(record, self.episodes)
-        self._grid = dict(grid or {})
+        self._grid = {str(key): _plain(value) for key, value in (grid or {}).items()}
         self._features = _checked_features(features, env, self.algorithm)
         evaluate = checks.number("evaluate", evaluate, 0, 1)
         if evaluate == 0:
@@ -165,6 +166,12 @@ class Experiment:
 
     def __repr__(self) -> str:
         return f"<Experiment {self.label} on {self.env.name}: {self.episodes:,} episodes>"
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | float | str) else str(value)
 
 
 def _listed(labels: Any) -> list[Any] | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels import stepwise
-from abfsim_kernels.arrays import Floats, zeros
+from abfsim_kernels.arrays import Floats, for_kernels, zeros
 from abfsim_kernels.ensemble import new_forecast
 from abfsim_kernels.episode import Comparison, new_episode, segment_starts
 from abfsim_kernels.feedback import Feedback, Labels, Preferences, Sums
@@ -78,12 +78,12 @@ class LabelObjective:
 
     def _tree(self) -> HistoryTree:
         """With scratch of its own."""
-        tree = new_history_tree(np.array(self._transitions), self.model.horizon)
-        return tree._replace(scores=np.require(self._scores, requirements="CW"))
+        tree = new_history_tree(for_kernels(self._transitions), self.model.horizon)
+        return tree._replace(scores=for_kernels(self._scores))
 
     def _value(self, policy: Any) -> float:
         tree, values = self._tree(), zeros(self.model.states)
-        for start in np.flatnonzero(self.model.initial):
+        for start in np.flatnonzero(self.model.initial).tolist():
             values[start] = stepwise.score_policy(tree, policy, start)
         return self.model._at_start(values)
 

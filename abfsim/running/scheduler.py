@@ -6,6 +6,7 @@ import contextlib
 import math
 import signal
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -21,6 +22,7 @@ from .progress import Progress
 from .simulation import advance_run
 
 _POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 0.5
 
 
 @dataclass(eq=False)
@@ -89,13 +91,21 @@ class Scheduler:
         if stored is None:
             return
         run.stored_episodes = stored.episodes
+        path = folder.run_path(run.name, run.seed)
         if not stored.covers(run.points):
             self.progress.say(f"{run.title} is replayed: it lacks a point that is now asked for.")
-            run.points = np.union1d(run.points, stored.points)
-            return
+            run.points, path = (
+                np.union1d(run.points, stored.points),
+                folder.replay_path(run.name, run.seed),
+            )
+            if not path.exists():
+                return
+            stored = Checkpoint.read(path, with_state=False)
         if stored.episodes < run.setup.episodes:
-            stored = Checkpoint.read(folder.run_path(run.name, run.seed), with_state=True)
+            stored = Checkpoint.read(path, with_state=True)
             if stored.state is None:
+                self.progress.say(f"{run.title} starts again: its learner has no checkpoint.")
+            if stored.state is None or not stored.covers(run.points):
                 return
         run.latest = stored
         self.progress.add(stored.episodes)
@@ -118,8 +128,13 @@ class Scheduler:
     def _keep(self, run: Run, checkpoint: Checkpoint) -> None:
         if not self.is_local:
             self.progress.add(checkpoint.episodes - (run.latest.episodes if run.latest else 0))
-        if self.folder and checkpoint.episodes >= run.stored_episodes:
-            checkpoint.write(self.folder.run_path(run.name, run.seed))
+        if self.folder:
+            replay = self.folder.replay_path(run.name, run.seed)
+            if checkpoint.episodes < run.stored_episodes:
+                checkpoint.write(replay)
+            else:
+                checkpoint.write(self.folder.run_path(run.name, run.seed))
+                replay.unlink(missing_ok=True)
         if checkpoint.episodes == run.setup.episodes:
             run.latest = checkpoint.without_state()
         else:
@@ -137,11 +152,12 @@ class Scheduler:
         self.keeps_going = True
         self._in_flight = {f: run for f, run in self._in_flight.items() if not f.cancel()}
         # Our threads stop within a chunk, unless they wait on a compilation and so have no work.
-        patience = 3
-        while self._in_flight and self.is_local and patience:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._in_flight and self.is_local:
             with contextlib.suppress(StorageError):  # the error that ended the loop is reported
                 self._collect()
-            patience -= self.progress.is_compiling
+            if self.progress.is_compiling and time.monotonic() > deadline:
+                break
 
 
 @contextlib.contextmanager

@@ -147,14 +147,15 @@ class Simulation:
             "seconds": self._seconds,
             "policy_value": value,
             "planned_value": float(planned) if is_comparable else None,
-            "queries": int(self.learner.rewards.count[0]) if kind == "preferences" else None,
+            "queries": int(self.learner.rewards.rows_used[0]) if kind == "preferences" else None,
         }
-        curves = {name: np.concatenate(pieces) for name, pieces in self._pieces.items()}
-        empty = {"regret": np.empty(0), "regret_error": np.empty(0)}
+        curves: dict[str, Any] = {
+            name: np.concatenate(pieces) for name, pieces in self._pieces.items()
+        }
         return Checkpoint(
             self.episodes,
             self._points[: self._recorded()],
-            curves or empty,
+            {"regret": np.empty(0)} | curves,
             policy,
             self.setup.state_classes,
             summary,

@@ -61,7 +61,7 @@ def parse_env_spec(text: str) -> tuple[str, dict[str, Any]]:
 
 def build_env(source: str, settings: Mapping[str, Any], base: Path = Path()) -> MDP:
     if _FILE_SPEC.fullmatch(source) or Path(source).suffix:
-        return load_env(base / source, **settings)
+        return load_env(base / source, **{"name": spec_text(source, settings), **settings})
     return make_env(source, **settings)
 
 

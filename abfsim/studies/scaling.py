@@ -161,7 +161,7 @@ class _Curves:
 
 
 class _Sweep:
-    """The final regret against one size of `random-linear`, averaged over a few instances."""
+    """The final regret against a size of `random-linear`, averaged over a few instances."""
 
     gaps = None
 
@@ -198,7 +198,7 @@ def _grid(algorithm: Algorithm, family: str, key: str, value: float) -> dict[str
 
 
 def worst_case_slope(sizes: Ints, regrets: Floats) -> float:
-    """Of log max_instance mean_seed regret against log size; `regrets` is [instance, size, seed]."""
+    """Of the largest mean regret, on logarithmic axes. `regrets` is [instance, size, seed]."""
     worst = regrets.mean(axis=2).max(axis=0)
     return float(np.polyfit(np.log(sizes), np.log(worst), 1)[0]) if worst.min() > 0 else math.nan
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .. import checks
 from ..errors import InputError, NotApplicableError
@@ -55,7 +55,7 @@ class Study:
             return cls._from_settings(source, Path())
         if not (isinstance(source, Sequence) and all(isinstance(e, Experiment) for e in source)):
             raise InputError("a study is a .toml file, a dict like one, or a list of Experiments")
-        return cls(list(source))
+        return cls(list(cast(Sequence[Experiment], source)))
 
     @classmethod
     def _from_settings(cls, settings: Mapping[str, Any], base: Path) -> "Study":
@@ -104,7 +104,7 @@ class Study:
 
     def _tuned(self, experiment: Experiment, out: Any, options: dict[str, Any]) -> Experiment:
         assert self.budget
-        name = safe_name(f"{experiment.env.name} {experiment.label}")
+        name = safe_name(f"{experiment.label} {experiment.env.name}")
         path = None if out is None else Path(out) / "tuning" / f"{name}.json"
         return experiment._with(algorithm=Search(experiment, self.budget, path).best(options))
 

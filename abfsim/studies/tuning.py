@@ -24,6 +24,7 @@ OBJECTIVES = ("regret", "tail")
 # How far below and above its default each kind of parameter is searched.
 _RANGES = {"ridge": (1e-4, 20.0), "beta": (1 / 300, 10.0)}
 _OTHER_RANGE = (1 / 30, 30.0)
+_FAILED = 1e300  # the score of a trial that failed; JSON has no infinity
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,9 +93,14 @@ class Search:
 
     def _try(self, settings: dict[str, float], run_options: Mapping[str, Any]) -> None:
         algorithm = dataclasses.replace(self._base.algorithm, **settings)
-        result = execute([self._base._with(algorithm=algorithm)], **run_options)[0]
-        scores = result.tail_regret if self._budget.objective == "tail" else result.regret[:, -1]
-        self.trials.append({"settings": settings, "value": float(scores.mean())})
+        result = execute([self._base._with(algorithm=algorithm)], keeps_going=True, **run_options)[
+            0
+        ]
+        value = _FAILED
+        if result.finished:
+            is_tail = self._budget.objective == "tail"
+            value = float((result.tail_regret if is_tail else result.regret[:, -1]).mean())
+        self.trials.append({"settings": settings, "value": value})
         if self._path:
             stored = {"format": FOLDER_FORMAT, "search": self._identity, "trials": self.trials}
             archives.write_text(self._path, json.dumps(stored, indent=1) + "\n")

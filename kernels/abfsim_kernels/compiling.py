@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 from numba import njit, types
 from numba.extending import overload, overload_method
 
+from .arrays import Part
 from .cache import SourceKeyedCache
 from .linking import LinkOnlyCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Part = TypeVar("Part", bound=type)
 
 # Without Numba's runtime an allocation is a compile error, and no reference is ever counted.
 # No fastmath flag is set: infinities mark forbidden actions, and fused operations are explicit.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
 
 _methods: dict[str, dict[type, Callable[..., Any]]] = {}
@@ -55,4 +55,5 @@ def _declare_method(name: str, signature: inspect.Signature) -> None:
         return by_class.get(owner.instance_class)
 
     choose.__signature__ = signature  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, jit_options=_INNER_OPTIONS, strict=False)(choose)
+    options: Any = {"jit_options": _INNER_OPTIONS, "strict": False}
+    overload_method(types.BaseNamedTuple, name, **options)(choose)

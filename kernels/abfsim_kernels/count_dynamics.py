@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import BLOCK, Flags, Floats, Ints, blocks, zeros
+from .arrays import BLOCK, Flags, Floats, Ints, blocks, stores, zeros
 from .compiling import part
 from .ensemble import Ensemble
 from .episode import ENDED, UNKNOWN, Episode
@@ -15,6 +15,7 @@ from .state_table import ENDED_SLOT, StateTable, list_barriers, new_state_table
 
 
 @part
+@stores("table", "visits", "successor_count", "successors", "counts", "log_det")
 class CountDynamics(NamedTuple):
     """P̂ = counts / (visits + shrinkage), and Λ_h = ridge + visits on the diagonal.
 
@@ -31,10 +32,6 @@ class CountDynamics(NamedTuple):
     ridge: float
     shrinkage: float
     learns: bool
-
-    STORED = (  # type: ignore[misc]
-        *("table", "visits", "successor_count", "successors", "counts", "log_det"),
-    )
 
     def pair(self, state: int, action: int) -> int:
         return state * len(self.table.bonus) + action

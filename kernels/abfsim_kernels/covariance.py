@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import BLOCK, Floats, blocks, padded, zeros
+from .arrays import BLOCK, Floats, blocks, padded, stores, zeros
 from .compiling import part
 from .ensemble import Ensemble
 from .lanes import (
@@ -29,6 +29,7 @@ _DRAWS_IN_CACHE = 64
 
 
 @part
+@stores("root", "log_det")
 class Covariance(NamedTuple):
     """Independent groups, each an upper triangular R with RRᵀ = Λ⁻¹.
 
@@ -42,8 +43,6 @@ class Covariance(NamedTuple):
     gain: Floats  # Λ⁻¹x of the last row, before its update
     partial: Floats  # scratch [n, BLOCK]
     scales: Floats  # scratch [2, n]
-
-    STORED = ("root", "log_det")  # type: ignore[misc]
 
     def whiten(self, group: int, row: Floats, active: int) -> float:
         """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""

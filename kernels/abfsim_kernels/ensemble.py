@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import BLOCK, Bits, Floats, Ints, padded, zeros
+from .arrays import BLOCK, Bits, Floats, Ints, padded, stores, zeros
 from .compiling import part
 from .lanes import Tile, choose_tile, load_row, store, width
 from .streams import fill_normals, new_streams
 
 
+@stores("values", "chosen")
 class Forecast(NamedTuple):
     """What a learner expects of the episode that it has planned, in its own units."""
 
@@ -17,8 +18,6 @@ class Forecast(NamedTuple):
     chosen: Ints  # the member that is played [1]
     clipped: Ints  # whether some member's value met the clip [1], if `watches_clip`
     watches_clip: bool
-
-    STORED = ("values", "chosen")  # type: ignore[misc]
 
 
 def new_forecast(members: int = 1, watches_clip: bool = False) -> Forecast:
@@ -28,6 +27,7 @@ def new_forecast(members: int = 1, watches_clip: bool = False) -> Forecast:
 
 
 @part
+@stores("streams", "noise", "weights")
 class Ensemble(NamedTuple):
     """Each array has a column for each member, then spare columns up to whole tiles."""
 
@@ -38,8 +38,6 @@ class Ensemble(NamedTuple):
     noise: Floats  # ζ [coordinates, columns]
     weights: Floats  # w = θ̂ + ζ + ψ̂V [H, weight rows, columns]
     values: Floats  # V of the step last backed up [slots, columns]
-
-    STORED = ("streams", "noise", "weights")  # type: ignore[misc]
 
     def draw_normals(self, count: int) -> None:
         fill_normals(self.tile, self.streams, self.lanes, count, self.draws)

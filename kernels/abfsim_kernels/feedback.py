@@ -6,7 +6,7 @@
 
 from typing import Any, NamedTuple
 
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, stores
 from .compiling import kernel, part
 from .copying import copy_array
 from .episode import Comparison, Episode
@@ -19,14 +19,13 @@ from .world import World
 
 
 @part
+@stores()
 class Sums(NamedTuple):
     """The sum of the rewards in each segment. One segment is aggregate bandit feedback."""
 
     observation: Episode
     optimal_values: Floats
     segment_starts: Ints
-
-    STORED = ()  # type: ignore[misc]
 
     def worth(self, world: World, policy: Policy) -> float:
         return world.model.evaluate(policy, world.start[0], world.masses)
@@ -43,14 +42,13 @@ class Sums(NamedTuple):
 
 
 @part
+@stores()
 class Labels(NamedTuple):
     """One binary label an episode. A policy is worth its probability of a 1."""
 
     observation: Episode
     optimal_values: Floats
     tree: HistoryTree  # of the true model, scored by Pr(y = 1)
-
-    STORED = ()  # type: ignore[misc]
 
     def worth(self, world: World, policy: Policy) -> float:
         return self.tree.expected_score(policy, world.start[0])
@@ -64,14 +62,13 @@ class Labels(NamedTuple):
 
 
 @part
+@stores("previous")
 class Preferences(NamedTuple):
     """A round plays the new policy and the last round's, and says which episode was better."""
 
     observation: Comparison
     optimal_values: Floats
     previous: FixedPolicy
-
-    STORED = ("previous",)  # type: ignore[misc]
 
     def worth(self, world: World, policy: Policy) -> float:
         new = world.model.evaluate(policy, world.start[0], world.masses)

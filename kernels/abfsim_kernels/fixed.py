@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, stores
 from .compiling import part
 from .ensemble import Forecast
 from .episode import Episode
@@ -10,13 +10,12 @@ from .policies import Deterministic, Stochastic
 
 
 @part
+@stores("policy")
 class FixedPolicy(NamedTuple):
     """The uniform baseline, and the stand-in for learners that run in Python."""
 
     policy: Deterministic | Stochastic
     forecast: Forecast
-
-    STORED = ("policy",)  # type: ignore[misc]
 
     def plan(self, start: int) -> None:
         pass
@@ -38,7 +37,7 @@ class Recorder(NamedTuple):
     actions: Ints  # [episode, H]
     lengths: Ints  # [episode]
     totals: Floats  # [episode]
-    count: Ints  # [1]
+    episodes: Ints  # [1]
 
     def plan(self, start: int) -> None:
         pass
@@ -47,8 +46,8 @@ class Recorder(NamedTuple):
         pass
 
     def observe(self, episode: Episode) -> None:
-        row = self.count[0]
-        self.count[0] += 1
+        row = self.episodes[0]
+        self.episodes[0] += 1
         self.lengths[row], self.totals[row] = episode.length[0], episode.feedback[0]
         for step in range(episode.length[0]):
             self.states[row, step] = episode.states[step]

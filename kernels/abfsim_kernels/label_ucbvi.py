@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .arrays import BLOCK, Floats
+from .arrays import BLOCK, Floats, stores
 from .compiling import kernel, part
 from .copying import fill_array
 from .count_dynamics import CountDynamics
@@ -16,6 +16,7 @@ from .policies import HistoryPolicy
 
 
 @part
+@stores("rewards", "dynamics", "forecast", "policy")
 class LabelPlanner(NamedTuple):
     rewards: LogisticRewards
     dynamics: CountDynamics
@@ -25,8 +26,6 @@ class LabelPlanner(NamedTuple):
     bonus: Floats  # scratch [H, S, A]
     beta_r: float
     beta_p: float
-
-    STORED = ("rewards", "dynamics", "forecast", "policy")  # type: ignore[misc]
 
     def plan(self, start: int) -> None:
         _estimate_model(self)

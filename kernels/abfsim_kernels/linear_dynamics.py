@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import BLOCK, Flags, Floats, Ints, in_blocks, padded, zeros
+from .arrays import BLOCK, Flags, Floats, Ints, in_blocks, padded, stores, zeros
 from .compiling import kernel, part
 from .copying import copy_array
 from .covariance import Covariance, new_covariance
@@ -34,6 +34,18 @@ _LOG_GROWTH_BEFORE_REMEASURING = math.log(1e3)
 
 
 @part
+@stores(
+    "table",
+    "covariance",
+    "psi",
+    "features",
+    "slot_of",
+    "next_slot",
+    "measured_at",
+    "frozen_root",
+    "known_threshold",
+    "tracks_variance",
+)
 class LinearDynamics(NamedTuple):
     """ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, with a column for each stored state.
 
@@ -57,11 +69,6 @@ class LinearDynamics(NamedTuple):
     downdates: Floats  # scratch: each step took uuᵀ from Λ_h⁻¹, and these are the u [H, d]
     lists_all: bool
     tracks_variance: Flags  # [1]
-
-    STORED = (  # type: ignore[misc]
-        *("table", "covariance", "psi", "features", "slot_of", "next_slot", "measured_at"),
-        *("frozen_root", "known_threshold", "tracks_variance"),
-    )
 
     def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
         for j in range(self.catalogue.shape[2]):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import BLOCK, Floats, Ints, zeros
+from .arrays import BLOCK, Floats, Ints, stores, zeros
 from .compiling import kernel, part
 from .copying import copy_array, fill_array
 from .covariance import Covariance, new_covariance
@@ -27,6 +27,7 @@ def sigmoid(logit: float) -> float:
 
 
 @part
+@stores("estimate", "spread", "hessian", "pairs", "labels", "rows_used")
 class LogisticRewards(NamedTuple):
     """One Newton step for each row, and an exact refit whenever the rows have doubled.
 
@@ -39,14 +40,12 @@ class LogisticRewards(NamedTuple):
     hessian: Covariance
     pairs: NDArray[np.int32]  # 1 + x·A + a, or 0 after the end [row, episodes in a row, H]
     labels: NDArray[np.int8]  # [row]
-    count: Ints  # [1]
+    rows_used: Ints  # [1]
     size: int  # the coordinates, of which the last is the intercept if there is one
     has_intercept: bool
     stride: int
     row: Floats  # scratch
     direction: Floats  # scratch
-
-    STORED = ("estimate", "spread", "hessian", "pairs", "labels", "count")  # type: ignore[misc]
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
         self.note_episode(dynamics, episode, 0)
@@ -56,7 +55,7 @@ class LogisticRewards(NamedTuple):
         """Put an episode into the coming row: side 0 is added and side 1 subtracted."""
         for step in range(len(episode.actions)):
             pair = episode.states[step] * len(dynamics.table.bonus) + episode.actions[step]
-            self.pairs[self.count[0], side, step] = 1 + pair if step < episode.length[0] else 0
+            self.pairs[self.rows_used[0], side, step] = 1 + pair if step < episode.length[0] else 0
 
     def load_row(self, dynamics: Dynamics, index: int) -> float:
         """Set `row` to a stored row, and return its logit."""
@@ -73,9 +72,9 @@ class LogisticRewards(NamedTuple):
         return dot(self.row, self.estimate)
 
     def learn_label(self, dynamics: Dynamics, label: float) -> None:
-        index = self.count[0]
+        index = self.rows_used[0]
         self.labels[index] = label
-        self.count[0] += 1
+        self.rows_used[0] += 1
         predicted = sigmoid(self.load_row(dynamics, index))
         self.spread.rank_one_update(0, self.row, self.size)
         if index & (index + 1) == 0:
@@ -124,7 +123,7 @@ def _refit(fit: LogisticRewards, dynamics: Dynamics) -> None:
         copy_array(fit.estimate, fit.direction)
         for j in range(fit.size):
             fit.direction[j] *= -_RIDGE
-        for index in range(fit.count[0]):
+        for index in range(fit.rows_used[0]):
             predicted = sigmoid(fit.load_row(dynamics, index))
             for j in range(fit.size):
                 fit.direction[j] += (fit.labels[index] - predicted) * fit.row[j]
@@ -133,7 +132,7 @@ def _refit(fit: LogisticRewards, dynamics: Dynamics) -> None:
             return
         _solve(fit.hessian, fit.direction, fit.size)
         largest_move = 0.0
-        for index in range(fit.count[0]):
+        for index in range(fit.rows_used[0]):
             fit.load_row(dynamics, index)
             largest_move = max(largest_move, abs(dot(fit.row, fit.direction)))
         # The loss is self-concordant in the logits, so this step length always descends.
@@ -152,7 +151,7 @@ def new_logistic_rewards(
         hessian=new_covariance([size], _RIDGE),
         pairs=zeros(rows, sides, horizon, dtype=np.int32),
         labels=zeros(rows, dtype=np.int8),
-        count=zeros(1, dtype=np.int64),
+        rows_used=zeros(1, dtype=np.int64),
         size=size,
         has_intercept=has_intercept,
         stride=0 if tied else dim,

@@ -6,7 +6,7 @@ A learner is a part with `plan(start)`, `write_policy(steps, states)`, `observe(
 
 from typing import Any, NamedTuple
 
-from .arrays import Bits, Floats
+from .arrays import Bits, Floats, stores
 from .compiling import entry_point, kernel
 from .ensemble import Forecast
 from .feedback import Feedback
@@ -26,6 +26,7 @@ TOTALS = (
 _REGRET, _VARIANCE, _EVALUATED, _MEMBERS, _CHOSEN, _OPTIMISM, _ESTIMATION, _CLIP = range(8)
 
 
+@stores("totals", "stream")
 class Tally(NamedTuple):
     totals: Floats  # running sums, named in TOTALS
     stream: Bits  # picks the episodes to evaluate
@@ -33,8 +34,6 @@ class Tally(NamedTuple):
     diagnoses: bool
     value_low: float  # V̂ in the regret's unit is low + span · V̂
     value_span: float
-
-    STORED = ("totals", "stream")  # type: ignore[misc]
 
 
 @entry_point

@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Bits, Floats, Ints, pad_last_axis, padded, zeros
+from .arrays import Bits, Floats, Ints, pad_last_axis, padded, stores, zeros
 from .compiling import kernel, part
 from .streams import uniform
 
 
 @part
+@stores("actions")
 class Deterministic(NamedTuple):
     actions: Ints  # [H, S padded]
-
-    STORED = ("actions",)  # type: ignore[misc]
 
     def support(self, step: int, state: int, history: int) -> tuple[int, int]:
         """A range that holds every action of positive probability."""
@@ -28,10 +27,9 @@ class Deterministic(NamedTuple):
 
 
 @part
+@stores("probabilities")
 class Stochastic(NamedTuple):
     probabilities: Floats  # [H, A, S padded]
-
-    STORED = ("probabilities",)  # type: ignore[misc]
 
     def support(self, step: int, state: int, history: int) -> tuple[int, int]:
         return 0, self.probabilities.shape[1]
@@ -41,11 +39,10 @@ class Stochastic(NamedTuple):
 
 
 @part
+@stores("actions")
 class HistoryPolicy(NamedTuple):
     actions: Ints  # [node]
     level_starts: Ints  # [H + 1]
-
-    STORED = ("actions",)  # type: ignore[misc]
 
     def support(self, step: int, state: int, history: int) -> tuple[int, int]:
         action = self.actions[self.level_starts[step] + history]

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .arrays import BLOCK, Floats
+from .arrays import BLOCK, Floats, stores
 from .compiling import kernel, part
 from .dynamics import Dynamics, prepare_backup
 from .ensemble import Ensemble, Forecast
@@ -14,6 +14,7 @@ from .policies import Deterministic
 
 
 @part
+@stores("rewards", "dynamics", "immediate", "future", "forecast")
 class PreferenceLearner(NamedTuple):
     """Rewards and futures are weighted differently, so each has an ensemble of one member."""
 
@@ -30,8 +31,6 @@ class PreferenceLearner(NamedTuple):
     beta_p: float
     truncation: float  # α
     query_threshold: float  # ε
-
-    STORED = ("rewards", "dynamics", "immediate", "future", "forecast")  # type: ignore[misc]
 
     def plan(self, start: int) -> None:
         dynamics = self.dynamics
@@ -54,7 +53,7 @@ class PreferenceLearner(NamedTuple):
         rewards, dynamics = self.rewards, self.dynamics
         rewards.note_episode(dynamics, comparison.new, 0)
         rewards.note_episode(dynamics, comparison.previous, 1)
-        rewards.load_row(dynamics, rewards.count[0])
+        rewards.load_row(dynamics, rewards.rows_used[0])
         uncertainty = math.sqrt(rewards.spread.whiten(0, rewards.row, rewards.size))
         # The left side is the mean disagreement of two independent draws of θ̄ on this pair.
         if 2.0 * self.beta_r * uncertainty / math.sqrt(math.pi) > self.query_threshold:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .arrays import BLOCK, Bits, Floats
+from .arrays import BLOCK, Bits, Floats, stores
 from .compiling import kernel, part
 from .copying import fill_array
 from .count_dynamics import CountDynamics
@@ -16,6 +16,7 @@ from .streams import gamma, normal
 
 
 @part
+@stores("rewards", "dynamics", "forecast", "policy", "stream")
 class PosteriorSampling(NamedTuple):
     rewards: Means  # with one imagined reward of ½ for each pair
     dynamics: CountDynamics
@@ -29,8 +30,6 @@ class PosteriorSampling(NamedTuple):
     prior: float  # the Dirichlet prior's whole mass
     can_end: bool
     ended_reward: float
-
-    STORED = ("rewards", "dynamics", "forecast", "policy", "stream")  # type: ignore[misc]
 
     def plan(self, start: int) -> None:
         _draw_model(self)

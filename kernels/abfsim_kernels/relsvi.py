@@ -6,7 +6,7 @@ With one member, and other reward models, it is also UCBVI-TS, LSVI-UCB, UCBVI, 
 import math
 from typing import NamedTuple
 
-from .arrays import BLOCK, Floats
+from .arrays import BLOCK, Floats, stores
 from .backups import greedy_actions, greedy_backup
 from .compiling import kernel, part
 from .dynamics import Dynamics, copy_member, prepare_backup
@@ -20,6 +20,7 @@ from .selectors import best_member
 
 
 @part
+@stores("rewards", "dynamics", "ensemble", "forecast", "played_weights")
 class ValueIteration(NamedTuple):
     rewards: Regression | Means | RarelySwitching | LogisticRewards
     dynamics: Dynamics
@@ -32,10 +33,6 @@ class ValueIteration(NamedTuple):
     clip_low: float  # for each step that remains
     clip_high: float
     ended_reward: float
-
-    STORED = (  # type: ignore[misc]
-        *("rewards", "dynamics", "ensemble", "forecast", "played_weights"),
-    )
 
     def plan(self, start: int) -> None:
         dynamics, ensemble, forecast = self.dynamics, self.ensemble, self.forecast

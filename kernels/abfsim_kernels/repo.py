@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .arrays import BLOCK, Bits, Floats, Ints
+from .arrays import BLOCK, Bits, Floats, Ints, stores
 from .backups import greedy_actions, greedy_backup, softmax_backup, write_softmax_policy
 from .compiling import kernel, part
 from .copying import copy_array, fill_array
@@ -18,17 +18,17 @@ from .selectors import best_member, hedge_member
 _LOG_TWO = math.log(2)
 
 
+@stores("begun", "first_log_dets", "summed_weights", "summed_values")
 class Epoch(NamedTuple):
     """What REPO forgets when a determinant has doubled."""
 
-    count: Ints  # the epochs begun [1]
+    begun: Ints  # the epochs begun [1]
     first_log_dets: Floats  # of each Λ_h when the epoch began, then of Λ [groups + 1]
     summed_weights: Floats  # Σw, which holds every member's policy [H, rows, columns]
     summed_values: Floats  # ΣV̂ⁱ(x₁), which holds Hedge's p [m]
 
-    STORED = ("count", "first_log_dets", "summed_weights", "summed_values")  # type: ignore[misc]
 
-
+@stores("remaining")
 class WarmUp(NamedTuple):
     """Reward-free exploration before the first epoch."""
 
@@ -37,10 +37,11 @@ class WarmUp(NamedTuple):
     no_rewards: Floats  # zeros, in place of θ̂
     actions: Ints  # scratch [BLOCK]
 
-    STORED = ("remaining",)  # type: ignore[misc]
-
 
 @part
+@stores(
+    "rewards", "dynamics", "ensemble", "forecast", "played_weights", "epoch", "warmup", "stream"
+)
 class PolicyOptimisation(NamedTuple):
     rewards: Regression | Means
     dynamics: Dynamics
@@ -59,11 +60,6 @@ class PolicyOptimisation(NamedTuple):
     eta_hedge: float
     hedges: bool  # or plays the argmax, to compare with
     ended_reward: float
-
-    STORED = (  # type: ignore[misc]
-        *("rewards", "dynamics", "ensemble", "forecast", "played_weights"),
-        *("epoch", "warmup", "stream"),
-    )
 
     def plan(self, start: int) -> None:
         dynamics, ensemble, forecast = self.dynamics, self.ensemble, self.forecast
@@ -123,13 +119,13 @@ def _epoch_is_over(epoch: Epoch, rewards: Regression | Means, dynamics: Dynamics
     growth = rewards.total_log_det() - epoch.first_log_dets[-1]
     for group in range(len(dynamics.log_det)):
         growth = max(growth, dynamics.log_det[group] - epoch.first_log_dets[group])
-    return epoch.count[0] == 0 or has_grown(growth, _LOG_TWO)
+    return epoch.begun[0] == 0 or has_grown(growth, _LOG_TWO)
 
 
 @kernel
 def _begin_epoch(epoch: Epoch, rewards: Regression | Means, dynamics: Dynamics) -> None:
     """Every policy and p return to uniform."""
-    epoch.count[0] += 1
+    epoch.begun[0] += 1
     copy_array(dynamics.log_det, epoch.first_log_dets)
     epoch.first_log_dets[-1] = rewards.total_log_det()
     fill_array(epoch.summed_weights, 0.0)

@@ -5,14 +5,13 @@ A reward model has `estimate` (θ̂, flat, step after step), `learn_rewards`, `d
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import BLOCK, Floats, Ints, padded, zeros
+from .arrays import BLOCK, Floats, Ints, padded, stores, zeros
 from .compiling import kernel, part
 from .copying import copy_array
-from .count_dynamics import CountDynamics
 from .covariance import Covariance, new_covariance
 from .dynamics import Dynamics
 from .ensemble import Ensemble
@@ -20,6 +19,7 @@ from .episode import Episode, segment_starts
 
 
 @part
+@stores("estimate", "covariance", "order", "active")
 class Regression(NamedTuple):
     """Ridge regression of each segment's sum on its features: θ̂ = Λ⁻¹ Σ φ v.
 
@@ -36,8 +36,6 @@ class Regression(NamedTuple):
     stride: int  # coordinates from one step to the next: d, or 0 if tied
     features: Floats  # scratch, φ^τ by coordinate; zero between episodes
     row: Floats  # scratch, φ^τ by position
-
-    STORED = ("estimate", "covariance", "order", "active")  # type: ignore[misc]
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
         for segment in range(len(episode.feedback)):
@@ -107,6 +105,7 @@ def new_estimate(coordinates: int) -> Floats:
 
 
 @part
+@stores("estimate", "precision", "log_det")
 class Means(NamedTuple):
     """The same regression for one-hot features and a reward at every step: Λ is diagonal."""
 
@@ -115,9 +114,7 @@ class Means(NamedTuple):
     log_det: Floats  # [1]
     stride: int
 
-    STORED = ("estimate", "precision", "log_det")  # type: ignore[misc]
-
-    def learn_rewards(self, dynamics: CountDynamics, episode: Episode) -> None:
+    def learn_rewards(self, dynamics: Any, episode: Episode) -> None:
         for step in range(episode.length[0]):
             pair = dynamics.pair(episode.states[step], episode.actions[step])
             coordinate = step * self.stride + pair
@@ -145,6 +142,7 @@ def new_means(horizon: int, pairs: int, tied: bool, ridge: float) -> Means:
 
 
 @part
+@stores("current", "published")
 class RarelySwitching(NamedTuple):
     """A tied regression whose θ̂ and Λ are published only when det Λ has grown by a factor."""
 
@@ -152,8 +150,6 @@ class RarelySwitching(NamedTuple):
     current: Regression
     published: Regression
     log_factor: float
-
-    STORED = ("current", "published")  # type: ignore[misc]
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
         current, published = self.current, self.published

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import BLOCK, Flags, Floats, Ints, blocks, in_blocks, zeros
+from .arrays import BLOCK, Flags, Floats, Ints, blocks, in_blocks, stores, zeros
 from .compiling import part
 from .lanes import fma, full_block, load, maximum, sqrt, store, where_greater
 
@@ -17,6 +17,7 @@ ENDED_SLOT = 0
 
 
 @part
+@stores("variance", "barrier", "known", "reached", "reached_count", "is_reached")
 class StateTable(NamedTuple):
     variance: Floats  # ‖φ‖² in the norm of Λ_h⁻¹ [group, block, A, BLOCK]
     barrier: Floats  # 0, or -∞ for an action that is not offered [H or 1, block, A, BLOCK]
@@ -27,10 +28,6 @@ class StateTable(NamedTuple):
     start_slot: Ints  # scratch [1]
     candidates: Ints  # scratch [A]
     bonus: Floats  # scratch for one block [A, BLOCK]
-
-    STORED = (  # type: ignore[misc]
-        *("variance", "barrier", "known", "reached", "reached_count", "is_reached"),
-    )
 
     def group(self, step: int) -> int:
         return min(step, len(self.variance) - 1)

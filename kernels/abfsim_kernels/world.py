@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .arrays import Bits, Floats, Ints
+from .arrays import Bits, Floats, Ints, stores
 from .compiling import kernel, part
 from .episode import ENDED, Episode
 from .models import Model
@@ -14,6 +14,7 @@ _BERNOULLI, _GAUSSIAN = NOISE_KINDS.index("bernoulli"), NOISE_KINDS.index("gauss
 
 
 @part
+@stores("stream", "start")
 class World(NamedTuple):
     """Never handed to a learner."""
 
@@ -30,8 +31,6 @@ class World(NamedTuple):
     reward_span: float
     rewards: Floats  # of the last rollout, in the user's units [H]
     masses: Floats  # scratch for exact evaluation
-
-    STORED = ("stream", "start")  # type: ignore[misc]
 
     def draw_start(self) -> None:
         place = search(self.start_cumulative, 0, len(self.start_states), uniform(self.stream))
