@@ -42,10 +42,15 @@ class RELSVI(StepwiseAlgorithm):
                 "ridge_r": float(horizon),
                 "ridge_p": presets.optimistic_ridge(problem),
             }
-        beta_r = presets.confidence_radius(problem, self.delta, self.ridge_r or horizon, self.tied)
-        beta_clip = beta_r * math.sqrt(problem.dim)
+        ridge, episodes = self.ridge_r or horizon, presets.planned_episodes(problem)
+        members = self.ensemble_size or presets.ensemble_size(self.delta, episodes)
+        beta_r = presets.confidence_radius(problem, self.delta, ridge, self.tied)
+        # |φᵀ(θ̂ + ζ)| ≤ 1 + ‖φ‖ (‖θ̂ − θ‖ + ‖ζ‖) in the norms of Λ⁻¹ and Λ, for all mK draws.
+        largest_normal = math.sqrt(problem.dim * (1 if self.tied else horizon))
+        largest_normal += math.sqrt(2 * math.log(members * episodes / self.delta))
+        beta_clip = 1 + beta_r * (1 + largest_normal) / math.sqrt(ridge)
         return {
-            "ensemble_size": presets.ensemble_size(self.delta, presets.planned_episodes(problem)),
+            "ensemble_size": members,
             "beta_r": beta_r,
             "beta_p": problem.dim * horizon * beta_clip,
             "beta_clip": beta_clip,

@@ -1,0 +1,92 @@
+"""Plants one fault at a time in a copy of the kernels, and checks that a test fails: `make faults`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+# The file, its right text, the wrong text, and the tests that should notice.
+FAULTS = {
+    "a sign in the regression": (
+        "rewards.py",
+        "residual -= row",
+        "residual += row",
+        "test_relsvi.py",
+    ),
+    "a dropped bonus": (
+        "state_table.py",
+        "fma(norm, beta_p, barrier)",
+        "barrier",
+        "test_relsvi.py",
+    ),
+    "block-diagonal noise": (
+        "covariance.py",
+        "min(stop, max(active, i + height(tile)))",
+        "min(stop, max(i + 4 - i % 4, i + height(tile)))",
+        "test_relsvi.py -k full_covariance",
+    ),
+    "a skipped reset": ("repo.py", "fill_array(epoch.summed_weights, 0.0)", "pass", "test_repo.py"),
+    "an off-by-one in the step": (
+        "state_table.py",
+        "self.group(step - 1)",
+        "self.group(step)",
+        "test_relsvi.py",
+    ),
+    "the worst member played": (
+        "selectors.py",
+        "values[member] > values[best]",
+        "values[member] < values[best]",
+        "test_relsvi.py",
+    ),
+    "a forgotten ending": (
+        "dynamics.py",
+        "remaining * ended_reward",
+        "0.0",
+        "test_relsvi.py -k ending",
+    ),
+    "Hedge without its step size": (
+        "selectors.py",
+        "eta * (summed_values[member] - top)",
+        "summed_values[member] - top",
+        "test_repo.py",
+    ),
+    "evaluation with the wrong step's rewards": (
+        "models.py",
+        "dot(self.theta[step], mean_features)",
+        "dot(self.theta[0], mean_features)",
+        "test_relsvi.py",
+    ),
+    "normals of one sign": ("streams.py", "x ^ (bits << 63)", "x", "test_kernels.py -k normals"),
+}
+
+
+def is_caught(name):
+    file, right, wrong, tests = FAULTS[name]
+    with tempfile.TemporaryDirectory() as folder:
+        source = (
+            shutil.copytree(ROOT / "kernels", Path(folder) / "kernels") / "abfsim_kernels" / file
+        )
+        text = source.read_text("utf-8")
+        if text.count(right) != 1:
+            sys.exit(f"{name}: {file} no longer has {right!r} exactly once")
+        source.write_text(text.replace(right, wrong), "utf-8")
+        variables = os.environ | {
+            "PYTHONPATH": str(source.parent.parent),
+            "NUMBA_CACHE_DIR": folder,
+        }
+        command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", *f"tests/{tests}".split()]
+        done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    # A fault that does not compile would prove nothing.
+    caught = done.returncode == 1 and "assert" in done.stdout.lower() and "numba" not in done.stdout
+    print(f"{'caught' if caught else 'MISSED'}: {name}", flush=True)
+    return caught
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(2) as pool:
+        sys.exit(not all(list(pool.map(is_caught, FAULTS))))
