@@ -1,5 +1,6 @@
 """The `abfsim` command. Commands import what they need late, so that `--help` is quick."""
 
+import io
 import os
 import sys
 import warnings
@@ -60,6 +61,8 @@ def exit_status(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a legacy code page has no β
+        sys.stdout.reconfigure(errors="replace")
     status = exit_status()
     if status == 130:  # all is stored, and a thread that is compiling would hold up the exit
         sys.stdout.flush()

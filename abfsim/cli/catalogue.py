@@ -16,6 +16,7 @@ def list_names() -> None:
     from ..algorithms.parameters import PARAMETERS
     from ..algorithms.table import ALGORITHMS
     from ..models.environments import ENVIRONMENTS, REQUIRED, environment_defaults
+    from ..offline.parted import fit_offline, parted_defaults
 
     click.echo(
         "Environments (--env NAME:key=value,…). All also take initial, noise and return_bound."
@@ -29,6 +30,8 @@ def list_names() -> None:
         _echo_entry(
             name, algorithm, {f.name: "auto" if f.default is None else f.default for f in fields}
         )
+    click.echo("\nOffline (abfsim offline --algo parted:key=value,…)")
+    _echo_entry("parted", fit_offline, parted_defaults())
     click.echo("\nParameters")
     for name, parameter in PARAMETERS.items():
         click.echo(f"  {name:<17}{parameter.meaning}")

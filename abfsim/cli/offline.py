@@ -10,7 +10,6 @@ from ..errors import InputError
 from ..specs import parse_spec
 from . import options
 
-_SETTINGS = ("beta_r", "beta_p", "ridge_r", "ridge_p", "clip", "beta_clip", "tied")
 _MOST_ROWS_PRINTED = 20
 
 
@@ -46,14 +45,14 @@ def offline(
     """
     from .. import archives, checks
     from ..files.logs import load_log
-    from ..files.writing import write_csv
-    from ..offline.parted import fit_offline
+    from ..offline.parted import fit_offline, parted_defaults
     from ..reports.table_forms import Table
+    from ..spreadsheets import write_csv
 
     name, settings = parse_spec(algo)
     checks.choice("offline algorithm", name, ["parted"])
     for key in settings:
-        checks.choice("parameter of parted", key, _SETTINGS)
+        checks.choice("parameter of parted", key, parted_defaults())
     table = None if features is None else archives.read_arrays(features).get("features")
     if features is not None and table is None:
         raise InputError(f"{features} has no array named features")

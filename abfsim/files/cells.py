@@ -15,7 +15,6 @@ _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False)
 
 MISSING = frozenset(("", "na", "n/a", "nan", "null", "none", "#n/a"))
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def parse_number(text: str, decimal_mark: str) -> float | None:
@@ -57,12 +56,3 @@ def parse_whole(text: str) -> int | None:
 
 def parse_flag(text: str) -> bool | None:
     return _FLAGS.get(text.lower())
-
-
-def guarded(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
-
-
-def unguarded(text: str) -> str:
-    return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text

@@ -14,6 +14,7 @@ import pandas
 from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from ..errors import InputError
+from ..spreadsheets import unguarded
 from . import cells
 from .text import read_text
 
@@ -131,9 +132,7 @@ class Table:
     def _as_texts(column: Any) -> Texts:
         codes, distinct = pandas.factorize(column)
         # A cell that a short row lacks has code -1, and so reads as the "" added here.
-        return Texts(
-            [*(cells.unguarded(str(text).strip()) for text in distinct.tolist()), ""], codes
-        )
+        return Texts([*(unguarded(str(text).strip()) for text in distinct.tolist()), ""], codes)
 
     def __contains__(self, name: str) -> bool:
         return name in self._places

@@ -10,7 +10,7 @@ import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
 
-from ..files.writing import write_csv
+from ..spreadsheets import write_csv
 
 if TYPE_CHECKING:
     import pandas

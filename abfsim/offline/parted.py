@@ -167,6 +167,11 @@ def fit_offline(
     )
 
 
+def parted_defaults() -> dict[str, Any]:
+    defaults = fit_offline.__kwdefaults__ or {}
+    return {name: value for name, value in defaults.items() if name in PARAMETERS}
+
+
 def _checked_features(features: ArrayLike | None, states: int, actions: int) -> Floats | None:
     table = None if features is None else checks.feature_array(features)
     if table is not None and table.shape[:2] != (states, actions):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import archives
-from ..files.writing import write_csv
+from ..spreadsheets import write_csv
 
 _LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..files.writing import write_csv
 from ..results.description import REWARD
 from ..results.intervals import mean_and_margin
 from ..results.result import Result
+from ..spreadsheets import write_csv
 from .table_forms import Table
 
 

@@ -210,5 +210,6 @@ class Result:
         kind = "estimated regret" if self.is_estimate else "regret"
         return (
             f"{head}: {kind} {self.regret[:, -1].mean():.4g} after {self.planned_episodes:,} "
-            f"episodes, tail {self.tail_regret.mean():.2g}, {len(self.seeds)} seed(s)>"
+            f"episodes, tail {self.tail_regret.mean():.2g}, {len(self.seeds)} seed(s)"
+            f"{f'. {self.advice}' if self.advice else ''}>"
         )

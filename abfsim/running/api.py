@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from os import PathLike
@@ -20,7 +21,7 @@ from ..results.folder import Folder, identity_key
 from ..results.recording import Record, stored_points
 from ..results.result import Result
 from .experiment import Experiment
-from .progress import Progress, is_interactive
+from .progress import Progress, is_wanted
 from .scheduler import Run, Scheduler
 
 CHECKPOINT_SECONDS = 10.0
@@ -84,14 +85,17 @@ def run(
         evaluate=evaluate,
         label=label,
     )
-    return execute(
+    (result,) = execute(
         [experiment],
         out=out,
         workers=workers,
         executor=executor,
         progress=progress,
         checkpoint_seconds=checkpoint_seconds,
-    )[0]
+    )
+    if is_wanted(progress) and result.advice:
+        print(result.advice, file=sys.stderr)
+    return result
 
 
 def usable_cores() -> int:
@@ -129,7 +133,7 @@ def execute(
     if not (executor is None or callable(getattr(executor, "submit", None))):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     total = sum(experiment.episodes * len(experiment.seeds) for experiment in experiments)
-    display = Progress(total, is_interactive() if progress is None else progress)
+    display = Progress(total, is_wanted(progress))
     with contextlib.ExitStack() as stack:
         folder, names = None, [""] * len(experiments)
         if out is not None:

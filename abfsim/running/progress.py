@@ -12,8 +12,12 @@ from numba.core import event
 _SECONDS_BETWEEN_LINES = 30.0
 
 
-def is_interactive() -> bool:
+def _is_interactive() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+def is_wanted(progress: bool | None) -> bool:
+    return _is_interactive() if progress is None else progress
 
 
 class Progress(event.Listener):
@@ -61,7 +65,7 @@ class Progress(event.Listener):
     def shown(self) -> Iterator["Progress"]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(event.install_listener("numba:compile", self))
-            if self._is_shown and is_interactive():
+            if self._is_shown and _is_interactive():
                 import rich.console
                 import rich.progress
 

@@ -1,4 +1,4 @@
-"""Writing tables in which users' text stays text."""
+"""Writing CSV files in which users' text stays text."""
 
 import csv
 import io
@@ -9,8 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import archives
-from .cells import guarded
+from . import archives
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def guarded(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
 
 
 def write_csv(path: Path, tables: Iterable[Mapping[str, Any]], names: Iterable[str]) -> None:
