@@ -1,4 +1,4 @@
-"""Plants one fault at a time in a copy of the kernels, and checks that a test fails: `make faults`."""
+"""Plants faults in copies of the kernels, and checks that each fails a test: `make faults`."""
 
 import os
 import shutil

@@ -120,6 +120,7 @@ def test_with_sampled_evaluation_only_states_seen_are_stored():
     ("algorithm", "advice"),
     [
         ("re-lsvi:beta_r=0,beta_p=0", "settled too early. Raise beta_p"),
+        ("repo:warmup=50", "Raise warmup or known_threshold"),
         ("re-lsvi:beta_p=1000", "still exploring.*lower beta_p"),
     ],
 )

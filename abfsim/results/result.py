@@ -171,6 +171,8 @@ class Result:
         current = f"{parameter} (now {self.parameters[parameter]:.3g})"
         if np.median(self._summary("planned_value")[stalled]) > self.optimal_value:
             return f"{opening}: it is still exploring. Run more episodes, or lower {current}."
+        if self.parameters.get("warmup"):  # states that it left unknown are worth 0 for ever
+            current = f"warmup or known_threshold, or else {current}"
         return f"{opening}: it settled too early. Raise {current}."
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
