@@ -11,6 +11,7 @@ from .study import Study
 
 _PROBE_SECONDS = 0.3
 _ALL_PROBES_SECONDS = 10.0
+_TUNING_REPEATS = 3  # promising trials get more seeds
 
 
 class Cost(NamedTuple):
@@ -25,7 +26,8 @@ def estimate_cost(study: Study, workers: int | None) -> Cost:
     kinds = {_kind(experiment): experiment for experiment in study.experiments}
     seconds = min(_PROBE_SECONDS, _ALL_PROBES_SECONDS / len(kinds))
     rates = {kind: _seconds_per_episode(experiment, seconds) for kind, experiment in kinds.items()}
-    tuning = study.budget.trials * study.budget.seeds * study.budget.episodes if study.budget else 0
+    budget = study.budget
+    tuning = _TUNING_REPEATS * budget.trials * budget.seeds * budget.episodes if budget else 0
     core_seconds = sum(
         rates[_kind(e)] * (e.episodes * len(e.seeds) + tuning * bool(e.algorithm._tuned))
         for e in study.experiments

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import json
+import statistics
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from os import PathLike
@@ -18,12 +20,14 @@ from ..results.folder import folder_lock
 from ..results.result import Result
 from ..running.api import execute
 from ..running.experiment import Experiment
+from ..running.progress import is_wanted
 
 FIRST_TUNING_SEED = 1_000_000
 OBJECTIVES = ("regret", "tail")
 # How far below and above its default each kind of parameter is searched.
 _RANGES = {"ridge": (1e-4, 20.0), "beta": (1 / 300, 10.0)}
 _OTHER_RANGE = (1 / 30, 30.0)
+_MOST_DOUBLINGS = 3
 _FAILED = 1e300  # the score of a trial that failed; JSON has no infinity
 
 
@@ -55,7 +59,8 @@ class Search:
     """Trials are kept in `path`, so that a search resumes and extends as a run does."""
 
     def __init__(self, experiment: Experiment, budget: SearchBudget, path: Path | None) -> None:
-        seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + budget.seeds)
+        count = budget.seeds << _MOST_DOUBLINGS
+        self._seeds = seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + count)
         if shared := set(seeds) & set(experiment.seeds):
             raise InputError(f"seed {min(shared)} is kept for tuning; report on other seeds")
         self._base = experiment._with(
@@ -90,20 +95,36 @@ class Search:
             with _quiet(optuna):
                 settings = _proposal(optuna, space, self.trials) if self.trials else self.defaults
             self._try(settings, run_options)
+            if len(self.trials) % 10 == 0 and is_wanted(run_options.get("progress")):
+                place = f"{self._base.label} on {self._base.env.name}"
+                print(
+                    f"Tuning {place}: trial {len(self.trials)} of {self._budget.trials}",
+                    file=sys.stderr,
+                )
 
     def _try(self, settings: dict[str, float], run_options: Mapping[str, Any]) -> None:
+        """Too little exploration wins on lucky seeds and stalls on others, so for as long as a
+        trial is the best so far, its seeds are doubled."""
         algorithm = dataclasses.replace(self._base.algorithm, **settings)
-        result = execute([self._base._with(algorithm=algorithm)], keeps_going=True, **run_options)[
-            0
-        ]
-        value = _FAILED
-        if result.finished:
-            is_tail = self._budget.objective == "tail"
-            value = float((result.tail_regret if is_tail else result.regret[:, -1]).mean())
-        self.trials.append({"settings": settings, "value": value})
+        best = min((trial["value"] for trial in self.trials), default=_FAILED)
+        scores: list[float] = []
+        for doublings in range(_MOST_DOUBLINGS + 1):
+            seeds = self._seeds[len(scores) : self._budget.seeds << doublings]
+            scores += self._scores(self._base._with(algorithm=algorithm, seeds=seeds), run_options)
+            if statistics.fmean(scores) >= best:
+                break
+        trial = {"settings": settings, "value": statistics.fmean(scores), "seeds": len(scores)}
+        self.trials.append(trial)
         if self._path:
             stored = {"format": FOLDER_FORMAT, "search": self._identity, "trials": self.trials}
             archives.write_text(self._path, json.dumps(stored, indent=1) + "\n")
+
+    def _scores(self, experiment: Experiment, run_options: Mapping[str, Any]) -> list[float]:
+        (result,) = execute([experiment], keeps_going=True, **run_options)
+        if not result.finished:
+            return [_FAILED] * len(experiment.seeds)
+        is_tail = self._budget.objective == "tail"
+        return (result.tail_regret if is_tail else result.regret[:, -1]).tolist()
 
     def _read(self) -> None:
         if not (self._path and self._path.exists()):
@@ -182,9 +203,10 @@ def tune(
 ) -> Tuning:
     """Search the constants that `algorithm` leaves at their defaults. Needs Optuna.
 
-    Each of the `trials` runs `tuning_seeds` seeds of its own, and is scored by the mean final
-    regret or, with `objective="tail"`, the tail regret. The first trial is the defaults.
-    The best is then run on `seeds`. The other arguments are those of `run`.
+    Each of the `trials` runs `tuning_seeds` seeds, and up to eight times as many while it is the
+    best so far. Its score is the mean final regret or, with `objective="tail"`, the tail regret.
+    The first trial is the defaults. The best is then run on `seeds`, which no trial has seen.
+    The other arguments are those of `run`.
     """
     default = Experiment(env, algorithm, episodes, seeds)
     table = {"trials": trials, "seeds": tuning_seeds, "objective": objective}
