@@ -173,10 +173,11 @@ def sweep_figure(title: str, key: str, series: Mapping[str, Sequence[Result]]) -
         finals = np.array([result.regret[:seeds, -1] for result in results]).T
         lines.append(style.draw_band(ax, x, finals, index, marker="o", markersize=4))
         positions += x
+    positions = sorted(set(positions))
     if min(positions) > 0 and max(positions) > 30 * min(positions):
         ax.set_xscale("log")
-    elif len(set(positions)) <= 8:
-        ax.set_xticks(sorted(set(positions)))
+    elif len(positions) <= 8:
+        ax.set_xticks(positions, [f"{position:g}" for position in positions])
     ax.set_ylim(bottom=0)
     every = [result for results in series.values() for result in results]
     style.finish(ax, title, key.removeprefix("env "), regret_label(every, "final regret"))

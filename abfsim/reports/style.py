@@ -1,6 +1,7 @@
 """How figures look. Nothing here touches pyplot or leaves Matplotlib's settings changed."""
 
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Sequence
@@ -79,6 +80,8 @@ def legend(ax: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
 
 
 def wrapped(text: str, width: int) -> str:
+    if len(text) > width:  # settings then break between two of them, not inside a number
+        text = re.sub(r",(?=[a-z])", ", ", text)
     return "\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…"))
 
 
