@@ -28,6 +28,7 @@ def episodes_of(log, low, span):
         (instances.signed_linear, {"clip": "tight", "beta_r": 0.1}),
         (instances.stationary_linear, {"tied": True}),
         (instances.tabular, {"ridge_r": 2.0, "ridge_p": 0.1}),
+        (lambda: instances.tabular(2, 2), {}),
         (instances.ending, {"beta_clip": 0.3}),
         (instances.ending, {"tied": True}),
     ],

@@ -102,26 +102,30 @@ def _episodes(table: Table, steps: Ints, first_step: int) -> tuple[Ints | slice,
         order = np.argsort(keys * span + steps) if is_small else np.lexsort((steps, keys))
         keys, steps = keys[order], steps[order]
         is_first = np.append(True, keys[1:] != keys[:-1])
-    expected = np.where(is_first, 0, np.append(0, steps[:-1]) + 1)
+    starts, expected = np.flatnonzero(is_first), np.empty_like(steps)
+    np.add(steps[:-1], 1, out=expected[1:])
+    expected[starts] = 0
     if (is_wrong := steps != expected).any():
         place = int(np.argmax(is_wrong))
         problem = f"is in an episode that lacks step {expected[place] + first_step}"
         if steps[place] < expected[place]:
             problem = f"is repeated: row {table.lines[order][place - 1]} has that episode and step"
         table.refuse(_unsorted(np.arange(len(steps)) == place, order), "step", problem)
-    return order, np.flatnonzero(is_first)
+    return order, starts
 
 
 def _totals(table: Table, order: Ints | slice, starts: Ints, ends: Ints) -> Floats:
     """One number for each episode, however often it is written."""
     written = table.numbers("total_reward", may_be_empty=True)[0][order]
+    totals = written[ends]
+    if (written == np.repeat(totals, ends + 1 - starts)).all():
+        return totals
     is_last = np.zeros(len(written), bool)
     is_last[ends] = True
     # With zeros on all the earlier rows, totals and per-step rewards read the same.
     earlier = written[~is_last]
     if (earlier == 0).any() and not (np.abs(earlier) > 0).any():
         written = np.where(is_last, written, np.nan)
-    totals = written[ends]
     if np.isnan(totals).any():
         totals = np.where(np.isnan(totals), np.fmax.reduceat(written, starts), totals)
     by_row = np.repeat(totals, ends + 1 - starts)

@@ -73,7 +73,6 @@ class Table:
         self._plain = {p: frame[p].to_numpy() for p in starts_plain if frame[p].dtype.kind in "if"}
         if len(self._plain) < len(starts_plain):
             frame = self._read({*self._places.values(), *unnamed} - set(self._plain))
-        self._kept: Any = slice(None)
         self._texts = {
             place: self._as_texts(frame[place])
             for place in (*self._places.values(), *unnamed)
@@ -85,11 +84,10 @@ class Table:
                 is_filled |= texts.where(bool)
             for values in self._plain.values():
                 is_filled |= ~np.isnan(values)
-        self.lines = np.flatnonzero(is_filled) + self._first_line
-        if not len(self.lines):
+        self._is_filled = is_filled
+        if not is_filled.any():
             raise InputError(f"{self.path} has a header and no rows")
         if not is_filled.all():
-            self._kept = is_filled
             self._texts = {p: Texts(t.distinct, t.codes[is_filled]) for p, t in self._texts.items()}
             self._plain = {place: values[is_filled] for place, values in self._plain.items()}
         for place in unnamed:
@@ -108,7 +106,7 @@ class Table:
                     keep_default_na=False,
                     na_values={place: [""] for place in set(range(self._width)) - as_text},
                     skip_blank_lines=False,
-                    skipinitialspace=self._delimiter != "\t",
+                    skipinitialspace=self._delimiter != "\t" and b" " in self._body,
                 )
         except pandas.errors.EmptyDataError:
             raise InputError(f"{self.path} has a header and no rows") from None
@@ -134,6 +132,11 @@ class Table:
         # A cell that a short row lacks has code -1, and so reads as the "" added here.
         return Texts([*(unguarded(str(text).strip()) for text in distinct.tolist()), ""], codes)
 
+    @property
+    def lines(self) -> Ints:
+        """The number of each row in the file."""
+        return np.flatnonzero(self._is_filled) + self._first_line
+
     def __contains__(self, name: str) -> bool:
         return name in self._places
 
@@ -155,7 +158,7 @@ class Table:
             self._texts[place] = self._as_texts(self._plain[place])
         elif place not in self._texts:
             distinct, codes = self._as_texts(self._read({place})[place])
-            self._texts[place] = Texts(distinct, codes[self._kept])
+            self._texts[place] = Texts(distinct, codes[self._is_filled])
         return self._texts[place]
 
     def plain_integers(self, name: str) -> Ints | None:
@@ -180,7 +183,7 @@ class Table:
         if first not in (0, 1):
             self.refuse(steps == first, name, "is the lowest step; steps count from 0 or from 1")
         self.refuse(steps >= most + first, name, f"is beyond the limit of {most:,} steps")
-        return (steps - first).astype(np.int64, copy=False), int(first)
+        return (steps - first if first else steps).astype(np.int64, copy=False), int(first)
 
     def numbers(self, *names: str, may_be_empty: bool = False) -> list[Floats]:
         """Columns that share a decimal mark. An empty cell, where allowed, is NaN."""

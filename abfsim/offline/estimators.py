@@ -28,6 +28,27 @@ def _squared_norms(features: Floats, inverse: Floats) -> Floats:
     return np.maximum(((features @ inverse) * features).sum(axis=1), 0.0)
 
 
+def _meetings(visits: Any) -> Any:
+    """visitsᵀ visits: how often each two cells occur in one episode."""
+    (episodes, cells), lengths = visits.shape, np.diff(visits.indptr)
+    longest, width = int(lengths.max()), cells + 1
+    if width**2 > visits.nnz or episodes * longest > 2 * visits.nnz:
+        return visits.T @ visits
+    # With few cells, counting in place is three times faster than a general sparse product.
+    grid = np.full((episodes, longest), cells)
+    grid[np.arange(longest) < lengths[:, None]] = visits.indices
+    counts, chunk = np.zeros(width**2, np.int64), max(width**2, 2**15)
+    for first in range(0, episodes, chunk):
+        by_step = grid[first : first + chunk].T.copy()
+        for step in range(1, longest):
+            counts += np.bincount(
+                (by_step[step] * width + by_step[:step]).ravel(), minlength=width**2
+            )
+    ordered = counts.reshape(width, width)[:cells, :cells]
+    own = np.diag(np.bincount(visits.indices, minlength=cells))
+    return scipy.sparse.csr_matrix(ordered + ordered.T + own, dtype=float)
+
+
 def _gram(visits: Any, embedding: Any) -> Floats:
     """(visits · embedding)ᵀ (visits · embedding), by the cheaper route."""
     episodes, size = visits.shape[0], embedding.shape[1]
@@ -38,7 +59,7 @@ def _gram(visits: Any, embedding: Any) -> Floats:
     )
     lengths = np.diff(visits.indptr).astype(float)
     if _SPARSE_COST * (lengths @ lengths) < episodes * size**2:
-        return (embedding.T @ (visits.T @ visits) @ embedding).toarray()
+        return (embedding.T @ _meetings(visits) @ embedding).toarray()
     is_narrow = visits.shape[1] <= 4 * size
     gram, rows = np.zeros((visits.shape[1] if is_narrow else size,) * 2), _DENSE_CHUNK // size + 1
     for first in range(0, episodes, rows):
