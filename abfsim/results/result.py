@@ -169,7 +169,10 @@ class Result:
         if self.algorithm == "greedy":
             return f"{opening}: it does not explore. Try re-lsvi, whose beta_p does."
         current = f"{parameter} (now {self.parameters[parameter]:.3g})"
-        if np.median(self._summary("planned_value")[stalled]) > self.optimal_value:
+        planned = np.median(self._summary("planned_value")[stalled])
+        if np.isnan(planned):  # labels and preferences give no V̂ to set against V*
+            return f"{opening}. Try a larger and a smaller {current}."
+        if planned > self.optimal_value:
             return f"{opening}: it is still exploring. Run more episodes, or lower {current}."
         if self.parameters.get("warmup"):  # states that it left unknown are worth 0 for ever
             current = f"warmup or known_threshold, or else {current}"
