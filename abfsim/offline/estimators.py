@@ -7,7 +7,6 @@ updates. `features` is [S·A, d], or None for one-hot ones; a *group* is a step,
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 
 from abfsim_kernels.arrays import Floats, Ints
@@ -21,7 +20,7 @@ _DENSE_CHUNK = 2**20
 
 def _inverse(gram: Floats, ridge: float) -> Floats:
     gram[np.diag_indices_from(gram)] += ridge
-    return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), np.eye(len(gram)))
+    return np.linalg.inv(gram)  # SciPy's would wake a second pool of BLAS threads
 
 
 def _squared_norms(features: Floats, inverse: Floats) -> Floats:
