@@ -53,7 +53,7 @@ _TILE_SHAPES = {
 def choose_tile(members: int) -> tuple[Tile, int]:
     """The tile that serves an ensemble fastest, and the lanes that whole tiles then cover."""
     wide, narrow = (-(-members // sum(pieces)) * sum(pieces) for _, pieces in _TILE_SHAPES.values())
-    # A narrow tile loads more for each product, and runs at about three quarters of the rate.
+    # A narrow tile loads more for each product, so it must save a quarter of the lanes.
     return (WideTile(), wide) if 3 * wide <= 4 * narrow else (NarrowTile(), narrow)
 
 

@@ -2,7 +2,7 @@
 
 Numba optimises every function, with all its callees, and turns it into machine code. An inner
 kernel is only ever linked into an entry point, where that work is done again, so here it is
-skipped. This more than halves the time of a first run.
+skipped. That shortens a first run by about a third.
 """
 
 from typing import Any
