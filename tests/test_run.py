@@ -2,6 +2,7 @@
 
 import re
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
@@ -12,6 +13,7 @@ import pytest
 import abfsim
 from abfsim import memory
 from abfsim.algorithms.table import ALGORITHMS
+from abfsim.running import progress
 from abfsim.running.simulation import Simulation
 from abfsim.snapshots import snapshot
 from tests import instances
@@ -188,3 +190,12 @@ def test_the_memory_estimate_is_near_the_truth(name):
     learner = Simulation(experiment._setup, 0, np.array([10])).learner
     stored = sum(array.nbytes for array in snapshot(learner=learner).values())
     assert 0.9 * stored < experiment._bytes < 2 * stored
+
+
+def test_a_notebook_gets_plain_progress_and_advice(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    abfsim.run(abfsim.make_env("riverswim"), "re-lsvi:beta_r=0,beta_p=0", 1000)
+    messages = capsys.readouterr().err
+    assert "100% of 1,000 episodes" in messages
+    assert "has stopped learning" in messages

@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar in a terminal or notebook, and occasional lines elsewhere."""
+"""Progress on standard error: a bar in a terminal, and occasional lines elsewhere."""
 
 import contextlib
 import sys
@@ -9,15 +9,12 @@ from typing import Any
 
 from numba.core import event
 
-_SECONDS_BETWEEN_LINES = 30.0
-
-
-def _is_interactive() -> bool:
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
+_SECONDS_BETWEEN_LINES = 15.0
 
 
 def is_wanted(progress: bool | None) -> bool:
-    return _is_interactive() if progress is None else progress
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return is_watched if progress is None else progress
 
 
 class Progress(event.Listener):
@@ -65,7 +62,7 @@ class Progress(event.Listener):
     def shown(self) -> Iterator["Progress"]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(event.install_listener("numba:compile", self))
-            if self._is_shown and _is_interactive():
+            if self._is_shown and sys.stderr.isatty():  # in a notebook a bar needs ipywidgets
                 import rich.console
                 import rich.progress
 
