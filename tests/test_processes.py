@@ -1,6 +1,7 @@
 """What only real processes can show: kills, Ctrl-C, a Dask cluster, and installation."""
 
 import contextlib
+import functools
 import json
 import os
 import random
@@ -75,7 +76,9 @@ def test_kills_at_random_moments_change_nothing(tmp_path, kills):
 
 def test_ctrl_c_saves_and_exits(tmp_path):
     command = study_command(tmp_path, 10**9)
-    with started(*command, "--workers", 4, stderr=subprocess.PIPE) as process:
+    # A shell's background job ignores Ctrl-C, and the command would inherit that from the tests.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with started(*command, "--workers", 4, stderr=subprocess.PIPE, preexec_fn=listen) as process:
         wait_for(lambda: len(stamps(tmp_path / "out")) == 4)
         process.send_signal(signal.SIGINT)
         messages = process.communicate(timeout=60)[1]
