@@ -1,19 +1,12 @@
-"""The two promises: public names keep working, and what was stored keeps opening."""
+"""Public names keep working."""
 
 import inspect
-import json
-import shutil
-
-import numpy as np
-import pytest
 
 import abfsim
 from abfsim.cli import commands
 from abfsim.models.environments import ENVIRONMENTS
 from tests.conftest import ROOT
-from tests.test_agents import play
 
-FORMAT_1 = ROOT / "tests/data/format-1"
 RETURNED = {"Agent", "FunctionAgent", "Log", "OfflineFit", "Problem", "Result", "Returns"}
 RETURNED |= {"Scaling", "Tuning", "MDP", "Learner", "BuildingBlock"}
 
@@ -61,27 +54,3 @@ def test_attributes_that_objects_get_when_built():
     }
     for owner, names in expected.items():
         assert {name for name in vars(owner) if not name.startswith("_")} == set(names.split())
-
-
-def test_a_results_folder_of_format_1_opens_and_continues(tmp_path):
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-    folder = shutil.copytree(FORMAT_1 / "folder", tmp_path / "folder")
-    stored = abfsim.load(folder)
-    assert [result.regret[0, -1] for result in stored] == expected["regret at 100"]
-    assert all(result.finished and result.policy.any() for result in stored)
-    assert abfsim.report(folder).exists()
-    (model,) = (folder / "models").iterdir()
-    envs = {"table": abfsim.load_env(model)}
-    envs["linear"] = abfsim.make_env("random-linear", states=5, actions=2, dim=3, horizon=3)
-    experiments = [abfsim.Experiment(envs[r.environment], r.label, 200) for r in stored]
-    continued = [result.regret[0, -1] for result in abfsim.run_study(experiments, folder)]
-    np.testing.assert_allclose(continued, expected["regret at 200"], rtol=1e-6)
-
-
-@pytest.mark.parametrize("name", ["re-lsvi", "repo", "repo-tabular", "function"])
-def test_an_agent_of_format_1_opens_and_continues(name):
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-    features = abfsim.TileCoding([0], [10], 3, tiles=2, tilings=2) if name == "function" else None
-    agent = abfsim.load_agent(FORMAT_1 / f"agent-{name}.npz", features)
-    assert agent.episodes == 30
-    np.testing.assert_allclose(np.concatenate(play(agent, 5, seed=1)), expected[name], rtol=1e-6)

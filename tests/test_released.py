@@ -1,0 +1,97 @@
+"""The two promises, against what the release of format 1 played and stored."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import abfsim
+from tests import released
+from tests.lockstep import assert_close
+from tests.released import CONTINUED, FORMAT_1, STORED
+from tests.test_agents import play
+
+
+@pytest.fixture(scope="module")
+def continued():
+    with np.load(FORMAT_1 / "continued.npz") as arrays:
+        return dict(arrays)
+
+
+@pytest.mark.parametrize(
+    ("build", "algorithm"), released.CURVES, ids=lambda case: getattr(case, "__name__", case)
+)
+def test_the_same_seeds_give_the_released_curves(build, algorithm):
+    with np.load(FORMAT_1 / "curves.npz") as curves:
+        assert_close(released.curve(build, algorithm), curves[f"{build.__name__} {algorithm}"])
+
+
+def test_the_folder_with_a_run_of_each_kind_opens_and_continues(tmp_path):
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())
+    folder = shutil.copytree(FORMAT_1 / "folder", tmp_path / "folder")
+    stored = abfsim.load(folder)
+    assert [result.regret[0, -1] for result in stored] == expected["regret at 100"]
+    assert all(result.finished and result.policy.any() for result in stored)
+    assert abfsim.report(folder).exists()
+    (model,) = (folder / "models").iterdir()
+    envs = {"table": abfsim.load_env(model)}
+    envs["linear"] = abfsim.make_env("random-linear", states=5, actions=2, dim=3, horizon=3)
+    experiments = [abfsim.Experiment(envs[r.environment], r.label, 200) for r in stored]
+    continued = [result.regret[0, -1] for result in abfsim.run_study(experiments, folder)]
+    assert_close(continued, expected["regret at 200"])
+
+
+@pytest.mark.parametrize("name", released.FOLDERS)
+def test_a_folder_opens_and_continues(name, continued, tmp_path, capsys):
+    folder = shutil.copytree(FORMAT_1 / name, tmp_path / name)
+    stored = abfsim.load(folder)
+    assert all(result.finished and result.episodes[-1] == STORED for result in stored)
+    reopened = abfsim.run_study(released.experiments(name, STORED), folder)
+    for before, after in zip(stored, reopened, strict=True):
+        assert np.array_equal(before.regret, after.regret)
+        assert before.parameters == after.parameters
+    abfsim.run_study(released.experiments(name, CONTINUED), folder, progress=True)
+    assert ("starts again" in capsys.readouterr().err) == (name == "own")
+    for place, result in enumerate(abfsim.load(folder)):
+        prefix = f"{name} {place} "
+        expected = {k.removeprefix(prefix): a for k, a in continued.items() if k.startswith(prefix)}
+        found = {key: getattr(result, key) for key in ("episodes", "regret", "policy")}
+        found |= result.diagnostics
+        assert found.keys() == expected.keys()
+        for key, values in found.items():
+            assert_close(values, expected[key])
+
+
+def test_a_search_continues_from_its_trials(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "tuning", tmp_path / "tuning")
+    stored = json.loads((folder / "tuning/trials.json").read_text())["trials"]
+    assert released.tune(folder, 3).trials == stored
+    extended = released.tune(folder, 5).trials
+    assert (extended[:3], len(extended)) == (stored, 5)
+
+
+@pytest.mark.parametrize("name", ["re-lsvi", "repo", "repo-tabular", "function"])
+def test_an_agent_saved_between_episodes_continues(name):
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())
+    features = released.tiles() if name == "function" else None
+    agent = abfsim.load_agent(FORMAT_1 / f"agent-{name}.npz", features)
+    assert agent.episodes == 30
+    assert_close(np.concatenate(play(agent, 5, seed=1)), expected[name])
+
+
+@pytest.mark.parametrize("name", released.AGENTS)
+def test_an_agent_saved_within_an_episode_continues(name, continued):
+    _, features, _, episodes = released.AGENTS[name]
+    function = features() if callable(features()) else None
+    agent, actions = abfsim.load_agent(FORMAT_1 / f"agent-{name}.npz", function), []
+    if episodes:
+        actions = [agent.act(1, state) for state in range(11)]
+        agent.observe([5, 1, 2], [0, 1], 0.7)
+    assert_close(np.concatenate([actions, *play(agent, 25, seed=1)]), continued[f"agent {name}"])
+
+
+@pytest.mark.parametrize("name", ["table", "linear"])
+def test_a_saved_model_has_its_value(name, continued):
+    env = abfsim.load_env(FORMAT_1 / f"model-{name}.npz")
+    assert_close(env.optimal_value, continued[f"model {name}"])
