@@ -1,13 +1,12 @@
 """Writing and reading .npz files: atomically, within bounds, and without pickle."""
 
 import contextlib
-import json
 import math
 import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,9 +20,6 @@ Arrays = dict[str, NDArray[Any]]
 
 DRAFT_SUFFIX = ".draft"
 MOST_UNPACKED_BYTES = 8 * 10**9
-# Packing many small arrays into one record makes a checkpoint several times faster to write.
-_PACKED = "packed"
-_MOST_BYTES_PACKED = 2**16
 
 
 @contextlib.contextmanager
@@ -58,12 +54,12 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez(file, **arrays)
 
 
-def read_arrays(path: Path, skipped_prefix: str | None = None) -> Arrays:
+def read_arrays(path: Path, is_wanted: Callable[[str], bool] = bool) -> Arrays:
     """The arrays of an .npz file. Sizes are checked from the headers, before anything unpacks."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = [name for name in archive.namelist() if name.endswith(".npy")]
-            names = [n for n in names if not (skipped_prefix and n.startswith(skipped_prefix))]
+            names = [name for name in names if is_wanted(name.removesuffix(".npy"))]
             require_unpacked(path, sum(_declared_bytes(path, archive, name) for name in names))
             arrays = {}
             for name in names:
@@ -103,36 +99,3 @@ def _declared_bytes(path: Path, archive: zipfile.ZipFile, name: str) -> int:
             "code when loaded. Save plain numeric arrays"
         )
     return math.prod(shape) * max(dtype.itemsize, 8)
-
-
-def pack(arrays: Mapping[str, NDArray[Any]], prefix: str) -> Arrays:
-    """Name each array `prefix.name`, with the small ones as fields of one record."""
-    small = {name: a for name, a in arrays.items() if a.nbytes <= _MOST_BYTES_PACKED}
-    record = np.empty((), [(name, array.dtype, array.shape) for name, array in small.items()])
-    record[()] = tuple(small.values())
-    large = {f"{prefix}.{name}": a for name, a in arrays.items() if name not in small}
-    return {f"{prefix}.{_PACKED}": record, **large}
-
-
-def unpack(arrays: Mapping[str, NDArray[Any]], prefix: str) -> Arrays:
-    own = {n.removeprefix(f"{prefix}."): a for n, a in arrays.items() if n.startswith(f"{prefix}.")}
-    record = own.pop(_PACKED, np.empty((), []))
-    return own | {name: record[name] for name in record.dtype.names or ()}
-
-
-def as_json(value: Any) -> NDArray[np.bytes_]:
-    return np.array(json.dumps(value).encode())
-
-
-def from_json(array: NDArray[np.bytes_]) -> Any:
-    return json.loads(array.item())
-
-
-def check_format(path: Path, found: Any, newest: int) -> None:
-    if not isinstance(found, int) or found < 1:
-        raise InputError(f"{path} is damaged: it has no valid format version")
-    if found > newest:
-        raise InputError(
-            f"{path} has format {found}, and this abfsim reads formats up to {newest}. "
-            "Upgrade abfsim; nothing was changed"
-        )

@@ -11,6 +11,10 @@ class NotApplicableError(InputError):
     """An algorithm and a model are each valid, and do not go together."""
 
 
+class TooLargeError(InputError):
+    """An input is valid, and would not fit in memory."""
+
+
 class StorageError(OSError):
     """Something could not be stored. What was stored before is unharmed."""
 

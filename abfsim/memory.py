@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from .errors import InputError
+from .errors import TooLargeError
 
 _ALWAYS_FITS = 2**24
 
@@ -24,12 +24,20 @@ def available_bytes() -> int:
     return max(min(limits), 0)
 
 
+def fits(size: float) -> bool:
+    return size <= _ALWAYS_FITS or size <= available_bytes()
+
+
+def refusal(size: float, what: str, remedy: str) -> TooLargeError:
+    return TooLargeError(
+        f"{what} needs about {size_text(size)} of memory, and {size_text(available_bytes())} is "
+        f"available. {remedy}"
+    )
+
+
 def require(size: float, what: str, remedy: str) -> None:
-    if size > _ALWAYS_FITS and size > (available := available_bytes()):
-        raise InputError(
-            f"{what} needs about {size_text(size)} of memory, and {size_text(available)} is "
-            f"available. {remedy}"
-        )
+    if not fits(size):
+        raise refusal(size, what, remedy)
 
 
 def size_text(size: float) -> str:

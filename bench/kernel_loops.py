@@ -2,7 +2,7 @@
 
 from numba import njit
 
-from abfsim_kernels.backups import greedy_backup, softmax_backup
+from abfsim_kernels.planning.sweep import back_up
 
 _compiled = njit(_nrt=False, error_model="numpy")
 
@@ -16,35 +16,28 @@ def normals(world, feedback, learner, repeats):
 @_compiled
 def noise(world, feedback, learner, repeats):
     for _ in range(repeats):
-        learner.rewards.draw_noise(learner.ensemble, learner.beta_r)
+        learner.noise.draw(learner.rewards, learner.dynamics, learner.ensemble)
 
 
 @_compiled
 def weights(world, feedback, learner, repeats):
     for _ in range(repeats):
-        for step in range(len(world.rewards)):
-            learner.dynamics.fit_weights(step, learner.rewards.estimate, learner.ensemble)
+        for step in range(world.horizon):
+            estimate, out = learner.rewards.estimate, learner.weights.array
+            learner.dynamics.fit_weights(step, estimate, learner.ensemble, out)
 
 
 @_compiled
-def greedy_backups(world, feedback, learner, repeats):
+def backups(world, feedback, learner, repeats):
     for _ in range(repeats):
-        for step in range(1, len(world.rewards)):
-            greedy_backup(learner.dynamics, learner.ensemble, step, learner.beta_p, -1e3, 1e3)
-
-
-@_compiled
-def softmax_backups(world, feedback, learner, repeats):
-    for _ in range(repeats):
-        for step in range(1, len(world.rewards)):
-            summed, eta = learner.epoch.summed_weights[step], learner.eta_policy
-            softmax_backup(learner.dynamics, learner.ensemble, step, summed, eta, learner.logits)
+        for step in range(1, world.horizon):
+            back_up(learner.backup, learner.dynamics, learner.ensemble, learner.weights, step, 0)
 
 
 @_compiled
 def policy(world, feedback, learner, repeats):
     for _ in range(repeats):
-        learner.write_policy(range(len(world.rewards)), range(world.states))
+        learner.write_policy(range(world.horizon), range(world.states))
 
 
 @_compiled
@@ -73,10 +66,10 @@ def transition_updates(world, feedback, learner, repeats):
         learner.dynamics.learn_transitions(feedback.observation)
 
 
-_SHARED = (weights, policy, evaluation, stepping, reward_update, transition_updates)
+_SHARED = (backups, weights, policy, evaluation, stepping, reward_update, transition_updates)
 BY_ALGORITHM = {
-    "re-lsvi": (normals, noise, greedy_backups, *_SHARED),
-    "repo": (softmax_backups, *_SHARED),
+    "re-lsvi": (normals, noise, *_SHARED),
+    "repo": _SHARED,
 }
 
 

@@ -52,18 +52,18 @@ def measure(workload, algorithm, rounds, seed):
     matrix = np.random.default_rng(0).random((_DGEMM_SIZE, _DGEMM_SIZE))
     times_backup = algorithm == "re-lsvi" and workload != "river"
     if times_backup:
-        kernel_loops.repeat(kernel_loops.greedy_backups, product, 1)
+        kernel_loops.repeat(kernel_loops.backups, product, 1)
     samples = []
     for _ in range(rounds):
         cost = {name: seconds(c.advance, episodes) / episodes for name, c in contenders.items()}
         dgemm = 2 * _DGEMM_SIZE**3 / seconds(np.matmul, matrix, matrix)
-        states = product.simulation.learner.dynamics.table.reached_count[:-1].tolist()
+        states = product.simulation.learner.dynamics.store.reached_count[:-1].tolist()
         sample = {f"{name}_microseconds": 1e6 * value for name, value in cost.items()}
         sample |= {f"over_{name}": cost[name] / cost["abfsim"] for name in ("numpy", "jax")}
         sample["dgemm_gflops"] = dgemm / 1e9
         sample["dgemm_share"] = episode_flops(env, algorithm, states) / cost["abfsim"] / dgemm
         if times_backup:
-            spent = seconds(kernel_loops.repeat, kernel_loops.greedy_backups, product, episodes)
+            spent = seconds(kernel_loops.repeat, kernel_loops.backups, product, episodes)
             sample["backup_dgemm_share"] = backup_flops(env, states) * episodes / spent / dgemm
         samples.append(sample)
     return {key: statistics.median(sample[key] for sample in samples) for key in samples[0]}

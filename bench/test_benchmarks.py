@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.algorithms.table import ALGORITHMS
+from abfsim.algorithms.registry import ALGORITHMS
 from bench import kernel_loops
 from bench.workloads import WORKLOADS, Product, linear_env, workload_env
 
@@ -28,7 +28,7 @@ def test_kernel(benchmark, name, kernel, workload):
     benchmark.group = f"100 episodes of each kernel, {name} on {workload}"
     kernel_loops.repeat(kernel, product, 1)
     benchmark(kernel_loops.repeat, kernel, product, 1 if benchmark.disabled else 100)
-    assert np.isfinite(product.simulation.learner.ensemble.weights).all()
+    assert np.isfinite(product.simulation.learner.weights.array).all()
 
 
 def time_run(benchmark, env, algorithm, episodes):

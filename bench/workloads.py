@@ -5,7 +5,6 @@ import time
 import numpy as np
 
 import abfsim
-from abfsim.running.simulation import Simulation
 
 SIZES = {"small": (20, 4, 5, 5), "medium": (50, 4, 8, 10), "large": (500, 10, 16, 20)}
 WORKLOADS = ("small", "medium", "river", "large")
@@ -36,9 +35,13 @@ class Product:
     """One seed of abfsim, with the peers' `advance`."""
 
     def __init__(self, env, algorithm, seed=0, episodes=NO_END, **options):
+        # `compare` imports this module beside older versions, which have only the public names.
+        from abfsim.running.experiment import setup_of
+        from abfsim.running.simulation import Simulation
+
         experiment = abfsim.Experiment(env, algorithm, episodes, **options)
         self.parameters = experiment.parameters
-        self.simulation = Simulation(experiment._setup, seed, np.array([episodes]))
+        self.simulation = Simulation(setup_of(experiment), seed, np.array([episodes]))
         self.simulation.compile()
 
     def advance(self, episodes):

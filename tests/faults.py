@@ -13,55 +13,65 @@ ROOT = Path(__file__).parent.parent
 # The file, its right text, the wrong text, and the tests that should notice.
 FAULTS = {
     "a sign in the regression": (
-        "rewards.py",
+        "estimators/rewards.py",
         "residual -= row",
         "residual += row",
         "test_relsvi.py",
     ),
     "a dropped bonus": (
-        "state_table.py",
-        "fma(norm, beta_p, barrier)",
-        "barrier",
+        "planning/bonuses.py",
+        "self.beta_p * dynamics",
+        "0.0 * dynamics",
         "test_relsvi.py",
     ),
     "block-diagonal noise": (
-        "covariance.py",
+        "estimators/covariance.py",
         "min(stop, max(active, i + height(tile)))",
         "min(stop, max(i + 4 - i % 4, i + height(tile)))",
         "test_relsvi.py -k full_covariance",
     ),
-    "a skipped reset": ("repo.py", "fill_array(epoch.summed_weights, 0.0)", "pass", "test_repo.py"),
+    "a skipped reset": (
+        "planning/softmax.py",
+        "fill_array(self.summed.array, 0.0)",
+        "pass",
+        "test_repo.py",
+    ),
     "an off-by-one in the step": (
-        "state_table.py",
+        "estimators/state_store.py",
         "self.group(step - 1)",
         "self.group(step)",
         "test_relsvi.py",
     ),
     "the worst member played": (
-        "selectors.py",
+        "planning/selectors.py",
         "values[member] > values[best]",
         "values[member] < values[best]",
         "test_relsvi.py",
     ),
     "a forgotten ending": (
-        "dynamics.py",
-        "remaining * ended_reward",
+        "learners/ensemble_learner.py",
+        "(horizon - 1 - step) * self.ended_reward",
         "0.0",
         "test_relsvi.py -k ending",
     ),
     "Hedge without its step size": (
-        "selectors.py",
-        "eta * (summed_values[member] - top)",
+        "planning/selectors.py",
+        "self.eta * (summed_values[member] - top)",
         "summed_values[member] - top",
         "test_repo.py",
     ),
     "evaluation with the wrong step's rewards": (
-        "models.py",
+        "world/models.py",
         "dot(self.theta[step], mean_features)",
         "dot(self.theta[0], mean_features)",
         "test_relsvi.py",
     ),
-    "normals of one sign": ("streams.py", "x ^ (bits << 63)", "x", "test_kernels.py -k normals"),
+    "normals of one sign": (
+        "simd/streams.py",
+        "x ^ (bits << 63)",
+        "x",
+        "test_kernels.py -k normals",
+    ),
 }
 
 

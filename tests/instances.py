@@ -3,7 +3,7 @@
 import numpy as np
 
 import abfsim
-from abfsim.models.gym import from_gymnasium
+from abfsim.models.mdp import model_of
 
 
 def linear(states=11, actions=3, dim=4, horizon=4, seed=0, **options):
@@ -56,7 +56,7 @@ def ending(horizon=4, states=4):
         }
         for state in range(states)
     }
-    return from_gymnasium(Table(table, rng.dirichlet(np.ones(states))), horizon)
+    return abfsim.from_gymnasium(Table(table, rng.dirichlet(np.ones(states))), horizon)
 
 
 def as_linear(env):
@@ -65,6 +65,10 @@ def as_linear(env):
     return abfsim.LinearMDP(
         env.features, psi, env.rewards.reshape(env.horizon, -1), noise=env.noise
     )
+
+
+def fingerprint(env):
+    return model_of(env).fingerprint
 
 
 def dense(env):

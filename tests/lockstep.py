@@ -5,8 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 
 import abfsim
+from abfsim.running.experiment import setup_of
 from abfsim.running.simulation import Simulation
-from abfsim_kernels.policies import HistoryPolicy, markov_probabilities
+from abfsim_kernels.exchange.policies import HistoryPolicy
+from abfsim_kernels.state import export_part
 from tests.instances import dense
 from tests.reference.dynamic_programming import optimal_values, policy_values
 
@@ -25,14 +27,24 @@ def assert_greedy(policy, q):
     assert (played >= q.max(axis=-1) - TOLERANCE).all()
 
 
+def simulation_of(env, algorithm, episodes=1, seed=0, **options):
+    setup = setup_of(abfsim.Experiment(env, algorithm, episodes, **options))
+    return Simulation(setup, seed, np.array([episodes]))
+
+
+def dense_root(covariance, group=0):
+    return export_part(covariance)["root"][group]
+
+
 class Lockstep:
     def __init__(self, env, algorithm, episodes, features=None, seed=0):
-        experiment = abfsim.Experiment(env, algorithm, episodes, features=features)
-        self.env, self.episodes, self.parameters = env, episodes, experiment.parameters
-        self.simulation = Simulation(experiment._setup, seed, np.array([episodes]))
-        self.learner = self.simulation.learner
+        self.simulation = simulation_of(env, algorithm, episodes, seed, features=features)
+        self.env, self.episodes = env, episodes
+        self.parameters = dict(self.simulation.setup.blueprint.values)
+        # A warm-up wraps the learner whose parts the tests look at.
+        self.learner = getattr(self.simulation.learner, "learner", self.simulation.learner)
         # The kernels see states with equal features as one; the references keep them all.
-        classes = experiment._setup.state_classes
+        classes = self.simulation.setup.state_classes
         self.classes = np.arange(env.states) if classes is None else classes
         self.firsts = np.unique(self.classes, return_index=True)[1]
         features = env.features if features is None else features
@@ -52,10 +64,7 @@ class Lockstep:
 
     def noise(self, ensemble=None):
         """[m, groups, d]."""
-        noise = (ensemble or self.learner.ensemble).noise
-        return np.array(
-            [self.by_step(noise[:, i]) for i in range(len(self.learner.forecast.values))]
-        )
+        return export_part(ensemble or self.learner.ensemble)["noise"].copy()
 
     def regret_of(self, policy, start):
         return self.optimal[start] - policy_values(self.transitions, self.rewards, policy)[start]
@@ -68,8 +77,7 @@ class Lockstep:
             simulation.play(1, keeps_policy=False)
             policy = learner.policy
             if not isinstance(policy, HistoryPolicy):
-                policy = markov_probabilities(policy, len(self.firsts), self.env.actions)
-                policy = policy[:, self.classes]
+                policy = policy.as_probabilities()[:, self.classes]
             yield SimpleNamespace(
                 start=start,
                 estimate=estimate,

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim_kernels.covariance import dense_root
 from tests import instances
-from tests.lockstep import Lockstep, assert_close, assert_greedy
+from tests.lockstep import Lockstep, assert_close, assert_greedy, dense_root
 from tests.reference import per_step
 from tests.reference.ucbvi_ts import UCBVITS
 
@@ -35,7 +34,7 @@ def test_ucbvi_ts(build, settings):
     )
     follow(run, reference, lambda start: reference.plan(start, run.noise()[0, 0]))
     rewards = getattr(run.learner.rewards, "published", run.learner.rewards)
-    root = dense_root(rewards.covariance, 0, env.dim)
+    root = dense_root(rewards.covariance)
     expected = reference.noise_covariance(1.0)[np.ix_(rewards.order, rewards.order)]
     assert_close(root @ root.T, expected)
 

@@ -95,7 +95,7 @@ def test_epochs_are_bounded_by_the_doublings(name):
     log_dets = np.append(run.learner.dynamics.log_det, run.learner.rewards.covariance.log_det)
     doublings = log_dets / np.log(2)
     # An epoch's last episode can itself double a determinant, so one epoch holds at most two.
-    assert doublings.max() / 2 <= run.learner.epoch.begun[0] <= 1 + doublings.sum()
+    assert doublings.max() / 2 <= run.learner.schedule.epochs[0] <= 1 + doublings.sum()
 
 
 def test_repo_diagnostics():

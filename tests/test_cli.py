@@ -5,7 +5,7 @@ import json
 import pytest
 
 import abfsim
-from abfsim.algorithms.table import ALGORITHMS
+from abfsim.algorithms.registry import ALGORITHMS
 from abfsim.models.environments import ENVIRONMENTS
 from tests.conftest import ROOT
 

@@ -15,6 +15,7 @@ import abfsim
 from abfsim.files.cells import parse_number
 from tests import instances
 from tests.conftest import ROOT
+from tests.instances import fingerprint
 from tests.test_models import P, R
 
 MODEL = (ROOT / "examples/data/machine.csv").read_text().replace("worn", "usé")
@@ -85,7 +86,7 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, disguise):
         written(tmp_path, c, n)
         for c, n in ((MODEL, "a.csv"), (DISGUISES[disguise](MODEL), "b.csv"))
     )
-    assert abfsim.load_env(saved, 3)._fingerprint == abfsim.load_env(clean, 3)._fingerprint
+    assert fingerprint(abfsim.load_env(saved, 3)) == fingerprint(abfsim.load_env(clean, 3))
     clean, saved = (
         written(tmp_path, c, n) for c, n in ((LOG, "a.csv"), (DISGUISES[disguise](LOG), "b.csv"))
     )
@@ -103,8 +104,8 @@ def test_files_as_people_save_them_read_like_clean_ones(tmp_path, disguise):
     ],
 )
 def test_other_spellings_in_a_model(tmp_path, old, new):
-    clean = abfsim.load_env(written(tmp_path, MODEL), 3)._fingerprint
-    assert abfsim.load_env(written(tmp_path, MODEL.replace(old, new)), 3)._fingerprint == clean
+    clean = fingerprint(abfsim.load_env(written(tmp_path, MODEL), 3))
+    assert fingerprint(abfsim.load_env(written(tmp_path, MODEL.replace(old, new)), 3)) == clean
 
 
 @pytest.mark.parametrize(
@@ -292,7 +293,7 @@ def test_array_files(tmp_path, suffix, variables):
         scipy.io.savemat(path, variables, do_compression=True)
     else:
         np.savez(path, **variables)
-    assert abfsim.load_env(path)._fingerprint == abfsim.TabularMDP(P, R, 3)._fingerprint
+    assert fingerprint(abfsim.load_env(path)) == fingerprint(abfsim.TabularMDP(P, R, 3))
 
 
 def test_a_linear_model_from_matlab(tmp_path):
@@ -300,7 +301,7 @@ def test_a_linear_model_from_matlab(tmp_path):
     scipy.io.savemat(
         tmp_path / "m.mat", {"features": env.features, "psi": env.psi[0], "theta": env.theta[0]}
     )
-    assert abfsim.load_env(tmp_path / "m.mat", 4)._fingerprint == env._fingerprint
+    assert fingerprint(abfsim.load_env(tmp_path / "m.mat", 4)) == fingerprint(env)
 
 
 def test_array_files_that_are_refused(tmp_path):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.results.checkpoint import Checkpoint
-from abfsim.results.folder import Folder
+from abfsim.storage.checkpoint import Checkpoint
+from abfsim.storage.folder import Folder
 from tests import instances
 from tests.test_run import ENV, assert_same
 
@@ -40,7 +40,7 @@ def test_finished_runs_are_not_run_again(folder):
 def test_numpy_alone_reads_it(folder):
     manifest = json.loads((folder / "abfsim.json").read_text())
     ((name, description),) = manifest["experiments"].items()
-    assert (manifest["format"], description["parameters"]["beta_r"]) == (1, 0.5)
+    assert (manifest["format"], description["parameters"]["beta_r"]) == (2, 0.5)
     with np.load(folder / "runs" / name / "seed-1.npz", allow_pickle=False) as stored:
         assert np.array_equal(stored["regret"], abfsim.load(folder)[0].regret[1])
         assert stored["state.packed"]["learner.rewards.estimate"].any()
@@ -124,7 +124,7 @@ def test_a_second_writer_is_turned_away_and_a_reader_is_not(folder):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "message"), [('{"format": 2}', "format 2.*Upgrade"), ('{"form', "is damaged")]
+    ("manifest", "message"), [('{"format": 3}', "format 3.*Upgrade"), ('{"form', "is damaged")]
 )
 def test_a_newer_or_damaged_folder_is_left_alone(folder, manifest, message):
     (folder / "abfsim.json").write_text(manifest)
@@ -138,8 +138,8 @@ def test_a_newer_or_damaged_folder_is_left_alone(folder, manifest, message):
 def test_an_interrupted_replay_keeps_the_old_run_and_its_own_progress(folder, monkeypatch):
     before, write = contents(folder / "runs"), Checkpoint.write
 
-    def write_and_interrupt(checkpoint, path):
-        write(checkpoint, path)
+    def write_and_interrupt(checkpoint, path, seed):
+        write(checkpoint, path, seed)
         monkeypatch.undo()
         raise KeyboardInterrupt
 

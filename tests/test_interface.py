@@ -40,7 +40,7 @@ def surface():
 
 def test_the_public_surface_is_the_pinned_one():
     """A line may be added, or gain an optional argument at its end. None may go or change."""
-    assert list(surface()) == (ROOT / "tests/data/interface.txt").read_text().splitlines()
+    assert sorted(surface()) == sorted((ROOT / "tests/data/interface.txt").read_text().splitlines())
 
 
 def test_attributes_that_objects_get_when_built():

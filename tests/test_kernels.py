@@ -10,15 +10,18 @@ from numba import njit
 from scipy import stats
 
 import abfsim
-from abfsim.running.simulation import Simulation
-from abfsim_kernels import elementary, streams
-from abfsim_kernels.arrays import pad_last_axis, zeros
-from abfsim_kernels.backups import greedy_backup
-from abfsim_kernels.compiling import entry_point
-from abfsim_kernels.covariance import dense_root, new_covariance
-from abfsim_kernels.lanes import WideTile, load, store
-from abfsim_kernels.policies import as_stochastic, draw_action
+from abfsim.models.mdp import model_of
+from abfsim.offline.log import steps_of
+from abfsim_kernels.arrays import zeros
+from abfsim_kernels.estimators.covariance import Covariance
+from abfsim_kernels.exchange.policies import as_stochastic, draw_action
+from abfsim_kernels.jit.compiling import entry_point
+from abfsim_kernels.planning.sweep import back_up
+from abfsim_kernels.simd import elementary, streams
+from abfsim_kernels.simd.lanes import WideTile, load, store
+from abfsim_kernels.simd.layout import pad_last_axis
 from tests import instances
+from tests.lockstep import dense_root, simulation_of
 
 
 @njit
@@ -63,7 +66,7 @@ def fill_normals(tile, state, out):
 
 def test_normals_have_the_right_body_tails_and_independence():
     out = zeros(400_000, 28)
-    fill_normals(WideTile(), streams.new_streams(np.random.SeedSequence(0), 28), out)
+    fill_normals(WideTile(), streams.new_streams(np.random.SeedSequence(0), 28).copy(), out)
     edges = np.array([-np.inf, -4.5, -4, *np.linspace(-3.5, 3.5, 57), 4, 4.5, np.inf])
     expected = np.diff(stats.norm.cdf(edges)) * out.size
     assert stats.chisquare(np.histogram(out, edges)[0], expected).pvalue > 1e-3
@@ -88,15 +91,15 @@ def test_gamma_draws(shape):
 @njit
 def update_with(covariance, rows, size):
     for index in range(len(rows)):
-        covariance.rank_one_update(0, rows[index], size)
+        covariance.add_row(0, rows[index], size)
 
 
 @given(st.integers(1, 30), st.integers(0, 60), st.floats(1e-3, 10), st.integers(0, 99))
 def test_the_root_and_determinant_follow_the_gram_matrix(size, count, ridge, seed):
     rows = np.random.default_rng(seed).standard_normal((count, size))
-    covariance, gram = new_covariance([size], ridge), ridge * np.eye(size) + rows.T @ rows
+    covariance, gram = Covariance([size], ridge), ridge * np.eye(size) + rows.T @ rows
     update_with(covariance, pad_last_axis(rows), size)
-    root = dense_root(covariance, 0, size)
+    root = dense_root(covariance)
     np.testing.assert_allclose(root @ root.T @ gram, np.eye(size), atol=1e-9)
     assert not np.tril(root, -1).any()
     assert covariance.log_det[0] == pytest.approx(np.linalg.slogdet(gram / ridge)[1], abs=1e-9)
@@ -105,17 +108,12 @@ def test_the_root_and_determinant_follow_the_gram_matrix(size, count, ridge, see
 def test_nearly_collinear_rows_stay_positive_definite_over_a_million_updates():
     rng = np.random.default_rng(0)
     rows = np.full(6, 6**-0.5) + 1e-7 * rng.standard_normal((10**6, 6))
-    covariance = new_covariance([6], 1e-6)
+    covariance = Covariance([6], 1e-6)
     update_with(covariance, pad_last_axis(rows), 6)
-    root = dense_root(covariance, 0, 6)
+    root = dense_root(covariance)
     assert (root.diagonal() > 0).all()
     exact = np.linalg.svd(np.vstack([rows, 1e-3 * np.eye(6)]), compute_uv=False)
     np.testing.assert_allclose(np.linalg.svd(root, compute_uv=False), 1 / exact[::-1], rtol=1e-6)
-
-
-def simulation_of(env, algorithm, episodes=1):
-    setup = abfsim.Experiment(env, algorithm, episodes)._setup
-    return Simulation(setup, 0, np.array([episodes]))
 
 
 def test_maintained_uncertainties_stay_exact_under_a_tiny_ridge():
@@ -123,9 +121,8 @@ def test_maintained_uncertainties_stay_exact_under_a_tiny_ridge():
     simulation = simulation_of(env, abfsim.RELSVI(ridge_p=1e-9), 20_000)
     simulation.advance()
     dynamics = simulation.learner.dynamics
-    fresh = ((env.features @ dense_root(dynamics.covariance, 2, env.dim)) ** 2).sum(axis=2)
-    kept = dynamics.table.variance[2, 1:].transpose(0, 2, 1).reshape(-1, env.actions)
-    np.testing.assert_allclose(kept[: env.states], fresh, rtol=1e-9)
+    fresh = ((env.features @ dense_root(dynamics.covariance, 2)) ** 2).sum(axis=2)
+    np.testing.assert_allclose(dynamics.store.variances()[2], fresh, rtol=1e-9)
 
 
 def stream_that_draws(point):
@@ -153,7 +150,7 @@ def test_sampling_never_lands_on_probability_zero(point):
         np.tile([1 / 0.7, -0.3 / 0.7], (7, 1, 1)), [0.7 * row + 0.3 * other, other], [0, 0], 1
     )
     for env in (table, signed):
-        assert row[draw_step(env._compiled, stream_that_draws(point))] > 0
+        assert row[draw_step(model_of(env).compiled, stream_that_draws(point))] > 0
     assert row[draw_from(as_stochastic(row[None, None]), stream_that_draws(point))] > 0
 
 
@@ -161,7 +158,7 @@ def test_sampling_never_lands_on_probability_zero(point):
 def test_rollouts_follow_the_model(build):
     env = build()
     log, (transitions, rewards) = abfsim.simulate_log(env, episodes=60_000), instances.dense(env)
-    steps, shares = log._steps(), env.offered / env.offered.sum(axis=2, keepdims=True)
+    steps, shares = steps_of(log), env.offered / env.offered.sum(axis=2, keepdims=True)
     occupancy, value = env.initial, 0.0
     for step in range(env.horizon):
         played = occupancy[:, None] * shares[0]
@@ -189,8 +186,8 @@ def test_an_allocation_in_a_kernel_does_not_compile():
 
 def test_the_backup_is_vectorised_and_calls_no_allocator():
     learner = simulation_of(instances.linear(), "re-lsvi").learner
-    backup = njit(lambda dynamics, ensemble: greedy_backup(dynamics, ensemble, 1, 1.0, -1.0, 1.0))
-    backup(learner.dynamics, learner.ensemble)
+    backup = njit(lambda own: back_up(own.backup, own.dynamics, own.ensemble, own.weights, 1, 0))
+    backup(learner)
     assembly = backup.inspect_asm(backup.signatures[0])
     packed_products = re.findall(r"vfmadd\d+pd|mulpd|fmla\S*\s+v\d+\.2d|fmla\.2d", assembly)
     assert len(packed_products) >= 7

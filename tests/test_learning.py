@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.running.simulation import Simulation
-from abfsim_kernels.covariance import dense_root
+from tests.lockstep import dense_root, simulation_of
 
 pytestmark = pytest.mark.slow
 
@@ -82,8 +81,7 @@ def test_tuning_finds_the_way_along_the_cliff():
 def test_the_inverses_barely_drift_in_ten_million_episodes():
     env, episodes = abfsim.make_env("random-linear"), 10**7
     pairs, horizon, dim = env.states * env.actions, env.horizon, env.dim
-    setup = abfsim.Experiment(env, "re-lsvi", episodes)._setup
-    simulation = Simulation(setup, 0, np.array([episodes]))
+    simulation = simulation_of(env, "re-lsvi", episodes)
     # Whole-number counts of which pairs met give Λ with no error from summing.
     together = np.zeros((horizon * pairs, horizon * pairs), np.int64)
     _count_pairs(simulation, together, episodes)
@@ -91,11 +89,13 @@ def test_the_inverses_barely_drift_in_ten_million_episodes():
     gram = (embedding.T @ together @ embedding).astype(float)
     rewards, dynamics, errors = simulation.learner.rewards, simulation.learner.dynamics, []
     fresh = np.linalg.inv(gram + horizon * np.eye(len(gram)))[np.ix_(rewards.order, rewards.order)]
-    errors.append(_relative_error(dense_root(rewards.covariance, 0, len(gram)), fresh))
+    errors.append(_relative_error(dense_root(rewards.covariance), fresh))
     for step in range(horizon):
         own = slice(step * dim, (step + 1) * dim)
-        fresh = np.linalg.inv(gram[own, own] + setup.parameters["ridge_p"] * np.eye(dim))
-        errors.append(_relative_error(dense_root(dynamics.covariance, step, dim), fresh))
+        fresh = np.linalg.inv(
+            gram[own, own] + simulation.setup.blueprint.parameters.ridge_p * np.eye(dim)
+        )
+        errors.append(_relative_error(dense_root(dynamics.covariance, step), fresh))
     print(f"\nrelative errors of Λ⁻¹, then of each Λ_h⁻¹: {errors}")
     assert max(errors) < 1e-8
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import abfsim
 from tests import instances
+from tests.instances import fingerprint
 from tests.reference.dynamic_programming import optimal_values, policy_values
 
 P = np.random.default_rng(0).dirichlet(np.ones(4), (4, 2))
@@ -85,7 +86,7 @@ def test_values_match_the_reference(states, actions, dim, horizon, seed):
     ],
 )
 def test_forms_of_one_table_are_the_same_model(build):
-    assert build()._fingerprint == abfsim.TabularMDP(P, R, 3)._fingerprint
+    assert fingerprint(build()) == fingerprint(abfsim.TabularMDP(P, R, 3))
 
 
 def test_rounded_probabilities_are_normalised_with_a_note():

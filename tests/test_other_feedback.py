@@ -5,9 +5,8 @@ import pytest
 from scipy.special import expit
 
 import abfsim
-from abfsim_kernels.covariance import dense_root
 from tests import instances
-from tests.lockstep import TOLERANCE, Lockstep, assert_close, assert_greedy, trajectory
+from tests.lockstep import TOLERANCE, Lockstep, assert_close, assert_greedy, dense_root, trajectory
 from tests.reference import labels
 from tests.reference.pr_lsvi import PRLSVI
 
@@ -25,7 +24,7 @@ def as_dictionary(policy, env, keys):
         for past_state, past_action in history:
             index = (index * env.states + past_state) * env.actions + past_action
         place = policy.level_starts[len(history)] + index * env.states + state
-        actions[history, state] = np.eye(env.actions)[policy.actions[place]]
+        actions[history, state] = np.eye(env.actions)[policy.choices[place]]
     return actions
 
 
@@ -62,7 +61,7 @@ def test_label_ts(tied):
         assert_greedy(played.policy, plan.q)
         assert_close(played.regret, best - model.policy_value(played.policy, 0))
         reference.observe(*trajectory(played.observation), played.observation.feedback[0])
-    root = dense_root(run.learner.rewards.spread, 0, run.learner.rewards.size)
+    root = dense_root(run.learner.rewards.covariance)
     assert_close(root @ root.T, reference.noise_covariance(1.0))
 
 
@@ -137,7 +136,7 @@ def test_pr_lsvi(build, settings):
         assert_greedy(played.policy, plan.q)
         both = [run.regret_of(policy, played.start) for policy in (played.policy, previous)]
         assert_close(played.regret, np.mean(both))
-        new, old = played.observation
+        new, old = played.observation.new, played.observation.previous
         states, actions = trajectory(old)
         assert previous[range(len(actions)), states[:-1], actions].all()
         queries += reference.observe(trajectory(new), (states, actions), new.feedback[0])
@@ -152,7 +151,7 @@ def test_preferences_follow_the_difference_of_the_mean_totals():
     for played in run:
         totals = [
             run.rewards[range(4), episode.states[:4], episode.actions].sum()
-            for episode in played.observation
+            for episode in (played.observation.new, played.observation.previous)
         ]
         chance = expit(totals[0] - totals[1])
         surprises.append((played.observation.new.feedback[0] - chance) * np.sign(chance - 0.5))

@@ -135,7 +135,7 @@ def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(
     packages = {path.name for path in site.iterdir() if (path / "py.typed").exists()}
     assert packages == {"abfsim", "abfsim_kernels"}
     for folder, package in ((ROOT, "abfsim"), (ROOT / "kernels", "abfsim_kernels")):
-        shipped = [p for p in (folder / package).rglob("*") if p.suffix in (".py", ".html")]
+        shipped = [p for p in (folder / package).rglob("*") if p.suffix in (".py", ".pyi", ".html")]
         assert all((site / path.relative_to(folder)).exists() for path in shipped)
 
     def regret(cache):
@@ -150,6 +150,6 @@ def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(
     assert regret(tmp_path / "a file" / "cache") == pytest.approx(3)
     assert regret(tmp_path / "cache") == pytest.approx(3)
     assert list((tmp_path / "cache").rglob("simulate-*"))
-    callee = site / "abfsim_kernels" / "models.py"
+    callee = site / "abfsim_kernels" / "world" / "models.py"
     callee.write_text(callee.read_text().replace("value += mass *", "value += 0 * mass *"))
     assert regret(tmp_path / "cache") == pytest.approx(18)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim_kernels.covariance import dense_root
 from tests import instances
-from tests.lockstep import TOLERANCE, Lockstep, assert_close, assert_greedy
+from tests.lockstep import TOLERANCE, Lockstep, assert_close, assert_greedy, dense_root
 from tests.reference.relsvi import RELSVI
 
 CASES = {
@@ -69,8 +68,7 @@ def test_matches_the_reference(case):
     assert_matches(Lockstep(build(), abfsim.RELSVI(**settings), 40))
 
 
-def test_matches_the_reference_late_in_a_run():
-    """By then the members nearly agree, which is when actions are ruled out early."""
+def test_matches_the_reference_over_300_episodes_with_little_noise():
     env = instances.linear(states=40, actions=5, dim=8, horizon=3)
     assert_matches(Lockstep(env, abfsim.RELSVI(beta_r=0.1), 300))
 
@@ -117,7 +115,7 @@ def test_the_noise_has_the_full_covariance_across_steps(build):
     assert np.abs(covariance - np.eye(len(covariance))).max() < 6 / np.sqrt(len(samples))
 
     rewards = run.learner.rewards
-    root = dense_root(rewards.covariance, 0, len(rewards.order))
+    root = dense_root(rewards.covariance)
     expected = reference.noise_covariance(1.0)
     assert_close(root @ root.T, expected[np.ix_(rewards.order, rewards.order)])
     dim = run.features.shape[2]

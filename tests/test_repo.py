@@ -54,7 +54,7 @@ def test_matches_the_reference(case):
             assert_greedy(played.policy, plan.q)
         else:
             assert np.array_equal(run.noise(), last_noise) != plan.new_epoch
-            cumulative = run.learner.hedge_cumulative
+            cumulative = run.learner.selector.cumulative
             assert_close(np.diff(cumulative, prepend=0) / cumulative[-1], plan.hedge)
             assert plan.hedge[played.chosen] > 0
             assert_close(played.values, plan.values)
@@ -63,7 +63,7 @@ def test_matches_the_reference(case):
         assert_close(played.regret, run.regret_of(played.policy, played.start))
         last_noise = run.noise()
         reference.observe(*run.observed(played))
-    assert run.learner.epoch.begun[0] == reference.epochs >= 3
+    assert run.learner.schedule.epochs[0] == reference.epochs >= 3
     assert continued >= 10
     if "known_threshold" in settings:
         assert 0 < reference.known.mean() < 1
@@ -91,7 +91,7 @@ def test_members_are_drawn_from_hedge():
     run = Lockstep(instances.linear(), abfsim.REPO(eta_hedge=0.05, ensemble_size=3), 3000)
     expected, drawn = np.zeros(3), np.zeros(3)
     for played in run:
-        cumulative = run.learner.hedge_cumulative
+        cumulative = run.learner.selector.cumulative
         expected += np.diff(cumulative, prepend=0) / cumulative[-1]
         drawn[played.chosen] += 1
     assert (np.abs(drawn - expected) < 4 * np.sqrt(expected)).all()

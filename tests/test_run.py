@@ -3,6 +3,7 @@
 import re
 import signal
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
@@ -12,11 +13,10 @@ import pytest
 
 import abfsim
 from abfsim import memory
-from abfsim.algorithms.table import ALGORITHMS
+from abfsim.algorithms.registry import ALGORITHMS
 from abfsim.running import progress
-from abfsim.running.simulation import Simulation
-from abfsim.snapshots import snapshot
 from tests import instances
+from tests.lockstep import simulation_of
 from tests.test_models import taxi_id
 
 ENV = instances.linear()
@@ -89,10 +89,10 @@ def test_merging_identical_states_changes_no_value():
     assert result.policy.shape == (1, 5, 50, 2)
     assert result.policy_value[0] == pytest.approx(env.policy_value(result.policy[0]))
     assert result.tail_regret[0] < 0.1
-    assert abfsim.Experiment(env, "re-lsvi", 1)._setup.problem.states == 3
+    assert simulation_of(env, "re-lsvi").setup.model.states == 3
     finer = np.concatenate([env.features, np.tile(np.arange(50)[:, None, None] % 2, (1, 2, 1))], 2)
-    setup = abfsim.Experiment(env, "re-lsvi", 1, features=finer)._setup
-    assert setup.problem.features[setup.state_classes] == pytest.approx(finer / np.sqrt(2))
+    setup = simulation_of(env, "re-lsvi", features=finer).setup
+    assert setup.blueprint.known.features[setup.state_classes] == pytest.approx(finer / np.sqrt(2))
 
 
 @pytest.mark.parametrize("algorithm", ["re-lsvi", "repo:warmup=40,known_threshold=0.25"])
@@ -112,10 +112,9 @@ def test_sampled_evaluation_plays_the_same_episodes_and_estimates_their_regret(a
 
 
 def test_with_sampled_evaluation_only_states_seen_are_stored():
-    setup = abfsim.Experiment(instances.linear(states=5000), "re-lsvi", 10, evaluate=0.1)._setup
-    simulation = Simulation(setup, 0, np.array([10]))
+    simulation = simulation_of(instances.linear(states=5000), "re-lsvi", 10, evaluate=0.1)
     simulation.advance()
-    assert 10 < (simulation.learner.dynamics.slot_of >= 0).sum() <= 30
+    assert 10 < simulation.learner.dynamics.store.count[0] <= 30
 
 
 @pytest.mark.parametrize(
@@ -186,10 +185,13 @@ def test_a_job_too_large_is_refused_with_its_size_and_the_remedy(monkeypatch):
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo:tied=true", "ucbvi", "pr-lsvi"])
 def test_the_memory_estimate_is_near_the_truth(name):
-    experiment = abfsim.Experiment(instances.tabular(60, 4, 6), name, 10)
-    learner = Simulation(experiment._setup, 0, np.array([10])).learner
-    stored = sum(array.nbytes for array in snapshot(learner=learner).values())
-    assert 0.9 * stored < experiment._bytes < 2 * stored
+    setup = simulation_of(instances.tabular(60, 4, 6), name, 10).setup
+    tracemalloc.start()
+    learner = setup.blueprint.build(np.random.SeedSequence(0))
+    allocated, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del learner
+    assert setup.learner_bytes == pytest.approx(allocated, rel=0.03)
 
 
 def test_a_notebook_gets_plain_progress_and_advice(monkeypatch, capsys):

@@ -1,22 +1,20 @@
 """The uniform policy, and the textbook learners that see every step's reward."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from abfsim_kernels.arrays import padded, zeros
-from abfsim_kernels.ensemble import new_forecast
-from abfsim_kernels.fixed import FixedPolicy
-from abfsim_kernels.policies import as_stochastic, new_deterministic
-from abfsim_kernels.psrl import PosteriorSampling
-from abfsim_kernels.rewards import new_means
-from abfsim_kernels.streams import new_stream
+from abfsim_kernels.estimators.rewards import Means
+from abfsim_kernels.exchange.fixed import FixedPolicy
+from abfsim_kernels.exchange.policies import as_stochastic
+from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
+from abfsim_kernels.learners.psrl import PosteriorSampling
 
-from ..models.mdp import uniform_policy
-from ..problem import Problem
-from . import parts, presets
-from .base import Algorithm, Parameters
+from ..learners import assembly, presets
+from ..learners.blueprint import Blueprint
+from ..learners.feedback import Feedback, StepRewards
+from ..learners.settings import Algorithm, Values
+from ..models.model import uniform_policy
 
 _ALL_BUT_INFINITE = 1e200
 
@@ -27,17 +25,25 @@ class Uniform(Algorithm):
 
     name = "uniform"
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        policy = as_stochastic(uniform_policy(problem.horizon, problem.offered))
-        return FixedPolicy(policy, new_forecast())
+
+class _Uniform(Blueprint, of=Uniform):
+    feedback = Feedback
+
+    def build(self, seed: np.random.SeedSequence) -> FixedPolicy:
+        return FixedPolicy(as_stochastic(uniform_policy(self.known.horizon, self.known.offered)))
 
 
-def _per_step_ridge(
-    problem: Problem, tied: bool, ridge: float, needs_bonus: bool
-) -> tuple[Any, Any]:
+class _PerStepRidge(Blueprint):
     """With one Λ_h for both, θ̂_h + ψ̂_h V is the usual regression of r + V."""
-    rewards = parts.ridge_rewards(problem, tied, problem.horizon, ridge)
-    return rewards, parts.ridge_dynamics(problem, tied, ridge, needs_bonus)
+
+    feedback = StepRewards
+    clip: str
+
+    def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
+        known, own = self.known, replace(self.parameters, clip=self.clip)
+        dynamics = assembly.ridge_dynamics(known, own, needs_bonus=own.beta_p > 0)
+        rewards = assembly.ridge_rewards(dynamics, own.tied, known.horizon, own.ridge_p)
+        return assembly.value_iteration(known, own, rewards, dynamics, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,20 +51,19 @@ class LSVIUCB(Algorithm):
     """Optimistic least-squares value iteration (Jin et al. 2020), from per-step rewards."""
 
     name = "lsvi-ucb"
-    _feedback = "steps"
-    _tuned = ("beta_p", "ridge_p")
 
     beta_p: float | None = None
     ridge_p: float | None = None
     tied: bool = False
 
-    def _defaults(self, problem: Problem) -> Parameters:
-        return {"beta_p": problem._total_bound / 4, "ridge_p": presets.optimistic_ridge(problem)}
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        estimators = _per_step_ridge(problem, self.tied, parameters["ridge_p"], needs_bonus=True)
-        beta_p = parameters["beta_p"]
-        return parts.value_iteration(problem, *estimators, seed, beta_p=beta_p, clip="tight")
+class _LSVIUCB(_PerStepRidge, of=LSVIUCB):
+    clip = "tight"
+    tuned = ("beta_p", "ridge_p")
+
+    def defaults(self, given: LSVIUCB) -> Values:
+        known = self.known
+        return {"beta_p": known.total_bound / 4, "ridge_p": presets.optimistic_ridge(known)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,19 +71,18 @@ class RLSVI(Algorithm):
     """Randomised least-squares value iteration (Osband et al. 2016), from per-step rewards."""
 
     name = "rlsvi"
-    _feedback = "steps"
-    _tuned = ("beta_r", "ridge_p")
 
     beta_r: float | None = None
     ridge_p: float = presets.PRACTICAL_RIDGE_P
     tied: bool = False
 
-    def _defaults(self, problem: Problem) -> Parameters:
-        return {"beta_r": problem._total_bound / 4}
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        estimators = _per_step_ridge(problem, self.tied, self.ridge_p, needs_bonus=False)
-        return parts.value_iteration(problem, *estimators, seed, beta_r=parameters["beta_r"])
+class _RLSVI(_PerStepRidge, of=RLSVI):
+    clip = "none"
+    tuned = ("beta_r", "ridge_p")
+
+    def defaults(self, given: RLSVI) -> Values:
+        return {"beta_r": self.known.total_bound / 4}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,21 +90,24 @@ class UCBVI(Algorithm):
     """Value iteration with a count bonus (Azar et al. 2017), from per-step rewards."""
 
     name = "ucbvi"
-    _feedback = "steps"
-    _uses_features = False
-    _tuned = ("beta_p",)
 
     beta_p: float | None = None
     tied: bool = False
 
-    def _defaults(self, problem: Problem) -> Parameters:
-        return {"beta_p": problem._total_bound / 4}
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        rewards = new_means(problem.horizon, problem.dim, self.tied, ridge=0.0)
-        dynamics = parts.empirical_dynamics(problem, self.tied, _ALL_BUT_INFINITE)
-        beta_p = parameters["beta_p"]
-        return parts.value_iteration(problem, rewards, dynamics, seed, beta_p=beta_p, clip="tight")
+class _UCBVI(Blueprint, of=UCBVI):
+    feedback = StepRewards
+    uses_features = False
+    tuned = ("beta_p",)
+
+    def defaults(self, given: UCBVI) -> Values:
+        return {"beta_p": self.known.total_bound / 4}
+
+    def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
+        own = replace(self.parameters, clip="tight")
+        dynamics = assembly.count_dynamics(self.known, own, untried_variance=_ALL_BUT_INFINITE)
+        rewards = Means(dynamics, own.tied, ridge=0.0)
+        return assembly.value_iteration(self.known, own, rewards, dynamics, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,29 +115,26 @@ class PSRL(Algorithm):
     """Posterior sampling of a whole model (Osband et al. 2013), from per-step rewards."""
 
     name = "psrl"
-    _feedback = "steps"
-    _uses_features = False
-    _tuned = ("beta_r", "prior")
 
     beta_r: float = 0.5
     prior: float = 1.0
     tied: bool = False
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        groups, outcomes = parts.groups(problem, self.tied), padded(problem.states + 1)
-        rewards = new_means(problem.horizon, problem.dim, self.tied, ridge=1.0)
-        rewards.estimate[:] = 0.5
+
+class _PSRL(Blueprint, of=PSRL):
+    feedback = StepRewards
+    uses_features = False
+    tuned = ("beta_r", "prior")
+
+    def build(self, seed: np.random.SeedSequence) -> PosteriorSampling:
+        known, own = self.known, self.parameters
+        dynamics = assembly.count_dynamics(known, own)
         return PosteriorSampling(
-            rewards,
-            parts.empirical_dynamics(problem, self.tied),
-            new_forecast(),
-            new_deterministic(problem.horizon, problem.states),
-            new_stream(seed),
-            drawn_transitions=zeros(groups, problem.dim, outcomes),
-            drawn_rewards=zeros(groups, problem.dim),
-            values=zeros(2, outcomes),
-            beta_r=self.beta_r,
-            prior=self.prior,
-            can_end=problem._can_end,
-            ended_reward=problem._scale.ended_reward,
+            Means(dynamics, own.tied, ridge=1.0, prior=0.5),  # one imagined reward of ½ a pair
+            dynamics,
+            seed,
+            beta_r=own.beta_r,
+            prior=own.prior,
+            can_end=known.can_end,
+            ended_reward=known.scale.ended_reward,
         )

@@ -2,24 +2,56 @@
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from abfsim_kernels.arrays import Floats, Ints
-from abfsim_kernels.ensemble import Forecast, new_forecast
-from abfsim_kernels.fixed import FixedPolicy
+from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.exchange.fixed import FixedPolicy
+from abfsim_kernels.exchange.policies import Stochastic
 from abfsim_kernels.loop import simulate
-from abfsim_kernels.policies import Stochastic, new_stochastic
-from abfsim_kernels.user import InvalidPolicyError, learner_class, uncached_loop
+from abfsim_kernels.user_loop import InvalidPolicyError, WrittenPolicy, user_loop
 
 from ..errors import InputError
-from ..models.mdp import policy_probabilities
-from ..problem import Problem
-from .base import Algorithm, Parameters
+from ..learners.blueprint import Blueprint
+from ..learners.feedback import UnscaledTotals
+from ..learners.settings import Algorithm, Values
+from ..models.features import one_hot_features
+from ..models.model import policy_probabilities
 from .fingerprints import code_fingerprint, code_name
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The known side of a model: sizes, features and scales, but no transition or reward.
+
+    Attributes
+    ----------
+    horizon, states, actions, dim : int
+    features : ndarray [S, A, d]
+        Scaled so that no norm exceeds 1.
+    offered : ndarray [H or 1, S, A]
+    reward_range : (float, float)
+        Of one step's reward.
+    planned_episodes : int or None
+    """
+
+    horizon: int
+    states: int
+    actions: int
+    dim: int
+    offered: Flags
+    reward_range: tuple[float, float]
+    planned_episodes: int | None
+    _features: Floats | None
+
+    @property
+    def features(self) -> Floats:
+        if self._features is None:
+            return one_hot_features(self.states, self.actions)
+        return np.broadcast_to(self._features, self._features.shape)  # which is read-only
 
 
 class Learner(Protocol):
@@ -34,68 +66,74 @@ class Learner(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class OwnAlgorithm(Algorithm):
-    """Its state is the user's, so it is not checkpointed: an unfinished seed starts again."""
-
-    _feedback = "own"
-
-    def _code(self) -> tuple[Any, ...]:
-        """The user's classes or functions; the first gives the default name."""
-        raise NotImplementedError
+    """Its positional fields are the user's classes or functions. The first gives its name."""
 
     def __post_init__(self) -> None:
-        for code in self._code():
+        for code in user_code(self):
             if not callable(code):
                 raise InputError(f"{type(self).__name__} takes a class or function, not {code!r}")
         super().__post_init__()
 
-    def _defaults(self, problem: Problem) -> Parameters:
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return code_name(user_code(self)[0])
+
+
+def user_code(algorithm: Algorithm) -> list[Any]:
+    return [getattr(algorithm, field.name) for field in fields(algorithm) if not field.kw_only]
+
+
+class OwnBlueprint(Blueprint):
+    """The learner's state is the user's, so an unfinished seed starts again."""
+
+    feedback = UnscaledTotals
+    is_built_in = False
+
+    def defaults(self, given: Any) -> Values:
         # A results folder thus refuses to mix runs from before and after an edit.
-        return {"source": code_fingerprint(*self._code())}
+        return {"source": code_fingerprint(*user_code(given))}
+
+    def problem(self) -> Problem:
+        known = self.known
+        sizes = (known.horizon, known.states, known.actions, known.dim)
+        return Problem(
+            *sizes, known.offered, known.scale.range, known.planned_episodes, known.features
+        )
+
+    def learner_bytes(self) -> int:
+        return 8 * self.known.horizon * self.known.states * self.known.actions
 
 
-@dataclass
 class Hosted:
-    """A Python learner, with the policy and forecast that the loop reads."""
+    """A Python learner, and the compiled `stand_in` that plays each policy for it."""
 
-    learner: Learner
-    problem: Problem
-    policy: Stochastic
-    forecast: Forecast
-    reads_value: bool
+    def __init__(self, problem: Problem, members: int = 1) -> None:
+        self.problem = problem
+        self.policy = Stochastic(problem.horizon, problem.states, problem.actions)
+        self.stand_in = FixedPolicy(self.policy, members)
+        self.forecast = self.stand_in.forecast
 
-    @classmethod
-    def new(cls, learner: Learner, problem: Problem, forecast: Forecast | None = None) -> "Hosted":
-        """A learner that keeps a `forecast` of its own has no `value` to be read."""
-        require_methods(learner, "policy", "observe")
-        policy = new_stochastic(problem.horizon, problem.states, problem.actions)
-        return cls(learner, problem, policy, forecast or new_forecast(), forecast is None)
+    def set_policy(self, policy: ArrayLike) -> None:
+        horizon, offered = self.problem.horizon, self.problem.offered
+        self.policy.set_probabilities(policy_probabilities(policy, horizon, offered))
 
-    def plan(self, start: int) -> None:
-        problem, learner = self.problem, self.learner
-        policy = policy_probabilities(learner.policy(start), problem.horizon, problem.offered)
-        self.policy.probabilities[:, :, : problem.states] = policy.transpose(0, 2, 1)
-        if self.reads_value:
-            value = getattr(learner, "value", None)
-            self.forecast.values[0] = value if isinstance(value, numbers.Real) else np.nan
+
+class HostedBlueprint(OwnBlueprint):
+    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> None:
+        """Ask Python for a policy, and let the compiled loop play it for one episode."""
+        (tally, curve, keeps_policy), episode = arguments, feedback.observation
+        for row in range(len(curve)):
+            learner.plan(int(world.start[0]))
+            simulate(world, feedback, learner.stand_in, tally, curve[row : row + 1], keeps_policy)
+            steps = episode.length[0]
+            states, actions = episode.states[: steps + 1].copy(), episode.actions[:steps].copy()
+            learner.observe(states, actions, float(episode.feedback[0]))
 
 
 def require_methods(instance: Any, *names: str) -> None:
     for name in names:
         if not callable(getattr(instance, name, None)):
             raise InputError(f"{type(instance).__name__} needs a method {name}()")
-
-
-def host_episodes(
-    world: Any, feedback: Any, hosted: Hosted, tally: Any, curve: Floats, keeps_policy: bool
-) -> None:
-    """Ask Python for a policy, and let the compiled loop play it for one episode."""
-    stand_in, episode = FixedPolicy(hosted.policy, hosted.forecast), feedback.observation
-    for row in range(len(curve)):
-        hosted.plan(int(world.start[0]))
-        simulate(world, feedback, stand_in, tally, curve[row : row + 1], keeps_policy)
-        steps = episode.length[0]
-        states, actions = episode.states[: steps + 1].copy(), episode.actions[:steps].copy()
-        hosted.learner.observe(states, actions, float(episode.feedback[0]))
 
 
 @dataclass(frozen=True)
@@ -107,18 +145,23 @@ class PythonLearner(OwnAlgorithm):
 
     factory: Callable[[Problem, np.random.Generator], Learner]
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return code_name(self.factory)
 
-    def _code(self) -> tuple[Any, ...]:
-        return (self.factory,)
+class _HostedLearner(Hosted):
+    def __init__(self, problem: Problem, learner: Learner) -> None:
+        super().__init__(problem)
+        require_methods(learner, "policy", "observe")
+        self.learner, self.observe = learner, learner.observe
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        return Hosted.new(self.factory(problem, np.random.default_rng(seed)), problem)
+    def plan(self, start: int) -> None:
+        self.set_policy(self.learner.policy(start))
+        value = getattr(self.learner, "value", None)
+        self.forecast.values[0] = value if isinstance(value, numbers.Real) else np.nan
 
-    def _loop(self) -> Any:
-        return host_episodes
+
+class _PythonLearner(HostedBlueprint, of=PythonLearner):
+    def build(self, seed: np.random.SeedSequence) -> Hosted:
+        (factory,), problem = user_code(self.algorithm), self.problem()
+        return _HostedLearner(problem, factory(problem, np.random.default_rng(seed)))
 
 
 @dataclass(frozen=True)
@@ -134,32 +177,25 @@ class CompiledLearner(OwnAlgorithm):
     plan: Callable[..., Any]
     observe: Callable[..., Any]
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return code_name(self.new_state)
 
-    def _code(self) -> tuple[Any, ...]:
-        return self.new_state, self.plan, self.observe
-
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        shape = (problem.horizon, problem.states, problem.actions)
-        forecast = new_forecast()
-        forecast.values[0] = np.nan
-        return learner_class(self.plan, self.observe)(
-            self.new_state(problem, np.random.default_rng(seed)),
-            new_stochastic(*shape),
-            forecast,
-            np.zeros(shape),
-            problem.offered.copy(),
-        )
-
-    def _loop(self) -> Any:
-        return _play_compiled
+class _CompiledState:
+    def __init__(self, state: Any, problem: Problem) -> None:
+        self.state, self.stand_in = state, WrittenPolicy(problem.horizon, problem.offered)
+        self.policy, self.forecast = self.stand_in.policy, self.stand_in.forecast
+        self.forecast.values[0] = np.nan
 
 
-def _play_compiled(world: Any, feedback: Any, learner: Any, *arguments: Any) -> None:
-    try:
-        uncached_loop()(world, feedback, learner, *arguments)
-    except InvalidPolicyError:
-        policy_probabilities(learner.written, len(learner.written), learner.offered)
-        raise InputError("each row of the policy from plan() must sum to 1 within 1e-9") from None
+class _CompiledLearner(OwnBlueprint, of=CompiledLearner):
+    def build(self, seed: np.random.SeedSequence) -> _CompiledState:
+        new_state, problem = user_code(self.algorithm)[0], self.problem()
+        return _CompiledState(new_state(problem, np.random.default_rng(seed)), problem)
+
+    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> None:
+        loop = user_loop(*user_code(self.algorithm)[1:])
+        try:
+            loop(learner.state, world, feedback, learner.stand_in, *arguments)
+        except InvalidPolicyError:
+            policy_probabilities(learner.stand_in.written, self.known.horizon, self.known.offered)
+            raise InputError(
+                "each row of the policy from plan() must sum to 1 within 1e-9"
+            ) from None

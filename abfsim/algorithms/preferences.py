@@ -1,18 +1,16 @@
 """Learning from preferences between episodes, after Wu and Sun (2023)."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import BLOCK, zeros
-from abfsim_kernels.ensemble import new_forecast
-from abfsim_kernels.policies import new_deterministic
-from abfsim_kernels.prlsvi import PreferenceLearner
+from abfsim_kernels.estimators.logistic import LogisticRewards
+from abfsim_kernels.learners.prlsvi import PreferenceLearner
 
-from ..problem import Problem
-from . import parts, presets
-from .base import Algorithm, Parameters
+from ..learners import assembly, presets
+from ..learners.blueprint import Blueprint
+from ..learners.feedback import Preferences
+from ..learners.settings import Algorithm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +18,6 @@ class PRLSVI(Algorithm):
     """Randomised value iteration that asks which of two episodes was better."""
 
     name = "pr-lsvi"
-    _feedback = "preferences"
-    _tuned = ("beta_p", "beta_r", "truncation")
 
     beta_r: float = 2.0
     beta_p: float = 0.5
@@ -31,23 +27,21 @@ class PRLSVI(Algorithm):
     query_threshold: float = 0.0
     tied: bool = False
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        problem = replace(problem, _capacity=None)  # it plans at every state
-        rewards = parts.logistic_rewards(problem, self.tied, self.ridge_r, 2, has_intercept=False)
-        dynamics = parts.ridge_dynamics(problem, self.tied, self.ridge_p, needs_bonus=True)
-        immediate, future = (parts.ensemble(problem, dynamics, 1, own) for own in seed.spawn(2))
+
+class _PRLSVI(Blueprint, of=PRLSVI):
+    feedback = Preferences
+    tuned = ("beta_p", "beta_r", "truncation")
+
+    def build(self, seed: np.random.SeedSequence) -> PreferenceLearner:
+        own, rows = self.parameters, presets.planned_episodes(self.known)
+        known = replace(self.known, capacity=None)  # it plans at every state
+        dynamics = assembly.ridge_dynamics(known, own, needs_bonus=True)
         return PreferenceLearner(
-            rewards,
+            LogisticRewards(dynamics, own.tied, own.ridge_r, 2, rows, intercept=False),
             dynamics,
-            immediate,
-            future,
-            new_forecast(),
-            new_deterministic(problem.horizon, problem.states),
-            no_rewards=zeros(len(rewards.estimate)),
-            step_weights=zeros(2, parts.weight_rows(problem)),
-            block_values=zeros(BLOCK),
-            beta_r=self.beta_r,
-            beta_p=self.beta_p,
-            truncation=self.truncation,
-            query_threshold=self.query_threshold,
+            seed,
+            beta_r=own.beta_r,
+            beta_p=own.beta_p,
+            truncation=own.truncation,
+            query_threshold=own.query_threshold,
         )

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
-from ..problem import Problem
-from . import parts, presets
-from .base import Parameters
+from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
+
+from ..learners import assembly, presets
+from ..learners.blueprint import Blueprint
+from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
 
 
@@ -17,7 +19,6 @@ class RELSVI(StepwiseAlgorithm):
     """Randomised ensemble least-squares value iteration, from episode totals."""
 
     name = "re-lsvi"
-    _tuned = ("beta_p", "beta_r", "ridge_p", "ridge_r")
 
     preset: str = "practical"
     delta: float = 0.05
@@ -31,46 +32,43 @@ class RELSVI(StepwiseAlgorithm):
     tied: bool = False
     segments: int = 1
 
-    def _defaults(self, problem: Problem) -> Parameters:
-        horizon, bound = problem.horizon, problem._total_bound
-        if self.preset == "practical":
+
+class _RELSVI(Blueprint, of=RELSVI):
+    tuned: ClassVar[tuple[str, ...]] = ("beta_p", "beta_r", "ridge_p", "ridge_r")
+
+    def defaults(self, given: RELSVI) -> Values:
+        known = self.known
+        horizon, bound = known.horizon, known.total_bound
+        if given.preset == "practical":
             return {
-                "ensemble_size": presets.ensemble_size(self.delta),
+                "ensemble_size": presets.ensemble_size(given.delta),
                 "beta_r": math.sqrt(bound) / 4,
                 "beta_p": bound / 4,
                 "beta_clip": presets.PRACTICAL_BETA_CLIP,
                 "ridge_r": float(horizon),
-                "ridge_p": presets.optimistic_ridge(problem),
+                "ridge_p": presets.optimistic_ridge(known),
             }
-        ridge, episodes = self.ridge_r or horizon, presets.planned_episodes(problem)
-        members = self.ensemble_size or presets.ensemble_size(self.delta, episodes)
-        beta_r = presets.confidence_radius(problem, self.delta, ridge, self.tied)
+        ridge, episodes = given.ridge_r or horizon, presets.planned_episodes(known)
+        members = given.ensemble_size or presets.ensemble_size(given.delta, episodes)
+        beta_r = presets.confidence_radius(known, given.delta, ridge, given.tied)
         # |φᵀ(θ̂ + ζ)| ≤ 1 + ‖φ‖ (‖θ̂ − θ‖ + ‖ζ‖) in the norms of Λ⁻¹ and Λ, for all mK draws.
-        largest_normal = math.sqrt(problem.dim * (1 if self.tied else horizon))
-        largest_normal += math.sqrt(2 * math.log(members * episodes / self.delta))
+        largest_normal = math.sqrt(known.dim * (1 if given.tied else horizon))
+        largest_normal += math.sqrt(2 * math.log(members * episodes / given.delta))
         beta_clip = 1 + beta_r * (1 + largest_normal) / math.sqrt(ridge)
         return {
             "ensemble_size": members,
             "beta_r": beta_r,
-            "beta_p": problem.dim * horizon * beta_clip,
+            "beta_p": known.dim * horizon * beta_clip,
             "beta_clip": beta_clip,
             "ridge_r": float(horizon),
             "ridge_p": 1.0,
         }
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        beta_p = parameters["beta_p"]
-        return parts.value_iteration(
-            problem,
-            parts.ridge_rewards(problem, self.tied, self.segments, parameters["ridge_r"]),
-            parts.ridge_dynamics(problem, self.tied, parameters["ridge_p"], beta_p > 0),
-            seed,
-            members=parameters["ensemble_size"],
-            beta_r=parameters["beta_r"],
-            beta_p=beta_p,
-            clip=self.clip,
-            beta_clip=parameters["beta_clip"],
-        )
+    def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
+        known, own = self.known, self.parameters
+        dynamics = assembly.ridge_dynamics(known, own, needs_bonus=own.beta_p > 0)
+        rewards = assembly.ridge_rewards(dynamics, own.tied, own.segments, own.ridge_r)
+        return assembly.value_iteration(known, own, rewards, dynamics, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +76,6 @@ class Greedy(StepwiseAlgorithm):
     """RE-LSVI without noise or bonus: it never explores on purpose."""
 
     name = "greedy"
-    _tuned = ("ridge_p", "ridge_r")
 
     beta_clip: float = presets.PRACTICAL_BETA_CLIP
     clip: str = "loose"
@@ -87,9 +84,10 @@ class Greedy(StepwiseAlgorithm):
     tied: bool = False
     segments: int = 1
 
-    def _defaults(self, problem: Problem) -> Parameters:
-        return {"ridge_r": float(problem.horizon), "ridge_p": presets.optimistic_ridge(problem)}
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        parameters = parameters | {"ensemble_size": 1, "beta_r": 0.0, "beta_p": 0.0}
-        return RELSVI(**parameters)._build(problem, parameters, seed)
+class _Greedy(_RELSVI, of=Greedy):
+    tuned = ("ridge_p", "ridge_r")
+
+    def defaults(self, given: object) -> Values:
+        known = self.known
+        return {"ridge_r": float(known.horizon), "ridge_p": presets.optimistic_ridge(known)}

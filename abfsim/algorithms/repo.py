@@ -2,21 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import BLOCK, zeros
-from abfsim_kernels.count_dynamics import new_count_dynamics
-from abfsim_kernels.dynamics import Dynamics
-from abfsim_kernels.ensemble import new_forecast
-from abfsim_kernels.policies import new_stochastic
-from abfsim_kernels.repo import Epoch, PolicyOptimisation, WarmUp
-from abfsim_kernels.streams import new_stream
+from abfsim_kernels.estimators.ensemble import Ensemble
+from abfsim_kernels.estimators.protocols import Dynamics
+from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
+from abfsim_kernels.learners.warm_up import WarmedUp
+from abfsim_kernels.planning.noise import RewardAndTransitionNoise
+from abfsim_kernels.planning.schedules import DeterminantDoubling
+from abfsim_kernels.planning.selectors import Argmax, Hedge
+from abfsim_kernels.planning.softmax import SoftmaxBackup
 
-from ..problem import Problem
-from . import parts, presets
-from .base import Parameters
+from ..learners import assembly, presets
+from ..learners.blueprint import Blueprint
+from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
 
 
@@ -25,7 +25,6 @@ class REPO(StepwiseAlgorithm):
     """Randomised ensemble policy optimisation with Hedge, from episode totals."""
 
     name = "repo"
-    _tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
 
     preset: str = "practical"
     delta: float = 0.05
@@ -42,11 +41,16 @@ class REPO(StepwiseAlgorithm):
     tied: bool = False
     segments: int = 1
 
-    def _defaults(self, problem: Problem) -> Parameters:
-        horizon, bound = problem.horizon, problem._total_bound
-        if self.preset == "practical":
+
+class _REPO(Blueprint, of=REPO):
+    tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
+
+    def defaults(self, given: REPO) -> Values:
+        known = self.known
+        horizon, bound = known.horizon, known.total_bound
+        if given.preset == "practical":
             return {
-                "ensemble_size": presets.ensemble_size(self.delta),
+                "ensemble_size": presets.ensemble_size(given.delta),
                 "beta_r": math.sqrt(bound) / 2,
                 "beta_p": bound / 10,
                 "ridge_r": float(horizon),
@@ -54,57 +58,39 @@ class REPO(StepwiseAlgorithm):
                 "eta_hedge": 30.0,
                 "warmup": 0,
             }
-        episodes, ridge = presets.planned_episodes(problem), self.ridge_r or horizon
-        eta = math.sqrt(problem.dim / (horizon * episodes))
+        episodes, ridge = presets.planned_episodes(known), given.ridge_r or horizon
+        eta = math.sqrt(known.dim / (horizon * episodes))
         return {
-            "ensemble_size": presets.ensemble_size(self.delta, episodes),
-            "beta_r": presets.confidence_radius(problem, self.delta, ridge, self.tied),
-            "beta_p": float(problem.dim * horizon),
+            "ensemble_size": presets.ensemble_size(given.delta, episodes),
+            "beta_r": presets.confidence_radius(known, given.delta, ridge, given.tied),
+            "beta_p": float(known.dim * horizon),
             "ridge_r": float(horizon),
             "eta_policy": eta,
             "eta_hedge": eta,
-            "warmup": math.ceil(math.sqrt(episodes)) if self._uses_features else 0,
+            "warmup": math.ceil(math.sqrt(episodes)) if self.uses_features else 0,
         }
 
-    def _dynamics(self, problem: Problem, warms_up: bool) -> Dynamics:
-        return parts.ridge_dynamics(problem, self.tied, self.ridge_p, warms_up)
+    def new_dynamics(self) -> Dynamics:
+        return assembly.ridge_dynamics(self.known, self.parameters, self.parameters.warmup > 0)
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        members, warmup = parameters["ensemble_size"], parameters["warmup"]
+    def build(self, seed: np.random.SeedSequence) -> EnsembleLearner | WarmedUp:
+        own, dynamics = self.parameters, self.new_dynamics()
         noise_seed, hedge_seed = seed.spawn(2)
-        rewards = parts.ridge_rewards(problem, self.tied, self.segments, parameters["ridge_r"])
-        dynamics = self._dynamics(problem, warmup > 0)
-        ensemble = parts.ensemble(problem, dynamics, members, noise_seed)
-        horizon, rows, columns = ensemble.weights.shape
-        return PolicyOptimisation(
-            rewards,
+        ensemble = Ensemble(own.ensemble_size, dynamics.dim, dynamics.store, noise_seed)
+        hedge = Hedge(own.ensemble_size, own.eta_hedge, hedge_seed)
+        learner = EnsembleLearner(
+            assembly.ridge_rewards(dynamics, own.tied, own.segments, own.ridge_r),
             dynamics,
             ensemble,
-            new_forecast(members),
-            new_stochastic(horizon, problem.states, problem.actions),
-            played_weights=zeros(horizon, rows),
-            epoch=Epoch(
-                begun=zeros(1, dtype=np.int64),
-                first_log_dets=zeros(len(dynamics.log_det) + 1),
-                summed_weights=zeros(horizon, rows, columns),
-                summed_values=zeros(members),
-            ),
-            warmup=WarmUp(
-                remaining=np.array([warmup], np.int64),
-                known_threshold=self.known_threshold,
-                no_rewards=zeros(len(rewards.estimate)),
-                actions=zeros(BLOCK, dtype=np.int64),
-            ),
-            stream=new_stream(hedge_seed),
-            hedge_cumulative=zeros(members),
-            logits=zeros(problem.actions, BLOCK, columns),
-            beta_r=parameters["beta_r"],
-            beta_p=parameters["beta_p"],
-            eta_policy=parameters["eta_policy"],
-            eta_hedge=parameters["eta_hedge"],
-            hedges=self.selector == "hedge",
-            ended_reward=problem._scale.ended_reward,
+            noise=RewardAndTransitionNoise(own.beta_r, own.beta_p),
+            backup=SoftmaxBackup(dynamics, ensemble, own.eta_policy),
+            selector=hedge if own.selector == "hedge" else Argmax(),
+            schedule=DeterminantDoubling(dynamics),
+            ended_reward=self.known.scale.ended_reward,
         )
+        if own.warmup == 0:
+            return learner
+        return WarmedUp(learner, own.warmup, own.beta_p, own.known_threshold)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,8 +98,11 @@ class TabularREPO(REPO):
     """REPO on counts, with the empirical transitions in place of the ridge estimate."""
 
     name = "repo-tabular"
-    _uses_features = False
 
-    def _dynamics(self, problem: Problem, warms_up: bool) -> Dynamics:
-        groups = parts.groups(problem, self.tied)
-        return new_count_dynamics(groups, problem.offered, self.ridge_p, 0.0, 1 / self.ridge_p)
+
+class _TabularREPO(_REPO, of=TabularREPO):
+    uses_features = False
+
+    def new_dynamics(self) -> Dynamics:
+        own, ridge = self.parameters, self.parameters.ridge_p
+        return assembly.count_dynamics(self.known, own, ridge=ridge, untried_variance=1 / ridge)

@@ -5,12 +5,8 @@ from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
-from ..agents.agent import Agent
-from ..agents.base import AgentOptions
-from ..agents.function_agent import FeatureFunction, FunctionAgent
-from ..problem import Problem
-from .base import Algorithm, Parameters
-from .sizes import require_memory
+from ..agents.agents import Agent, FeatureFunction, FunctionAgent, new_agent
+from ..learners.settings import Algorithm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,10 +39,4 @@ class StepwiseAlgorithm(Algorithm):
         feature_norm : float
             With a function: a bound on ‖φ‖, by which features are divided; 1 by default.
         """
-        kind = FunctionAgent if callable(features) else Agent
-        return kind(self, features, AgentOptions.checked(kind, horizon, seed, options))
-
-    def _resolve_for_agent(self, problem: Problem, stored: Parameters | None) -> Parameters:
-        parameters = stored or self._resolve(problem)
-        require_memory(self, problem, parameters)
-        return parameters
+        return new_agent(self, features, horizon, seed, options)

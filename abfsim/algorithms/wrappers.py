@@ -7,17 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Ints
-from abfsim_kernels.ensemble import new_forecast
-from abfsim_kernels.stepwise import choose_best, choose_by_hedge
-from abfsim_kernels.streams import new_stream
+from abfsim_kernels.planning import selectors
 
 from .. import checks
-from ..problem import Problem
-from . import presets
-from .base import Parameters
-from .fingerprints import code_name
-from .own import Hosted, OwnAlgorithm, host_episodes, require_methods
+from ..learners import presets
+from ..learners.settings import Values
+from .own import Hosted, HostedBlueprint, OwnAlgorithm, Problem, require_methods, user_code
 
 
 class BuildingBlock(Protocol):
@@ -36,54 +33,31 @@ class BuildingBlock(Protocol):
         """Add an episode to the data that all members share."""
 
 
-class _ArgmaxLearner:
-    def __init__(self, block: BuildingBlock, members: int, seed: np.random.SeedSequence) -> None:
-        require_methods(block, "draw", "plan", "observe")
-        self._block, self._rng = block, np.random.default_rng(seed)
-        self.forecast = new_forecast(members)
-        self._values = self.forecast.values
+class _HostedEnsemble(Hosted):
+    """As the compiled `EnsembleLearner`, with the block in place of estimators and backup."""
 
-    def policy(self, initial_state: int) -> ArrayLike:
-        policies = []
-        for member, noise in enumerate(self._noises()):
-            policy, value = self._block.plan(noise, initial_state)
-            self._values[member] = checks.number("the value from plan()", value)
-            policies.append(np.array(policy))  # the block may reuse its buffer
-        self.forecast.chosen[0] = chosen = self._choose()
-        return policies[chosen]
-
-    def observe(self, states: Ints, actions: Ints, total_reward: float) -> None:
-        self._block.observe(states, actions, total_reward)
-
-    def _noises(self) -> list[Any]:
-        return [self._block.draw(self._rng) for _ in self._values]
-
-    def _choose(self) -> int:
-        return choose_best(self._values)
-
-
-class _HedgeLearner(_ArgmaxLearner):
     def __init__(
-        self, block: BuildingBlock, members: int, seed: np.random.SeedSequence, eta: float
+        self, blueprint: "_Argmax", block: BuildingBlock, seed: np.random.SeedSequence
     ) -> None:
-        super().__init__(block, members, seed)
-        self._eta, self._stream = eta, new_stream(seed.spawn(1)[0])
-        self._episode = 0
-        self._epoch_noises: list[Any] = []
-        self._summed_values, self._cumulative = np.zeros(members), np.zeros(members)
+        super().__init__(blueprint.problem(), blueprint.parameters.ensemble_size)
+        require_methods(block, "draw", "plan", "observe")
+        self.block, self.observe, self.rng = block, block.observe, np.random.default_rng(seed)
+        self.selector, self.begins_epoch = blueprint.new_selector(seed), blueprint.begins_epoch
+        self.episode, self.summed_values = 0, np.zeros(self.forecast.members)
 
-    def _noises(self) -> list[Any]:
-        self._episode += 1
-        is_over = getattr(self._block, "epoch_is_over", lambda: self._episode.bit_count() == 1)
-        if is_over() or self._episode == 1:
-            self._epoch_noises = super()._noises()
-            self._summed_values[:] = 0.0
-        return self._epoch_noises
-
-    def _choose(self) -> int:
-        chosen = choose_by_hedge(self._summed_values, self._eta, self._stream, self._cumulative)
-        self._summed_values += self._values
-        return chosen
+    def plan(self, start: int) -> None:
+        self.episode += 1
+        values, policies = self.forecast.values, []
+        if self.begins_epoch(self.block, self.episode) or self.episode == 1:
+            self.noises = [self.block.draw(self.rng) for _ in values]
+            self.summed_values[:] = 0.0
+        for member, noise in enumerate(self.noises):
+            policy, value = self.block.plan(noise, start)
+            values[member] = checks.number("the value from plan()", value)
+            policies.append(np.array(policy))  # the block may reuse its buffer
+        self.forecast.chosen[0] = stepwise.choose(self.selector, values, self.summed_values)
+        self.set_policy(policies[self.forecast.chosen[0]])
+        self.summed_values += values
 
 
 @dataclass(frozen=True)
@@ -95,16 +69,7 @@ class _Wrapper(OwnAlgorithm):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return f"{type(self).__name__.lower()}({code_name(self.block)})"
-
-    def _code(self) -> tuple[Any, ...]:
-        return (self.block,)
-
-    def _defaults(self, problem: Problem) -> Parameters:
-        return super()._defaults(problem) | {"ensemble_size": presets.ensemble_size(self.delta)}
-
-    def _loop(self) -> Any:
-        return host_episodes
+        return f"{type(self).__name__.lower()}({super().name})"
 
 
 @dataclass(frozen=True)
@@ -114,10 +79,20 @@ class Argmax(_Wrapper):
     `block(problem)`, usually a class, returns a `BuildingBlock` for one seed.
     """
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        members = parameters["ensemble_size"]
-        learner = _ArgmaxLearner(self.block(problem), members, seed)
-        return Hosted.new(learner, problem, learner.forecast)
+
+class _Argmax(HostedBlueprint, of=Argmax):
+    def defaults(self, given: _Wrapper) -> Values:
+        return super().defaults(given) | {"ensemble_size": presets.ensemble_size(given.delta)}
+
+    def new_selector(self, seed: np.random.SeedSequence) -> Any:
+        return selectors.Argmax()
+
+    def begins_epoch(self, block: Any, episode: int) -> bool:
+        return True
+
+    def build(self, seed: np.random.SeedSequence) -> Hosted:
+        (new_block,) = user_code(self.algorithm)
+        return _HostedEnsemble(self, new_block(self.problem()), seed)
 
 
 @dataclass(frozen=True)
@@ -130,7 +105,11 @@ class Hedge(_Wrapper):
     _: KW_ONLY
     eta_hedge: float = 30.0
 
-    def _build(self, problem: Problem, parameters: Parameters, seed: np.random.SeedSequence) -> Any:
-        members = parameters["ensemble_size"]
-        learner = _HedgeLearner(self.block(problem), members, seed, self.eta_hedge)
-        return Hosted.new(learner, problem, learner.forecast)
+
+class _Hedge(_Argmax, of=Hedge):
+    def new_selector(self, seed: np.random.SeedSequence) -> Any:
+        own = self.parameters
+        return selectors.Hedge(own.ensemble_size, own.eta_hedge, seed.spawn(1)[0])
+
+    def begins_epoch(self, block: Any, episode: int) -> bool:
+        return getattr(block, "epoch_is_over", lambda: episode.bit_count() == 1)()

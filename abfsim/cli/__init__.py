@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import click
 
-from .._version import __version__
 from ..errors import InputError, InputNote
+from ..version import __version__
 from . import catalogue, offline, runs, studies
 
 
@@ -33,9 +33,14 @@ def commands() -> None:
 
 
 for _command in (
-    *(runs.run, runs.study, runs.report),
-    *(studies.scaling, studies.tune, studies.claims),
-    *(offline.offline, catalogue.list_names),
+    runs.run,
+    runs.study,
+    runs.report,
+    studies.scaling,
+    studies.tune,
+    studies.claims,
+    offline.offline,
+    catalogue.list_names,
 ):
     commands.add_command(_command)
 

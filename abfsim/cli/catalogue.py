@@ -13,8 +13,8 @@ from ..specs import value_text
 @click.command("list")
 def list_names() -> None:
     """Show the environments and algorithms, with their parameters and defaults."""
-    from ..algorithms.parameters import PARAMETERS
-    from ..algorithms.table import ALGORITHMS
+    from ..algorithms.registry import ALGORITHMS
+    from ..learners.parameters import PARAMETERS
     from ..models.environments import ENVIRONMENTS, REQUIRED, environment_defaults
     from ..offline.parted import fit_offline, parted_defaults
 
@@ -34,7 +34,7 @@ def list_names() -> None:
     _echo_entry("parted", fit_offline, parted_defaults())
     click.echo("\nParameters")
     for name, parameter in PARAMETERS.items():
-        click.echo(f"  {name:<17}{parameter.meaning}")
+        click.echo(f"  {name:<17}{parameter.metadata['meaning']}")
 
 
 def _echo_entry(name: str, documented: Any, defaults: dict[str, Any]) -> None:

@@ -59,7 +59,7 @@ def offline(
     log = load_log(file, horizon)
     settings["reward_range"] = options.values(reward_range)
     fit = fit_offline(log, table, **settings)
-    columns = fit._columns()
+    columns = {name: column.to_numpy() for name, column in fit.to_pandas().items()}
     is_chosen = columns["chosen"] == 1
     policy = {
         name: columns[name][is_chosen].tolist() for name in ("step", "state", "action", "visits")

@@ -49,7 +49,7 @@ def run(
 
     With --out, also write regret.png, regret.pdf and regret.csv there.
     """
-    from ..algorithms.table import make_algorithm
+    from ..algorithms.registry import make_algorithm
     from ..running.api import execute
     from ..running.experiment import Experiment
 
@@ -68,13 +68,13 @@ def run(
 
 def _write_outputs(out: Path, results: list[Any], with_figures: bool) -> None:
     from ..reports.tables import write_curves
-    from ..results.folder import safe_name
+    from ..storage.folder import safe_name
 
     write_curves(out / "regret.csv", results)
     figures = {}
     if with_figures:
-        from ..reports.figures import linear_and_log_figure
-        from ..reports.style import save_figure
+        from ..figures.curves import linear_and_log_figure
+        from ..figures.style import save_figure
 
         figures["regret"] = linear_and_log_figure(results)
         for result in [result for result in results if result.diagnostics]:
@@ -125,11 +125,11 @@ def study(
 
 def _print_cost(validated: Any, workers: Any, as_json: bool) -> None:
     from ..memory import size_text
-    from ..studies.forecast import estimate_cost
+    from ..studies.cost import estimate_cost
 
     cost = estimate_cost(validated, workers)
     if as_json:
-        return options.print_json({"experiments": len(validated.experiments), **cost._asdict()})
+        return options.print_json({"experiments": len(validated.experiments), **vars(cost)})
     duration = datetime.timedelta(seconds=max(1, round(cost.core_seconds / cost.workers)))
     return click.echo(
         f"{len(validated.experiments):,} experiments, {cost.runs:,} runs: all valid.\n"

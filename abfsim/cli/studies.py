@@ -45,8 +45,8 @@ def scaling(
     for warning in filter(None, (fit.warning for fit in fits)):
         click.echo(f"Note: {warning}", err=True)
     if out is not None:
-        from ..reports.study_figures import scaling_figure
-        from ..reports.style import save_figure
+        from ..figures.studies import scaling_figure
+        from ..figures.style import save_figure
 
         table.write(out / "scaling")
         save_figure(scaling_figure(fits), out / "scaling")
@@ -89,8 +89,9 @@ def tune(
 @options.execution
 def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> None:
     """Measure the poster's claims on ensembles, clipping and Hedge, and draw them."""
-    from ..reports import study_figures, tables
-    from ..reports.style import save_figure
+    from ..figures.studies import comparison_figure, optimism_figure
+    from ..figures.style import save_figure
+    from ..reports import tables
     from ..studies.claims import ENSEMBLE_SIZES, measure_claims
 
     measured = measure_claims(episodes, seeds, out, **execution)
@@ -102,10 +103,10 @@ def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> N
     for name, table in written.items():
         click.echo(f"{table.as_text()}\n")
         table.write(out / name)
-    figures = {"optimism": study_figures.optimism_figure(ENSEMBLE_SIZES, measured.optimism)}
+    figures = {"optimism": optimism_figure(ENSEMBLE_SIZES, measured.optimism)}
     names = ("ensemble-re-lsvi", "ensemble-repo", "clipping", "hedge")
     for name, (title, own) in zip(names, measured.comparisons.items(), strict=True):
-        figures[name] = study_figures.comparison_figure(title, own)
+        figures[name] = comparison_figure(title, own)
     for name, figure in figures.items():
         save_figure(figure, out / name)
     options.say_written(*(out / f"{name}.png" for name in figures))

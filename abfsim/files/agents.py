@@ -1,17 +1,17 @@
 """Reading a saved agent."""
 
-import math
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .. import archives
-from ..agents.agent import Agent
-from ..agents.base import AGENT_FORMAT, AgentOptions
-from ..agents.function_agent import FeatureFunction, FunctionAgent
-from ..algorithms.table import make_algorithm
-from ..errors import InputError
-from ..snapshots import restore
+from abfsim_kernels.state import require
+
+from ..agents.agents import FeatureFunction, restored_agent
+from ..agents.saving import SavedAgent
+from ..algorithms.registry import make_algorithm
+from ..algorithms.stepwise import StepwiseAlgorithm
+from ..learners.settings import with_stored_values
+from ..storage.records import NamedError, reading
 
 
 def load_agent(path: str | PathLike[str], features: FeatureFunction | None = None) -> Any:
@@ -19,30 +19,13 @@ def load_agent(path: str | PathLike[str], features: FeatureFunction | None = Non
 
     A feature function is code, which is never stored: pass the same one as `features`.
     """
-    path = Path(path)
-    arrays = archives.read_arrays(path)
-    if "agent" not in arrays:
-        raise InputError(f"{path} is not a saved agent")
-    saved = archives.from_json(arrays["agent"])
-    archives.check_format(path, saved.get("format"), AGENT_FORMAT)
-    algorithm = make_algorithm(saved["algorithm"], **saved["settings"])
-    options = AgentOptions(**saved["options"] | {"offered": arrays.get("offered")})
-    agent: Agent | FunctionAgent
-    if "features" in arrays:
-        if features is not None:
-            raise InputError(f"{path} holds its own features, so load_agent takes none")
-        agent = Agent(algorithm, arrays["features"], options, saved["parameters"])
-        agent._start = int(arrays["start"])
-    else:
-        if not callable(features):
-            raise InputError(f"{path} was built on a feature function: pass it as features=")
-        agent = FunctionAgent(algorithm, features, options)
-        agent._parameters, agent._start_features = saved["parameters"], arrays["start_features"]
-        if arrays["capacity"]:
-            agent._allocate(int(arrays["capacity"]))
-    if agent._learner:
-        restore(archives.unpack(arrays, "state"), learner=agent._learner)
-    agent._stream[:] = arrays["stream"]
-    agent._episodes, agent._is_planned = saved["episodes"], saved["is_planned"]
-    agent._value = math.nan if saved["value"] is None else saved["value"]
-    return agent
+    with reading(Path(path)):
+        saved = SavedAgent(Path(path))
+        if "features" in saved.arrays and features is not None:
+            raise NamedError(f"{path} holds its own features, so load_agent takes none")
+        if "start_features" in saved.arrays and not callable(features):
+            raise NamedError(f"{path} was built on a feature function: pass it as features=")
+        algorithm = make_algorithm(saved.header.algorithm)
+        require(isinstance(algorithm, StepwiseAlgorithm), f"{algorithm} has no agent")
+        algorithm = with_stored_values(algorithm, saved.header.parameters)
+        return restored_agent(saved, algorithm, features)

@@ -12,8 +12,8 @@ from .. import checks
 from ..errors import InputError
 from ..offline.log import COLUMNS, Log
 from .cells import parse_whole
-from .labels import EMPTY, number_labels
-from .table import Table
+from .naming import EMPTY, number_names
+from .sheet import Sheet
 
 _MOST_LABELS_BY_COUNT = 10**7
 
@@ -37,24 +37,24 @@ def load_log(
     known = {"state": _known("states", states), "action": _known("actions", actions)}
     # A label that is text, such as "01", must not be read as a number.
     fast = [name for name in COLUMNS if isinstance(known.get(name), range | None)]
-    table = Table(Path(path), COLUMNS, fast=fast)
-    state_labels, (visited,) = number_labels(table, "state", known=known["state"])
-    action_labels, (taken,) = number_labels(table, "action", known=known["action"])
-    table.refuse(visited == EMPTY, "state", "names no state")
-    steps, first_step = table.steps("step", checks.MOST_STEPS)
-    order, starts = _episodes(table, steps, first_step)
+    sheet = Sheet(Path(path), COLUMNS, fast=fast)
+    state_labels, (visited,) = number_names(sheet, "state", known=known["state"])
+    action_labels, (taken,) = number_names(sheet, "action", known=known["action"])
+    sheet.refuse(visited == EMPTY, "state", "names no state")
+    steps, first_step = sheet.steps("step", checks.MOST_STEPS)
+    order, starts = _episodes(sheet, steps, first_step)
     ends = np.append(starts[1:], len(steps)) - 1
-    totals = _totals(table, order, starts, ends)
+    totals = _totals(sheet, order, starts, ends)
     lengths, visited, taken = ends + 1 - starts, visited[order], taken[order]
     if (is_blank := taken == EMPTY).any():
         # A last row without an action only says where the episode stopped.
         is_final = np.zeros(len(steps), bool)
         is_final[ends[lengths > 1]] = True
-        table.refuse(_unsorted(is_blank & ~is_final, order), "action", "names no action")
+        sheet.refuse(_unsorted(is_blank & ~is_final, order), "action", "names no action")
         lengths, visited, taken = lengths - is_blank[ends], visited[~is_blank], taken[~is_blank]
     horizon = int(lengths.max()) if horizon is None else checks.horizon(horizon)
     if lengths.max() > horizon:
-        table.refuse(steps >= horizon, "step", f"is beyond the horizon of {horizon} steps")
+        sheet.refuse(steps >= horizon, "step", f"is beyond the horizon of {horizon} steps")
     return Log(
         visited, taken, lengths, totals, horizon, state_labels, action_labels, first_step=first_step
     )
@@ -77,22 +77,22 @@ def _unsorted(marks: np.ndarray, order: Ints | slice) -> np.ndarray:
     return by_row
 
 
-def _episode_keys(table: Table) -> Ints:
+def _episode_keys(sheet: Sheet) -> Ints:
     """Numbers that sort as the episodes' names do."""
-    plain = table.plain_integers("episode")
+    plain = sheet.plain_integers("episode")
     if plain is not None:
         return plain
-    texts = table.texts("episode")
-    table.refuse(~texts.where(bool), "episode", "names no episode")
+    texts = sheet.texts("episode")
+    sheet.refuse(~texts.where(bool), "episode", "names no episode")
     names: list[object] = [parse_whole(text) if text else 0 for text in texts.distinct]
     names = list(texts.distinct) if None in names else names
     rank = {name: place for place, name in enumerate(sorted(set(names)))}  # type: ignore[type-var]
     return np.array([rank[name] for name in names])[texts.codes]
 
 
-def _episodes(table: Table, steps: Ints, first_step: int) -> tuple[Ints | slice, Ints]:
+def _episodes(sheet: Sheet, steps: Ints, first_step: int) -> tuple[Ints | slice, Ints]:
     """The order that sorts the rows by episode and step, and where each episode then starts."""
-    keys = _episode_keys(table)
+    keys = _episode_keys(sheet)
     order: Ints | slice = slice(None)
     is_first = np.append(True, keys[1:] != keys[:-1])
     is_sorted = (keys[1:] >= keys[:-1]).all() and (is_first[1:] | (steps[1:] > steps[:-1])).all()
@@ -109,14 +109,14 @@ def _episodes(table: Table, steps: Ints, first_step: int) -> tuple[Ints | slice,
         place = int(np.argmax(is_wrong))
         problem = f"is in an episode that lacks step {expected[place] + first_step}"
         if steps[place] < expected[place]:
-            problem = f"is repeated: row {table.lines[order][place - 1]} has that episode and step"
-        table.refuse(_unsorted(np.arange(len(steps)) == place, order), "step", problem)
+            problem = f"is repeated: row {sheet.lines[order][place - 1]} has that episode and step"
+        sheet.refuse(_unsorted(np.arange(len(steps)) == place, order), "step", problem)
     return order, starts
 
 
-def _totals(table: Table, order: Ints | slice, starts: Ints, ends: Ints) -> Floats:
+def _totals(sheet: Sheet, order: Ints | slice, starts: Ints, ends: Ints) -> Floats:
     """One number for each episode, however often it is written."""
-    written = table.numbers("total_reward", may_be_empty=True)[0][order]
+    written = sheet.numbers("total_reward", may_be_empty=True)[0][order]
     totals = written[ends]
     if (written == np.repeat(totals, ends + 1 - starts)).all():
         return totals
@@ -130,9 +130,9 @@ def _totals(table: Table, order: Ints | slice, starts: Ints, ends: Ints) -> Floa
         totals = np.where(np.isnan(totals), np.fmax.reduceat(written, starts), totals)
     by_row = np.repeat(totals, ends + 1 - starts)
     is_missing = is_last & np.isnan(by_row)
-    table.refuse(_unsorted(is_missing, order), "total_reward", "leaves its episode without a total")
+    sheet.refuse(_unsorted(is_missing, order), "total_reward", "leaves its episode without a total")
     differs = (written != by_row) & ~np.isnan(written)
-    table.refuse(
+    sheet.refuse(
         _unsorted(differs, order),
         "total_reward",
         "differs from another total of its episode. Put the total on the last row, or "

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.episode import ENDED
+from abfsim_kernels.exchange.episode import ENDED
 
 from .. import archives, checks
 from ..errors import InputError, note
 from ..models.distributions import check_nonnegative
 from ..models.gym import MODEL_OPTIONS
-from ..models.linear import LinearMDP
-from ..models.mdp import MDP
+from ..models.mdp import MDP, LinearMDP, TabularMDP, from_outcomes
 from ..models.outcomes import Outcomes
-from ..models.tabular import TabularMDP
 from .matlab import read_matlab
 from .text import require_file
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-SUFFIXES = (".npz", ".mat", *TABLE_SUFFIXES)
+SHEET_SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".npz", ".mat", *SHEET_SUFFIXES)
 
 _ALIASES = {"p": "transitions", "r": "rewards"}
 _LINEAR = ("features", "psi", "theta")
@@ -51,14 +49,14 @@ def load_env(path: str | PathLike[str], horizon: int | None = None, **options: A
     suffix = checks.choice(f"kind of model file in {path}:", path.suffix.lower(), SUFFIXES)
     require_file(path)
     for key in options:
-        checks.choice("option", key, MODEL_OPTIONS + ("layout",) * (suffix not in TABLE_SUFFIXES))
+        checks.choice("option", key, MODEL_OPTIONS + ("layout",) * (suffix not in SHEET_SUFFIXES))
     options = {"name": path.name} | {key: v for key, v in options.items() if v is not None}
     horizon = None if horizon is None else checks.horizon(horizon)
     try:
-        if suffix in TABLE_SUFFIXES:
-            from .model_table import read_model_table  # pandas is slow to import
+        if suffix in SHEET_SUFFIXES:
+            from .model_sheet import read_model_sheet  # pandas is slow to import
 
-            return read_model_table(path, horizon, options)
+            return read_model_sheet(path, horizon, options)
         is_matlab = suffix == ".mat"
         variables = _named(read_matlab(path, _NAMES) if is_matlab else archives.read_arrays(path))
         if is_matlab and "initial" not in options:
@@ -149,7 +147,5 @@ def _from_saved_outcomes(variables: dict[str, Any]) -> TabularMDP:
     sizes = (int(shape[0]), int(shape[1]), int(shape[2]))
     outcomes = Outcomes(sizes, rows.astype(int), next_states.astype(int), probabilities, rewards)
     checks.offered_actions(outcomes.offered(), horizon, *sizes[1:])
-    options = {"initial": 0} | _among(variables, "state_labels", "action_labels", *MODEL_OPTIONS)
-    return TabularMDP._from_outcomes(
-        outcomes.normalised("outcome row {}".format), horizon, **options
-    )
+    options = _among(variables, "state_labels", "action_labels", *MODEL_OPTIONS)
+    return from_outcomes(outcomes.normalised("outcome row {}".format), horizon, **options)

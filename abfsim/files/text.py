@@ -1,13 +1,16 @@
 """From a user's file to its text."""
 
-import json
+import math
 from pathlib import Path
+
+import charset_normalizer
 
 from .. import memory
 from ..errors import InputError
 
 MOST_TEXT_BYTES = 2 * 10**9
 _BYTES_PER_BYTE_READ = 12  # the text, the parser's tokens and the columns
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def require_file(path: Path) -> int:
@@ -28,10 +31,9 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV")
-    return text
+    # Names in a table are no prose, so no reading is too messy, and valid UTF-8 always wins.
+    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    for reading in sorted(readings, key=lambda reading: reading.encoding != "utf_8"):
+        if "\0" not in str(reading):
+            return str(reading)
+    raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV")

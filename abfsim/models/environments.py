@@ -10,9 +10,7 @@ from .. import checks, memory
 from ..errors import InputError
 from ..specs import spec_text
 from .gym import MODEL_OPTIONS, from_gymnasium
-from .linear import LinearMDP
-from .mdp import MDP
-from .tabular import TabularMDP
+from .mdp import MDP, LinearMDP, TabularMDP, model_of
 
 _CONCENTRATION = 0.3
 
@@ -156,7 +154,7 @@ def make_env(name: str, /, **parameters: Any) -> MDP:
     shown = {key: value for key, value in parameters.items() if not isinstance(value, list)}
     env = ENVIRONMENTS[name](**{"name": spec_text(name, shown)} | recipe)
     recipe.pop("name", None)
-    env._recipe = {"environment": name, **recipe}
+    model_of(env).recipe = {"environment": name, **recipe}
     return env
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.episode import ENDED
+from abfsim_kernels.exchange.episode import ENDED
 
 from .. import checks
 from ..errors import InputError
 from .distributions import check_nonnegative
+from .mdp import TabularMDP, from_outcomes
 from .outcomes import Outcomes
-from .tabular import TabularMDP
 
 MODEL_OPTIONS = ("initial", "noise", "noise_scale", "return_bound", "name")
 
@@ -43,7 +43,7 @@ def from_gymnasium(env: Any, horizon: int, **options: Any) -> TabularMDP:
     if getattr(core, "fickle_passenger", False):
         raise InputError(f"{name} with fickle_passenger does not follow its own table")
     defaults = {"name": name, "initial": getattr(core, "initial_state_distrib", 0)}
-    return TabularMDP._from_outcomes(_outcomes(name, core.P), horizon, **defaults | own)
+    return from_outcomes(_outcomes(name, core.P), horizon, **defaults | own)
 
 
 def make_gymnasium(env: Any, **options: Any) -> Any:

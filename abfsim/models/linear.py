@@ -1,116 +1,84 @@
 """Models given by features and their factors. Nothing here forms an S×S matrix."""
 
 import copy
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from abfsim_kernels.arrays import Floats, Ints, pad_last_axis
-from abfsim_kernels.models import LinearFactors
+from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.world.models import LinearFactors
 
 from .. import archives, checks, memory
 from ..errors import InputError, note
 from .distributions import ROUNDING_MISS, SILENT_MISS, row_divisors
 from .features import distinct_rows
-from .mdp import MDP, Start
+from .model import Model
 
 _MOST_PRODUCTS_CHECKED = 2e10
 _NEGATIVE_ROUNDING = -1e-9
 
 
-class LinearMDP(MDP):
-    """A model with P_h(·|x, a) = φ(x, a)ᵀψ_h and r_h(x, a) = φ(x, a)ᵀθ_h.
-
-    Parameters
-    ----------
-    features : array [S, A, d]
-        Entries may be negative, as long as every φᵀψ_h is a distribution.
-    psi : array [H, d, S], or [d, S] for every step
-    theta : array [H, d], or [d] for every step
-    horizon : int
-        Needed only if neither `psi` nor `theta` has a step axis.
-    initial, noise, noise_scale, return_bound, name
-        As for `TabularMDP`.
-    """
+class LinearModel(Model):
+    features: Floats
 
     def __init__(
         self,
         features: ArrayLike,
         psi: ArrayLike,
         theta: ArrayLike,
-        horizon: int | None = None,
-        *,
-        initial: Start = 0,
-        noise: str | None = None,
-        noise_scale: float | None = None,
-        return_bound: float | None = None,
-        name: str = "linear",
+        horizon: int | None,
+        **options: Any,
     ) -> None:
         features = checks.feature_array(features)
-        self.states, self.actions, _ = features.shape
+        self.states, self.actions, self.dim = features.shape
         self.horizon, psi, theta = _checked_factors(features, psi, theta, horizon)
         self.stationary = bool((psi == psi[0]).all() and (theta == theta[0]).all())
         if self.stationary:
             psi, theta = psi[:1], theta[:1]
-        self._firsts, self._classes = distinct_rows(features)
-        _normalise(features, psi, self._firsts, self._classes)
-        distinct = features[self._firsts]
-        _check_nonnegative(distinct, psi, self._firsts)
+        firsts, self._classes = distinct_rows(features)
+        _normalise(features, psi, firsts, self._classes)
+        distinct = features[firsts]
+        _check_nonnegative(distinct, psi, firsts)
         self._store(features, psi, theta)
-        self.name, self.can_end = str(name), False
+        self.can_end = False
         self.offered = checks.offered_actions(None, self.horizon, self.states, self.actions)
         means = [np.einsum("sad,d->sa", distinct, row) for row in theta]
-        lowest, highest = min(map(np.min, means)), max(map(np.max, means))
-        self._distinct: LinearMDP | None = None
-        self._set_up(lowest, highest, initial, noise, noise_scale, return_bound)
-        if len(self._firsts) < self.states:
-            self._distinct = self._joined(self._firsts, self._classes)
+        self._distinct: LinearModel | None = None
+        self.set_options(min(map(np.min, means)), max(map(np.max, means)), **options)
+        if len(firsts) < self.states:
+            self._distinct = self._joined(firsts, self._classes)
 
     def _store(self, features: Floats, psi: Floats, theta: Floats) -> None:
         features.flags.writeable = False
-        self._features = features
+        self.features = features
         self.psi = np.broadcast_to(psi, (self.horizon, *psi.shape[1:]))
         self.theta = np.broadcast_to(theta, (self.horizon, theta.shape[1]))
 
-    @property
-    def features(self) -> Floats:
-        return self._features
+    def mean_rewards(self, step: int) -> Floats:
+        return np.einsum("sad,d->sa", self.features, self.theta[step])
 
-    @property
-    def dim(self) -> int:
-        return self._features.shape[2]
+    def expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
+        return np.einsum("sad,d->sa", self.features, np.einsum("ds,s->d", self.psi[step], values))
 
-    @property
-    def optimal_value(self) -> float:
-        return self._distinct.optimal_value if self._distinct else super().optimal_value
-
-    def _mean_rewards(self, step: int) -> Floats:
-        return np.einsum("sad,d->sa", self._features, self.theta[step])
-
-    def _expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
-        return np.einsum("sad,d->sa", self._features, np.einsum("ds,s->d", self.psi[step], values))
-
-    def _dense_transitions(self) -> Floats:
+    def dense_transitions(self) -> Floats:
         psi = self._layers(self.psi)
         size = 16 * len(psi) * self.states**2 * self.actions
         memory.require(size, f"the dense transitions of {self.name}", "Use a smaller model.")
-        dense = np.maximum(np.einsum("sad,hdt->hsat", self._features, psi), 0.0)
+        dense = np.maximum(np.einsum("sad,hdt->hsat", self.features, psi), 0.0)
         return np.pad(dense, [(0, 0)] * 3 + [(0, 1)])
 
-    def _kernel_model(self) -> LinearFactors:
-        cumulative = self.psi.cumsum(axis=2).transpose(0, 2, 1)
-        return LinearFactors(
-            *map(pad_last_axis, (self._features, self.psi, cumulative, self.theta))
-        )
+    def compile(self) -> LinearFactors:
+        return LinearFactors(self.features, self.psi, self.theta)
 
     def _layers(self, factor: Floats) -> Floats:
         return factor[:1] if self.stationary else factor
 
-    def _defining_arrays(self) -> archives.Arrays:
+    def defining_arrays(self) -> archives.Arrays:
         step = 0 if self.stationary else slice(None)
-        return {"features": self._features, "psi": self.psi[step], "theta": self.theta[step]}
+        return {"features": self.features, "psi": self.psi[step], "theta": self.theta[step]}
 
-    def _merged(self, features: Floats | None) -> tuple[MDP, Ints | None]:
+    def merged(self, features: Floats | None) -> tuple[Model, Ints | None]:
         if self._distinct is None:
             return self, None
         if features is None:
@@ -119,18 +87,16 @@ class LinearMDP(MDP):
         firsts, classes = distinct_rows(both.astype(float))
         return self._joined(firsts, classes), classes
 
-    def _joined(self, firsts: Ints, classes: Ints) -> "LinearMDP":
+    def _joined(self, firsts: Ints, classes: Ints) -> "LinearModel":
         """States with the same features have the same future, so their columns of ψ add up."""
         joined = copy.copy(self)
-        for cached in ("_optimal_values", "_uniform_value", "_fingerprint"):
+        for cached in ("optimal_values", "uniform_value", "fingerprint"):
             vars(joined).pop(cached, None)
-        joined._is_built = False
         joined.states = len(firsts)
         psi = np.array([[np.bincount(classes, row) for row in p] for p in self._layers(self.psi)])
-        joined._store(self._features[firsts], psi, self._layers(self.theta))
+        joined._store(self.features[firsts], psi, self._layers(self.theta))
         joined.initial = np.bincount(classes, self.initial).astype(float)
         joined.offered, joined.state_labels = self.offered[:, firsts], range(len(firsts))
-        joined._firsts = joined._classes = np.arange(len(firsts))
         joined._distinct = None
         return joined
 

@@ -1,9 +1,5 @@
-"""What tabular and linear models share."""
+"""The public faces of the models. The rest of abfsim works on the `Model` behind one."""
 
-import abc
-import functools
-import hashlib
-from collections.abc import Hashable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,20 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from abfsim_kernels.arrays import Flags, Floats, Ints
-from abfsim_kernels.models import Model
-from abfsim_kernels.world import NOISE_KINDS
+from abfsim_kernels.arrays import Flags, Floats
 
-from .. import archives, checks
+from .. import archives
 from ..errors import InputError
-from .distributions import normalised
-from .scale import RewardScale
+from .array_layouts import outcomes_from_arrays
+from .features import one_hot_features
+from .linear import LinearModel
+from .model import Model, Names, Start, policy_probabilities
+from .outcomes import Outcomes
+from .tabular import TabularModel
 
-Start = int | str | ArrayLike
-Labels = Sequence[Hashable]
 
-
-class MDP(abc.ABC):
+class MDP:
     """A finite-horizon model. Build one with `TabularMDP`, `LinearMDP` or `make_env`.
 
     Attributes
@@ -48,223 +43,183 @@ class MDP(abc.ABC):
     horizon: int
     states: int
     actions: int
+    initial: Floats
     offered: Flags
     stationary: bool
     can_end: bool
+    state_labels: Names
+    action_labels: Names
+    noise: str
+    noise_scale: float
+    return_bound: float | None
     name: str
-    _recipe: dict[str, Any] | None = None
-    _is_built = False
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        vars(self).update({name: getattr(model, name) for name in MDP.__annotations__})
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Its exact values and the kernels' arrays are worked out once, from these attributes.
-        if self._is_built and not (name.startswith("_") or name == "name"):
+        if not (name.startswith("_") or name == "name"):
             raise AttributeError(f"a model cannot be changed; build another with that {name}")
         super().__setattr__(name, value)
-
-    def _set_up(
-        self,
-        lowest: float,
-        highest: float,
-        initial: Start,
-        noise: str | None,
-        noise_scale: float | None,
-        return_bound: float | None,
-        state_labels: Labels | None = None,
-        action_labels: Labels | None = None,
-    ) -> None:
-        """Check the options common to all models, given the range of the rewards."""
-        self.state_labels = _labels("state_labels", state_labels, self.states)
-        self.action_labels = _labels("action_labels", action_labels, self.actions)
-        self.initial = self._start_distribution(initial)
-        self._scale = RewardScale.covering(lowest, highest, self.can_end)
-        if noise is None:
-            noise = "bernoulli" if self._scale.is_identity else "none"
-        self.noise = checks.choice("noise", noise, NOISE_KINDS)
-        if self.noise == "bernoulli" and not self._scale.is_identity:
-            raise InputError(
-                f"Bernoulli noise needs rewards in [0, 1], and these span [{lowest:g}, "
-                f"{highest:g}]. Use noise='gaussian' or noise='none'"
-            )
-        if noise_scale is not None and self.noise != "gaussian":
-            raise InputError("noise_scale applies only to noise='gaussian'")
-        # Half the range is the largest deviation that a bounded reward can have.
-        deviation = self._scale.span / 2 if noise_scale is None else noise_scale
-        self.noise_scale = checks.number("noise_scale", deviation, least=0)
-        self.return_bound = return_bound
-        if return_bound is not None:
-            self.return_bound = checks.number("return_bound", return_bound)
-            if self.return_bound < self.optimal_value - 1e-9:
-                raise InputError(
-                    f"return_bound={return_bound} is below the optimal value, "
-                    f"{self.optimal_value:.6g}, so it does not bound an episode's total"
-                )
-        self.initial.flags.writeable = self.offered.flags.writeable = False
-        self._is_built = True
-
-    def _start_distribution(self, initial: Start) -> Floats:
-        if isinstance(initial, str):
-            labels = [str(label) for label in self.state_labels]
-            initial = labels.index(checks.choice("initial state", initial, labels))
-        if np.isscalar(initial) or getattr(initial, "ndim", 1) == 0:
-            state = checks.whole_number("initial", np.asarray(initial).item(), 0, self.states - 1)
-            return np.eye(1, self.states, state)[0]
-        distribution = checks.finite_array("initial", initial)
-        if distribution.shape != (self.states,):
-            raise InputError(
-                f"initial must be a state or {self.states} probabilities, "
-                f"not an array of shape {distribution.shape}"
-            )
-        return normalised("initial", distribution)
 
     @property
     def reward_range(self) -> tuple[float, float]:
         """The interval of rewards that reaches the learner as [0, 1]."""
-        return self._scale.low, self._scale.low + self._scale.span
+        return self._model.scale.range
 
     @property
-    @abc.abstractmethod
     def features(self) -> Floats:
         """φ, of shape [S, A, d]. One-hot for a tabular model."""
+        own = self._model.features
+        return one_hot_features(self.states, self.actions) if own is None else own
 
     @property
-    @abc.abstractmethod
     def dim(self) -> int:
         """d, the length of a feature vector."""
+        return self._model.dim
 
     @property
     def optimal_value(self) -> float:
         """V* at the start, in the user's reward units."""
-        return self._at_start(self._optimal_values)
+        return self._model.optimal_value
 
     def policy_value(self, policy: ArrayLike) -> float:
         """The expected total reward of a policy.
 
         `policy` is probabilities [H, S, A] or [S, A], or integer actions [H, S].
         """
-        probabilities = policy_probabilities(policy, self.horizon, self.offered)
-        return self._at_start(self._policy_values(probabilities))
+        return self._model.policy_value(policy_probabilities(policy, self.horizon, self.offered))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as an .npz file that `load_env` reads."""
-        archives.write_arrays(Path(path), self._archive())
+        archives.write_arrays(Path(path), self._model.archive())
 
     def __repr__(self) -> str:
         sizes = f"S={self.states}, A={self.actions}, d={self.dim}, H={self.horizon}"
         return f"<{type(self).__name__} {self.name}: {sizes}>"
 
-    @abc.abstractmethod
-    def _mean_rewards(self, step: int) -> Floats:
-        """r_h [S, A]."""
 
-    @abc.abstractmethod
-    def _expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
-        """P_h V [S, A]. No BLAS is used, whose rounding could depend on its threads."""
+class TabularMDP(MDP):
+    """A model with one-hot features.
 
-    @abc.abstractmethod
-    def _dense_transitions(self) -> Floats:
-        """[H or 1, S, A, S + 1], with the end of the episode last."""
+    Parameters
+    ----------
+    transitions : array [S, A, S] or [H, S, A, S]
+        Or SciPy sparse: one matrix [S·A, S], or a list of A matrices [S, S].
+    rewards : array [S, A] or [H, S, A]
+        Or [S], or shaped like `transitions` if a reward depends on the next state.
+    horizon : int
+        Needed unless `transitions` has a step axis.
+    layout : {"sas", "ass", "ssa"}
+        The order of state, action and next state. "ass" is pymdptoolbox's, "ssa" MATLAB's.
+    initial : int, str or array [S]
+        The first state by index or label, or its distribution.
+    noise : {"bernoulli", "gaussian", "none"}
+        Bernoulli by default if the rewards are means in [0, 1], and otherwise none.
+    noise_scale : float
+        The deviation of Gaussian noise; by default half of `reward_range`.
+    return_bound : float
+        A bound on an episode's total, in the user's units. It lowers the default β's.
+    offered : bool array [S, A] or [H, S, A]
+        The actions that each state offers. The rows of the others are ignored.
+    state_labels, action_labels : sequence
+        Names for the outputs.
+    name : str
+        What results call this model.
+    """
 
-    @abc.abstractmethod
-    def _kernel_model(self) -> Model: ...
-
-    @abc.abstractmethod
-    def _defining_arrays(self) -> archives.Arrays: ...
-
-    def _merged(self, features: Floats | None) -> tuple["MDP", Ints | None]:
-        """An equivalent model without duplicate states, and each state's index in it.
-
-        States that `features` tells apart stay apart. The index is None if none merged.
-        """
-        return self, None
-
-    def _at_start(self, values: Floats) -> float:
-        return float((self.initial * values).sum())
-
-    def _action_values(self, step: int, values: Floats) -> Floats:
-        return self._mean_rewards(step) + self._expected_next(step, values)
-
-    @functools.cached_property
-    def _optimal_values(self) -> Floats:
-        values = np.zeros(self.states)
-        for step in reversed(range(self.horizon)):
-            offered = self.offered[min(step, len(self.offered) - 1)]
-            values = np.where(offered, self._action_values(step, values), -np.inf).max(axis=1)
-        return values
-
-    @functools.cached_property
-    def _uniform_value(self) -> float:
-        return self._at_start(self._policy_values(uniform_policy(self.horizon, self.offered)))
-
-    @functools.cached_property
-    def _compiled(self) -> Model:
-        """Shared by all runs, which only read it."""
-        return self._kernel_model()
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Pickling would lose the alignment of the kernels' arrays, and double the size.
-        return {key: value for key, value in vars(self).items() if key != "_compiled"}
-
-    def _policy_values(self, policy: Floats) -> Floats:
-        values = np.zeros(self.states)
-        for step in reversed(range(self.horizon)):
-            values = (policy[step] * self._action_values(step, values)).sum(axis=1)
-        return values
-
-    def _archive(self) -> archives.Arrays:
-        options = {
-            "horizon": self.horizon,
-            "initial": self.initial,
-            "noise": self.noise,
-            "noise_scale": self.noise_scale if self.noise == "gaussian" else None,
-            "return_bound": self.return_bound,
-        }
-        arrays = {key: np.asarray(value) for key, value in options.items() if value is not None}
-        return self._defining_arrays() | arrays
-
-    @functools.cached_property
-    def _fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for key, array in sorted(self._archive().items()):
-            digest.update(f"{key} {array.shape}".encode())
-            digest.update(array.tobytes())
-        return digest.hexdigest()[:16]
-
-
-def uniform_policy(horizon: int, offered: Flags) -> Floats:
-    shares = offered / offered.sum(axis=2, keepdims=True)
-    return np.broadcast_to(shares, (horizon, *shares.shape[1:]))
-
-
-def policy_probabilities(policy: ArrayLike, horizon: int, offered: Flags) -> Floats:
-    """Check a user's policy, and return it as probabilities [H, S, A]."""
-    _, states, actions = offered.shape
-    given = checks.finite_array("policy", policy)
-    is_integer = np.asarray(policy).dtype.kind in "iu"
-    if is_integer and given.shape == (horizon, states):
-        probabilities = (given[:, :, None] == np.arange(actions)).astype(float)
-        if not probabilities.any(axis=2).all():
-            place = checks.first_place(~probabilities.any(axis=2))
-            raise InputError(
-                f"policy{checks.index_text(place)} is {given[place]:g}, "
-                f"and the actions are 0 to {actions - 1}"
-            )
-    elif given.shape in ((horizon, states, actions), (states, actions)):
-        probabilities = np.broadcast_to(normalised("policy", given), (horizon, states, actions))
-    else:
-        raise InputError(
-            f"policy must be probabilities [H, S, A] = {(horizon, states, actions)} or integer "
-            f"actions [H, S], not an array of shape {given.shape}"
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        horizon: int | None = None,
+        *,
+        layout: str = "sas",
+        initial: Start = 0,
+        noise: str | None = None,
+        noise_scale: float | None = None,
+        return_bound: float | None = None,
+        offered: ArrayLike | None = None,
+        state_labels: Names | None = None,
+        action_labels: Names | None = None,
+        name: str = "tabular",
+    ) -> None:
+        outcomes, horizon, pays_by_outcome = outcomes_from_arrays(
+            transitions, rewards, horizon, layout, offered
         )
-    if (forbidden := (probabilities > 0) & ~offered).any():
-        step, state, action = checks.first_place(forbidden)
-        raise InputError(f"policy plays action {action}, which state {state} lacks at step {step}")
-    return probabilities
+        model = TabularModel(
+            outcomes,
+            horizon,
+            name=name,
+            initial=initial,
+            noise="none" if noise is None and pays_by_outcome else noise,
+            noise_scale=noise_scale,
+            return_bound=return_bound,
+            state_labels=state_labels,
+            action_labels=action_labels,
+        )
+        super().__init__(model)
+
+    @property
+    def transitions(self) -> Floats:
+        """Probabilities [H, S, A, S]. What a row lacks of 1 is the chance that the episode ends."""
+        shape = (self.horizon, self.states, self.actions, self.states)
+        return np.broadcast_to(self._model.dense_transitions()[..., :-1], shape)
+
+    @property
+    def rewards(self) -> Floats:
+        """Mean rewards [H, S, A]."""
+        assert isinstance(self._model, TabularModel)
+        return np.broadcast_to(self._model.means, (self.horizon, self.states, self.actions))
 
 
-def _labels(name: str, labels: Labels | None, count: int) -> Labels:
-    if labels is None:
-        return range(count)
-    listed = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
-    if len(set(listed)) != count or len(listed) != count:
-        raise InputError(f"{name} must be {count} different labels, not {len(set(listed))}")
-    return tuple(label if isinstance(label, int) else str(label) for label in listed)
+class LinearMDP(MDP):
+    """A model with P_h(·|x, a) = φ(x, a)ᵀψ_h and r_h(x, a) = φ(x, a)ᵀθ_h.
+
+    Parameters
+    ----------
+    features : array [S, A, d]
+        Entries may be negative, as long as every φᵀψ_h is a distribution.
+    psi : array [H, d, S], or [d, S] for every step
+    theta : array [H, d], or [d] for every step
+    horizon : int
+        Needed only if neither `psi` nor `theta` has a step axis.
+    initial, noise, noise_scale, return_bound, name
+        As for `TabularMDP`.
+    """
+
+    psi: Floats
+    theta: Floats
+
+    def __init__(
+        self,
+        features: ArrayLike,
+        psi: ArrayLike,
+        theta: ArrayLike,
+        horizon: int | None = None,
+        *,
+        initial: Start = 0,
+        noise: str | None = None,
+        noise_scale: float | None = None,
+        return_bound: float | None = None,
+        name: str = "linear",
+    ) -> None:
+        options = {"noise": noise, "noise_scale": noise_scale, "return_bound": return_bound}
+        model = LinearModel(features, psi, theta, horizon, name=name, initial=initial, **options)
+        super().__init__(model)
+        vars(self).update(psi=model.psi, theta=model.theta)
+
+
+def from_outcomes(outcomes: Outcomes, horizon: int, **options: Any) -> TabularMDP:
+    """From normalised outcomes, which pay their own reward unless told otherwise."""
+    env = TabularMDP.__new__(TabularMDP)
+    MDP.__init__(env, TabularModel(outcomes, horizon, **{"noise": "none"} | options))
+    return env
+
+
+def model_of(env: MDP) -> Model:
+    if not isinstance(env, MDP):
+        raise InputError(f"env must be a model, such as abfsim.make_env(...), not {env!r}")
+    return env._model

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
-from abfsim_kernels.episode import ENDED
+from abfsim_kernels.exchange.episode import ENDED
 
 from .. import memory
 from .distributions import row_divisors

@@ -34,6 +34,10 @@ class RewardScale:
         return cls.covering(bounds[0], bounds[1], can_end=True)
 
     @property
+    def range(self) -> tuple[float, float]:
+        return self.low, self.low + self.span
+
+    @property
     def is_identity(self) -> bool:
         return self == RewardScale()
 

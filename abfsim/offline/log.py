@@ -51,26 +51,29 @@ class Log:
         sizes = f"S={len(self.state_labels)}, A={len(self.action_labels)}, H={self.horizon}"
         return f"<Log of {len(self):,} episodes: {sizes}>"
 
-    def _steps(self) -> Ints:
-        starts = np.cumsum(self.lengths) - self.lengths
-        return np.arange(len(self.states)) - np.repeat(starts, self.lengths)
-
-    def _columns(self) -> dict[str, Any]:
-        columns = (
-            np.repeat(np.arange(len(self)), self.lengths),
-            self._steps() + self.first_step,
-            np.array(self.state_labels)[self.states],
-            np.array(self.action_labels)[self.actions],
-            np.repeat(self.totals, self.lengths),
-        )
-        return dict(zip(COLUMNS, columns, strict=True))
-
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each step, in the user's labels."""
         import pandas
 
-        return pandas.DataFrame(self._columns())
+        return pandas.DataFrame(_columns(self))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the .csv file that `load_log` reads."""
-        write_csv(Path(path), [self._columns()], COLUMNS)
+        write_csv(Path(path), [_columns(self)], COLUMNS)
+
+
+def steps_of(log: Log) -> Ints:
+    """Each row's step, from 0."""
+    starts = np.cumsum(log.lengths) - log.lengths
+    return np.arange(len(log.states)) - np.repeat(starts, log.lengths)
+
+
+def _columns(log: Log) -> dict[str, Any]:
+    columns = (
+        np.repeat(np.arange(len(log)), log.lengths),
+        steps_of(log) + log.first_step,
+        np.array(log.state_labels)[log.states],
+        np.array(log.action_labels)[log.actions],
+        np.repeat(log.totals, log.lengths),
+    )
+    return dict(zip(COLUMNS, columns, strict=True))

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from .. import checks, memory
-from ..algorithms.parameters import PARAMETERS, clip_limits
 from ..errors import InputError
+from ..learners.parameters import PARAMETERS, Parameters, checked
 from ..models.features import constant_direction, norm_divisor
 from ..models.scale import RewardScale
 from .estimators import TransitionFit, fit_rewards
-from .log import Log
+from .log import Log, steps_of
 
 if TYPE_CHECKING:
     import pandas
@@ -73,9 +73,12 @@ class OfflineFit:
             "they predict more than their entries.",
         ]
 
-    def _columns(self) -> dict[str, Any]:
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each step, state and action, in the user's labels."""
+        import pandas
+
         steps, states, actions = np.nonzero(np.broadcast_to(self.offered, self.policy.shape))
-        return {
+        columns = {
             "step": steps + self.first_step,
             "state": np.array(self.state_labels)[states],
             "action": np.array(self.action_labels)[actions],
@@ -83,12 +86,7 @@ class OfflineFit:
             "estimated_reward": self.rewards[steps, states, actions],
             "visits": self.visits[steps, states, actions],
         }
-
-    def to_pandas(self) -> "pandas.DataFrame":
-        """A row for each step, state and action, in the user's labels."""
-        import pandas
-
-        return pandas.DataFrame(self._columns())
+        return pandas.DataFrame(columns)
 
     def __repr__(self) -> str:
         return f"<OfflineFit: policy {list(self.policy.shape)}, pessimistic value {self.value:.4g}>"
@@ -125,7 +123,7 @@ def fit_offline(
         raise InputError(f"log must come from load_log or simulate_log, not {log!r}")
     given = {"beta_r": beta_r, "beta_p": beta_p, "ridge_r": ridge_r, "ridge_p": ridge_p}
     given |= {"clip": clip, "beta_clip": beta_clip, "tied": tied}  # type: ignore[dict-item]
-    parameters = {name: PARAMETERS[name].check(name, value) for name, value in given.items()}
+    parameters = {name: checked(name, value) for name, value in given.items()}
     shape = horizon, states, actions = log.horizon, len(log.state_labels), len(log.action_labels)
     memory.require(80 * horizon * states * actions, f"a policy of shape {shape}", "Merge states.")
     table = _checked_features(log.features if features is None else features, states, actions)
@@ -136,7 +134,7 @@ def fit_offline(
         (averages.min(), averages.max()) if reward_range is None else reward_range
     )
     pairs = log.states * actions + log.actions
-    cells = log._steps() * (states * actions) + pairs
+    cells = steps_of(log) * (states * actions) + pairs
     visits = np.bincount(cells, minlength=horizon * states * actions).reshape(shape)
     if offered is None and table is None:
         offered = (visits.sum(axis=0) > 0) | (visits.sum(axis=(0, 2)) == 0)[:, None]
@@ -154,7 +152,7 @@ def fit_offline(
     pessimistic = np.broadcast_to(
         rewards - beta_r * reward_uncertainty, (horizon, states * actions)
     )
-    policy, values = _plan(log, cells, pessimistic, rows, flags, scale, parameters)
+    policy, values = _plan(log, cells, pessimistic, rows, flags, scale, Parameters(**parameters))
 
     first_states = log.states[np.cumsum(log.lengths) - log.lengths]
     shift = scale.low * (constant_direction(table) if table is not None and scale.low else 1)
@@ -163,7 +161,12 @@ def fit_offline(
         float(scale.to_user(values[first_states].mean(), horizon)),
         np.broadcast_to(scale.to_user(rewards, 1).reshape(-1, states, actions), shape),
         np.broadcast_to(theta * (scale.span / divisor) + shift, (horizon, theta.shape[1])),
-        *(visits, flags, log.state_labels, log.action_labels, parameters, log.first_step),
+        visits,
+        flags,
+        log.state_labels,
+        log.action_labels,
+        parameters,
+        log.first_step,
     )
 
 
@@ -189,29 +192,27 @@ def _plan(
     features: Floats | None,
     offered: Flags,
     scale: RewardScale,
-    parameters: dict[str, Any],
+    parameters: Parameters,
 ) -> tuple[Floats, Floats]:
     """Backward induction on Q = r + φᵀψ̂V − β_p ‖φ‖. Returns the policy and V_1."""
     horizon, (_, states, actions) = log.horizon, offered.shape
     pairs, ended = states * actions, states
     next_states = np.append(log.states[1:], ended)
     next_states[np.cumsum(log.lengths) - 1] = ended
-    if parameters["tied"]:  # a log does not say where the last step led
+    if parameters.tied:  # a log does not say where the last step led
         has_next = cells < (horizon - 1) * pairs
         cells, next_states = cells[has_next] % pairs, next_states[has_next]
-    size = pairs if parameters["tied"] else horizon * pairs
+    size = pairs if parameters.tied else horizon * pairs
     counts = _count_matrix(cells, next_states, (size, states + 1))
     visits = np.asarray(counts.sum(axis=1)).ravel()
-    low, high = clip_limits(parameters["clip"], parameters["beta_clip"])
+    low, high = parameters.clip_limits
     policy, values, fit = np.zeros((horizon, states, actions)), np.zeros(states), None
     for step in reversed(range(horizon)):
-        if fit is None or not parameters["tied"]:
-            own = slice(0, pairs) if parameters["tied"] else slice(step * pairs, (step + 1) * pairs)
-            fit = TransitionFit(counts[own], visits[own], features, parameters["ridge_p"])
+        if fit is None or not parameters.tied:
+            own = slice(0, pairs) if parameters.tied else slice(step * pairs, (step + 1) * pairs)
+            fit = TransitionFit(counts[own], visits[own], features, parameters.ridge_p)
         future = fit.expected(np.append(values, (horizon - 1 - step) * scale.ended_reward))
-        q = (rewards[step] + future - parameters["beta_p"] * fit.uncertainty).reshape(
-            states, actions
-        )
+        q = (rewards[step] + future - parameters.beta_p * fit.uncertainty).reshape(states, actions)
         q = np.where(offered[min(step, len(offered) - 1)], q, -np.inf)
         policy[step, np.arange(states), q.argmax(axis=1)] = 1.0
         values = np.clip(q.max(axis=1), (horizon - step) * low, (horizon - step) * high)

@@ -3,19 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from abfsim_kernels.arrays import zeros
-from abfsim_kernels.ensemble import new_forecast
-from abfsim_kernels.fixed import Recorder
-from abfsim_kernels.loop import simulate
-from abfsim_kernels.policies import as_stochastic
+from abfsim_kernels.exchange.fixed import Recorder
+from abfsim_kernels.exchange.policies import as_stochastic
+from abfsim_kernels.loop import Tally, simulate
+from abfsim_kernels.world.feedback import Sums
 
 from .. import checks, memory
-from ..errors import InputError
-from ..models.linear import LinearMDP
-from ..models.mdp import MDP, policy_probabilities, uniform_policy
-from ..models.scale import RewardScale
-from ..running.objectives import RewardObjective
-from ..running.simulation import new_tally, new_world
+from ..models.mdp import MDP, model_of
+from ..models.model import policy_probabilities, uniform_policy
 from .log import Log
 
 _CHUNK = 2**16
@@ -25,24 +20,14 @@ def simulate_log(
     env: MDP, policy: ArrayLike | None = None, *, episodes: int | float, seed: int = 0
 ) -> Log:
     """Play a policy, by default the uniform one, and log its states, actions and totals."""
-    if not isinstance(env, MDP):
-        raise InputError(f"env must be a model, such as abfsim.make_env(...), not {env!r}")
-    count, horizon = checks.episodes(episodes), env.horizon
+    model, count, horizon = model_of(env), checks.episodes(episodes), env.horizon
     memory.require(40 * count * horizon, "this log", "Simulate fewer episodes.")
     if policy is None:
         policy = uniform_policy(horizon, env.offered)
-    recorder = Recorder(
-        as_stochastic(policy_probabilities(policy, horizon, env.offered)),
-        new_forecast(),
-        states=zeros(count, horizon, dtype=np.int64),
-        actions=zeros(count, horizon, dtype=np.int64),
-        lengths=zeros(count, dtype=np.int64),
-        totals=zeros(count),
-        episodes=zeros(1, dtype=np.int64),
-    )
+    recorder = Recorder(as_stochastic(policy_probabilities(policy, horizon, env.offered)), count)
     streams = np.random.SeedSequence(checks.whole_number("seed", seed, least=0)).spawn(2)
-    world, feedback = new_world(env, streams[0], RewardScale()), RewardObjective(env).new_feedback()
-    tally = new_tally(streams[1], evaluate=0.0)
+    world, tally = model.new_world(streams[0]), Tally(streams[1], evaluated_share=0.0)
+    feedback = Sums(np.zeros(env.states), horizon, segments=1, low=0.0, span=1.0)
     for first in range(0, count, _CHUNK):
         simulate(world, feedback, recorder, tally, np.empty((min(_CHUNK, count - first), 2)), False)
     is_played = np.arange(horizon) < recorder.lengths[:, None]
@@ -54,5 +39,5 @@ def simulate_log(
         horizon,
         env.state_labels,
         env.action_labels,
-        features=env.features if isinstance(env, LinearMDP) else None,
+        features=model.features,
     )

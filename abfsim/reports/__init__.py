@@ -1,1 +1,1 @@
-"""Figures, tables and the HTML page."""
+"""Tables and the HTML page."""

@@ -12,12 +12,14 @@ import jinja2
 from matplotlib.figure import Figure
 
 from .. import archives
-from .._version import __version__
-from ..results.folder import safe_name
+from ..figures import curves, style
 from ..results.loading import folder_results, open_folder
-from ..results.result import Result
+from ..results.result import Result, grid_of
 from ..specs import spec_text, value_text
-from . import figures, style, tables
+from ..storage.folder import safe_name
+from ..units import REWARD
+from ..version import __version__
+from . import tables
 
 _MOST_CURVES = len(style.COLOURS)
 _MOST_DRAWN_SECTIONS = 12
@@ -36,7 +38,7 @@ def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) 
         folder_results(opened, skips_damaged=True),
         opened.path / "report" if out is None else Path(out),
     )
-    groups = [ranked(group) for group in figures.by_axis(results).values()]
+    groups = [ranked(group) for group in curves.by_axis(results).values()]
     tables.summary_table(results).write(target / "summary")
     pairs = [pair for group in groups for pair in _against_best(group)]
     tables.comparison_table(pairs).write(target / "comparisons")
@@ -51,11 +53,11 @@ def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) 
     for section, group in zip(sections[:_MOST_DRAWN_SECTIONS], groups, strict=False):
         if drawn := _curves_to_draw(group):
             section["image"] = image(
-                figures.linear_and_log_figure(drawn), "regret", section["title"]
+                curves.linear_and_log_figure(drawn), "regret", section["title"]
             )
             section["drawn"] = len(drawn)
     sweeps = [
-        image(figures.sweep_figure(title, key, series), "sweep", f"{key} {title}")
+        image(curves.sweep_figure(title, key, series), "sweep", f"{key} {title}")
         for (title, key, series), _ in zip(_sweeps(results), range(_MOST_SWEEPS), strict=False)
     ]
     diagnostics = [
@@ -93,7 +95,7 @@ def _curves_to_draw(group: list[Result]) -> list[Result]:
 
 
 def _title(result: Result) -> str:
-    return result.environment + ("" if result.unit == "reward" else f" (in {result.unit})")
+    return result.environment + ("" if result.unit == REWARD else f" (in {result.unit})")
 
 
 def _section(group: list[Result]) -> dict[str, Any]:
@@ -116,14 +118,14 @@ def _overview(groups: list[list[Result]]) -> tables.Table:
     return tables.summary_table([group[0] for group in groups])
 
 
-def _sweeps(results: Sequence[Result]) -> Iterator[tuple[str, str, dict[str, list[Result]]]]:
+def _sweeps(results: Sequence[Result]) -> Iterator[tuple[str, str, dict[str, dict[Any, Result]]]]:
     """For each numeric coordinate of the grid: a figure's title, the key and its lines."""
     finished = [result for result in results if result.finished]
-    keys = dict.fromkeys(key for result in finished for key in result._description.grid)
+    keys = dict.fromkeys(key for result in finished for key in grid_of(result))
     for key in keys:
 
         def rest(result: Result, is_env: bool, key: str = key) -> str:
-            grid = result._description.grid
+            grid = grid_of(result)
             own = [(k, v) for k, v in grid.items() if k != key and k.startswith("env") == is_env]
             names = [
                 str(v)
@@ -133,10 +135,14 @@ def _sweeps(results: Sequence[Result]) -> Iterator[tuple[str, str, dict[str, lis
             ]
             return ", ".join(names) or (result.environment if is_env else result.algorithm)
 
-        swept = [r for r in finished if _is_number(r._description.grid.get(key))]
-        for (title, _), panel in figures.grouped(swept, lambda r: (rest(r, True), r.unit)).items():
-            series = figures.grouped(ranked(panel), lambda r: rest(r, False))
-            lines = [(label, own) for label, own in series.items() if len(own) > 1]
+        swept = [r for r in finished if _is_number(grid_of(r).get(key))]
+        for (title, _), panel in curves.grouped(swept, lambda r: (rest(r, True), r.unit)).items():
+            series = curves.grouped(ranked(panel), lambda r: rest(r, False))
+            lines = [
+                (label, {grid_of(r)[key]: r for r in own})
+                for label, own in series.items()
+                if len(own) > 1
+            ]
             if lines:
                 yield title, key, dict(lines[:_MOST_CURVES])
 

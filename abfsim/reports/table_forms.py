@@ -1,9 +1,12 @@
 """A table as text, Markdown, LaTeX and CSV. In each, users' text stays text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from tabulate import tabulate
 
 from .. import archives
 from ..spreadsheets import write_csv
@@ -31,42 +34,30 @@ class Table:
     text_columns: int  # the first ones, which are aligned left
 
     def as_text(self) -> str:
-        lines = [[_one_line(cell) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        return "\n".join(
-            "  ".join(
-                cell.ljust(width) if place < self.text_columns else cell.rjust(width)
-                for place, (cell, width) in enumerate(zip(line, widths, strict=True))
-            ).rstrip()
-            for line in lines
+        return self._rendered("simple", str)
+
+    def _rendered(self, form: str, escaped: Callable[[str], str]) -> str:
+        header, *rows = (
+            [escaped(re.sub(r"[\x00-\x1f\x7f]", " ", cell)) for cell in row]
+            for row in (self.header, *self.rows)
         )
-
-    def as_markdown(self) -> str:
-        def escaped(cell: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(cell))
-
-        rules = [":--" if place < self.text_columns else "--:" for place in range(len(self.header))]
-        lines = [map(escaped, self.header), rules, *(map(escaped, row) for row in self.rows)]
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-    def as_latex(self) -> str:
-        def line(row: list[str]) -> str:
-            escaped = ("".join(_LATEX.get(c, c) for c in _one_line(cell)) for cell in row)
-            return " & ".join(escaped) + r" \\"
-
-        columns = "l" * self.text_columns + "r" * (len(self.header) - self.text_columns)
-        head = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", line(self.header), r"\hline"]
-        return "\n".join([*head, *map(line, self.rows), r"\hline", r"\end{tabular}", ""])
+        sides = ["left" if place < self.text_columns else "right" for place in range(len(header))]
+        return tabulate(rows, header, form, colalign=sides if rows else None, disable_numparse=True)
 
     def write(self, stem: Path) -> None:
         """As .csv, .md and .tex."""
         names = list(dict.fromkeys(name for record in self.records for name in record))
         columns = {name: [record.get(name) for record in self.records] for name in names}
         write_csv(stem.with_suffix(".csv"), [columns] if columns else [], names)
-        archives.write_text(stem.with_suffix(".md"), self.as_markdown())
-        archives.write_text(stem.with_suffix(".tex"), self.as_latex())
+        archives.write_text(stem.with_suffix(".md"), self._rendered("pipe", _markdown_text) + "\n")
+        archives.write_text(
+            stem.with_suffix(".tex"), self._rendered("latex_raw", _latex_text) + "\n"
+        )
 
 
-def _one_line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f]", " ", text)
+def _markdown_text(cell: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell)
+
+
+def _latex_text(cell: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in cell)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..results.description import REWARD
-from ..results.intervals import mean_and_margin
-from ..results.result import Result
+from ..intervals import mean_and_margin
+from ..results.result import Result, result_columns
 from ..spreadsheets import write_csv
+from ..studies.scaling import Scaling
+from ..units import REWARD
 from .table_forms import Table
 
 
@@ -120,7 +121,8 @@ def comparison_table(
     rows = [
         [
             *(record[name] for name in texts),
-            *(f"{record['episodes']:,}", str(record["seeds"])),
+            f"{record['episodes']:,}",
+            str(record["seeds"]),
             interval_text(record["difference"], record["margin"]),
         ]
         for record in records
@@ -131,13 +133,12 @@ def comparison_table(
 
 def write_curves(path: Path, results: Sequence[Result]) -> None:
     """The tidy table: a row for each result, seed and recorded episode count."""
-    names = dict.fromkeys(name for result in results for name in result._columns())
-    write_csv(path, (result._columns() for result in results), names)
+    names = dict.fromkeys(name for result in results for name in result_columns(result))
+    write_csv(path, (result_columns(result) for result in results), names)
 
 
-def scaling_table(fits: Sequence[Any]) -> Table:
-    """From `Scaling`s."""
-    records = [
+def scaling_table(fits: Sequence[Scaling]) -> Table:
+    records: list[dict[str, Any]] = [
         {
             "algorithm": fit.label,
             "variable": fit.variable,

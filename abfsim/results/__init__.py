@@ -1,1 +1,1 @@
-"""Results, and the folder that stores them."""
+"""Results, and reading them from a folder."""

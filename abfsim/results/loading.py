@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import InputError, note
-from .folder import MANIFEST, Folder
+from ..storage.folder import MANIFEST, Folder
 from .result import Result
 
 
@@ -26,7 +26,7 @@ def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
         runs = {}
         for seed in description.seeds:
             try:
-                runs[seed] = folder.checkpoint(name, seed, with_state=False)
+                runs[seed] = folder.checkpoint(name, seed)
             except InputError as error:
                 if not skips_damaged:
                     raise

@@ -1,15 +1,16 @@
 """The outcome of one algorithm on one model, over its seeds."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
 
-from .checkpoint import Checkpoint
-from .description import Description
+from ..errors import InputError
+from ..storage.checkpoint import Checkpoint
+from ..storage.description import Description
 from .recording import record_points, tail_start
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Result:
         return np.array(rows)
 
     def _summary(self, name: str) -> Floats:
-        return np.array([run.summary.get(name) for run in self._runs], dtype=float)
+        return np.array([getattr(run.summary, name) for run in self._runs], dtype=float)
 
     @functools.cached_property
     def regret(self) -> Floats:
@@ -132,7 +133,7 @@ class Result:
     @property
     def queries(self) -> Floats | None:
         """How many preferences each seed asked for, or None for other kinds of feedback."""
-        return self._summary("queries") if self._description.feedback == "preferences" else None
+        return self._summary("queries") if self._description.counts_queries else None
 
     @property
     def episodes_per_second(self) -> float:
@@ -180,33 +181,21 @@ class Result:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the mean regret with its 95% band, on `ax` or in a new figure."""
-        from ..reports.figures import plot
-
         return plot([self], ax)
 
     def plot_diagnostics(self) -> "Figure":
         """Draw every diagnostic in one figure."""
-        from ..reports.figures import diagnostics_figure
+        from ..figures.curves import diagnostics_figure
 
+        if not self._description.options["diagnostics"]:
+            raise InputError("this result has no diagnostics: run it with diagnostics=True")
         return diagnostics_figure(self)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A tidy table, with a row for each seed and recorded episode count."""
         import pandas
 
-        return pandas.DataFrame(self._columns())
-
-    def _columns(self) -> dict[str, Any]:
-        regret = {"regret": self.regret}
-        if self.is_estimate:
-            regret = {"regret_estimate": self.regret, "regret_error": self.regret_error}
-        texts = {"environment": self.environment, "algorithm": self.label, "unit": self.unit}
-        return {
-            **{name: [text] * self.regret.size for name, text in texts.items()},
-            "seed": np.repeat(self.seeds, len(self.episodes)),
-            "episodes": np.tile(self.episodes, len(self.seeds)),
-            **{name: curve.ravel() for name, curve in (regret | self.diagnostics).items()},
-        }
+        return pandas.DataFrame(result_columns(self))
 
     def __repr__(self) -> str:
         head = f"<Result {self.label} on {self.environment}"
@@ -218,3 +207,34 @@ class Result:
             f"episodes, tail {self.tail_regret.mean():.2g}, {len(self.seeds)} seed(s)"
             f"{f'. {self.advice}' if self.advice else ''}>"
         )
+
+
+def grid_of(result: Result) -> dict[str, Any]:
+    """Its coordinates in a study's grid."""
+    return result._description.grid
+
+
+def result_columns(result: Result) -> dict[str, Any]:
+    regret = {"regret": result.regret}
+    if result.is_estimate:
+        regret = {"regret_estimate": result.regret, "regret_error": result.regret_error}
+    texts = {"environment": result.environment, "algorithm": result.label, "unit": result.unit}
+    return {
+        **{name: [text] * result.regret.size for name, text in texts.items()},
+        "seed": np.repeat(result.seeds, len(result.episodes)),
+        "episodes": np.tile(result.episodes, len(result.seeds)),
+        **{name: curve.ravel() for name, curve in (regret | result.diagnostics).items()},
+    }
+
+
+def plot(results: Iterable[Result], ax: "Axes | None" = None, *, log: bool = False) -> "Figure":
+    """Draw mean regrets with 95% bands over the seeds: a panel for each environment and unit.
+
+    With `ax`, all go there, and must have one unit. `log` makes both axes logarithmic.
+    """
+    from ..figures.curves import regret_figure
+
+    results = list(results)
+    if not results or not all(isinstance(result, Result) for result in results):
+        raise InputError("plot takes a list of at least one result")
+    return regret_figure(results, ax, log)

@@ -12,17 +12,17 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from .. import checks, memory
-from ..algorithms.base import Algorithm
-from ..archives import write_arrays
 from ..errors import InputError
+from ..learners.settings import Algorithm
 from ..models.mdp import MDP
-from ..results.description import Description
-from ..results.folder import Folder, identity_key
 from ..results.recording import Record, stored_points
 from ..results.result import Result
-from .experiment import Experiment
+from ..storage.description import Description
+from ..storage.folder import Folder
+from .experiment import Experiment, as_stored, describe, setup_of, store_inputs
 from .progress import Progress, is_wanted
-from .scheduler import Run, Scheduler
+from .resuming import Run
+from .scheduler import Scheduler
 
 CHECKPOINT_SECONDS = 10.0
 _MOST_REMOTE_TASKS = 1024
@@ -78,7 +78,10 @@ def run(
         The most work that a killed run loses. A learner of your own loses its unfinished seeds.
     """
     experiment = Experiment(
-        *(env, algorithm, episodes, seeds),
+        env,
+        algorithm,
+        episodes,
+        seeds,
         record=record,
         diagnostics=diagnostics,
         features=features,
@@ -106,7 +109,7 @@ def thread_count(experiments: Sequence[Experiment], workers: int | None) -> int:
     """As many as asked for, or as fit in memory if that is fewer."""
     wanted = usable_cores() if workers is None else checks.whole_number("workers", workers)
     # A running learner, its last checkpoint, and those of the run that waits behind it.
-    each = 3 * max(experiment._bytes for experiment in experiments)
+    each = 3 * max(setup_of(experiment).learner_bytes for experiment in experiments)
     return max(1, min(wanted, int(memory.available_bytes() // each)))
 
 
@@ -138,11 +141,11 @@ def execute(
         folder, names = None, [""] * len(experiments)
         if out is not None:
             folder = stack.enter_context(Folder(Path(out)).locked())
+            experiments, descriptions = _continued(folder, experiments, descriptions, display)
             names = folder.register(descriptions, title, admits_others)
-            _store_models(folder, experiments, descriptions)
-        runs = [
-            _runs(experiment, name) for experiment, name in zip(experiments, names, strict=True)
-        ]
+            for experiment, description in zip(experiments, descriptions, strict=True):
+                store_inputs(experiment, description, folder.model_path)
+        runs = list(map(_runs, experiments, descriptions, names))
         pool = executor or ThreadPoolExecutor(threads, "abfsim")
         if executor is None:
             stack.callback(pool.shutdown, wait=False)
@@ -156,10 +159,12 @@ def execute(
             keeps_going=keeps_going,
         )
         scheduler.complete([run for own in runs for run in own])
-        results = [_result(*pair) for pair in zip(descriptions, runs, strict=True)]
+        results = list(map(_result, descriptions, runs))
         if folder and any(result.failures for result in results):
             for name, result in zip(names, results, strict=True):
-                folder.experiments[name].failures.update(result._description.failures)
+                folder.experiments[name].failures.update(
+                    {str(seed): text for seed, text in result.failures.items()}
+                )
             folder.write_manifest()
     return results
 
@@ -167,10 +172,10 @@ def execute(
 def described(experiments: Sequence[Experiment]) -> list[Description]:
     if not experiments:
         raise InputError("there is no experiment to run")
-    descriptions = _named_apart([experiment._describe() for experiment in experiments])
+    descriptions = _named_apart([describe(experiment) for experiment in experiments])
     seen: dict[str, Description] = {}
     for description in descriptions:
-        twin = seen.setdefault(identity_key(description), description)
+        twin = seen.setdefault(description.key(), description)
         if twin is not description:
             raise InputError(
                 f"{twin.label} on {twin.environment} and {description.label} on "
@@ -192,22 +197,26 @@ def _named_apart(descriptions: list[Description]) -> list[Description]:
     return descriptions
 
 
-def _store_models(
-    folder: Folder, experiments: Sequence[Experiment], descriptions: Sequence[Description]
-) -> None:
-    """Models that no recipe rebuilds, and features that users chose."""
-    for experiment, description in zip(experiments, descriptions, strict=True):
-        model, features = description.model.get("fingerprint"), description.options["features"]
-        if model and not folder.model_path(model).exists():
-            experiment.env.save(folder.model_path(model))
-        if features and not folder.model_path(features).exists():
-            write_arrays(folder.model_path(features), {"features": experiment._features})
+def _continued(
+    folder: Folder, experiments: Sequence[Experiment], wanted: list[Description], display: Progress
+) -> tuple[Sequence[Experiment], list[Description]]:
+    """A command goes on with the values that the folder has for it, if defaults have changed."""
+    stored = {description.key(): description for description in folder.experiments.values()}
+    is_found = [stored.pop(description.key(), None) is not None for description in wanted]
+    if not stored or all(is_found):
+        return experiments, wanted
+    continued = []
+    for experiment, found in zip(experiments, is_found, strict=True):
+        continued.append(experiment if found else as_stored(experiment, stored.values()))
+        if continued[-1] is not experiment:
+            display.say(f"{experiment.label} keeps its stored values: {continued[-1].algorithm}")
+    return continued, described(continued)
 
 
-def _runs(experiment: Experiment, name: str) -> list[Run]:
-    points = stored_points(experiment.episodes, experiment._record)
+def _runs(experiment: Experiment, description: Description, name: str) -> list[Run]:
+    points = stored_points(description.episodes, description.record)
     title = f"{experiment.label} on {experiment.env.name}, seed"
-    return [Run(experiment._setup, s, points, f"{title} {s}", name) for s in experiment.seeds]
+    return [Run(setup_of(experiment), s, points, f"{title} {s}", name) for s in experiment.seeds]
 
 
 def _result(description: Description, runs: Sequence[Run]) -> Result:

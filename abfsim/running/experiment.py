@@ -1,8 +1,9 @@
 """One algorithm on one model, validated and ready to run."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,18 @@ from numpy.typing import ArrayLike
 from abfsim_kernels.arrays import Floats, Ints
 
 from .. import checks, memory
-from ..algorithms.base import Algorithm, Parameters
-from ..algorithms.sizes import require_memory
-from ..algorithms.table import as_algorithm
+from ..algorithms.registry import as_algorithm
+from ..archives import write_arrays
 from ..errors import InputError, NotApplicableError
+from ..learners.blueprint import Blueprint, blueprint_class
+from ..learners.feedback import Feedback
+from ..learners.knowledge import Knowledge
+from ..learners.settings import Algorithm, Values, defaulted_names, with_stored_values
 from ..models.features import norm_divisor
-from ..models.linear import LinearMDP
-from ..models.mdp import MDP
-from ..problem import Problem
-from ..results.description import Description
+from ..models.mdp import MDP, model_of
+from ..models.model import Model
 from ..results.recording import Record, checked_record
-from .objectives import Objective, new_objective
+from ..storage.description import Description, Identity
 
 # A run's own arrays, and the copy on its way to a checkpoint.
 _COPIES_OF_A_LEARNER = 2
@@ -31,16 +33,15 @@ _COPIES_OF_A_LEARNER = 2
 class Setup:
     """All that a worker needs to run one seed. Duplicate states are merged in `model`."""
 
-    model: MDP
+    model: Model
     state_classes: Ints | None
-    algorithm: Algorithm
-    problem: Problem
-    parameters: Parameters
-    objective: Objective
+    blueprint: Blueprint
+    feedback: Feedback
     episodes: int
     evaluate: float
     diagnostics: bool
     has_own_features: bool
+    learner_bytes: int
 
 
 class Experiment:
@@ -64,9 +65,8 @@ class Experiment:
         label: str | None = None,
         grid: Mapping[str, str | float] | None = None,
     ) -> None:
-        if not isinstance(env, MDP):
-            raise InputError(f"env must be a model, such as abfsim.make_env(...), not {env!r}")
         self.env, self.algorithm = env, as_algorithm(algorithm)
+        self._model = model_of(env)
         self.episodes, self.seeds = checks.episodes(episodes), checks.seeds(seeds)
         self.label = str(self.algorithm) if label is None else str(label)
         self._record = checked_record(record, self.episodes)
@@ -82,90 +82,119 @@ class Experiment:
 
     def _set_up(self, evaluate: float, diagnostics: bool) -> Setup:
         env, algorithm, features = self.env, self.algorithm, self._features
-        model, classes = env, None
-        if algorithm._uses_features and algorithm._feedback != "own":
-            model, classes = env._merged(features)
+        kind, model, classes = blueprint_class(algorithm), self._model, None
+        if kind.uses_features and kind.is_built_in:
+            model, classes = model.merged(features)
         if features is not None and classes is not None:
             merged = features[: model.states].copy()
             merged[classes] = features
             features = merged
-        elif features is None and algorithm._uses_features and isinstance(model, LinearMDP):
+        elif features is None and kind.uses_features:
             features = model.features
         is_told_model = getattr(algorithm, "known_model", False)
-        problem = Problem(
+        known = Knowledge(
             env.horizon,
             model.offered,
-            self.episodes,
-            _features=None if features is None else features / norm_divisor(features),
-            _scale=env._scale,
-            _return_bound=env.return_bound,
-            _can_end=env.can_end,
-            _capacity=model.states if evaluate < 1 and features is not None else None,
-            _watches_clip=diagnostics,
-            _known_transitions=model._dense_transitions()[0] if is_told_model else None,
+            features=None if features is None else features / norm_divisor(features),
+            scale=model.scale,
+            return_bound=env.return_bound,
+            planned_episodes=self.episodes,
+            can_end=env.can_end,
+            capacity=model.states if evaluate < 1 and features is not None else None,
+            watches_clip=diagnostics,
+            transitions=model.dense_transitions()[0] if is_told_model else None,
         )
-        parameters = algorithm._resolve(problem)
-        if parameters.get("tied") and not env.stationary:
+        blueprint = kind(algorithm, known)
+        if blueprint.parameters.tied and not env.stationary:
             cause = "tied=true shares" if hasattr(algorithm, "tied") else "it shares"
             raise NotApplicableError(
                 f"{algorithm}: {cause} one model between all steps, and {env.name} changes with "
                 "the step"
             )
-        self._bytes = require_memory(algorithm, problem, parameters, _COPIES_OF_A_LEARNER)
-        objective = new_objective(model, algorithm._feedback, parameters)
         return Setup(
-            *(model, classes, algorithm, problem, parameters, objective, self.episodes),
+            model,
+            classes,
+            blueprint,
+            learner_bytes=blueprint.require_memory(_COPIES_OF_A_LEARNER),
+            feedback=kind.feedback(model, blueprint.parameters),
+            episodes=self.episodes,
             evaluate=evaluate,
             diagnostics=diagnostics,
             has_own_features=self._features is not None,
         )
 
     @property
-    def parameters(self) -> Parameters:
+    def parameters(self) -> Values:
         """Every parameter's resolved value."""
-        return dict(self._setup.parameters)
-
-    def _with(self, **changes: Any) -> "Experiment":
-        kept: dict[str, Any] = {
-            **{
-                name: getattr(self, name)
-                for name in ("env", "algorithm", "episodes", "seeds", "label")
-            },
-            **{name: getattr(self, f"_{name}") for name in ("record", "features", "grid")},
-            **{name: getattr(self._setup, name) for name in ("diagnostics", "evaluate")},
-        }
-        return Experiment(**kept | changes)
-
-    def _describe(self) -> Description:
-        env, setup, features = self.env, self._setup, self._features
-        digest = None if features is None else hashlib.sha256(features.data).hexdigest()[:16]
-        return Description(
-            label=self.label,
-            environment=env.name,
-            algorithm=self.algorithm.name,
-            model=env._recipe or {"fingerprint": env._fingerprint},
-            parameters=setup.parameters,
-            options={
-                "features": digest,
-                "evaluate": setup.evaluate,
-                "diagnostics": setup.diagnostics,
-            },
-            episodes=self.episodes,
-            seeds=list(self.seeds),
-            record=list(self._record) if isinstance(self._record, tuple) else self._record,
-            grid=self._grid,
-            feedback=self.algorithm._feedback,
-            explores_with=next(iter(self.algorithm._tuned), None),
-            unit=setup.objective.unit,
-            optimal_value=setup.model._at_start(setup.objective.optimal_values),
-            uniform_value=setup.objective.uniform_value,
-            shape=[env.horizon, env.states, env.actions],
-            state_labels=_listed(env.state_labels),
-            action_labels=_listed(env.action_labels),
-        )
+        return dict(self._setup.blueprint.values)
 
     def __repr__(self) -> str:
         return f"<Experiment {self.label} on {self.env.name}: {self.episodes:,} episodes>"
+
+
+def setup_of(experiment: Experiment) -> Setup:
+    return experiment._setup
+
+
+def varied(experiment: Experiment, **changes: Any) -> Experiment:
+    """The same experiment, but for some arguments."""
+    own, setup = experiment, experiment._setup
+    kept = {name: getattr(own, name) for name in ("env", "algorithm", "episodes", "seeds", "label")}
+    kept |= {"record": own._record, "features": own._features, "grid": own._grid}
+    kept |= {"diagnostics": setup.diagnostics, "evaluate": setup.evaluate}
+    return Experiment(**kept | changes)
+
+
+def as_stored(experiment: Experiment, stored: Iterable[Identity]) -> Experiment:
+    """With the values that one of `stored` got for the same command, under other defaults."""
+    wanted, known = describe(experiment), experiment._setup.blueprint.known
+    for candidate in stored:
+        if candidate.differing(wanted) and candidate.is_same_command(wanted, known):
+            algorithm = with_stored_values(experiment.algorithm, candidate.parameters)
+            return varied(experiment, algorithm=algorithm)
+    return experiment
+
+
+def describe(experiment: Experiment) -> Description:
+    env, model, setup, record = (
+        experiment.env,
+        experiment._model,
+        experiment._setup,
+        experiment._record,
+    )
+    features = experiment._features
+    digest = None if features is None else hashlib.sha256(features.data).hexdigest()[:16]
+    return Description(
+        algorithm=experiment.algorithm.name,
+        model=model.recipe or {"fingerprint": model.fingerprint},
+        parameters=setup.blueprint.values,
+        defaulted=defaulted_names(experiment.algorithm),
+        options={"features": digest, "evaluate": setup.evaluate, "diagnostics": setup.diagnostics},
+        episodes=experiment.episodes,
+        label=experiment.label,
+        environment=env.name,
+        seeds=list(experiment.seeds),
+        record=list(record) if isinstance(record, tuple) else record,
+        grid=experiment._grid,
+        explores_with=next(iter(setup.blueprint.tuned), None),
+        counts_queries=setup.feedback.counts_queries,
+        unit=setup.feedback.unit,
+        optimal_value=setup.model.at_start(setup.feedback.optimal_values),
+        uniform_value=setup.feedback.uniform_value,
+        shape=[env.horizon, env.states, env.actions],
+        state_labels=_listed(env.state_labels),
+        action_labels=_listed(env.action_labels),
+        failures={},
+    )
+
+
+def store_inputs(experiment: Experiment, described: Identity, path: Callable[[str], Path]) -> None:
+    """Write a model that no recipe rebuilds, and features that the user chose."""
+    model, features = described.model.get("fingerprint"), described.options["features"]
+    if model and not path(model).exists():
+        experiment.env.save(path(model))
+    if features and not path(features).exists():
+        write_arrays(path(features), {"features": experiment._features})
 
 
 def _plain(value: Any) -> Any:
@@ -181,7 +210,7 @@ def _listed(labels: Any) -> list[Any] | None:
 def _checked_features(features: ArrayLike | None, env: MDP, algorithm: Algorithm) -> Floats | None:
     if features is None:
         return None
-    if not algorithm._uses_features:
+    if not blueprint_class(algorithm).uses_features:
         raise NotApplicableError(f"{algorithm.name} counts states, so it takes no features")
     table = checks.feature_array(features)
     if table.shape[:2] != (env.states, env.actions):

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from abfsim_kernels.arrays import Floats
-from abfsim_kernels.episode import segment_starts
+from abfsim_kernels.exchange.episode import segment_starts
 
 from .. import checks
-from ..algorithms.base import Algorithm
+from ..algorithms.registry import as_algorithm
 from ..algorithms.stepwise import StepwiseAlgorithm
-from ..algorithms.table import as_algorithm
 from ..errors import InputError
+from ..learners.settings import Algorithm
 from ..models.features import one_hot_features
 from ..models.gym import make_gymnasium
 from .progress import Progress, is_wanted
@@ -44,7 +44,7 @@ class Returns:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw both mean returns, averaged over windows of episodes, with 95% bands."""
-        from ..reports.figures import returns_figure
+        from ..figures.curves import returns_figure
 
         curves = {self.label: self.returns, "uniform": self.uniform_returns}
         return returns_figure(self.environment, curves, ax)

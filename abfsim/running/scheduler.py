@@ -10,33 +10,18 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from abfsim_kernels.arrays import Ints
+from abfsim_kernels.state import StateError
 
 from ..errors import InputError, StorageError
-from ..results.checkpoint import Checkpoint
-from ..results.folder import Folder
-from .experiment import Setup
+from ..storage.checkpoint import REMEDY, Checkpoint
+from ..storage.folder import Folder
+from ..storage.records import damaged
 from .progress import Progress
+from .resuming import Run
 from .simulation import advance_run
 
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 0.5
-
-
-@dataclass(eq=False)
-class Run:
-    """One seed of one experiment."""
-
-    setup: Setup
-    seed: int
-    points: Ints
-    title: str
-    name: str = ""  # of its experiment in the folder
-    latest: Checkpoint | None = None
-    stored_episodes: int = 0  # a checkpoint is replaced only by one that has come as far
-    failure: Exception | None = None
 
 
 @dataclass
@@ -71,7 +56,7 @@ class Scheduler:
     def _submit(self, run: Run) -> None:
         if run.latest is None and self.folder:
             try:
-                self._read_stored(run, self.folder)
+                run.resume(self.folder, self.progress)
             except InputError as error:
                 return self._fail(run, error)
         if run.latest and run.latest.episodes == run.setup.episodes:
@@ -79,36 +64,15 @@ class Scheduler:
         needs_slices = self.folder is not None or not self.is_local
         future = self.executor.submit(
             advance_run,
-            *(run.setup, run.seed, run.points, run.latest),
+            run.setup,
+            run.seed,
+            run.points,
+            run.latest,
             self.slice_seconds if needs_slices else math.inf,
             self._watch if self.is_local else None,
         )
         self._in_flight[future] = run
         return None
-
-    def _read_stored(self, run: Run, folder: Folder) -> None:
-        stored = folder.checkpoint(run.name, run.seed, with_state=False)
-        if stored is None:
-            return
-        run.stored_episodes = stored.episodes
-        path = folder.run_path(run.name, run.seed)
-        if not stored.covers(run.points):
-            self.progress.say(f"{run.title} is replayed: it lacks a point that is now asked for.")
-            run.points, path = (
-                np.union1d(run.points, stored.points),
-                folder.replay_path(run.name, run.seed),
-            )
-            if not path.exists():
-                return
-            stored = Checkpoint.read(path, with_state=False)
-        if stored.episodes < run.setup.episodes:
-            stored = Checkpoint.read(path, with_state=True)
-            if stored.state is None:
-                self.progress.say(f"{run.title} starts again: its learner has no checkpoint.")
-            if stored.state is None or not stored.covers(run.points):
-                return
-        run.latest = stored
-        self.progress.add(stored.episodes)
 
     def _watch(self, episodes: int) -> bool:
         self.progress.add(episodes)
@@ -120,6 +84,8 @@ class Scheduler:
             run = self._in_flight.pop(future)
             try:
                 checkpoint = future.result()
+            except StateError as error:
+                self._fail(run, damaged(run.source, error, REMEDY) if run.source else error)
             except (Exception, futures.CancelledError) as error:
                 self._fail(run, error)
             else:
@@ -129,12 +95,7 @@ class Scheduler:
         if not self.is_local:
             self.progress.add(checkpoint.episodes - (run.latest.episodes if run.latest else 0))
         if self.folder:
-            replay = self.folder.replay_path(run.name, run.seed)
-            if checkpoint.episodes < run.stored_episodes:
-                checkpoint.write(replay)
-            else:
-                checkpoint.write(self.folder.run_path(run.name, run.seed))
-                replay.unlink(missing_ok=True)
+            run.store(self.folder, checkpoint)
         if checkpoint.episodes == run.setup.episodes:
             run.latest = checkpoint.without_state()
         else:

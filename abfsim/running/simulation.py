@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import Floats, Ints, padded, zeros
-from abfsim_kernels.loop import TOTALS, Tally
-from abfsim_kernels.streams import new_stream
-from abfsim_kernels.world import NOISE_KINDS, World
+from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.loop import Tally
+from abfsim_kernels.state import export_state, import_state
 
-from ..models.linear import LinearMDP
-from ..models.mdp import MDP
-from ..models.scale import RewardScale
-from ..results.checkpoint import Checkpoint
-from ..snapshots import restore, snapshot
+from ..storage.checkpoint import Checkpoint, Summary
 from .diagnostics import measure
 from .experiment import Setup
 
@@ -28,40 +23,6 @@ _CHUNK_GROWTH = 32
 Watcher = Callable[[int], bool]
 
 
-def new_world(model: MDP, seed: np.random.SeedSequence, scale: RewardScale) -> World:
-    starts = np.flatnonzero(model.initial)
-    cumulative = np.cumsum(model.initial[starts])
-    words = seed.generate_state(5, np.uint64)
-    # The loop draws each later start at the end of the episode before it.
-    first = np.searchsorted(cumulative[:-1], int(words[4]) / 2**64, side="right")
-    width = max(model.states + 1, model.dim if isinstance(model, LinearMDP) else 0)
-    return World(
-        model._compiled,
-        stream=words[:4].copy(),
-        start=starts[[first]],
-        start_states=starts,
-        start_cumulative=cumulative,
-        states=model.states,
-        actions=model.actions,
-        noise=NOISE_KINDS.index(model.noise),
-        noise_scale=model.noise_scale,
-        reward_low=scale.low,
-        reward_span=scale.span,
-        rewards=zeros(model.horizon),
-        masses=zeros(2, padded(width)),
-    )
-
-
-def new_tally(
-    seed: np.random.SeedSequence,
-    evaluate: float,
-    diagnoses: bool = False,
-    value_low: float = 0.0,
-    value_span: float = 1.0,
-) -> Tally:
-    return Tally(zeros(len(TOTALS)), new_stream(seed), evaluate, diagnoses, value_low, value_span)
-
-
 class Simulation:
     """Nothing numerical happens between chunks, so where they end never changes a result."""
 
@@ -70,15 +31,16 @@ class Simulation:
         world_seed, learner_seed, tally_seed = (
             np.random.SeedSequence(seed, spawn_key=(stream,)) for stream in range(3)
         )
-        kind, model = setup.algorithm._feedback, setup.model
-        scale = RewardScale() if kind == "own" else model._scale
-        self.world = new_world(model, world_seed, scale)
-        self.feedback = setup.objective.new_feedback()
-        self.learner = setup.algorithm._build(setup.problem, setup.parameters, learner_seed)
-        # Preferences reveal differences only, so their values are scaled and never shifted.
-        value_low = 0.0 if kind == "preferences" else scale.low * model.horizon
-        self.tally = new_tally(tally_seed, setup.evaluate, setup.diagnostics, value_low, scale.span)
-        self._loop = setup.algorithm._loop()
+        self.world = setup.model.new_world(world_seed)
+        self.feedback = setup.feedback.compile()
+        self.learner = setup.blueprint.build(learner_seed)
+        scale, diagnoses = (
+            setup.feedback.scale,
+            setup.diagnostics and setup.feedback.compares_values,
+        )
+        lowest_value = scale.low * setup.model.horizon
+        self.tally = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
+        self._loop = setup.blueprint.play
         self.episodes, self._seconds = 0, 0.0
         self._pieces: dict[str, list[Floats]] = {}
 
@@ -86,8 +48,8 @@ class Simulation:
         return {name: getattr(self, name) for name in ("world", "feedback", "learner", "tally")}
 
     def resume(self, checkpoint: Checkpoint) -> None:
-        restore(checkpoint.state or {}, **self._parts())
-        self.episodes, self._seconds = checkpoint.episodes, checkpoint.summary["seconds"]
+        import_state(checkpoint.state or {}, checkpoint.episodes, **self._parts())
+        self.episodes, self._seconds = checkpoint.episodes, checkpoint.summary.seconds
         self._pieces = {name: [curve] for name, curve in checkpoint.curves.items()}
         self._points = np.union1d(checkpoint.points, self._points[self._points > self.episodes])
 
@@ -139,27 +101,24 @@ class Simulation:
 
     def checkpoint(self, with_state: bool) -> Checkpoint:
         """It shares arrays with the simulation, which must not play on while it is in use."""
-        kind, forecast = self.setup.algorithm._feedback, self.learner.forecast
-        policy, value = self.setup.objective.describe_policy(self.learner.policy)
-        planned = self.tally.value_low + self.tally.value_span * forecast.values[forecast.chosen[0]]
-        is_comparable = kind in ("totals", "steps") and math.isfinite(planned)
-        summary = {
-            "seconds": self._seconds,
-            "policy_value": value,
-            "planned_value": float(planned) if is_comparable else None,
-            "queries": int(self.learner.rewards.rows_used[0]) if kind == "preferences" else None,
-        }
-        curves: dict[str, Any] = {
-            name: np.concatenate(pieces) for name, pieces in self._pieces.items()
-        }
-        return Checkpoint(
+        feedback, learner = self.setup.feedback, self.learner
+        policy, value = feedback.describe_policy(learner.policy)
+        planned = float(self.tally.in_regret_unit(learner.forecast.planned_value()))
+        summary = Summary(
             self.episodes,
+            self._seconds,
+            policy_value=value,
+            planned_value=planned if feedback.compares_values and math.isfinite(planned) else None,
+            queries=int(learner.rewards.rows_used[0]) if feedback.counts_queries else None,
+        )
+        curves = {name: np.concatenate(pieces) for name, pieces in self._pieces.items()}
+        return Checkpoint(
+            summary,
             self._points[: self._recorded()],
             {"regret": np.empty(0)} | curves,
             policy,
             self.setup.state_classes,
-            summary,
-            snapshot(**self._parts()) if with_state and kind != "own" else None,
+            export_state(**self._parts()) if with_state else None,
         )
 
 
@@ -175,5 +134,7 @@ def advance_run(
     simulation = Simulation(setup, seed, points)
     if checkpoint:
         simulation.resume(checkpoint)
-    simulation.advance(math.inf if setup.algorithm._feedback == "own" else seconds, watcher)
+    if not setup.blueprint.is_built_in:  # it has no checkpoint to continue from
+        seconds = math.inf
+    simulation.advance(seconds, watcher)
     return simulation.checkpoint(with_state=seconds < math.inf)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.arrays import Floats
-from abfsim_kernels.covariance import dense_root
+from abfsim_kernels.state import export_part
 
 from ..algorithms.relsvi import RELSVI
 from ..algorithms.repo import REPO
 from ..models.environments import make_env
 from ..results.result import Result
 from ..running.api import execute
-from ..running.experiment import Experiment
+from ..running.experiment import Experiment, setup_of
 from ..running.simulation import Simulation
 
 ENSEMBLE_SIZES = (1, 2, 4, 8, 16, 27)
@@ -37,16 +37,16 @@ class Claims:
 def directional_optimism(members: int, episodes: int, seed: int = 0) -> Floats:
     """For each m, how often the best of m of a running learner's ζ has ζᵀρ ≥ β‖ρ‖ in Λ⁻¹."""
     env = make_env("random-linear")
-    setup = Experiment(env, RELSVI(ensemble_size=members), episodes)._setup
+    setup = setup_of(Experiment(env, RELSVI(ensemble_size=members), episodes))
     simulation = Simulation(setup, seed, np.array([episodes]))
-    rewards, size = simulation.learner.rewards, env.horizon * env.dim
+    rewards, ensemble = simulation.learner.rewards, simulation.learner.ensemble
     direction = np.tile(env.features.mean(axis=(0, 1)), env.horizon)
     hits = np.zeros(members)
     for _ in range(episodes):
-        norm = np.linalg.norm(direction[rewards.order] @ dense_root(rewards.covariance, 0, size))
+        norm = np.linalg.norm(direction[rewards.order] @ export_part(rewards.covariance)["root"][0])
         simulation.play(1, keeps_policy=False)
-        gains = direction @ simulation.learner.ensemble.noise[:size, :members]
-        hits += np.maximum.accumulate(gains) >= setup.parameters["beta_r"] * norm
+        gains = export_part(ensemble)["noise"].reshape(members, -1) @ direction
+        hits += np.maximum.accumulate(gains) >= setup.blueprint.parameters.beta_r * norm
     return hits / episodes
 
 
@@ -56,7 +56,10 @@ def measure_claims(episodes: int, seeds: Any, out: Any, **options: Any) -> Claim
     compared = {(env, a): Experiment(env, a, episodes, seeds) for env in envs for a in algorithms}
     watched = {
         (name, members): Experiment(
-            *(envs[0], RELSVI(ensemble_size=members, beta_p=beta_p), _OPTIMISM_EPISODES, seeds),
+            envs[0],
+            RELSVI(ensemble_size=members, beta_p=beta_p),
+            _OPTIMISM_EPISODES,
+            seeds,
             diagnostics=True,
             record=[],
             label=f"{name}, m={members}",

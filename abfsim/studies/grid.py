@@ -12,11 +12,11 @@ from typing import Any
 from abfsim_kernels.arrays import Floats
 
 from .. import checks
-from ..algorithms.base import Algorithm
-from ..algorithms.table import make_algorithm
+from ..algorithms.registry import make_algorithm
 from ..errors import InputError
 from ..files.models import SUFFIXES, load_env
 from ..files.text import read_text
+from ..learners.settings import Algorithm
 from ..models.environments import make_env
 from ..models.features import perturbed
 from ..models.mdp import MDP

@@ -12,9 +12,9 @@ import numpy as np
 from abfsim_kernels.arrays import Floats, Ints
 
 from .. import checks
-from ..algorithms.base import Algorithm
-from ..algorithms.table import as_algorithm
+from ..algorithms.registry import as_algorithm
 from ..errors import InputError
+from ..learners.settings import Algorithm
 from ..models.environments import make_env
 from ..models.mdp import MDP
 from ..results.result import Result
@@ -69,7 +69,7 @@ class Scaling:
     warning: str | None
 
     def plot(self) -> "Figure":
-        from ..reports.study_figures import scaling_figure
+        from ..figures.studies import scaling_figure
 
         return scaling_figure([self])
 
@@ -142,7 +142,10 @@ class _Curves:
         counts = self.sizes.tolist() if depends_on_episodes else [int(self.sizes[-1])]
         return [
             Experiment(
-                *(env, algorithm, count, seeds),
+                env,
+                algorithm,
+                count,
+                seeds,
                 label=f"{algorithm}, K={count}" if depends_on_episodes else None,
                 grid=_grid(algorithm, "gap", "gap", self.gaps[index])
                 if self.gaps and not depends_on_episodes
@@ -178,7 +181,9 @@ class _Sweep:
         return [
             Experiment(
                 make_env("random-linear", seed=instance, **{self.variable: size}),
-                *(algorithm, self._episodes, seeds),
+                algorithm,
+                self._episodes,
+                seeds,
                 grid=_grid(algorithm, f"random-linear:seed={instance}", self.variable, size),
             )
             for size in self.sizes.tolist()
@@ -211,7 +216,11 @@ def _fit(design: _Design, algorithm: Algorithm, results: list[Result]) -> Scalin
     low, high = np.percentile(slopes, [2.5, 97.5]) if seeds > 1 else (math.nan, math.nan)
     worst_gaps = None if design.gaps is None else np.array(design.gaps)[means.argmax(axis=0)]
     return Scaling(
-        *(str(algorithm), results[0].unit, design.variable, design.setting, design.sizes),
+        str(algorithm),
+        results[0].unit,
+        design.variable,
+        design.setting,
+        design.sizes,
         regret=means.max(axis=0),
         exponent=worst_case_slope(design.sizes, regrets),
         interval=(float(low), float(high)),

@@ -10,10 +10,10 @@ from typing import Any, cast
 
 from .. import checks
 from ..errors import InputError, NotApplicableError
-from ..results.folder import safe_name
 from ..results.result import Result
 from ..running.api import CHECKPOINT_SECONDS, described, execute
-from ..running.experiment import Experiment
+from ..running.experiment import Experiment, varied
+from ..storage.folder import safe_name
 from . import grid
 from .tuning import Search, SearchBudget
 
@@ -78,7 +78,10 @@ class Study:
         for place, point in itertools.product(envs, algorithms):
             try:
                 experiment = Experiment(
-                    *(place.env, point.algorithm, episodes, seeds),
+                    place.env,
+                    point.algorithm,
+                    episodes,
+                    seeds,
                     features=place.features,
                     label=point.label,
                     grid=place.grid | point.grid,
@@ -106,7 +109,7 @@ class Study:
         assert self.budget
         name = safe_name(f"{experiment.label} {experiment.env.name}")
         path = None if out is None else Path(out) / "tuning" / f"{name}.json"
-        return experiment._with(algorithm=Search(experiment, self.budget, path).best(options))
+        return varied(experiment, algorithm=Search(experiment, self.budget, path).best(options))
 
 
 def run_study(

@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from .. import archives, checks
-from ..algorithms.base import Algorithm
 from ..errors import InputError
+from ..learners.settings import Algorithm, defaulted_names
 from ..models.mdp import MDP
-from ..results.checkpoint import FOLDER_FORMAT
-from ..results.folder import folder_lock
 from ..results.result import Result
 from ..running.api import execute
-from ..running.experiment import Experiment
+from ..running.experiment import Experiment, as_stored, describe, setup_of, varied
 from ..running.progress import is_wanted
+from ..storage.description import Identity, differences
+from ..storage.folder import folder_lock
+from ..storage.format_1 import records as format_1
+from ..storage.records import FORMAT, as_record, pop_format, reading
 
 FIRST_TUNING_SEED = 1_000_000
 OBJECTIVES = ("regret", "tail")
@@ -55,6 +57,20 @@ class SearchBudget:
         return cls(**checked)
 
 
+@dataclasses.dataclass(frozen=True)
+class _Trial:
+    settings: dict[str, float]
+    value: float
+    seeds: int
+
+
+@dataclasses.dataclass(frozen=True)
+class _StoredSearch:
+    experiment: Identity
+    budget: dict[str, Any]
+    trials: list[_Trial]
+
+
 class Search:
     """Trials are kept in `path`, so that a search resumes and extends as a run does."""
 
@@ -63,16 +79,20 @@ class Search:
         self._seeds = seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + count)
         if shared := set(seeds) & set(experiment.seeds):
             raise InputError(f"seed {min(shared)} is kept for tuning; report on other seeds")
-        self._base = experiment._with(
-            episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False
+        self._base = varied(
+            experiment, episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False
         )
         self._budget, self._path = budget, path
-        algorithm, resolved = experiment.algorithm, self._base.parameters
-        free = [name for name in algorithm._tuned if name not in algorithm._settings()]
-        self.defaults = {name: resolved[name] for name in free if resolved[name] > 0}
-        budget_settings = {f"tuning {k}": v for k, v in vars(budget).items() if k != "trials"}
-        self._identity = self._base._describe().identity() | budget_settings
+        self._free = defaulted_names(experiment.algorithm)
+        self._identity = as_record(Identity, vars(describe(self._base)))
+        self._fixed_budget = {key: value for key, value in vars(budget).items() if key != "trials"}
         self.trials: list[dict[str, Any]] = []
+
+    @property
+    def defaults(self) -> dict[str, float]:
+        """Where the search starts, for each parameter that it varies."""
+        tuned, resolved = setup_of(self._base).blueprint.tuned, self._base.parameters
+        return {name: resolved[name] for name in tuned if name in self._free and resolved[name] > 0}
 
     def best(self, run_options: Mapping[str, Any]) -> Algorithm:
         if not self.defaults:
@@ -110,13 +130,16 @@ class Search:
         scores: list[float] = []
         for doublings in range(_MOST_DOUBLINGS + 1):
             seeds = self._seeds[len(scores) : self._budget.seeds << doublings]
-            scores += self._scores(self._base._with(algorithm=algorithm, seeds=seeds), run_options)
+            scores += self._scores(
+                varied(self._base, algorithm=algorithm, seeds=seeds), run_options
+            )
             if statistics.fmean(scores) >= best:
                 break
         trial = {"settings": settings, "value": statistics.fmean(scores), "seeds": len(scores)}
         self.trials.append(trial)
         if self._path:
-            stored = {"format": FOLDER_FORMAT, "search": self._identity, "trials": self.trials}
+            stored = {"format": FORMAT, "experiment": vars(self._identity)}
+            stored |= {"budget": self._fixed_budget, "trials": self.trials}
             archives.write_text(self._path, json.dumps(stored, indent=1) + "\n")
 
     def _scores(self, experiment: Experiment, run_options: Mapping[str, Any]) -> list[float]:
@@ -129,18 +152,20 @@ class Search:
     def _read(self) -> None:
         if not (self._path and self._path.exists()):
             return
-        try:
-            stored = json.loads(self._path.read_bytes())
-            version, search, self.trials = stored["format"], stored["search"], stored["trials"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._path} is damaged ({error}); nothing was changed") from None
-        archives.check_format(self._path, version, FOLDER_FORMAT)
-        for key in search | self._identity:
-            if search.get(key) != self._identity.get(key):
-                raise InputError(
-                    f"{self._path} holds another search: {key} is {search.get(key)} there and "
-                    f"{self._identity.get(key)} here. Choose another folder"
-                )
+        with reading(self._path):
+            content = json.loads(self._path.read_bytes())
+            is_old = pop_format(self._path, content) == 1
+            stored = as_record(_StoredSearch, format_1.search(content) if is_old else content)
+        self._base, self._identity = as_stored(self._base, [stored.experiment]), stored.experiment
+        wanted = describe(self._base)
+        changes = differences(
+            {f"tuning {key}": value for key, value in stored.budget.items()}
+            | stored.experiment.facts(),
+            {f"tuning {key}": value for key, value in self._fixed_budget.items()} | wanted.facts(),
+        )
+        if changes:
+            raise InputError(f"{self._path} holds another search: {changes}. Choose another folder")
+        self.trials = [vars(trial) for trial in stored.trials]
 
 
 def _proposal(optuna: Any, space: dict[str, Any], trials: list[dict[str, Any]]) -> dict[str, float]:
@@ -216,7 +241,7 @@ def tune(
         raise InputError(f"{default.label} leaves no parameter to tune")
     options: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
     best = search.best(options)
-    tuned = default._with(algorithm=best, label=None)
+    tuned = varied(default, algorithm=best, label=None)
     both = [default] if tuned.parameters == default.parameters else [default, tuned]
     results = execute(both, out=out, admits_others=True, **options)
     return Tuning(best, results[-1], results[0], search.trials[:trials])

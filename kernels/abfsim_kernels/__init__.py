@@ -1,5 +1,5 @@
 """The compiled core of abfsim. Private: use it through `abfsim`.
 
-State is NamedTuples of arrays ("parts") whose methods Numba compiles. Nothing here checks its
-input, and nothing compiled allocates.
+State lives in *parts*: objects that hold arrays, and whose methods Numba compiles. Nothing
+compiled allocates or checks its input.
 """

@@ -1,80 +1,68 @@
-"""Allocating the arrays of a part, and listing those that a checkpoint must hold."""
+"""Allocating the arrays of a part, or only adding up their sizes."""
 
+import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Bits = NDArray[np.unsignedinteger[Any]]
 Flags = NDArray[np.bool_]
 
-BLOCK = 8
-"""Numbers in one vector, and in one cache line. The same on every machine, as are checkpoints."""
-
 _LINE_BYTES = 64
 
-Part = TypeVar("Part", bound=type)
-_stored_fields: dict[type, tuple[str, ...]] = {}
-
-
-def blocks(count: int) -> int:
-    """How many blocks hold `count` numbers."""
-    return -(-count // BLOCK)
-
-
-def padded(count: int) -> int:
-    """`count`, rounded up to whole blocks."""
-    return blocks(count) * BLOCK
+_measured_sizes: ContextVar[list[int] | None] = ContextVar("measured_sizes", default=None)
 
 
 def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if (sizes := _measured_sizes.get()) is not None:
+        sizes.append(size)
+        return np.empty((0,) * len(shape), dtype)
     memory = np.zeros(size + _LINE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
 
 
-def for_kernels(array: NDArray[Any]) -> NDArray[Any]:
-    """Contiguous and writable, copied if need be. To Numba, a read-only array is another type."""
-    return np.require(array, requirements=["C", "W"])
+def integers(*shape: int) -> Ints:
+    return zeros(*shape, dtype=np.int64)
 
 
-def pad_last_axis(values: ArrayLike) -> Floats:
-    """An aligned copy whose last axis is filled up to whole blocks with zeros."""
-    values = np.asarray(values)
-    result = zeros(*values.shape[:-1], padded(values.shape[-1]))
-    result[..., : values.shape[-1]] = values
-    return result
+def flags(*shape: int) -> Flags:
+    return zeros(*shape, dtype=np.bool_)
 
 
-def in_blocks(rows: NDArray[Any]) -> Floats:
-    """Rearrange [n, ...] as [n / BLOCK, ..., BLOCK], so that a vector spans neighbouring rows."""
-    columns = pad_last_axis(np.moveaxis(rows, 0, -1))
-    return np.moveaxis(columns.reshape(*rows.shape[1:], -1, BLOCK), -2, 0)
+def full(value: float, *shape: int) -> NDArray[Any]:
+    array = zeros(*shape, dtype=np.int64 if isinstance(value, int) else np.float64)
+    array.fill(value)
+    return array
 
 
-def stores(*fields: str) -> Callable[[Part], Part]:
-    """Name the fields of a part that a checkpoint holds. The rest are constant or scratch.
+def measure_bytes(build: Callable[[], object]) -> int:
+    """The memory that `build` would take, found by running it with every array left empty.
 
-    These names, and their arrays' layout, are part of the stored formats.
+    The constructor of a part is thus the one place that states its sizes.
     """
+    sizes: list[int] = []
+    token = _measured_sizes.set(sizes)
+    try:
+        build()
+    finally:
+        _measured_sizes.reset(token)
+    return sum(sizes)
 
-    def register(cls: Part) -> Part:
-        _stored_fields[cls] = fields
-        return cls
 
-    return register
+def fills_arrays(function: Callable[..., None]) -> Callable[..., None]:
+    """Mark the code that writes a part's first values, which `measure_bytes` must skip."""
 
+    @functools.wraps(function)
+    def fill(*arguments: Any) -> None:
+        if _measured_sizes.get() is None:
+            function(*arguments)
 
-def stored_arrays(owner: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
-    """By dotted path."""
-    for field in _stored_fields[type(owner)]:
-        value = getattr(owner, field)
-        if isinstance(value, np.ndarray):
-            yield f"{prefix}.{field}", value
-        else:
-            yield from stored_arrays(value, f"{prefix}.{field}")
+    return fill

@@ -1,17 +1,15 @@
-"""The one episode loop.
+"""The one episode loop, and the regret that it adds up."""
 
-A learner is a part with `plan(start)`, `write_policy(steps, states)`, `observe(observation)`,
-`policy` and `forecast`. None of these is handed the world.
-"""
+import numpy as np
 
-from typing import Any, NamedTuple
-
-from .arrays import Bits, Floats, stores
-from .compiling import entry_point, kernel
-from .ensemble import Forecast
-from .feedback import Feedback
-from .streams import uniform
-from .world import World
+from .arrays import Floats, zeros
+from .exchange.learner import Forecast, Learner
+from .jit.compiling import entry_point
+from .jit.parts import Part
+from .simd.streams import new_stream, uniform
+from .state import Listing
+from .world.feedback import Feedback
+from .world.world import World
 
 TOTALS = (
     "regret",
@@ -26,19 +24,58 @@ TOTALS = (
 _REGRET, _VARIANCE, _EVALUATED, _MEMBERS, _CHOSEN, _OPTIMISM, _ESTIMATION, _CLIP = range(8)
 
 
-@stores("totals", "stream")
-class Tally(NamedTuple):
-    totals: Floats  # running sums, named in TOTALS
-    stream: Bits  # picks the episodes to evaluate
-    evaluated_share: float
-    diagnoses: bool
-    value_low: float  # V̂ in the regret's unit is low + span · V̂
-    value_span: float
+class Tally(Part):
+    """Running sums. An episode counts by the inverse of its chance to be evaluated."""
+
+    def __init__(
+        self,
+        seed: np.random.SeedSequence,
+        evaluated_share: float,
+        diagnoses: bool = False,
+        value_low: float = 0.0,
+        value_span: float = 1.0,
+    ) -> None:
+        self.totals = zeros(len(TOTALS))
+        self.stream = new_stream(seed)  # picks the episodes to evaluate
+        self.evaluated_share = evaluated_share
+        self.diagnoses = diagnoses
+        self.value_low, self.value_span = value_low, value_span
+
+    def in_regret_unit(self, forecast_value: float) -> float:
+        return self.value_low + self.value_span * forecast_value
+
+    def add_regret(self, optimal: float, played: float) -> None:
+        """Regret = Σ_k V*(x₁) − V^{π_k}(x₁)."""
+        gap = max(optimal - played, 0.0)  # an optimal policy may round above V*
+        regret = 1.0 / self.evaluated_share * gap
+        self.totals[_REGRET] += regret
+        self.totals[_VARIANCE] += (1.0 - self.evaluated_share) * regret * regret
+        self.totals[_EVALUATED] += 1.0
+
+    def add_terms(self, forecast: Forecast, optimal: float, played: float) -> None:
+        """Regret = Σ_k (V* − V̂) + Σ_k (V̂ − V^π), and how often V̂ is optimistic."""
+        totals, weight = self.totals, 1.0 / self.evaluated_share
+        for value in forecast.values:
+            totals[_MEMBERS] += (self.in_regret_unit(value) >= optimal) / forecast.members
+        planned = self.in_regret_unit(forecast.planned_value())
+        totals[_CHOSEN] += planned >= optimal
+        totals[_OPTIMISM] += weight * (optimal - planned)
+        totals[_ESTIMATION] += weight * (planned - played)
+        totals[_CLIP] += forecast.clipped[0]
+
+    def stored(self) -> Listing:
+        yield "totals", self.totals
+        yield "stream", self.stream
 
 
 @entry_point
 def simulate(
-    world: World, feedback: Feedback, learner: Any, tally: Tally, curve: Floats, keeps_policy: bool
+    world: World,
+    feedback: Feedback,
+    learner: Learner,
+    tally: Tally,
+    curve: Floats,
+    keeps_policy: bool,
 ) -> None:
     """Play an episode for each row of `curve`, and write the regret and its variance so far.
 
@@ -49,30 +86,14 @@ def simulate(
         is_evaluated = uniform(tally.stream) < tally.evaluated_share
         is_written = is_evaluated or keeps_policy
         if is_written:
-            learner.write_policy(range(len(world.rewards)), range(world.states))
+            learner.write_policy(range(world.horizon), range(world.states))
         if is_evaluated:
             optimal = feedback.optimal_values[world.start[0]]
-            _count(tally, learner.forecast, optimal, feedback.worth(world, learner.policy))
+            played = feedback.worth(world, learner.policy)
+            tally.add_regret(optimal, played)
+            if tally.diagnoses:
+                tally.add_terms(learner.forecast, optimal, played)
         feedback.play(world, learner, is_written)
         learner.observe(feedback.observation)
         world.draw_start()
         curve[episode, 0], curve[episode, 1] = tally.totals[_REGRET], tally.totals[_VARIANCE]
-
-
-@kernel
-def _count(tally: Tally, forecast: Forecast, optimal: float, played: float) -> None:
-    """Add one episode, weighted by the inverse of its chance to be evaluated."""
-    totals, weight = tally.totals, 1.0 / tally.evaluated_share
-    regret = weight * max(optimal - played, 0.0)  # an optimal policy may round above V*
-    totals[_REGRET] += regret
-    totals[_VARIANCE] += (1.0 - tally.evaluated_share) * regret * regret
-    totals[_EVALUATED] += 1.0
-    if tally.diagnoses:
-        for member in range(len(forecast.values)):
-            is_optimistic = tally.value_low + tally.value_span * forecast.values[member] >= optimal
-            totals[_MEMBERS] += is_optimistic / len(forecast.values)
-        planned = tally.value_low + tally.value_span * forecast.values[forecast.chosen[0]]
-        totals[_CHOSEN] += planned >= optimal
-        totals[_OPTIMISM] += weight * (optimal - planned)
-        totals[_ESTIMATION] += weight * (planned - played)
-        totals[_CLIP] += forecast.clipped[0]

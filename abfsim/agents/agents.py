@@ -1,0 +1,291 @@
+"""The two public agents: on states that can be listed, and on states known only by features."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from abfsim_kernels import stepwise
+from abfsim_kernels.arrays import Floats
+from abfsim_kernels.exchange.episode import ENDED, UNKNOWN
+from abfsim_kernels.state import export_state, import_state
+
+from .. import checks
+from ..archives import Arrays
+from ..errors import InputError
+from ..learners.blueprint import blueprint_class
+from ..models.features import constant_direction, distinct_rows, is_one_hot, norm_divisor
+from .driver import AgentOptions, Driver, as_list, indices
+from .saving import SavedAgent, save_agent
+
+FeatureFunction = Callable[[Any], ArrayLike]
+
+_MOST_STATES_LISTED = 1000  # beyond this, a state is stored only when it is reached
+_FIRST_CAPACITY = 64
+
+
+class _BaseAgent:
+    _driver: Driver
+    _own_arrays: Callable[[], Arrays]
+
+    @property
+    def episodes(self) -> int:
+        """How many episodes it has observed."""
+        return self._driver.episodes
+
+    @property
+    def value(self) -> float:
+        """V̂(x₁) of the latest plan, in the user's units. NaN before the first."""
+        return self._driver.value
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Every parameter's resolved value."""
+        return dict(self._driver.blueprint.values) if self._driver.blueprint else {}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the whole state, a plan under way included, as an .npz file for `load_agent`."""
+        save_agent(Path(path), self._driver, self._own_arrays())
+
+
+class Agent(_BaseAgent):
+    """A learner for your own system, from `algorithm.agent(features, horizon)`.
+
+    In each episode call `policy` or `act`, and then `observe`. Steps count from 0.
+    """
+
+    def __init__(self, driver: Driver, features: ArrayLike) -> None:
+        self._driver, options = driver, driver.options
+        self._features = table = checks.feature_array(features)
+        states, actions, _ = table.shape
+        self._offered = checks.offered_actions(options.offered, options.horizon, states, actions)
+        self._start = 0
+        self._classes, self._divisor = np.arange(states), 1.0
+        self._is_tabular = is_one_hot(table) or not blueprint_class(driver.algorithm).uses_features
+        if self._is_tabular:
+            driver.build(None, self._offered)
+            return
+        by_state = self._offered.transpose(1, 0, 2).reshape(states, -1)
+        firsts, self._classes = distinct_rows(np.hstack([table.reshape(states, -1), by_state]))
+        self._divisor = norm_divisor(table)
+        capacity = len(firsts) if len(firsts) > _MOST_STATES_LISTED else None
+        driver.build(table[firsts] / self._divisor, self._offered[:, firsts], capacity=capacity)
+
+    def policy(self, initial_state: int = 0) -> Floats:
+        """Plan this episode, unless that is done, and return the probabilities [H, S, A]."""
+        self._plan_from(self._checked_state("initial_state", initial_state))
+        learner, unused = self._driver.learner, self._driver.stream.copy()
+        for step in range(learner.dynamics.horizon):
+            stepwise.act(learner, step, 0, learner.dynamics.states, unused)
+        return learner.policy.as_probabilities()[:, self._classes]
+
+    def act(self, step: int, state: int) -> int:
+        """An action from this episode's policy. Step 0 plans, unless `policy` has."""
+        step, state = self._driver.checked_step(step), self._checked_state("state", state)
+        if step == 0:
+            self._plan_from(state)
+        return self._driver.act(step, int(self._classes[state]))
+
+    def observe(
+        self,
+        states: Sequence[int] | ArrayLike,
+        actions: ArrayLike,
+        total_reward: ArrayLike,
+        *,
+        ended: bool = False,
+    ) -> None:
+        """Learn from an episode, planned or not. A rejected one changes nothing.
+
+        Parameters
+        ----------
+        states : n + 1 indices, of which the last is optional
+        actions : n ≤ H indices
+            With n < H, the episode has ended.
+        total_reward : float, or M sums with `segments=M`
+        ended : bool
+            Says that an episode of all H steps ended with its last.
+        """
+        listed, count = as_list(states), self._features.shape[1]
+        episode = self._driver.checked_episode(listed, actions, total_reward, ended, count)
+        steps = episode.length[0]
+        if len(listed) > steps and np.array_equal(listed[-1], ENDED):
+            episode.states[steps] = ENDED
+            listed.pop()
+        visited = indices("states", listed, len(self._classes))
+        layers = np.minimum(np.arange(steps), len(self._offered) - 1)
+        if not (offered := self._offered[layers, visited[:steps], episode.actions[:steps]]).all():
+            step = int(np.argmin(offered))
+            raise InputError(f"actions[{step}] is not offered in state {visited[step]}")
+        known = steps + 1 if episode.states[steps] == 0 else steps
+        episode.states[:known] = self._classes[visited[:known]]
+        self._plan_from(int(visited[0]))
+        self._driver.observe(episode)
+
+    @property
+    def reward_estimate(self) -> Floats:
+        """θ̂ [H, d], such that `features @ θ̂[h]` estimates step h's rewards in your units.
+
+        Totals cannot tell reward moved between steps, and rewards that depend on the next state
+        bias it. Trust the totals that it predicts, more than its entries.
+        """
+        scale = self._driver.scale
+        estimate = self._driver.estimate() * (scale.span / self._divisor)
+        if scale.low == 0:
+            return estimate
+        return estimate + scale.low * (
+            1 if self._is_tabular else constant_direction(self._features)
+        )
+
+    def _checked_state(self, name: str, state: Any) -> int:
+        return checks.whole_number(name, state, 0, len(self._classes) - 1)
+
+    def _plan_from(self, state: int) -> None:
+        if not (self._driver.is_planned and state == self._start):
+            self._start = state
+            self._driver.plan(int(self._classes[state]))
+
+    def _own_arrays(self) -> Arrays:
+        return {
+            "features": self._features,
+            "offered": self._offered,
+            "start": np.array(self._start),
+        }
+
+
+class FunctionAgent(_BaseAgent):
+    """A learner on continuous or unlisted states, from `algorithm.agent(function, horizon)`.
+
+    In each episode call `act` from step 0 on, and then `observe`. An episode's work grows
+    linearly with `stored_states`, which `max_states` bounds.
+    """
+
+    def __init__(self, driver: Driver, features: FeatureFunction) -> None:
+        if not blueprint_class(driver.algorithm).uses_features:
+            name = driver.algorithm.name
+            raise InputError(f"{name} counts states, so it needs an array of features")
+        self._driver, self._function, self._capacity = driver, features, 0
+        # The first call of the function tells A and d, so the learner is built then.
+        self._start_features: Floats = np.zeros((0, 0))
+
+    @property
+    def stored_states(self) -> int:
+        """How many distinct next states it keeps."""
+        return int(self._store.count[0]) if self._capacity else 0
+
+    @property
+    def _store(self) -> Any:
+        return self._driver.learner.dynamics.store
+
+    def act(self, step: int, state: Any) -> int:
+        """An action from this episode's policy. Step 0 plans."""
+        step, features = self._driver.checked_step(step), self._features_of([state])
+        if step == 0:
+            self._plan_from(features[0])
+        self._store.catalogue[0] = features[0]
+        return self._driver.act(step, 0)
+
+    def observe(
+        self,
+        states: Sequence[Any],
+        actions: ArrayLike,
+        total_reward: ArrayLike,
+        *,
+        ended: bool = False,
+    ) -> None:
+        """Learn from an episode, as `Agent.observe` does."""
+        listed = as_list(states)
+        features = self._features_of(listed)
+        episode = self._driver.checked_episode(
+            listed, actions, total_reward, ended, features.shape[1]
+        )
+        steps = episode.length[0]
+        if episode.states[steps] == 0:
+            episode.states[steps] = steps if self._driver.algorithm.tied else UNKNOWN
+        episode.states[:steps] = np.arange(steps)
+        self._plan_from(features[0])
+        self._make_room(self.stored_states + steps)
+        self._store.catalogue[: len(features)] = features
+        stepwise.place_states(self._driver.learner.dynamics, episode)
+        self._driver.observe(episode)
+
+    @property
+    def reward_estimate(self) -> Floats:
+        """θ̂ [H, d]: `features(x) @ θ̂[h]` estimates step h's rewards less the lowest possible."""
+        if not self._capacity:
+            raise InputError("the agent has seen no state yet, so d is unknown")
+        return self._driver.estimate() * (
+            self._driver.scale.span / self._driver.options.feature_norm
+        )
+
+    def _features_of(self, states: list[Any]) -> Floats:
+        """[n, A, d], checked and scaled."""
+        # Each result is copied at once, as the function may reuse its buffer.
+        each = [checks.finite_array("features(state)", self._function(state)) for state in states]
+        features = checks.finite_array("features(state)", each)
+        expected = self._start_features.shape if self._capacity else None
+        if features.ndim != 3 or expected not in (None, features.shape[1:]):
+            raise InputError(
+                f"features(state) must have shape [A, d]{f' = {expected}' if expected else ''}, "
+                f"not {features.shape[1:]}"
+            )
+        norm = np.sqrt(np.einsum("nad,nad->na", features, features).max())
+        if norm > (bound := self._driver.options.feature_norm) * (1 + 1e-6):
+            raise InputError(
+                f"features(state) has norm {norm:.4g}, above feature_norm={bound:g}. "
+                "Pass a feature_norm that bounds every norm"
+            )
+        return features / bound
+
+    def _plan_from(self, features: Floats) -> None:
+        if self._driver.is_planned and np.array_equal(features, self._start_features):
+            return
+        self._start_features = features
+        self._make_room(_FIRST_CAPACITY)
+        self._store.catalogue[0] = features
+        self._driver.plan(0)
+
+    def _make_room(self, states: int) -> None:
+        """Grow by doubling, up to `max_states`. The kernels themselves never allocate."""
+        driver, limit = self._driver, self._driver.options.max_states or checks.MOST_EPISODES
+        if self._capacity < min(states, limit):
+            state = export_state(learner=driver.learner) if self._capacity else None
+            self._allocate(min(max(states, 2 * self._capacity), limit))
+            if state:
+                import_state(state, driver.episodes, learner=driver.learner)
+
+    def _allocate(self, capacity: int) -> None:
+        # The catalogue holds just the states of the episode at hand.
+        rows, (actions, dim) = self._driver.options.horizon + 1, self._start_features.shape
+        catalogue, offered = np.zeros((rows, actions, dim)), np.ones((1, rows, actions), bool)
+        self._driver.build(catalogue, offered, capacity=capacity, numbers_states=False)
+        self._capacity = capacity
+
+    def _own_arrays(self) -> Arrays:
+        return {"start_features": self._start_features, "capacity": np.array(self._capacity)}
+
+
+def new_agent(
+    algorithm: Any, features: Any, horizon: int, seed: int, options: dict[str, Any]
+) -> Agent | FunctionAgent:
+    driver = Driver(algorithm, AgentOptions.checked(horizon, seed, options, callable(features)))
+    return FunctionAgent(driver, features) if callable(features) else Agent(driver, features)
+
+
+def restored_agent(saved: SavedAgent, algorithm: Any, function: Any) -> Agent | FunctionAgent:
+    arrays, options = saved.arrays, dict(saved.header.options)
+    horizon, seed = options.pop("horizon"), options.pop("seed")
+    if function is None:
+        options = options | {"offered": arrays["offered"], "feature_norm": None}
+    agent = new_agent(
+        algorithm, arrays["features"] if function is None else function, horizon, seed, options
+    )
+    if isinstance(agent, Agent):
+        agent._start = agent._checked_state("start", arrays["start"].item())
+    elif capacity := checks.whole_number("capacity", arrays["capacity"].item(), least=0):
+        agent._start_features = checks.finite_array("start_features", arrays["start_features"])
+        agent._allocate(capacity)
+    saved.restore(agent._driver)
+    return agent

@@ -1,0 +1,155 @@
+"""A compiled learner driven one call at a time, in the user's units."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from abfsim_kernels import stepwise
+from abfsim_kernels.arrays import Flags, Floats
+from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
+from abfsim_kernels.simd.streams import new_stream
+
+from .. import checks
+from ..errors import InputError
+from ..learners.blueprint import Blueprint, blueprint_class
+from ..learners.knowledge import Knowledge
+from ..models.scale import RewardScale
+
+_LARGEST_TOTAL = 1e100
+
+
+@dataclass(frozen=True)
+class AgentOptions:
+    horizon: int
+    seed: int
+    reward_range: Any = (0.0, 1.0)
+    return_bound: float | None = None
+    planned_episodes: int | None = None
+    offered: Any = None
+    max_states: int | None = None
+    feature_norm: float = 1.0
+
+    @classmethod
+    def checked(
+        cls, horizon: Any, seed: Any, given: dict[str, Any], is_function: bool
+    ) -> "AgentOptions":
+        own = ("max_states", "feature_norm") if is_function else ("offered",)
+        valid = ("reward_range", "return_bound", "planned_episodes", *own)
+        rules: dict[str, Any] = {
+            "reward_range": lambda key, value: checks.finite_array(key, value).tolist(),
+            "return_bound": checks.number,
+            "planned_episodes": checks.whole_number,
+            "offered": lambda key, value: value,
+            "max_states": checks.whole_number,
+            "feature_norm": lambda key, value: checks.number(key, value, 0, strict=True),
+        }
+        options = {
+            key: rules[checks.choice("option of this agent", key, valid)](key, value)
+            for key, value in given.items()
+            if value is not None
+        }
+        return cls(checks.horizon(horizon), checks.whole_number("seed", seed, least=0), **options)
+
+
+class Driver:
+    def __init__(self, algorithm: Any, options: AgentOptions) -> None:
+        self.algorithm, self.options = algorithm, options
+        self.scale = RewardScale.from_range(options.reward_range)
+        self.stream = new_stream(np.random.SeedSequence(options.seed, spawn_key=(0,)))
+        self.blueprint: Blueprint | None = None
+        self.learner: Any = None
+        self.episodes, self.is_planned, self.value = 0, False, math.nan
+
+    def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
+        """Make a fresh learner. `storage` says, in `Knowledge`'s terms, how it keeps states."""
+        own = self.options
+        known = Knowledge(
+            own.horizon,
+            offered,
+            features,
+            self.scale,
+            own.return_bound,
+            own.planned_episodes,
+            **storage,
+        )
+        self.blueprint = blueprint_class(self.algorithm)(self.algorithm, known)
+        self.blueprint.require_memory()
+        self.learner = self.blueprint.build(np.random.SeedSequence(own.seed, spawn_key=(1,)))
+
+    def plan(self, start: int) -> None:
+        stepwise.plan(self.learner, start)
+        planned = float(self.learner.forecast.planned_value())
+        self.value, self.is_planned = self.scale.to_user(planned, self.options.horizon), True
+
+    def act(self, step: int, state: int) -> int:
+        return stepwise.act(self.learner, step, state, state + 1, self.stream)
+
+    def checked_step(self, step: Any) -> int:
+        step = checks.whole_number("step", step, 0, self.options.horizon - 1)
+        if step > 0 and not self.is_planned:
+            raise InputError(f"step {step} comes before any plan: an episode begins at step 0")
+        return step
+
+    def checked_episode(
+        self, states: Sequence[Any], actions: ArrayLike, total: ArrayLike, ended: bool, count: int
+    ) -> Episode:
+        """An episode with `count` actions to choose from, whose states the caller fills in.
+
+        Its last state is ENDED, UNKNOWN, or 0 if the caller has that to fill in too.
+        """
+        horizon, segments = self.options.horizon, self.algorithm.segments
+        taken = indices("actions", actions, count)
+        steps = len(taken)
+        if steps > horizon:
+            raise InputError(f"there are {steps} actions, and the horizon is {horizon}")
+        if len(states) not in (steps, steps + 1):
+            raise InputError(
+                f"{steps} actions need {steps} or {steps + 1} states, not {len(states)}"
+            )
+        sums = checks.finite_array("total_reward", total).ravel()
+        if len(sums) != segments:
+            raise InputError(
+                f"total_reward must be one sum for each of {segments} segment(s), not {len(sums)}"
+            )
+        checks.number("total_reward", np.abs(sums).max(), most=_LARGEST_TOTAL)
+        episode = Episode(horizon, segments)
+        episode.actions[:steps], episode.length[0] = taken, steps
+        segment_steps = np.diff(np.minimum(segment_starts(horizon, segments), steps))
+        episode.feedback[:] = self.scale.to_learner(sums, segment_steps)
+        if checks.flag("ended", ended) or steps < horizon:
+            episode.states[steps] = ENDED
+        elif len(states) == steps:
+            episode.states[steps] = UNKNOWN
+        return episode
+
+    def observe(self, episode: Episode) -> None:
+        stepwise.observe(self.learner, episode)
+        self.episodes += 1
+        self.is_planned = False
+
+    def estimate(self) -> Floats:
+        """θ̂ [H, d] in the learner's units."""
+        dynamics = self.learner.dynamics
+        estimate = self.learner.rewards.estimate[: dynamics.groups * dynamics.dim]
+        return np.broadcast_to(estimate.reshape(-1, dynamics.dim), (dynamics.horizon, dynamics.dim))
+
+
+def indices(name: str, values: Any, count: int) -> Any:
+    given = checks.finite_array(name, values)
+    if given.ndim != 1:
+        raise InputError(f"{name} must be a list of indices, not an array of shape {given.shape}")
+    if (is_bad := (given != np.floor(given)) | (given < 0) | (given >= count)).any():
+        place = int(np.argmax(is_bad))
+        raise InputError(f"{name}[{place}] is {given[place]:g}; {name} run from 0 to {count - 1}")
+    return given.astype(np.int64)
+
+
+def as_list(states: Any) -> list[Any]:
+    try:
+        return list(states)
+    except TypeError:
+        raise InputError(f"states must be a sequence of states, not {states!r}") from None

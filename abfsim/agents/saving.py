@@ -1,0 +1,65 @@
+"""The file of a saved agent."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from abfsim_kernels.state import export_state, import_state, require
+
+from ..archives import Arrays
+from ..learners.settings import values_of
+from ..storage.documents import Document, read_document, write_document
+from ..storage.format_1 import records as format_1
+from ..storage.format_1.states import convert_state
+from ..storage.records import as_record
+from ..version import __version__
+from .driver import Driver
+
+
+@dataclass(frozen=True)
+class Header:
+    abfsim: str
+    algorithm: str
+    parameters: dict[str, Any]  # resolved, but for an agent that has seen no state yet
+    options: dict[str, Any]
+    episodes: int
+    is_planned: bool
+    value: float | None
+
+
+def save_agent(path: Path, driver: Driver, own_arrays: Arrays) -> None:
+    header = Header(
+        __version__,
+        driver.algorithm.name,
+        driver.blueprint.values if driver.blueprint else values_of(driver.algorithm),
+        vars(driver.options) | {"offered": None},
+        driver.episodes,
+        driver.is_planned,
+        None if math.isnan(driver.value) else driver.value,
+    )
+    state = export_state(learner=driver.learner) if driver.learner else {}
+    arrays = own_arrays | {"stream": driver.stream}
+    write_document(path, "agent", Document(vars(header), arrays, state))
+
+
+class SavedAgent:
+    def __init__(self, path: Path) -> None:
+        header, self.arrays, self._state, self._version = read_document(path, "agent")
+        self.header = as_record(Header, format_1.agent(header) if self._version == 1 else header)
+
+    def restore(self, driver: Driver) -> None:
+        """Bring a driver, freshly built from the header and arrays, to where the saved one was."""
+        header, state, stream = self.header, self._state, self.arrays["stream"]
+        if blueprint := driver.blueprint:
+            if self._version == 1:
+                state = convert_state(state, header.algorithm, blueprint.values, blueprint.known)
+            import_state(state, header.episodes, learner=driver.learner)
+        else:
+            require(not (state or header.is_planned), "it has a state, and no room for one")
+        require(
+            (stream.shape, stream.dtype) == ((4,), driver.stream.dtype), "its stream is invalid"
+        )
+        driver.stream[:] = stream
+        driver.episodes, driver.is_planned = header.episodes, header.is_planned
+        driver.value = math.nan if header.value is None else header.value

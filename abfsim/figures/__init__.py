@@ -1,0 +1,1 @@
+"""Figures. They take plain curves, so that anything above may draw itself."""

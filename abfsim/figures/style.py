@@ -1,0 +1,103 @@
+"""How figures look. Nothing here touches pyplot or leaves Matplotlib's settings changed."""
+
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from abfsim_kernels.arrays import Floats
+
+from .. import archives
+from ..intervals import mean_and_margin
+
+# Okabe and Ito's colour-blind safe palette without its yellow, and with a grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
+_DASHES = ("-", "--", "-.", ":")
+GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.9, "zorder": 1}
+
+
+class NotebookFigure(Figure):
+    """Shows itself in a notebook without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
+def new_figure(rows: int = 1, columns: int = 1, width: float = 6.4, height: float = 4.0) -> Any:
+    """A figure and its axes, as a flat list. The sizes are those of one panel, in inches."""
+    figure = NotebookFigure((width * columns, height * rows), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False).ravel())
+
+
+def figure_of(ax: Axes | None) -> tuple[Any, Axes]:
+    if ax is not None:
+        return ax.figure, ax
+    figure, axes = new_figure()
+    return figure, axes[0]
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Neighbouring lines differ in their dashes too, for print in grey."""
+    dashes = _DASHES[(index + index // len(COLOURS)) % len(_DASHES)]
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dashes, "linewidth": 1.7}
+
+
+def draw_band(ax: Axes, x: Any, samples: Floats, index: int, **style: Any) -> Any:
+    """The mean of [seeds, T] with its 95% interval. Returns the line."""
+    mean, margin = mean_and_margin(samples)
+    style = line_style(index) | style
+    low = np.maximum(mean - margin, 0) if (samples >= 0).all() else mean - margin
+    ax.fill_between(x, low, mean + margin, color=style["color"], alpha=0.16, linewidth=0)
+    return ax.plot(x, mean, **style)[0]
+
+
+def finish(ax: Axes, title: str, x_label: str, y_label: str) -> None:
+    ax.set_title(wrapped(title, 60), fontsize=10.5, parse_math=False)
+    ax.set_xlabel(x_label, parse_math=False)
+    ax.set_ylabel(y_label, parse_math=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25, linewidth=0.6)
+    if ax.get_xscale() == "linear" and ax.get_xlim()[1] >= 1e4:
+        ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+
+
+def legend(ax: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
+    """Labels are shown as written: no mathematics, and no hiding of a leading underscore."""
+    is_crowded = len(lines) > 5
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
+    box = ax.legend(lines, ["-"] * len(lines), fontsize=8.5, frameon=False, **place)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=wrapped(label, 30 if is_crowded else 50), parse_math=False)
+
+
+def wrapped(text: str, width: int) -> str:
+    if len(text) > width:  # settings then break between two of them, not inside a number
+        text = re.sub(r",(?=[a-z])", ", ", text)
+    return "\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…"))
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    # Publishers ask for TrueType fonts in place of Matplotlib's default, Type 3.
+    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=kind, dpi=160)
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, stem: Path) -> bytes:
+    """Write `stem`.png and `stem`.pdf. Returns the PNG."""
+    images = {kind: rendered(figure, kind) for kind in ("png", "pdf")}
+    for kind, image in images.items():
+        with archives.replacing(stem.with_name(f"{stem.name}.{kind}")) as file:
+            file.write(image)
+    return images["png"]

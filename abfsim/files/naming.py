@@ -1,0 +1,77 @@
+"""Numbering the states and actions that a file names."""
+
+import re
+import unicodedata
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Ints
+
+from ..errors import note
+from .cells import parse_whole
+from .sheet import Sheet
+
+EMPTY = -1
+_MOST_GAPS_PER_LABEL = 4
+
+
+def number_names(
+    sheet: Sheet, *names: str, known: Sequence[Hashable] | None = None
+) -> tuple[Sequence[Hashable], list[Ints]]:
+    """The labels of some columns, and each column as indices into them (EMPTY where blank).
+
+    The order does not depend on the order of the rows, and no number is ever used as an index.
+    """
+    columns = [sheet.texts(name) for name in names]
+    texts = {text for column in columns for text in column.distinct} - {""}
+    # 01 and 001 are two names, unless the labels given are numbers.
+    wholes = {t: None if known is None and re.match(r"0\d", t) else parse_whole(t) for t in texts}
+    by_number = None not in wholes.values() and (
+        known is None or all(isinstance(label, int) for label in known)
+    )
+    label_of: dict[str, Any] = wholes if by_number else {text: _composed(text) for text in texts}
+    if known is not None:
+        labels = known
+    elif by_number:
+        labels = _numbers(set(label_of.values()))
+    else:
+        labels = tuple(sorted(set(label_of.values()), key=_natural_order))
+        _note_lookalikes(sheet, names[0], labels)
+    index_of = {label if by_number else _composed(str(label)): i for i, label in enumerate(labels)}
+    indices = []
+    for name, column in zip(names, columns, strict=True):
+        own = [index_of.get(label_of[text], -2) if text else EMPTY for text in column.distinct]
+        indices.append(np.array(own, np.int64)[column.codes])
+        if known is not None:
+            sheet.refuse(indices[-1] == -2, name, f"is none of the {len(known)} {name}s given")
+    return labels, indices
+
+
+def _composed(text: str) -> str:
+    """An accented letter is the same label whether it is stored as one character or two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _numbers(used: set[int]) -> Sequence[int]:
+    """Small gaps are filled, so that states counted from 0 keep their numbers as indices."""
+    if not used or min(used) not in (0, 1) or max(used) > _MOST_GAPS_PER_LABEL * len(used):
+        return tuple(sorted(used))
+    filled = range(min(used), max(used) + 1)
+    return filled if filled.start == 0 else tuple(filled)
+
+
+def _natural_order(text: Any) -> tuple[list[str], str]:
+    """s2 comes before s10."""
+    return [
+        piece.zfill(30) if piece.isdigit() else piece for piece in re.split(r"(\d+)", text)
+    ], text
+
+
+def _note_lookalikes(sheet: Sheet, name: str, labels: Sequence[Any]) -> None:
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (twin := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
+            note(f"{sheet.path}, column {name}: {twin!r} and {label!r} are taken to be different")
+            return

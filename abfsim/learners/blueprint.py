@@ -1,0 +1,80 @@
+"""An algorithm resolved on a problem, from which its learners are built."""
+
+import abc
+import dataclasses
+from typing import Any, ClassVar
+
+import numpy as np
+
+from abfsim_kernels.arrays import measure_bytes
+from abfsim_kernels.loop import simulate
+
+from .. import memory
+from ..errors import NotApplicableError
+from .feedback import Feedback, Totals
+from .knowledge import Knowledge
+from .parameters import PARAMETERS, Parameters
+from .settings import Algorithm, Values, values_of
+
+_blueprints: dict[type, type["Blueprint"]] = {}
+
+
+class Blueprint(abc.ABC):
+    """Each algorithm has one subclass, which names its settings: `class _X(Blueprint, of=X)`.
+
+    `build` reads `known` and `parameters` alone, so the values that are stored are the ones used.
+    """
+
+    feedback: ClassVar[type[Feedback]] = Totals
+    uses_features: ClassVar[bool] = True  # or counts states, whatever their features
+    is_built_in: ClassVar[bool] = True  # a user's learner sees every state, and has no checkpoint
+    tuned: ClassVar[tuple[str, ...]] = ()  # what `tune` searches; the first drives exploration
+
+    def __init_subclass__(cls, of: type[Algorithm] | None = None) -> None:
+        if of is not None:
+            _blueprints[of] = cls
+
+    def __init__(self, algorithm: Algorithm, known: Knowledge) -> None:
+        self.algorithm, self.known = algorithm, known
+        given = {name: value for name, value in values_of(algorithm).items() if value is not None}
+        self.values = self.defaults(algorithm) | given  # as results show and store them
+        self.parameters = Parameters(**{n: v for n, v in self.values.items() if n in PARAMETERS})
+        if self.parameters.segments > known.horizon:
+            raise NotApplicableError(
+                f"{algorithm}: segments cannot exceed the horizon, {known.horizon}"
+            )
+
+    def defaults(self, given: Any) -> Values:
+        """The values of the parameters that the settings `given` leave at None."""
+        return {}
+
+    @abc.abstractmethod
+    def build(self, seed: np.random.SeedSequence) -> Any:
+        """The learner, before its first episode."""
+
+    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> None:
+        """Play episodes. The arguments are those of the kernel `simulate`."""
+        simulate(world, feedback, learner, *arguments)
+
+    def learner_bytes(self) -> int:
+        return measure_bytes(lambda: self.build(np.random.SeedSequence(0)))
+
+    def require_memory(self, copies: int = 1) -> int:
+        """Refuse a learner that cannot fit. Returns the size of one."""
+        size, remedy = self.learner_bytes(), "Use fewer features, steps or members."
+        if memory.fits(copies * size):
+            return size
+        if self.values.get("tied") is False:
+            tied: Any = {"tied": True}
+            blueprint = type(self)(dataclasses.replace(self.algorithm, **tied), self.known)
+            if (tied_size := blueprint.learner_bytes()) < size / 2:
+                remedy = (
+                    f"If the model is the same at every step, tied=true needs about "
+                    f"{memory.size_text(copies * tied_size)}."
+                )
+        what = f"{self.algorithm} with d={self.known.dim:,}, H={self.known.horizon}"
+        raise memory.refusal(copies * size, what, remedy)
+
+
+def blueprint_class(algorithm: Algorithm) -> type[Blueprint]:
+    return next(_blueprints[kind] for kind in type(algorithm).__mro__ if kind in _blueprints)

@@ -1,0 +1,134 @@
+"""The kinds of feedback. Each owns what is observed, the regret's unit and its comparator."""
+
+from typing import Any
+
+import numpy as np
+
+from abfsim_kernels import stepwise
+from abfsim_kernels.arrays import Floats
+from abfsim_kernels.exchange.history_tree import HistoryTree
+from abfsim_kernels.exchange.policies import HistoryPolicy, as_stochastic
+from abfsim_kernels.world import feedback as kernels
+
+from ..models.model import Model, uniform_policy
+from ..models.scale import RewardScale
+from ..units import LABEL_PROBABILITY, REWARD
+from .parameters import Parameters
+
+
+class Feedback:
+    """Unless a subclass says otherwise, a policy is worth its expected total reward."""
+
+    unit = REWARD
+    compares_values = False  # whether the learner's V̂ can be set against V*
+    counts_queries = False
+
+    def __init__(self, model: Model, parameters: Parameters) -> None:
+        self.model, self.parameters = model, parameters
+        self.optimal_values, self.uniform_value = model.optimal_values, model.uniform_value
+
+    @property
+    def scale(self) -> RewardScale:
+        """Of the rewards that the learner is shown."""
+        return self.model.scale
+
+    @property
+    def segments(self) -> int:
+        return self.parameters.segments
+
+    def compile(self) -> kernels.Feedback:
+        """The part that gives this feedback to one run."""
+        low, span = self.scale.low, self.scale.span
+        return kernels.Sums(self.optimal_values, self.model.horizon, self.segments, low, span)
+
+    def describe_policy(self, policy: Any) -> tuple[Floats, float]:
+        """A learner's policy as probabilities [H, S, A], and its value."""
+        probabilities = policy.as_probabilities()
+        return probabilities, self.model.policy_value(probabilities)
+
+
+class Totals(Feedback):
+    """The sum of the rewards in each segment, by default of the whole episode."""
+
+    compares_values = True
+
+
+class StepRewards(Totals):
+    @property
+    def segments(self) -> int:
+        return self.model.horizon
+
+
+class UnscaledTotals(Totals):
+    """In the user's own units, for a learner that the user wrote."""
+
+    @property
+    def scale(self) -> RewardScale:
+        return RewardScale()
+
+
+class Preferences(Feedback):
+    counts_queries = True
+
+    def compile(self) -> kernels.Feedback:
+        model = self.model
+        return kernels.Preferences(
+            self.optimal_values, model.horizon, model.offered, self.scale.span
+        )
+
+
+class BinaryLabels(Feedback):
+    """A policy is worth its probability of the label 1. The best may depend on the history."""
+
+    unit = LABEL_PROBABILITY
+
+    def __init__(self, model: Model, parameters: Parameters) -> None:
+        self.model, self._transitions = model, model.dense_transitions()
+        # The total in the learner's units, in which steps after the end pay the same as ever.
+        totals, levels = np.array([model.scale.to_learner(0.0, model.horizon)]), []
+        for step in range(model.horizon):
+            totals = np.add.outer(totals.ravel(), model.mean_rewards(step) / model.scale.span)
+            logits = parameters.scale * (totals.reshape(-1, model.actions) - parameters.offset)
+            levels.append(0.5 + 0.5 * np.tanh(0.5 * logits))  # σ, without overflow
+        self._scores = np.concatenate(levels)
+        tree, barriers = self._new_tree(), np.where(model.offered, 0.0, -np.inf)
+        best = HistoryPolicy(tree.level_starts)
+        self.optimal_values = np.array(
+            [stepwise.maximise_tree(tree, barriers, start, best) for start in range(model.states)]
+        )
+        uniform = as_stochastic(uniform_policy(model.horizon, model.offered))
+        self.uniform_value = self._value(uniform)
+
+    def _new_tree(self) -> HistoryTree:
+        """Runs share the scores, but each needs a tree of its own to write values into."""
+        model, transitions = self.model, np.ascontiguousarray(self._transitions)
+        return HistoryTree(transitions, model.horizon, model.states, model.actions, self._scores)
+
+    def _value(self, policy: Any) -> float:
+        tree, values = self._new_tree(), np.zeros(self.model.states)
+        for start in np.flatnonzero(self.model.initial).tolist():
+            values[start] = stepwise.score_policy(tree, policy, start)
+        return self.model.at_start(values)
+
+    def compile(self) -> kernels.Feedback:
+        return kernels.BinaryLabels(self.optimal_values, self._new_tree())
+
+    def describe_policy(self, policy: Any) -> tuple[Floats, float]:
+        if isinstance(policy, HistoryPolicy):
+            return self._action_shares(policy), self._value(policy)
+        return policy.as_probabilities(), self._value(policy)
+
+    def _action_shares(self, policy: HistoryPolicy) -> Floats:
+        """How often a history-dependent policy takes each action, given the step and state."""
+        model, mass = self.model, self.model.initial
+        shares = np.array(uniform_policy(model.horizon, model.offered))
+        for step, choices in enumerate(np.split(policy.choices, policy.level_starts[1:-1])):
+            chosen = choices[:, None] == np.arange(model.actions)
+            played = (mass.reshape(-1, 1) * chosen).reshape(-1, model.states, model.actions)
+            counts = played.sum(axis=0)
+            reached = counts.any(axis=1)
+            shares[step, reached] = counts[reached] / counts[reached].sum(axis=1, keepdims=True)
+            if step < model.horizon - 1:
+                layer = self._transitions[min(step, len(self._transitions) - 1)]
+                mass = played[..., None] * layer[..., :-1]
+        return shares

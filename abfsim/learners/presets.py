@@ -1,0 +1,40 @@
+"""Constants that the presets share. Where the analysis gives only an order, the factor is 1."""
+
+import math
+
+from ..errors import InputError
+from .knowledge import Knowledge
+
+PRACTICAL_BETA_CLIP = 10.0
+PRACTICAL_RIDGE_P = 0.05
+
+
+def optimistic_ridge(known: Knowledge) -> float:
+    """A λ_p that the practical bonus outweighs.
+
+    The ridge shrinks φᵀψ̂V by up to √λ_p ‖ψV‖ ‖φ‖, with ‖ψV‖ ≤ B√d, and the bonus is B‖φ‖/4.
+    Under a larger ridge, a direction that was rarely tried can look bad for ever.
+    """
+    return PRACTICAL_RIDGE_P / known.dim
+
+
+def ensemble_size(delta: float, episodes: int = 1) -> int:
+    """m = ⌈9 ln(K/δ)⌉ makes some member optimistic in each of K episodes, but for a chance δ."""
+    return math.ceil(9 * math.log(episodes / delta))
+
+
+def planned_episodes(known: Knowledge) -> int:
+    if known.planned_episodes is None:
+        raise InputError("preset='theory' depends on the number of episodes: give planned_episodes")
+    return known.planned_episodes
+
+
+def confidence_radius(known: Knowledge, delta: float, ridge: float, tied: bool) -> float:
+    """The self-normalised bound on ‖θ − θ̂‖ in the norm of Λ, for ‖θ_h‖ ≤ √d."""
+    horizon = known.horizon
+    coordinates = known.dim * (1 if tied else horizon)
+    squared_row_norm = horizon**2 if tied else horizon
+    growth = math.log1p(planned_episodes(known) * squared_row_norm / (ridge * coordinates))
+    deviation = horizon / 2  # of a total in [0, H], by Hoeffding's lemma
+    noise = deviation * math.sqrt(2 * math.log(1 / delta) + coordinates * growth)
+    return noise + math.sqrt(ridge * coordinates)

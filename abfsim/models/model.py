@@ -1,0 +1,221 @@
+"""What tabular and linear models share, behind the public classes in `mdp`."""
+
+import abc
+import functools
+import hashlib
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.world.models import TrueModel
+from abfsim_kernels.world.world import NOISE_KINDS, World
+
+from .. import archives, checks
+from ..errors import InputError
+from .distributions import normalised
+from .scale import RewardScale
+
+Start = int | str | ArrayLike
+Names = Sequence[Hashable]
+
+
+class Model(abc.ABC):
+    """A validated model with its exact values. `MDP` describes the attributes."""
+
+    horizon: int
+    states: int
+    actions: int
+    dim: int
+    offered: Flags
+    stationary: bool
+    can_end: bool
+    features: Floats | None = None  # None if they are one-hot, and so never formed
+    recipe: dict[str, Any] | None = None  # the arguments from which `make_env` builds it
+
+    def set_options(
+        self,
+        lowest: float,
+        highest: float,
+        *,
+        name: str,
+        initial: Start = 0,
+        noise: str | None = None,
+        noise_scale: float | None = None,
+        return_bound: float | None = None,
+        state_labels: Names | None = None,
+        action_labels: Names | None = None,
+    ) -> None:
+        """Check the options common to all models, given the range of the rewards."""
+        self.name = str(name)
+        self.state_labels = _names("state_labels", state_labels, self.states)
+        self.action_labels = _names("action_labels", action_labels, self.actions)
+        self.initial = self._start_distribution(initial)
+        self.scale = RewardScale.covering(lowest, highest, self.can_end)
+        if noise is None:
+            noise = "bernoulli" if self.scale.is_identity else "none"
+        self.noise = checks.choice("noise", noise, NOISE_KINDS)
+        if self.noise == "bernoulli" and not self.scale.is_identity:
+            raise InputError(
+                f"Bernoulli noise needs rewards in [0, 1], and these span [{lowest:g}, "
+                f"{highest:g}]. Use noise='gaussian' or noise='none'"
+            )
+        if noise_scale is not None and self.noise != "gaussian":
+            raise InputError("noise_scale applies only to noise='gaussian'")
+        # Half the range is the largest deviation that a bounded reward can have.
+        deviation = self.scale.span / 2 if noise_scale is None else noise_scale
+        self.noise_scale = checks.number("noise_scale", deviation, least=0)
+        self.return_bound = return_bound
+        if return_bound is not None:
+            self.return_bound = checks.number("return_bound", return_bound)
+            if self.return_bound < self.optimal_value - 1e-9:
+                raise InputError(
+                    f"return_bound={return_bound} is below the optimal value, "
+                    f"{self.optimal_value:.6g}, so it does not bound an episode's total"
+                )
+        self.initial.flags.writeable = self.offered.flags.writeable = False
+
+    def _start_distribution(self, initial: Start) -> Floats:
+        if isinstance(initial, str):
+            names = [str(name) for name in self.state_labels]
+            initial = names.index(checks.choice("initial state", initial, names))
+        if np.isscalar(initial) or getattr(initial, "ndim", 1) == 0:
+            state = checks.whole_number("initial", np.asarray(initial).item(), 0, self.states - 1)
+            return np.eye(1, self.states, state)[0]
+        distribution = checks.finite_array("initial", initial)
+        if distribution.shape != (self.states,):
+            raise InputError(
+                f"initial must be a state or {self.states} probabilities, "
+                f"not an array of shape {distribution.shape}"
+            )
+        return normalised("initial", distribution)
+
+    @abc.abstractmethod
+    def mean_rewards(self, step: int) -> Floats:
+        """r_h [S, A]."""
+
+    @abc.abstractmethod
+    def expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
+        """P_h V [S, A]. No BLAS is used, whose rounding could depend on its threads."""
+
+    @abc.abstractmethod
+    def dense_transitions(self) -> Floats:
+        """[H or 1, S, A, S + 1], with the end of the episode last."""
+
+    @abc.abstractmethod
+    def compile(self) -> TrueModel:
+        """The same model as a part of the kernels."""
+
+    @abc.abstractmethod
+    def defining_arrays(self) -> archives.Arrays:
+        """What a saved model holds beside its options."""
+
+    def merged(self, features: Floats | None) -> tuple["Model", Ints | None]:
+        """An equivalent model without duplicate states, and each state's index in it.
+
+        States that `features` tells apart stay apart. The index is None if none merged.
+        """
+        return self, None
+
+    def at_start(self, values: Floats) -> float:
+        return float((self.initial * values).sum())
+
+    def _action_values(self, step: int, values: Floats) -> Floats:
+        return self.mean_rewards(step) + self.expected_next(step, values)
+
+    @functools.cached_property
+    def optimal_values(self) -> Floats:
+        values = np.zeros(self.states)
+        for step in reversed(range(self.horizon)):
+            offered = self.offered[min(step, len(self.offered) - 1)]
+            values = np.where(offered, self._action_values(step, values), -np.inf).max(axis=1)
+        return values
+
+    @property
+    def optimal_value(self) -> float:
+        model, _ = self.merged(None)
+        return model.at_start(model.optimal_values)
+
+    @functools.cached_property
+    def uniform_value(self) -> float:
+        return self.policy_value(uniform_policy(self.horizon, self.offered))
+
+    def policy_value(self, policy: Floats) -> float:
+        """Of probabilities [H, S, A]."""
+        values = np.zeros(self.states)
+        for step in reversed(range(self.horizon)):
+            values = (policy[step] * self._action_values(step, values)).sum(axis=1)
+        return self.at_start(values)
+
+    @functools.cached_property
+    def compiled(self) -> TrueModel:
+        """Shared by all runs, which only read it."""
+        return self.compile()
+
+    def new_world(self, seed: np.random.SeedSequence) -> World:
+        return World(self.compiled, self.initial, self.noise, self.noise_scale, seed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickling would lose the alignment of the kernels' arrays, and double the size.
+        return {key: value for key, value in vars(self).items() if key != "compiled"}
+
+    def archive(self) -> archives.Arrays:
+        options = {
+            "horizon": self.horizon,
+            "initial": self.initial,
+            "noise": self.noise,
+            "noise_scale": self.noise_scale if self.noise == "gaussian" else None,
+            "return_bound": self.return_bound,
+        }
+        arrays = {key: np.asarray(value) for key, value in options.items() if value is not None}
+        return self.defining_arrays() | arrays
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for key, array in sorted(self.archive().items()):
+            digest.update(f"{key} {array.shape}".encode())
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:16]
+
+
+def uniform_policy(horizon: int, offered: Flags) -> Floats:
+    shares = offered / offered.sum(axis=2, keepdims=True)
+    return np.broadcast_to(shares, (horizon, *shares.shape[1:]))
+
+
+def policy_probabilities(policy: ArrayLike, horizon: int, offered: Flags) -> Floats:
+    """Check a user's policy, and return it as probabilities [H, S, A]."""
+    _, states, actions = offered.shape
+    given = checks.finite_array("policy", policy)
+    is_integer = np.asarray(policy).dtype.kind in "iu"
+    if is_integer and given.shape == (horizon, states):
+        probabilities = (given[:, :, None] == np.arange(actions)).astype(float)
+        if not probabilities.any(axis=2).all():
+            place = checks.first_place(~probabilities.any(axis=2))
+            raise InputError(
+                f"policy{checks.index_text(place)} is {given[place]:g}, "
+                f"and the actions are 0 to {actions - 1}"
+            )
+    elif given.shape in ((horizon, states, actions), (states, actions)):
+        probabilities = np.broadcast_to(normalised("policy", given), (horizon, states, actions))
+    else:
+        raise InputError(
+            f"policy must be probabilities [H, S, A] = {(horizon, states, actions)} or integer "
+            f"actions [H, S], not an array of shape {given.shape}"
+        )
+    if (forbidden := (probabilities > 0) & ~offered).any():
+        step, state, action = checks.first_place(forbidden)
+        raise InputError(f"policy plays action {action}, which state {state} lacks at step {step}")
+    return probabilities
+
+
+def _names(name: str, labels: Names | None, count: int) -> Names:
+    if labels is None:
+        return range(count)
+    listed = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+    if len(set(listed)) != count or len(listed) != count:
+        raise InputError(f"{name} must be {count} different labels, not {len(set(listed))}")
+    return tuple(label if isinstance(label, int) else str(label) for label in listed)

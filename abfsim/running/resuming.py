@@ -1,0 +1,79 @@
+"""One seed of one experiment, and its checkpoints in the results folder."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.state import require
+
+from ..storage.checkpoint import REMEDY, Checkpoint
+from ..storage.folder import Folder
+from ..storage.format_1.origins import check_opening
+from ..storage.format_1.states import convert_state
+from ..storage.records import FORMAT, reading
+from .experiment import Setup
+from .progress import Progress
+from .simulation import advance_run
+
+
+@dataclass(eq=False)
+class Run:
+    setup: Setup
+    seed: int
+    points: Ints
+    title: str
+    name: str = ""  # of its experiment in the folder
+    latest: Checkpoint | None = None
+    source: Path | None = None  # the file from which it was resumed
+    stored_episodes: int = 0  # a checkpoint is replaced only by one that has come as far
+    failure: Exception | None = None
+
+    def resume(self, folder: Folder, progress: Progress) -> None:
+        """Set `latest` to the stored checkpoint from which it can go on, if there is one."""
+        path, stored = (
+            folder.run_path(self.name, self.seed),
+            folder.checkpoint(self.name, self.seed),
+        )
+        self.stored_episodes = stored.episodes if stored else 0
+        if stored and not stored.covers(self.points):
+            progress.say(f"{self.title} is replayed: it lacks a point that is now asked for.")
+            self.points = np.union1d(self.points, stored.points)
+            path = folder.replay_path(self.name, self.seed)
+            stored = folder.checkpoint(self.name, self.seed, path)
+        if stored is None or not stored.covers(self.points):
+            return
+        if stored.episodes < self.setup.episodes and not self.setup.blueprint.is_built_in:
+            progress.say(f"{self.title} starts again: its learner has no checkpoint.")
+            return
+        with reading(path, REMEDY):
+            require(stored.episodes <= self.setup.episodes, "it has more episodes than its folder")
+            if stored.episodes < self.setup.episodes:
+                stored = Checkpoint.read(path, self.seed, folder.experiments[self.name], True)
+            self.latest = self._migrated(stored) if stored.version == 1 else stored
+        self.source = path
+        progress.add(stored.episodes)
+
+    def _migrated(self, stored: Checkpoint) -> Checkpoint:
+        blueprint, state = self.setup.blueprint, stored.state
+        if state is not None:
+            state = convert_state(
+                state, blueprint.algorithm.name, blueprint.values, blueprint.known
+            )
+        if blueprint.is_built_in:
+            check_opening(stored, self._opening_curves)
+        return replace(stored, state=state, version=FORMAT)
+
+    def _opening_curves(self, points: Ints) -> dict[str, Floats]:
+        setup = replace(self.setup, episodes=int(points[-1]))
+        return advance_run(setup, self.seed, points, None, math.inf, None).curves
+
+    def store(self, folder: Folder, checkpoint: Checkpoint) -> None:
+        replay = folder.replay_path(self.name, self.seed)
+        if checkpoint.episodes < self.stored_episodes:
+            checkpoint.write(replay, self.seed)
+        else:
+            checkpoint.write(folder.run_path(self.name, self.seed), self.seed)
+            replay.unlink(missing_ok=True)

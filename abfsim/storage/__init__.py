@@ -1,0 +1,1 @@
+"""What abfsim stores: the results folder, checkpoints and saved agents."""

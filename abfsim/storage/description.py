@@ -1,0 +1,93 @@
+"""An experiment as plain data: what a results folder stores, and a result shows."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from abfsim_kernels.state import require
+
+from ..learners.knowledge import Knowledge
+from ..learners.parameters import PARAMETERS, checked
+from ..specs import value_text
+from .format_1.records import defaulted_parameters
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Everything that a seed's numbers depend on."""
+
+    algorithm: str
+    model: dict[str, Any]  # a recipe for `make_env`, or {"fingerprint": ...}
+    parameters: dict[str, Any]
+    defaulted: list[str] | None  # the parameters that the user left alone; None in format 1
+    options: dict[str, Any]  # of the run: features, evaluate, diagnostics
+    episodes: int
+
+    def __post_init__(self) -> None:
+        for name in self.parameters.keys() & PARAMETERS.keys():
+            checked(name, self.parameters[name])
+
+    def facts(self) -> dict[str, Any]:
+        """As flat named values. A parameter that is absent has its value for that case."""
+        parameters = {name: field.default for name, field in PARAMETERS.items()} | self.parameters
+        groups = {"model": self.model, "parameter": parameters, "option": self.options}
+        named = {f"{group} {key}": v for group, own in groups.items() for key, v in own.items()}
+        return {"algorithm": self.algorithm, **named}
+
+    def key(self) -> str:
+        return json.dumps(self.facts(), sort_keys=True)
+
+    def differing(self, other: "Identity") -> list[str]:
+        own, others = self.facts(), other.facts()
+        return [key for key in own | others if own.get(key) != others.get(key)]
+
+    def has_other_length(self, wanted: "Identity") -> bool:
+        """Whether its preset depends on a number of episodes that is not the one wanted."""
+        return self.parameters.get("preset") == "theory" and self.episodes != wanted.episodes
+
+    def is_same_command(self, wanted: "Identity", known: Knowledge) -> bool:
+        """Whether this stored one differs only in parameters that neither user chose."""
+        left_alone = set(wanted.defaulted or ())
+        differing = {key.removeprefix("parameter ") for key in self.differing(wanted)}
+        if not differing <= left_alone or (differing and self.has_other_length(wanted)):
+            return False
+        defaulted = self.defaulted
+        if defaulted is None:
+            defaulted = defaulted_parameters(self.algorithm, self.parameters, self.episodes, known)
+        return differing & self.parameters.keys() <= set(defaulted)
+
+
+@dataclass(frozen=True)
+class Description(Identity):
+    label: str
+    environment: str
+    seeds: list[int]
+    record: str | list[int] | None
+    grid: dict[str, Any]
+    explores_with: str | None  # the parameter to raise when learning stalls
+    counts_queries: bool
+    unit: str
+    optimal_value: float
+    uniform_value: float
+    shape: list[int]  # H, S, A
+    state_labels: list[Any] | None
+    action_labels: list[Any] | None
+    failures: dict[str, str]  # by seed
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(len(self.shape) == 3 and min(*self.shape, self.episodes) > 0, "a size is invalid")
+        require(all(map(str.isdigit, self.failures)), "a failure names no seed")
+        require(self.options["evaluate"] > 0 and "diagnostics" in self.options, "an option is bad")
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{key} is {_shown(stored.get(key))} there and {_shown(wanted.get(key))} here"
+        for key in stored | wanted
+        if stored.get(key) != wanted.get(key)
+    )
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else value_text(value)[:60]

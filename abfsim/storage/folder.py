@@ -1,0 +1,186 @@
+"""The results folder: a manifest, the models, and one checkpoint file for each run."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import math
+import platform
+import re
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from abfsim_kernels.state import require
+
+from .. import archives
+from ..errors import InputError, StorageError
+from ..version import __version__
+from .checkpoint import Checkpoint
+from .description import Description, differences
+from .format_1 import records as format_1
+from .records import FORMAT, as_record, pop_format, reading
+
+MANIFEST = "abfsim.json"
+
+
+def safe_name(text: str, key: str | None = None) -> str:
+    """A file name that shows what it can of a user's text, and differs when `key` does."""
+    shown = re.sub(r"[^a-z0-9]+", "-", text.lower())[:48].strip("-") or "unnamed"
+    return f"{shown}-{hashlib.sha256((key or text).encode()).hexdigest()[:8]}"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Manifest:
+    title: str | None
+    versions: list[dict[str, str]]
+    experiments: dict[str, Description]
+
+
+class Folder:
+    """`experiments` maps the name of each directory under runs/ to its description."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.title: str | None = None
+        self.experiments: dict[str, Description] = {}
+        self._versions: list[dict[str, str]] = []
+        self._read_manifest()
+
+    def _read_manifest(self) -> None:
+        file = self.path / MANIFEST
+        if not file.is_file():
+            return
+        with reading(file):
+            content = json.loads(file.read_bytes())
+            if pop_format(self.path, content) == 1:
+                stored = content["experiments"].items()
+                content["experiments"] = {name: format_1.description(d) for name, d in stored}
+            self.title, self._versions, self.experiments = vars(
+                as_record(_Manifest, content)
+            ).values()
+            is_inside = all(re.fullmatch(r"[a-z0-9-]+", name) for name in self.experiments)
+            require(is_inside, "it names a directory outside runs/")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator["Folder"]:
+        """Hold the folder for writing. The system releases the lock if the process is killed."""
+        with folder_lock(self.path):
+            self._read_manifest()
+            for pattern in ("", "models/", "runs/*/"):
+                for draft in self.path.glob(f"{pattern}.*{archives.DRAFT_SUFFIX}"):
+                    draft.unlink()
+            yield self
+
+    def register(
+        self, wanted: Sequence[Description], title: str | None, admits_others: bool
+    ) -> list[str]:
+        """Add or extend experiments, and return their names. Other settings are refused."""
+        stored = {d.key(): name for name, d in self.experiments.items()}
+        keys = [description.key() for description in wanted]
+        new = [d for d, key in zip(wanted, keys, strict=True) if key not in stored]
+        dropped = [self.experiments[stored[key]] for key in stored.keys() - set(keys)]
+        if new and dropped and not admits_others:
+            raise InputError(f"{self.path} {_difference(new[0], dropped)}. Choose another folder")
+        names = []
+        for description, key in zip(wanted, keys, strict=True):
+            name = stored.get(key) or safe_name(
+                f"{description.label} {description.environment}", key
+            )
+            if name in self.experiments:
+                description = self._extended(name, description)
+            self.experiments[name] = description
+            names.append(name)
+        self.title = title or self.title
+        self.write_manifest()
+        return names
+
+    def _extended(self, name: str, wanted: Description) -> Description:
+        stored = self.experiments[name]
+        if not math.isclose(stored.optimal_value, wanted.optimal_value, abs_tol=1e-9):
+            raise InputError(
+                f"{self.path} holds another {wanted.environment}: its optimal value is "
+                f"{stored.optimal_value}, not {wanted.optimal_value}. Choose another folder"
+            )
+        episodes = wanted.episodes
+        for seed in stored.seeds if wanted.episodes < stored.episodes else ():
+            checkpoint = self.checkpoint(name, seed)
+            if checkpoint and checkpoint.episodes > wanted.episodes:
+                if seed in wanted.seeds:
+                    raise InputError(
+                        f"{self.path} already holds {checkpoint.episodes:,} episodes of "
+                        f"{stored.label}, more than episodes={wanted.episodes:,}. Ask for at "
+                        "least as many, or read it with abfsim.load"
+                    )
+                episodes = stored.episodes
+        seeds = list(dict.fromkeys(stored.seeds + wanted.seeds))
+        return dataclasses.replace(
+            wanted, episodes=episodes, seeds=seeds, defaulted=stored.defaulted
+        )
+
+    def write_manifest(self) -> None:
+        versions = {name: metadata.version(name) for name in ("numpy", "numba", "scipy")}
+        versions = {"abfsim": __version__, "python": platform.python_version(), **versions}
+        if versions not in self._versions:
+            self._versions.append(versions)
+        manifest = _Manifest(self.title, self._versions, self.experiments)
+        text = json.dumps({"format": FORMAT, **vars(manifest)}, indent=1, default=vars)
+        archives.write_text(self.path / MANIFEST, text + "\n")
+
+    def run_path(self, name: str, seed: int) -> Path:
+        return self.path / "runs" / name / f"seed-{seed}.npz"
+
+    def replay_path(self, name: str, seed: int) -> Path:
+        """Where a run that is played again is kept until it has caught up."""
+        return self.run_path(name, seed).with_name(f"replay-{seed}.npz")
+
+    def model_path(self, fingerprint: str) -> Path:
+        return self.path / "models" / f"{fingerprint}.npz"
+
+    def checkpoint(
+        self, name: str, seed: int, path: Path | None = None, with_state: bool = False
+    ) -> Checkpoint | None:
+        path, described = path or self.run_path(name, seed), self.experiments[name]
+        return Checkpoint.read(path, seed, described, with_state) if path.exists() else None
+
+
+@contextlib.contextmanager
+def folder_lock(path: Path) -> Iterator[None]:
+    import filelock
+
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file, and out must be a folder")
+    lock = filelock.FileLock(path / ".lock")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise StorageError(
+            f"{path} is in use by another abfsim process. Wait for it, or choose another folder"
+        ) from None
+    except OSError as error:
+        raise StorageError(f"cannot write to {path}: {error.strerror or error}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _difference(wanted: Description, candidates: list[Description]) -> str:
+    """How an experiment differs from the stored one that is most like it."""
+
+    def differing(stored: Description) -> list[str]:
+        keys = stored.differing(wanted)
+        # Another algorithm or environment brings other parameters, which need no listing.
+        return [key for key in keys if key in ("algorithm", "model environment")] or keys
+
+    stored = min(candidates, key=lambda d: (d.algorithm != wanted.algorithm, len(differing(d))))
+    if stored.has_other_length(wanted):
+        return (
+            f"holds {stored.label} for {stored.episodes:,} episodes. That preset depends on the "
+            f"number of episodes, so the run cannot be changed to {wanted.episodes:,}"
+        )
+    changes = differences(
+        *({k: d.facts().get(k) for k in differing(stored)} for d in (stored, wanted))
+    )
+    return f"holds other settings ({stored.label} on {stored.environment}): {changes}"

@@ -1,0 +1,53 @@
+"""Estimating a study's time and memory before it runs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..running.api import thread_count
+from ..running.experiment import Experiment, setup_of
+from ..running.simulation import Simulation
+from .study import Study
+
+_PROBE_SECONDS = 0.3
+_ALL_PROBES_SECONDS = 10.0
+_TUNING_REPEATS = 3  # promising trials get more seeds
+
+
+@dataclass(frozen=True)
+class Cost:
+    runs: int
+    core_seconds: float
+    workers: int
+    peak_bytes: float
+
+
+def estimate_cost(study: Study, workers: int | None) -> Cost:
+    """Time a short stretch of each kind of experiment. Nothing is written."""
+    kinds = {_kind(experiment): experiment for experiment in study.experiments}
+    seconds = min(_PROBE_SECONDS, _ALL_PROBES_SECONDS / len(kinds))
+    rates = {kind: _seconds_per_episode(experiment, seconds) for kind, experiment in kinds.items()}
+    budget = study.budget
+    tuning = _TUNING_REPEATS * budget.trials * budget.seeds * budget.episodes if budget else 0
+    core_seconds = sum(
+        rates[_kind(e)] * (e.episodes * len(e.seeds) + tuning * bool(setup_of(e).blueprint.tuned))
+        for e in study.experiments
+    )
+    runs = sum(len(experiment.seeds) for experiment in study.experiments)
+    threads = min(thread_count(study.experiments, workers), runs)
+    largest = max(setup_of(experiment).learner_bytes for experiment in study.experiments)
+    return Cost(runs, core_seconds, threads, 3 * threads * largest)
+
+
+def _kind(experiment: Experiment) -> tuple[object, ...]:
+    """What the cost of an episode depends on."""
+    known, parameters = setup_of(experiment).blueprint.known, experiment.parameters
+    sizes = (known.states, known.actions, known.dim, known.horizon)
+    structure = (parameters.get(key) for key in ("ensemble_size", "tied", "segments"))
+    return (experiment.algorithm.name, type(experiment.env), *sizes, *structure)
+
+
+def _seconds_per_episode(experiment: Experiment, seconds: float) -> float:
+    simulation = Simulation(setup_of(experiment), 0, np.array([experiment.episodes]))
+    simulation.advance(seconds)
+    return simulation.checkpoint(with_state=False).summary.seconds / simulation.episodes

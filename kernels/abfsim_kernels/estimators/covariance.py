@@ -1,0 +1,156 @@
+"""Λ⁻¹ for Λ = λI + Σ xxᵀ, kept as a triangular square root under rank-one updates."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Floats, Ints, fills_arrays, zeros
+from ..jit.parts import Part
+from ..simd.copying import copy_array, fill_array
+from ..simd.lanes import (
+    any_greater,
+    fma,
+    full_block,
+    full_tile,
+    height,
+    load,
+    load_row,
+    load_tile,
+    spread,
+    sqrt,
+    store,
+    total,
+    width,
+)
+from ..simd.layout import BLOCK, block_start, blocked, blocks, by_item, padded
+from ..state import Listing, Stored, require
+from .ensemble import Ensemble
+
+_DRAWS_IN_CACHE = 64
+
+
+class Covariance(Part):
+    """Independent groups of the given sizes, each an upper triangular R with RRᵀ = Λ⁻¹.
+
+    Methods take the number of `active` coordinates: no row so far had an entry beyond them, so
+    the rest of R is still diagonal.
+    """
+
+    def __init__(self, sizes: Sequence[int], ridge: float) -> None:
+        self.groups, self.size = len(sizes), max(sizes)
+        self.sizes, self.prior_root = np.array(sizes, np.int64), ridge**-0.5
+        length = padded(self.size)
+        self.root = zeros(self.groups, blocks(length), length, BLOCK)  # R[i, j]: i is the item
+        self.log_det = zeros(self.groups)  # log (det Λ / det λI)
+        self.whitened = zeros(length)  # Rᵀx of the last row
+        self.gain = zeros(length)  # Λ⁻¹x of the last row, before its update
+        self.partial = zeros(length, BLOCK)  # scratch
+        self.scales = zeros(2, length)  # scratch
+        self._write_prior()
+
+    @fills_arrays
+    def _write_prior(self) -> None:
+        self.root[self._diagonal()] = self.prior_root
+
+    def _diagonal(self) -> tuple[Ints, ...]:
+        groups, rows = np.nonzero(np.arange(self.size) < self.sizes[:, None])
+        return blocked(groups, rows, rows)
+
+    def forget(self) -> None:
+        """Λ ← λI."""
+        fill_array(self.root, 0.0)
+        for group in range(self.groups):
+            self.log_det[group] = 0.0
+            for i in range(self.sizes[group]):
+                self.root[blocked(group, i, i)] = self.prior_root
+
+    def copy_from(self, other: "Covariance") -> None:
+        copy_array(other.root, self.root)
+        copy_array(other.log_det, self.log_det)
+
+    def whiten(self, group: int, row: Floats, active: int) -> float:
+        """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""
+        for j in range(active):
+            store(self.partial, (j, 0), full_block(0.0))
+        for first in range(0, active, BLOCK):
+            x = load(row, (first,))
+            for j in range(first, active if any_greater(x * x, 0.0) else first):
+                column = load(self.root, blocked(group, first, j))
+                store(self.partial, (j, 0), fma(column, x, load(self.partial, (j, 0))))
+        squared_norm = 0.0
+        for j in range(active):
+            self.whitened[j] = total(load(self.partial, (j, 0)))
+            squared_norm += self.whitened[j] * self.whitened[j]
+        return squared_norm
+
+    def solve(self, vector: Floats) -> None:
+        """vector ← Λ⁻¹ vector, where there is one group."""
+        self.whiten(0, vector, self.size)
+        for i in range(self.size):
+            vector[i] = 0.0
+            for j in range(i, self.size):
+                vector[i] += self.root[blocked(0, i, j)] * self.whitened[j]
+
+    def add_row(self, group: int, row: Floats, active: int) -> float:
+        """Λ += xxᵀ. Sets `gain`, and returns Sherman and Morrison's denominator 1 + xᵀΛ⁻¹x.
+
+        This is Carlson's square-root form, which cannot lose positive definiteness.
+        """
+        squared_norm = self.whiten(group, row, active)
+        whitened, scales = self.whitened, self.scales
+        before, after = 0, 1
+        denominator = 1.0
+        for j in range(block_start(active + BLOCK - 1)):
+            scales[before, j] = denominator
+            denominator += whitened[j] * whitened[j] if j < active else 0.0
+            scales[after, j] = denominator
+        shrink, turn = before, after
+        for j in range(0, active, BLOCK):
+            old, new = load(scales, (before, j)), load(scales, (after, j))
+            factor = sqrt(old / new)
+            store(scales, (shrink, j), factor)
+            store(scales, (turn, j), (0.0 - load(whitened, (j,))) / old * factor)
+        for first in range(0, active, BLOCK):
+            gain = full_block(0.0)
+            for j in range(first, active):
+                place = blocked(group, first, j)
+                column = load(self.root, place)
+                store(self.root, place, fma(gain, scales[turn, j], column * scales[shrink, j]))
+                gain = fma(column, whitened[j], gain)
+            store(self.gain, (first,), gain)
+        self.log_det[group] += math.log1p(squared_norm)
+        return denominator
+
+    def sample(self, group: int, active: int, ensemble: Ensemble) -> None:
+        """Leave a draw from N(0, Λ⁻¹) for each member in `ensemble.draws`."""
+        tile, draws, size = ensemble.tile, ensemble.draws, self.sizes[group]
+        ensemble.draw_normals(size)
+        # z ← Rz in place: row i needs only z_j for j ≥ i, and those are overwritten later.
+        for lane in range(0, ensemble.lanes, width(tile)):
+            for first in range(0, size, _DRAWS_IN_CACHE):
+                stop = first + _DRAWS_IN_CACHE
+                for i in range(0 if first < active else first, min(stop, size), height(tile)):
+                    mixed = load_tile(tile, draws, (i, lane)) if i < first else full_tile(tile, 0.0)
+                    for j in range(max(i, first), min(stop, max(active, i + height(tile)))):
+                        entries = spread(tile, self.root, blocked(group, i, j))
+                        mixed = fma(entries, load_row(tile, draws, (j, lane)), mixed)
+                    store(draws, (i, lane), mixed)
+
+    def total_log_det(self) -> float:
+        """Of the block-diagonal matrix of all groups."""
+        log_det = 0.0
+        for group in range(self.groups):
+            log_det += self.log_det[group]
+        return log_det
+
+    def stored(self) -> Listing:
+        yield "root", Stored(*by_item(self.root[:, :, : self.size], np.arange(self.size)))
+        yield "log_det", Stored(self.log_det, least=0)
+
+    def restored(self) -> None:
+        is_root = (self.root[self._diagonal()] > 0).all()
+        for block, first in enumerate(range(0, self.size, BLOCK)):
+            # Within a block, entry [j, place] is R[first + place, j].
+            is_root &= not np.triu(self.root[:, block, : first + BLOCK], 1 - first).any()
+        require(is_root, "a covariance's root is not upper triangular with a positive diagonal")

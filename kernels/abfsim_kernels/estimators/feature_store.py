@@ -1,0 +1,139 @@
+"""The stored states of a learner with general features, and their uncertainties."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Flags, Floats, Ints, fills_arrays, full, integers, zeros
+from ..jit.compiling import kernel
+from ..simd.lanes import Lanes, fma, full_block, load, load_row, spread, store
+from ..simd.layout import BLOCK, block_of, block_start, blocked, blocks, by_item, place_of
+from ..state import Listing, Stored, require
+from .covariance import Covariance
+from .ensemble import At
+from .state_store import ENDED_SLOT, FIRST_SLOT, StateStore
+
+NOT_STORED = -1
+
+
+class FeatureStore(StateStore):
+    """States are rows of the `catalogue`, φ [S, A, d].
+
+    Without a `capacity`, all are stored from the start. With one, a state is stored when it is
+    first reached, and the work of an episode does not depend on the others. Where states have no
+    numbers (`is_numbered` is false), the catalogue holds only those of the episode at hand.
+    """
+
+    def __init__(
+        self,
+        groups: int,
+        catalogue: Floats,
+        offered: Flags,
+        capacity: int | None,
+        is_numbered: bool,
+    ) -> None:
+        self.states, _, self.dim = catalogue.shape
+        super().__init__(groups, capacity or self.states, offered)
+        self.catalogue = np.ascontiguousarray(catalogue)
+        self.holds_all, self.is_numbered = capacity is None, is_numbered
+        self.features = zeros(blocks(self.slots), self.actions, self.dim, BLOCK)
+        self.slot_of = full(NOT_STORED, self.states)
+        self.state_of = integers(self.capacity)
+        self.distances = zeros(BLOCK)  # scratch
+        if self.holds_all:
+            self._hold_rows(np.arange(self.states))
+
+    @fills_arrays
+    def _hold_rows(self, states: Ints) -> None:
+        self.hold_states(states)
+        self.slot_of[states] = self.used_slots()
+        view, index = by_item(self.features[None], self.used_slots(), 0)
+        view[index] = self.catalogue[states]
+
+    def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        for j in range(self.dim):
+            features = spread(addend, self.features, _feature_index(at.slot, action, j))
+            addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
+        return addend
+
+    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        for j in range(self.dim):
+            features = load(self.features, _feature_index(at.slot, action, j))
+            addend = fma(features, weights[at.step, j], addend)
+        return addend
+
+    def copy_state(self, state: int, slot: int) -> None:
+        for action in range(self.actions):
+            for j in range(self.dim):
+                self.features[_feature_index(slot, action, j)] = self.catalogue[state, action, j]
+            for layer in range(self.layers):
+                barrier = 0.0 if self.offered[layer, state, action] else -math.inf
+                self.barrier[blocked(layer, slot, action)] = barrier
+
+    def add_state(self, state: int) -> int:
+        """Store a state, and return its slot."""
+        slot = self.slot_of[state] = self.stop_slot()
+        self.state_of[self.count[0]] = state
+        self.count[0] += 1
+        self.copy_state(state, slot)
+        return slot
+
+    def pass_through(self, state: int) -> int:
+        """Copy a state and its neighbours into the reserved block, and return its slot there."""
+        first = block_start(state)
+        for neighbour in range(first, min(first + BLOCK, self.states)):
+            self.copy_state(neighbour, neighbour - first)
+        return state - first
+
+    def measure(self, covariance: Covariance, group: int, slot: int) -> None:
+        """Compute afresh the variances of the block of states from `slot` on."""
+        for action in range(self.actions):
+            variance = full_block(0.0)
+            for j in range(self.dim):
+                whitened = full_block(0.0)
+                for i in range(j + 1):
+                    feature = load(self.features, _feature_index(slot, action, i))
+                    whitened = fma(feature, covariance.root[blocked(group, i, j)], whitened)
+                variance = fma(whitened, whitened, variance)
+            store(self.variance, blocked(group, slot, action), variance)
+
+    def nearest(self, state: int) -> tuple[int, float]:
+        """The slot whose features are nearest to a state's, and their squared distance."""
+        nearest, smallest = 0, math.inf
+        for first in range(FIRST_SLOT, self.stop_slot(), BLOCK):
+            squares = full_block(0.0)
+            for action in range(self.actions):
+                for j in range(self.dim):
+                    stored = load(self.features, _feature_index(first, action, j))
+                    difference = stored - self.catalogue[state, action, j]
+                    squares = fma(difference, difference, squares)
+            store(self.distances, (0,), squares)
+            for slot in range(first, min(first + BLOCK, self.stop_slot())):
+                if self.distances[slot - first] < smallest:
+                    nearest, smallest = slot, self.distances[slot - first]
+        return nearest, smallest
+
+    def stored(self) -> Listing:
+        if not self.holds_all:
+            yield "count", Stored(self.count, least=0, most=self.capacity)
+            if self.is_numbered:
+                states = self.state_of[: self.count[0]]
+                yield "states", Stored(states, least=0, most=self.states - 1)
+            else:
+                yield "features", Stored(*by_item(self.features[None], self.used_slots(), 0))
+        yield from super().stored()
+        # They are kept up by small steps, whose rounding a resumed run must repeat.
+        yield "variance", Stored(*by_item(self.variance, self.used_slots()), least=0)
+        yield "is_reached", self.is_reached[:, ENDED_SLOT : self.stop_slot()]
+
+    def restored(self) -> None:
+        if self.is_numbered and not self.holds_all:
+            states = self.state_of[: self.count[0]]
+            require(len(np.unique(states)) == len(states), "it stores a state twice")
+            self._hold_rows(states)
+        self.list_reached()
+
+
+@kernel
+def _feature_index(slot: int, action: int, j: int) -> tuple[int, int, int, int]:
+    return block_of(slot), action, j, place_of(slot)

@@ -1,0 +1,200 @@
+"""The transition estimate ψ̂ for general features, by recursive least squares."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats, Ints, fills_arrays, flags, zeros
+from ..exchange.episode import ENDED, UNKNOWN, Episode
+from ..jit.parts import Part
+from ..simd.lanes import (
+    Lanes,
+    fma,
+    full_block,
+    height,
+    load,
+    load_row,
+    load_tile,
+    maximum,
+    spread,
+    spread_column,
+    store,
+    width,
+)
+from ..simd.layout import BLOCK, block_start, blocked, blocks, by_item, padded
+from ..state import Listing, Stored
+from .covariance import Covariance
+from .ensemble import At, Ensemble
+from .feature_store import NOT_STORED, FeatureStore
+from .state_store import ENDED_SLOT, FIRST_SLOT
+
+# Subtracting from a variance cancels at most the factor by which det Λ_h has grown.
+_LOG_GROWTH_BEFORE_REMEASURING = math.log(1e3)
+
+
+class LinearDynamics(Part):
+    """ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, with a column for each stored state. It is a `Dynamics`."""
+
+    def __init__(self, horizon: int, store: FeatureStore, ridge: float, needs_bonus: bool) -> None:
+        self.horizon, self.groups = horizon, store.groups
+        self.states, self.actions, self.dim = store.states, store.actions, store.dim
+        self.weight_rows = padded(self.dim)
+        self.store = store
+        self.covariance = Covariance([self.dim] * self.groups, ridge)
+        self.log_det = self.covariance.log_det
+        self.psi = zeros(self.groups, blocks(store.slots), padded(self.dim), BLOCK)
+        self.needs_bonus = needs_bonus
+        self.measured_at = zeros(self.groups)  # `log_det` when the variances were last made afresh
+        self.is_frozen = flags(1)  # whether a warm-up has ended, and has set the next two
+        self.frozen_covariance = Covariance([self.dim] * self.groups, ridge)
+        self.known_threshold = zeros(1)
+        self.row = zeros(padded(self.dim))  # scratch
+        self.downdates = zeros(horizon, self.dim)  # scratch: each step took uuᵀ from Λ_h⁻¹
+        self._write_prior(ridge)
+
+    @fills_arrays
+    def _write_prior(self, ridge: float) -> None:
+        if self.store.holds_all:
+            self.store.variance[:] = (self.store.features**2).sum(axis=2) / ridge
+
+    def coordinate_rows(self) -> Ints:
+        return np.arange(self.dim)
+
+    def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
+        for j in range(self.dim):
+            out[first + j] += sign * self.store.catalogue[state, action, j]
+
+    def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        return self.store.dot_members(weights, at, action, addend)
+
+    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        return self.store.dot_states(weights, at, action, addend)
+
+    def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
+        """w + ζ = θ̂_h + ζ_h + ψ̂_h V, for every member."""
+        tile, first = ensemble.tile, self.store.group(step) * self.dim
+        for lane in range(0, ensemble.lanes, width(tile)):
+            for j in range(0, self.dim, height(tile)):
+                theta = spread(tile, estimate, (first + j,))
+                zeta = load_tile(tile, ensemble.noise, (first + j, lane))
+                store(out, (step, j, lane), self.add_future(theta + zeta, ensemble, step, j, lane))
+
+    def add_future(self, addend: Lanes, ensemble: Ensemble, step: int, j: int, lane: int) -> Lanes:
+        """addend + ψ̂_h V = addend + Λ_h⁻¹ Σ φ V(x′), at the coordinates from j on."""
+        group = self.store.group(step)
+        for place in range(self.store.reached_count[group] if step < self.horizon - 1 else 0):
+            slot = self.store.reached[group, place]
+            psi = spread_column(addend, self.psi, blocked(group, slot, j))
+            addend = fma(psi, load_row(addend, ensemble.values, (slot, lane)), addend)
+        return addend
+
+    def locate(self, step: int, state: int) -> int:
+        if self.store.holds_all:
+            return FIRST_SLOT + state
+        slot = self.store.pass_through(state)
+        self._measure(self.store.group(step), 0)
+        return slot
+
+    def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
+        for group in range(self.groups):
+            self.covariance.sample(group, self.dim, ensemble)
+            for j in range(self.dim):
+                ensemble.mix_noise(group * self.dim + j, kept, j, scale)
+
+    def learn_transitions(self, episode: Episode) -> None:
+        steps, slot_of = episode.length[0], self.store.slot_of
+        for step in range(steps):
+            next_state = episode.next_state(step, self.groups)
+            if next_state >= 0 and slot_of[next_state] == NOT_STORED:
+                self._add_state(next_state)
+        for step in range(steps):
+            group, next_state = self.store.group(step), episode.next_state(step, self.groups)
+            for j in range(self.dim):
+                self.row[j] = self.store.catalogue[episode.states[step], episode.actions[step], j]
+            step_size = 1.0 / self.covariance.add_row(group, self.row, self.dim)
+            for j in range(self.dim):
+                self.downdates[step, j] = self.covariance.gain[j] * math.sqrt(step_size)
+            if next_state != UNKNOWN:
+                slot = ENDED_SLOT if next_state == ENDED else slot_of[next_state]
+                self._update_psi(group, slot, step_size)
+        if self.needs_bonus and not self.is_frozen[0]:
+            self._update_variances(steps)
+
+    def place_states(self, episode: Episode) -> None:
+        """Find a slot for each state that an episode reached, where states have no numbers.
+
+        A state shares the slot of an identical one. Once the store is full, it shares that of
+        the nearest.
+        """
+        for step in range(1, episode.length[0] + 1):
+            state = episode.states[step]
+            if state >= 0:
+                self.store.slot_of[state], distance = self.store.nearest(state)
+                if distance > 0.0 and self.store.count[0] < self.store.capacity:
+                    self._add_state(state)
+
+    def freeze_known(self, threshold: float) -> None:
+        self.frozen_covariance.copy_from(self.covariance)
+        self.known_threshold[0], self.is_frozen[0] = threshold, True
+        for group in range(self.groups):
+            self._measure_all(group)
+
+    def _add_state(self, state: int) -> None:
+        slot = self.store.add_state(state)
+        for group in range(self.groups):
+            self._measure(group, block_start(slot))
+
+    def _measure(self, group: int, slot: int) -> None:
+        """Compute a block's variances afresh; after a warm-up, as they were when it ended."""
+        if self.is_frozen[0]:
+            self.store.measure(self.frozen_covariance, group, slot)
+            self.store.mark_known(group, slot, self.known_threshold[0])
+        elif self.needs_bonus:
+            self.store.measure(self.covariance, group, slot)
+
+    def _measure_all(self, group: int) -> None:
+        for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
+            self._measure(group, slot)
+
+    def _update_psi(self, group: int, arrival: int, step_size: float) -> None:
+        """ψ̂ += Λ⁻¹φ (e(x′) − φᵀψ̂)ᵀ, where x′ has the slot `arrival`."""
+        psi, gain = self.psi, self.covariance.gain
+        for slot in range(0, self.store.stop_slot(), BLOCK):
+            predicted = full_block(0.0)
+            for j in range(self.dim):
+                predicted = fma(load(psi, blocked(group, slot, j)), self.row[j], predicted)
+            correction = predicted * -step_size
+            for j in range(self.dim):
+                place = blocked(group, slot, j)
+                store(psi, place, fma(correction, gain[j], load(psi, place)))
+        for j in range(self.dim):
+            psi[blocked(group, arrival, j)] += step_size * gain[j]
+        self.store.mark_reached(group, arrival)
+
+    def _update_variances(self, steps: int) -> None:
+        """Sherman–Morrison on each ‖φ‖²: O(d) a pair, where computing it afresh is O(d²)."""
+        variances = self.store.variance
+        # The states' loop is outermost, so that their features stay in cache.
+        for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
+            for step in range(steps):
+                at, group = At(step, slot, 0), self.store.group(step)
+                for action in range(self.actions):
+                    overlap = self.store.dot_states(self.downdates, at, action, full_block(0.0))
+                    place = blocked(group, slot, action)
+                    variance = load(variances, place) - overlap * overlap
+                    store(variances, place, maximum(variance, 0.0))
+        for group in range(self.groups):
+            if self.log_det[group] - self.measured_at[group] > _LOG_GROWTH_BEFORE_REMEASURING:
+                self.measured_at[group] = self.log_det[group]
+                self._measure_all(group)
+
+    def stored(self) -> Listing:
+        yield "store", self.store
+        yield "covariance", self.covariance
+        slots = np.arange(ENDED_SLOT, self.store.stop_slot())
+        yield "psi", Stored(*by_item(self.psi[:, :, : self.dim], slots))
+        yield "measured_at", self.measured_at
+        yield "is_frozen", self.is_frozen
+        if self.is_frozen[0]:
+            yield "frozen_covariance", self.frozen_covariance
+            yield "known_threshold", self.known_threshold

@@ -1,0 +1,137 @@
+"""Estimating rewards from binary labels or preferences, by ridge logistic regression."""
+
+import math
+
+import numpy as np
+
+from ..arrays import integers, zeros
+from ..exchange.episode import ENDED, Episode
+from ..jit.parts import Part
+from ..simd.copying import copy_array, fill_array
+from ..simd.elementary import dot, sigmoid
+from ..state import Listing, Stored
+from .covariance import Covariance
+from .ensemble import Ensemble
+from .protocols import Dynamics
+from .rewards import new_estimate
+
+_RIDGE = 1.0
+_MOST_NEWTON_STEPS = 100
+_CONVERGED = 1e-7  # a Newton step that moves no logit further leaves an error of its square
+
+
+class LogisticRewards(Part):
+    """A `Rewards` with one Newton step for each row, and an exact refit when the rows have doubled.
+
+    That keeps a run linear in K. A row is φ^τ of one episode or, with two `sides`, its difference
+    between two. There is room for `rows` of them, each kept as state-action pairs.
+    """
+
+    def __init__(
+        self, dynamics: Dynamics, tied: bool, ridge: float, sides: int, rows: int, intercept: bool
+    ) -> None:
+        self.horizon, self.sides = dynamics.horizon, sides
+        self.pair_count = dynamics.states * dynamics.actions
+        self.has_intercept = intercept  # as the last coordinate
+        self.size = dynamics.groups * dynamics.dim + intercept
+        self.stride = 0 if tied else dynamics.dim
+        self.estimate = new_estimate(self.size)
+        self.covariance = Covariance([self.size], ridge)  # Σ = κI + Σ xxᵀ, for noise and bonuses
+        self.hessian = Covariance([self.size], _RIDGE)
+        self.pairs = zeros(rows, sides, self.horizon, dtype=np.int32)  # x·A + a, or ENDED
+        self.outcomes = zeros(rows, dtype=np.int8)  # 0 or 1
+        self.rows_used = integers(1)
+        self.row = new_estimate(self.size)  # scratch
+        self.direction = new_estimate(self.size)  # scratch
+
+    def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
+        self.note_episode(dynamics, episode, 0)
+        self.learn_outcome(dynamics, episode.feedback[0])
+
+    def note_episode(self, dynamics: Dynamics, episode: Episode, side: int) -> None:
+        """Put an episode into the coming row: side 0 is added and side 1 subtracted."""
+        for step in range(self.horizon):
+            pair = episode.states[step] * dynamics.actions + episode.actions[step]
+            self.pairs[self.rows_used[0], side, step] = pair if step < episode.length[0] else ENDED
+
+    def load_row(self, dynamics: Dynamics, index: int) -> float:
+        """Set `row` to a stored row, and return its logit."""
+        fill_array(self.row, 0.0)
+        for side in range(self.sides):
+            for step in range(self.horizon):
+                pair = self.pairs[index, side, step]
+                if pair != ENDED:
+                    state, action = pair // dynamics.actions, pair % dynamics.actions
+                    sign = 1.0 - 2.0 * side
+                    dynamics.add_features(state, action, sign, self.row, step * self.stride)
+        if self.has_intercept:
+            self.row[self.size - 1] = 1.0
+        return dot(self.row, self.estimate)
+
+    def uncertainty(self) -> float:
+        """‖row‖ in the norm of Σ⁻¹."""
+        return math.sqrt(self.covariance.whiten(0, self.row, self.size))
+
+    def learn_outcome(self, dynamics: Dynamics, outcome: float) -> None:
+        index = self.rows_used[0]
+        self.outcomes[index] = outcome
+        self.rows_used[0] += 1
+        predicted = sigmoid(self.load_row(dynamics, index))
+        self.covariance.add_row(0, self.row, self.size)
+        if index & (index + 1) == 0:
+            self._refit(dynamics)
+            return
+        self._add_curvature(predicted)
+        self.load_row(dynamics, index)
+        self.hessian.solve(self.row)
+        for j in range(self.size):
+            self.estimate[j] += (outcome - predicted) * self.row[j]
+
+    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        self.covariance.sample(0, self.size, ensemble)
+        for j in range(self.size):
+            ensemble.mix_noise(j, 0.0, j, scale)
+
+    def total_log_det(self) -> float:
+        return self.covariance.total_log_det()
+
+    def _add_curvature(self, predicted: float) -> None:
+        """Hessian += p(1 − p) xxᵀ for the row in `row`, which it overwrites."""
+        weight = math.sqrt(predicted * (1.0 - predicted))
+        for j in range(self.size):
+            self.row[j] *= weight
+        self.hessian.add_row(0, self.row, self.size)
+
+    def _refit(self, dynamics: Dynamics) -> None:
+        """Newton's method on all rows, ending with the Hessian at the optimum."""
+        largest_move = math.inf
+        for _ in range(_MOST_NEWTON_STEPS):
+            self.hessian.forget()
+            copy_array(self.estimate, self.direction)
+            for j in range(self.size):
+                self.direction[j] *= -_RIDGE
+            for index in range(self.rows_used[0]):
+                predicted = sigmoid(self.load_row(dynamics, index))
+                for j in range(self.size):
+                    self.direction[j] += (self.outcomes[index] - predicted) * self.row[j]
+                self._add_curvature(predicted)
+            if largest_move < _CONVERGED:
+                return
+            self.hessian.solve(self.direction)
+            largest_move = 0.0
+            for index in range(self.rows_used[0]):
+                self.load_row(dynamics, index)
+                largest_move = max(largest_move, abs(dot(self.row, self.direction)))
+            # The loss is self-concordant in the logits, so this step length always descends.
+            length = math.log1p(largest_move) / largest_move if largest_move > 0.0 else 1.0
+            for j in range(self.size):
+                self.estimate[j] += length * self.direction[j]
+
+    def stored(self) -> Listing:
+        yield "estimate", self.estimate[: self.size]
+        yield "covariance", self.covariance
+        yield "hessian", self.hessian
+        yield "rows_used", Stored(self.rows_used, least=0, counts_episodes=True)
+        used = slice(self.rows_used[0])
+        yield "pairs", Stored(self.pairs, used, least=ENDED, most=self.pair_count - 1)
+        yield "outcomes", Stored(self.outcomes, used, least=0, most=1)

@@ -1,0 +1,64 @@
+"""What the rest of a learner may ask of its two estimators."""
+
+from typing import Any, Protocol
+
+from ..arrays import Floats, Ints
+from ..exchange.episode import Episode
+from ..simd.lanes import Lanes
+from ..state import Stateful
+from .ensemble import At, Ensemble
+
+
+class Dynamics(Stateful, Protocol):
+    """The transition estimate ψ̂_h with its Λ_h. It also owns the features."""
+
+    horizon: int
+    states: int
+    actions: int
+    dim: int
+    groups: int  # H, or 1 if the steps are tied
+    weight_rows: int  # of an array that holds one step's w
+    store: Any  # a `StateStore`
+    log_det: Floats  # log (det Λ_h / det λI) [group]
+
+    def coordinate_rows(self) -> Ints:
+        """The row that holds each of w's d coordinates. For Python only."""
+
+    def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
+        """out[first : first + d] += sign · φ(state, action)."""
+
+    def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        """addend + φᵀw for a tile of states and members, where `weights` is [H, rows, columns]."""
+
+    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        """addend + φᵀw for a block of states and one member, where `weights` is [H, rows]."""
+
+    def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
+        """out[step] ← θ̂_h + ζ_h + ψ̂_h V for every member."""
+
+    def locate(self, step: int, state: int) -> int:
+        """A slot that holds `state` until the next call, with its block of neighbours beside it."""
+
+    def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
+        """ζ ← kept · ζ + N(0, scale² diag(Λ_1, …, Λ_H)⁻¹)."""
+
+    def learn_transitions(self, episode: Episode) -> None:
+        """Add an episode's transitions to the data."""
+
+    def freeze_known(self, threshold: float) -> None:
+        """End a warm-up: fix which states are known, also those not yet stored."""
+
+
+class Rewards(Stateful, Protocol):
+    """The reward estimate θ̂ with its Λ."""
+
+    estimate: Floats  # θ̂, flat, step after step
+
+    def learn_rewards(self, dynamics: Any, episode: Episode) -> None:
+        """Add an episode's feedback to the data. `dynamics` gives the features."""
+
+    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        """ζ ← N(0, scale² Λ⁻¹) for each member."""
+
+    def total_log_det(self) -> float:
+        """log (det Λ / det λI)."""

@@ -1,0 +1,177 @@
+"""Estimating θ from sums of rewards. Each part here is a `Rewards`."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats, fills_arrays, full, integers, zeros
+from ..exchange.episode import Episode, segment_starts
+from ..jit.compiling import kernel
+from ..jit.parts import Part
+from ..simd.copying import copy_array
+from ..simd.layout import BLOCK, padded
+from ..state import Listing, Stored, require
+from .count_dynamics import CountDynamics
+from .covariance import Covariance
+from .ensemble import Ensemble
+from .protocols import Dynamics
+
+
+def new_estimate(coordinates: int) -> Floats:
+    """Zeros for θ̂, with room for the last step's tile to overhang."""
+    return zeros(padded(coordinates) + BLOCK)
+
+
+class Regression(Part):
+    """Ridge regression of each segment's sum on its features.
+
+    Untied segments share no coordinate, so each is a group of its own. Within a group the
+    coordinates stand in the order of their first use, which keeps the unused ones diagonal.
+    """
+
+    def __init__(self, dynamics: Dynamics, tied: bool, segments: int, ridge: float) -> None:
+        self.dim, self.coordinates = dynamics.dim, dynamics.groups * dynamics.dim
+        self.stride = 0 if tied else self.dim  # coordinates from one step to the next
+        self.segment_starts = segment_starts(dynamics.horizon, segments)
+        self.group_starts = self.dim * (np.arange(2) if tied else self.segment_starts)
+        self.covariance = Covariance(np.diff(self.group_starts).tolist(), ridge)
+        self.estimate = new_estimate(self.coordinates)
+        self.order = integers(self.coordinates)  # the coordinate at each position of each group
+        self.active = integers(self.covariance.groups)  # the coordinates used so far
+        self.features = zeros(self.coordinates)  # scratch, φ^τ by coordinate; 0 between episodes
+        self.row = zeros(padded(self.covariance.size))  # scratch, φ^τ by position
+        self._write_order()
+
+    @fills_arrays
+    def _write_order(self) -> None:
+        self.order[:] = np.arange(self.coordinates)
+
+    def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
+        for segment in range(len(episode.feedback)):
+            first = self.segment_starts[segment]
+            stop = min(self.segment_starts[segment + 1], episode.length[0])
+            for step in range(first, stop):
+                state, action = episode.states[step], episode.actions[step]
+                dynamics.add_features(state, action, 1.0, self.features, step * self.stride)
+            if first < stop:
+                group = segment if self.stride else 0
+                self._gather_row(group)
+                self.regress(group, episode.feedback[segment])
+
+    def _gather_row(self, group: int) -> None:
+        """Move `features` into `row`, giving the next positions to coordinates not used before."""
+        features, row, active = self.features, self.row, self.active[group]
+        order = self.order[self.group_starts[group] : self.group_starts[group + 1]]
+        for position in range(active, len(order)):
+            if features[order[position]] != 0.0:
+                order[position], order[active] = order[active], order[position]
+                active += 1
+        self.active[group] = active
+        for position in range(active):
+            row[position], features[order[position]] = features[order[position]], 0.0
+        for position in range(active, min(active + BLOCK, len(row))):
+            row[position] = 0.0
+
+    def regress(self, group: int, total: float) -> None:
+        """θ̂ = Λ⁻¹ Σ φ v, kept up for one more row as θ̂ += Λ⁻¹φ (v − φᵀθ̂)."""
+        row, estimate, active = self.row, self.estimate, self.active[group]
+        order = self.order[self.group_starts[group] :]
+        residual = total
+        for position in range(active):
+            residual -= row[position] * estimate[order[position]]
+        step_size = residual / self.covariance.add_row(group, row, active)
+        for position in range(active):
+            estimate[order[position]] += step_size * self.covariance.gain[position]
+
+    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        for group in range(len(self.active)):
+            first, stop = self.group_starts[group], self.group_starts[group + 1]
+            self.covariance.sample(group, self.active[group], ensemble)
+            for position in range(stop - first):
+                ensemble.mix_noise(self.order[first + position], 0.0, position, scale)
+
+    def total_log_det(self) -> float:
+        return self.covariance.total_log_det()
+
+    def stored(self) -> Listing:
+        yield "estimate", self.estimate[: self.coordinates].reshape(-1, self.dim)
+        yield "covariance", self.covariance
+        yield "order", self.order
+        yield "active", Stored(self.active, least=0)
+
+    def restored(self) -> None:
+        by_group = np.split(self.order, self.group_starts[1:-1])
+        is_order = np.concatenate([np.sort(own) for own in by_group]) == np.arange(self.coordinates)
+        require(is_order.all(), "its order does not list each coordinate once")
+        require((self.active <= self.covariance.sizes).all(), "it uses coordinates that it has not")
+
+
+class Means(Part):
+    """The same regression for one-hot features and a reward at every step: Λ is diagonal."""
+
+    def __init__(self, dynamics: Dynamics, tied: bool, ridge: float, prior: float = 0.0) -> None:
+        self.dim, self.coordinates = dynamics.dim, dynamics.groups * dynamics.dim
+        self.stride = 0 if tied else self.dim
+        self.estimate = new_estimate(self.coordinates)
+        self.estimate.fill(prior)
+        self.precision = full(ridge, self.coordinates)  # λ + visits
+        self.log_det = zeros(1)
+
+    def learn_rewards(self, dynamics: CountDynamics, episode: Episode) -> None:
+        for step in range(episode.length[0]):
+            pair = dynamics.pair(episode.states[step], episode.actions[step])
+            coordinate = step * self.stride + pair
+            if self.precision[coordinate] > 0.0:
+                self.log_det[0] += math.log1p(1.0 / self.precision[coordinate])
+            self.precision[coordinate] += 1.0
+            residual = episode.feedback[step] - self.estimate[coordinate]
+            self.estimate[coordinate] += residual / self.precision[coordinate]
+
+    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        ensemble.draw_normals(self.coordinates)
+        for coordinate in range(self.coordinates):
+            deviation = scale / math.sqrt(self.precision[coordinate])
+            ensemble.mix_noise(coordinate, 0.0, coordinate, deviation)
+
+    def total_log_det(self) -> float:
+        return self.log_det[0]
+
+    def stored(self) -> Listing:
+        yield "estimate", self.estimate[: self.coordinates].reshape(-1, self.dim)
+        yield "precision", Stored(self.precision.reshape(-1, self.dim), least=0)
+        yield "log_det", Stored(self.log_det, least=0)
+
+
+class RarelySwitching(Part):
+    """A tied regression whose θ̂ and Λ are published only when det Λ has grown by a factor."""
+
+    def __init__(self, dynamics: Dynamics, ridge: float, factor: float) -> None:
+        self.current = Regression(dynamics, True, 1, ridge)
+        self.published = Regression(dynamics, True, 1, ridge)
+        self.estimate = self.published.estimate
+        self.log_factor = math.log(factor)
+
+    def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
+        current, published = self.current, self.published
+        current.learn_rewards(dynamics, episode)
+        if has_grown(current.total_log_det() - published.total_log_det(), self.log_factor):
+            published.covariance.copy_from(current.covariance)
+            copy_array(current.estimate, published.estimate)
+            copy_array(current.order, published.order)
+            copy_array(current.active, published.active)
+
+    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        self.published.draw_noise(ensemble, scale)
+
+    def total_log_det(self) -> float:
+        return self.published.total_log_det()
+
+    def stored(self) -> Listing:
+        yield "current", self.current
+        yield "published", self.published
+
+
+@kernel
+def has_grown(log_growth: float, log_factor: float) -> bool:
+    """One-hot determinants hit a factor such as 2 exactly, so rounding must not decide."""
+    return log_growth > log_factor - 1e-9

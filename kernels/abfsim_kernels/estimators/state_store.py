@@ -1,0 +1,105 @@
+"""What a learner keeps for each state that it has stored.
+
+Stored state number n occupies *slot* FIRST_SLOT + n of the blocked arrays. The block before it is
+reserved: one of its slots stands for "the episode has ended", and states that are not stored pass
+through it to be evaluated. A *group* is a step, or all steps if they are tied.
+"""
+
+import numpy as np
+
+from ..arrays import Flags, Floats, Ints, fills_arrays, flags, full, integers, zeros
+from ..exchange.episode import ENDED
+from ..jit.parts import Part
+from ..simd.lanes import Lanes, full_block, load, maximum, sqrt, store, where_greater
+from ..simd.layout import BLOCK, blocked, blocks, by_item, padded, set_items
+from ..state import Listing, Stored
+
+FIRST_SLOT = BLOCK
+ENDED_SLOT = FIRST_SLOT + ENDED
+
+
+class StateStore(Part):
+    """With room for `capacity` states; `offered` is [H or 1, S, A]."""
+
+    def __init__(self, groups: int, capacity: int, offered: Flags) -> None:
+        self.groups, self.capacity = groups, capacity
+        self.layers, _, self.actions = offered.shape
+        self.offered = np.ascontiguousarray(offered)
+        self.slots = FIRST_SLOT + padded(capacity)
+        self.count = integers(1)  # of the states stored
+        # ‖φ‖² in the norm of Λ_h⁻¹.
+        self.variance = zeros(groups, blocks(self.slots), self.actions, BLOCK)
+        # 0, or -∞ for an action that is not offered.
+        self.barrier = zeros(self.layers, blocks(self.slots), self.actions, BLOCK)
+        self.known = full(1.0, groups, self.slots)  # or 0 where the warm-up left a state unknown
+        self.reached = integers(groups, self.slots)  # the slots that a group has led to, ascending
+        self.reached_count = integers(groups)
+        self.is_reached = flags(groups, self.slots)
+        self.start_slot = integers(1)  # of x₁ in the plan under way
+
+    def group(self, step: int) -> int:
+        return min(step, self.groups - 1)
+
+    def stop_slot(self) -> int:
+        return FIRST_SLOT + self.count[0]
+
+    def norms(self, step: int, slot: int, action: int) -> Lanes:
+        """‖φ‖ in the norm of Λ_h⁻¹, at the block of states from `slot` on."""
+        return sqrt(load(self.variance, blocked(self.group(step), slot, action)))
+
+    def barrier_index(self, step: int, slot: int, action: int) -> tuple[int, int, int, int]:
+        return blocked(min(step, self.layers - 1), slot, action)
+
+    def barriers(self, step: int, slot: int, action: int) -> Lanes:
+        return load(self.barrier, self.barrier_index(step, slot, action))
+
+    def mark_reached(self, group: int, slot: int) -> None:
+        if not self.is_reached[group, slot]:
+            self.is_reached[group, slot] = True
+            place = self.reached_count[group]
+            self.reached_count[group] += 1
+            while place > 0 and self.reached[group, place - 1] > slot:
+                self.reached[group, place] = self.reached[group, place - 1]
+                place -= 1
+            self.reached[group, place] = slot
+
+    def slots_needed(self, step: int) -> tuple[Ints, int]:
+        """Where V_step matters, and how many those are: x₁, or what the step before has reached."""
+        if step == 0:
+            return self.start_slot, 1
+        group = self.group(step - 1)
+        first = 1 if self.is_reached[group, ENDED_SLOT] else 0
+        return self.reached[group, first:], self.reached_count[group] - first
+
+    def mark_known(self, group: int, slot: int, threshold: float) -> None:
+        """A state is known if every action on offer has an uncertainty within the threshold."""
+        largest = full_block(0.0)
+        for action in range(self.actions):
+            offered = self.norms(group, slot, action) + self.barriers(group, slot, action)
+            largest = maximum(largest, offered)
+        store(self.known, (group, slot), where_greater(largest, threshold, 0.0, 1.0))
+
+    def used_slots(self) -> Ints:
+        return np.arange(FIRST_SLOT, self.stop_slot())
+
+    def variances(self) -> Floats:
+        """Those of the stored states [group, state, A]."""
+        view, index = by_item(self.variance, self.used_slots())
+        return view[index]
+
+    @fills_arrays
+    def hold_states(self, states: Ints | slice) -> None:
+        """Let these states occupy the slots, in their order."""
+        offered = self.offered[:, states]
+        self.count[0] = offered.shape[1]
+        if not offered.all():
+            set_items(self.barrier, self.used_slots(), np.where(offered, 0.0, -np.inf))
+
+    def list_reached(self) -> None:
+        """Work out `reached` from `is_reached`."""
+        for group, is_reached in enumerate(self.is_reached):
+            slots = np.flatnonzero(is_reached)
+            self.reached[group, : len(slots)], self.reached_count[group] = slots, len(slots)
+
+    def stored(self) -> Listing:
+        yield "known", Stored(self.known[:, FIRST_SLOT : self.stop_slot()], least=0, most=1)

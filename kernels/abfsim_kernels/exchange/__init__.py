@@ -1,0 +1,1 @@
+"""What the world and a learner hand each other: episodes, policies and forecasts."""

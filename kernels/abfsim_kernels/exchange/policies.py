@@ -1,0 +1,99 @@
+"""The forms that a policy takes.
+
+Each has `support`, a range that holds every action of positive probability, and `probability`.
+`history` numbers everything seen so far in the episode (see `history_tree`). Only
+`HistoryPolicy` reads it.
+"""
+
+import numpy as np
+
+from ..arrays import Bits, Floats, Ints, fills_arrays, integers, zeros
+from ..jit.compiling import kernel
+from ..jit.parts import Part
+from ..simd.lanes import Lanes, as_integers, store, where_greater
+from ..simd.layout import padded
+from ..simd.streams import uniform
+
+
+class Deterministic(Part):
+    def __init__(self, horizon: int, states: int, actions: int) -> None:
+        self.states, self.actions = states, actions
+        self.choices = integers(horizon, padded(states))
+
+    def support(self, step: int, state: int, history: int) -> tuple[int, int]:
+        return self.choices[step, state], self.choices[step, state] + 1
+
+    def probability(self, step: int, state: int, action: int) -> float:
+        return 1.0
+
+    def set_choices(self, step: int, first: int, choices: Lanes) -> None:
+        """Play these actions, given as floats, at the block of states from `first` on."""
+        store(self.choices, (step, first), as_integers(choices))
+
+    def as_probabilities(self) -> Floats:
+        """[H, S, A]."""
+        return (self.choices[:, : self.states, None] == np.arange(self.actions)).astype(float)
+
+
+class Stochastic(Part):
+    def __init__(self, horizon: int, states: int, actions: int) -> None:
+        self.horizon, self.states, self.actions = horizon, states, actions
+        self.probabilities = zeros(horizon, actions, padded(states))
+
+    def support(self, step: int, state: int, history: int) -> tuple[int, int]:
+        return 0, self.actions
+
+    def probability(self, step: int, state: int, action: int) -> float:
+        return self.probabilities[step, action, state]
+
+    def set_choices(self, step: int, first: int, choices: Lanes) -> None:
+        for action in range(self.actions):
+            distance = choices - action
+            certain = where_greater(distance * distance, 0.0, 0.0, 1.0)
+            store(self.probabilities, (step, action, first), certain)
+
+    def as_probabilities(self) -> Floats:
+        return self.probabilities[:, :, : self.states].transpose(0, 2, 1).copy()
+
+    @fills_arrays
+    def set_probabilities(self, probabilities: Floats) -> None:
+        """From [H or 1, S, A]."""
+        self.probabilities[:, :, : self.states] = probabilities.transpose(0, 2, 1)
+
+
+def as_stochastic(probabilities: Floats) -> Stochastic:
+    """From probabilities [H, S, A]."""
+    policy = Stochastic(*probabilities.shape)
+    policy.set_probabilities(probabilities)
+    return policy
+
+
+class HistoryPolicy(Part):
+    def __init__(self, level_starts: Ints) -> None:
+        self.level_starts = level_starts  # of each step's histories [H + 1]
+        self.choices = integers(int(level_starts[-1]))
+
+    def support(self, step: int, state: int, history: int) -> tuple[int, int]:
+        action = self.choices[self.level_starts[step] + history]
+        return action, action + 1
+
+    def probability(self, step: int, state: int, action: int) -> float:
+        return 1.0
+
+
+Policy = Deterministic | Stochastic | HistoryPolicy
+
+
+@kernel
+def draw_action(policy: Policy, step: int, state: int, history: int, stream: Bits) -> int:
+    """Never an action of probability 0, whatever the rounding."""
+    first, stop = policy.support(step, state, history)
+    if stop - first == 1:
+        return first
+    point, drawn = uniform(stream), first
+    for action in range(first, stop):
+        probability = policy.probability(step, state, action)
+        if probability > 0.0 and point >= 0.0:
+            drawn = action
+            point -= probability
+    return drawn

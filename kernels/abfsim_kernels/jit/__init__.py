@@ -1,0 +1,1 @@
+"""Everything that knows how Numba works inside. The mathematics needs only `Part` and `kernel`."""

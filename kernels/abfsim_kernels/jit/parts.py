@@ -1,0 +1,197 @@
+"""Parts: Python objects whose attributes and methods compiled code can use.
+
+Compiled code receives a part as one pointer to its *record*, a row of 64-bit words that holds each
+number, each array's address and shape, and the records of the inner parts. Passing a whole learner
+thus costs no more than passing an integer, to Numba's compiler as well as at run time.
+"""
+
+import functools
+import hashlib
+import inspect
+import struct
+import threading
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import (
+    NativeValue,
+    lower_getattr_generic,
+    models,
+    overload_method,
+    register_model,
+    unbox,
+)
+from numba.np.arrayobj import populate_array
+
+from ..state import Listing
+from .compiling import KERNEL_OPTIONS
+from .linking import record_pointer
+
+_WORD = ir.IntType(64)
+# Threads share a model, and a record that one of them is using must never be replaced.
+_publishing = threading.Lock()
+
+
+class Part:
+    """The base of every part. `__init__` sets the attributes, once each.
+
+    An attribute is a number, a flag, a C-contiguous array or another part. A method is compiled
+    when compiled code first calls it, for the classes of the parts that it is then given.
+    """
+
+    __slots__ = ("_compiled",)
+    _compiled: "tuple[PartType, Any, int]"
+
+    def __init_subclass__(cls) -> None:
+        numba_class = _numba_classes[cls] = type(f"{cls.__name__}Type", (PartType,), {})
+        register_model(numba_class)(_PartModel)
+        for name, method in inspect.getmembers(cls, inspect.isfunction):
+            if not hasattr(Part, name):
+                _declare_method(numba_class, name, method)
+
+    def stored(self) -> Listing:
+        """See `Stateful`. By default nothing is stored."""
+        return iter(())
+
+    def restored(self) -> None:
+        pass
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"{name} is set once, since a record may hold its address")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The arrays of a copy lie elsewhere, so it needs a record of its own.
+        return vars(self)
+
+    @property
+    def _numba_type_(self) -> "PartType":
+        return self._typed_record()[0]
+
+    @property
+    def _address(self) -> int:
+        return self._typed_record()[2]
+
+    def _typed_record(self) -> "tuple[PartType, Any, int]":
+        if not hasattr(self, "_compiled"):
+            fields = {name: _as_field(name, value) for name, value in vars(self).items()}
+            own_class: Any = type(self)
+            kind = part_type(own_class, tuple((name, own) for name, (own, _) in fields.items()))
+            record = np.frombuffer(b"".join(words for _, words in fields.values()), np.int64)
+            with _publishing:
+                if not hasattr(self, "_compiled"):
+                    self._compiled = kind, record, record.ctypes.data
+        return self._compiled
+
+
+def _as_field(name: str, value: Any) -> tuple[types.Type, bytes]:
+    """An attribute's Numba type, and its words in the record."""
+    if isinstance(value, Part):
+        kind, record, _ = value._typed_record()
+        return kind, record.tobytes()
+    if isinstance(value, np.ndarray) and value.flags.c_contiguous:
+        words = struct.pack(f"{1 + value.ndim}Q", value.ctypes.data, *value.shape)
+        return _array_type(value.dtype, value.ndim), words
+    if isinstance(value, bool | np.bool_):
+        return types.boolean, struct.pack("q", bool(value))
+    if isinstance(value, int | np.integer):
+        return types.int64, struct.pack("q", value)
+    if isinstance(value, float):
+        return types.float64, struct.pack("d", value)
+    raise TypeError(f"{name} must be a number, a flag, a C-contiguous array or a part")
+
+
+@functools.cache
+def _array_type(dtype: np.dtype[Any], axes: int) -> types.Type:
+    return types.Array(from_dtype(dtype), axes, "C")
+
+
+Fields = tuple[tuple[str, Any], ...]
+
+
+class PartType(types.Type):
+    """A part's class with its attributes' types. Each class has a subclass, for its methods."""
+
+    def __init__(self, python_class: type, fields: Fields) -> None:
+        self.python_class, self.fields = python_class, dict(fields)
+        self.offsets, self.words = {}, 0
+        for name, kind in fields:
+            self.offsets[name] = self.words
+            self.words += kind.words if isinstance(kind, PartType) else 1 + getattr(kind, "ndim", 0)
+        # The name goes into symbols and cache keys, so it must be short and tell types apart.
+        whole = repr((python_class.__module__, python_class.__qualname__, fields))
+        super().__init__(
+            f"{python_class.__name__}_{hashlib.sha256(whole.encode()).hexdigest()[:16]}"
+        )
+
+    def __reduce__(self) -> Any:
+        return part_type, (self.python_class, tuple(self.fields.items()))
+
+
+_numba_classes: dict[type, type[PartType]] = {}
+
+
+@functools.cache
+def part_type(python_class: type, fields: Fields) -> PartType:
+    return _numba_classes[python_class](python_class, fields)
+
+
+def _declare_method(numba_class: type, name: str, method: Any) -> None:
+    def implementation(*arguments: Any) -> Any:
+        return method
+
+    implementation.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
+    options: Any = {"jit_options": KERNEL_OPTIONS, "strict": False}
+    overload_method(numba_class, name, **options)(implementation)
+
+
+class _PartModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: PartType) -> None:
+        super().__init__(manager, kind, record_pointer(kind.words))
+
+
+@unbox(PartType)
+def _unbox_part(kind: PartType, part: Any, unboxer: Any) -> NativeValue:
+    address = unboxer.pyapi.object_getattr_string(part, "_address")
+    pointer = unboxer.pyapi.long_as_voidptr(address)
+    unboxer.pyapi.decref(address)
+    return NativeValue(unboxer.builder.bitcast(pointer, record_pointer(kind.words)))
+
+
+@infer_getattr
+class _PartAttributes(AttributeTemplate):
+    key = PartType
+
+    def generic_resolve(self, kind: PartType, name: str) -> Any:  # type: ignore[override]
+        return kind.fields.get(name)
+
+
+@lower_getattr_generic(PartType)
+def _load_attribute(context: Any, builder: Any, kind: PartType, record: Any, name: str) -> Any:
+    field, words = kind.fields[name], builder.bitcast(record, _WORD.as_pointer())
+
+    def address(offset: int) -> Any:
+        return builder.gep(words, [_WORD(kind.offsets[name] + offset)], inbounds=True)
+
+    def load(offset: int, element: Any) -> Any:
+        word = builder.load(builder.bitcast(address(offset), element.as_pointer()), align=8)
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return word
+
+    if isinstance(field, PartType):
+        return builder.bitcast(address(0), record_pointer(field.words))
+    if field == types.boolean:
+        return builder.trunc(load(0, _WORD), ir.IntType(1))
+    if not isinstance(field, types.Array):
+        return load(0, context.get_value_type(field))
+    array, element = context.make_array(field)(context, builder), context.get_data_type(field.dtype)
+    shape = [load(1 + axis, _WORD) for axis in range(field.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(element))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, load(0, element.as_pointer()), shape, strides, strides[-1], meminfo=None)
+    return array._getvalue()

@@ -1,0 +1,1 @@
+"""Whole learners, composed of estimators and planning parts."""

@@ -1,0 +1,98 @@
+"""The poster's ensemble, of which RE-LSVI and REPO are two compositions.
+
+With one member and other estimators it is also UCBVI-TS, LSVI-UCB, UCBVI, RLSVI and label-TS.
+"""
+
+from typing import Any
+
+from ..arrays import zeros
+from ..estimators.ensemble import Ensemble
+from ..estimators.protocols import Dynamics, Rewards
+from ..exchange.episode import Episode
+from ..exchange.learner import Forecast
+from ..jit.parts import Part
+from ..planning import sweep
+from ..planning.protocols import Backup, Noise, Schedule, Selector
+from ..planning.weights import MemberWeights, PlayedWeights
+from ..simd.copying import fill_array
+from ..state import Listing
+
+_STORED = (
+    "rewards",
+    "dynamics",
+    "ensemble",
+    "noise",
+    "backup",
+    "selector",
+    "schedule",
+    "weights",
+    "played",
+    "summed_values",
+    "forecast",
+)
+
+
+class EnsembleLearner(Part):
+    """`ended_reward` is what each step pays after an episode has ended."""
+
+    def __init__(
+        self,
+        rewards: Rewards,
+        dynamics: Dynamics,
+        ensemble: Ensemble,
+        *,
+        noise: Noise,
+        backup: Backup,
+        selector: Selector,
+        schedule: Schedule,
+        ended_reward: float,
+        watches_clip: bool = False,
+    ) -> None:
+        self.rewards, self.dynamics, self.ensemble = rewards, dynamics, ensemble
+        self.noise, self.backup, self.selector, self.schedule = noise, backup, selector, schedule
+        self.ended_reward = ended_reward
+        self.weights = MemberWeights(dynamics, ensemble)  # w + ζ of the last plan
+        self.played = PlayedWeights(dynamics)  # what determines the chosen member's policy
+        self.summed_values = zeros(ensemble.members)  # ΣV̂ⁱ(x₁) over the epoch
+        self.forecast = Forecast(ensemble.members, watches_clip)
+        self.policy: Any = backup.new_policy(dynamics)
+
+    def plan(self, start: int) -> None:
+        """Each member plans backwards on its own ζ, and the selector picks the one to play."""
+        rewards, dynamics, ensemble = self.rewards, self.dynamics, self.ensemble
+        backup, forecast, horizon = self.backup, self.forecast, dynamics.horizon
+        if self.schedule.begins_epoch(rewards, dynamics):
+            self.noise.draw(rewards, dynamics, ensemble)
+            backup.restart()
+            fill_array(self.summed_values, 0.0)
+        forecast.clipped[0] = False
+        for step in range(horizon - 1, -1, -1):
+            sweep.set_ended_value(ensemble, (horizon - 1 - step) * self.ended_reward)
+            dynamics.fit_weights(step, rewards.estimate, ensemble, self.weights.array)
+            sweep.back_up(backup, dynamics, ensemble, self.weights, step, start)
+            if forecast.watches_clip and sweep.meets_clip(backup.clip, dynamics, ensemble, step):
+                forecast.clipped[0] = True
+        values = ensemble.values[dynamics.store.start_slot[0], : ensemble.members]
+        chosen = forecast.chosen[0] = self.selector.choose(values, self.summed_values)
+        self.played.copy_member(backup.policy_weights(self.weights), chosen, range(horizon))
+        for member in range(ensemble.members):
+            forecast.values[member] = backup.clip.at_start(values[member])
+
+    def write_policy(self, steps: range, states: range) -> None:
+        sweep.write_policy(self.backup, self.dynamics, self.played, steps, states, self.policy)
+
+    def learn(self, episode: Episode) -> None:
+        self.rewards.learn_rewards(self.dynamics, episode)
+        self.dynamics.learn_transitions(episode)
+
+    def improve(self) -> None:
+        self.backup.improve(self.weights)
+        for member in range(self.ensemble.members):
+            self.summed_values[member] += self.forecast.values[member]
+
+    def observe(self, episode: Episode) -> None:
+        self.learn(episode)
+        self.improve()
+
+    def stored(self) -> Listing:
+        return ((name, getattr(self, name)) for name in _STORED)

@@ -1,0 +1,91 @@
+"""PSRL: draw a whole tabular model from the posterior, and play its optimal policy."""
+
+import math
+
+import numpy as np
+
+from ..arrays import zeros
+from ..estimators.count_dynamics import CountDynamics
+from ..estimators.rewards import Means
+from ..exchange.episode import ENDED, Episode
+from ..exchange.learner import Forecast
+from ..exchange.policies import Deterministic
+from ..jit.parts import Part
+from ..simd.copying import fill_array
+from ..simd.elementary import dot
+from ..simd.layout import padded
+from ..simd.streams import gamma, new_stream, normal
+from ..state import Listing
+
+
+class PosteriorSampling(Part):
+    """`prior` is the Dirichlet prior's whole mass."""
+
+    def __init__(
+        self,
+        rewards: Means,
+        dynamics: CountDynamics,
+        seed: np.random.SeedSequence,
+        *,
+        beta_r: float,
+        prior: float,
+        can_end: bool,
+        ended_reward: float,
+    ) -> None:
+        self.rewards, self.dynamics, self.stream = rewards, dynamics, new_stream(seed)
+        self.beta_r, self.prior = beta_r, prior
+        self.can_end, self.ended_reward = can_end, ended_reward
+        self.forecast = Forecast()
+        self.policy = Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
+        outcomes = padded(dynamics.states + 1)  # the last ends the episode
+        self.drawn_transitions = zeros(dynamics.groups, dynamics.dim, outcomes)
+        self.drawn_rewards = zeros(dynamics.groups, dynamics.dim)
+        self.values = zeros(2, outcomes)  # scratch
+
+    def plan(self, start: int) -> None:
+        self._draw_model()
+        dynamics = self.dynamics
+        fill_array(self.values, 0.0)
+        for step in range(dynamics.horizon - 1, -1, -1):
+            group = dynamics.store.group(step)
+            values, next_values = self.values[step % 2], self.values[1 - step % 2]
+            values[ENDED] = (dynamics.horizon - step) * self.ended_reward
+            for state in range(dynamics.states):
+                values[state] = -math.inf
+                for action in range(dynamics.actions):
+                    pair = dynamics.pair(state, action)
+                    q = dynamics.barrier(step, state, action) + self.drawn_rewards[group, pair]
+                    q += dot(self.drawn_transitions[group, pair], next_values)
+                    if q > values[state]:
+                        values[state], self.policy.choices[step, state] = q, action
+        self.forecast.values[0] = self.values[0, start]
+
+    def write_policy(self, steps: range, states: range) -> None:
+        """`plan` has written it all."""
+
+    def observe(self, episode: Episode) -> None:
+        self.rewards.learn_rewards(self.dynamics, episode)
+        self.dynamics.learn_transitions(episode)
+
+    def _draw_model(self) -> None:
+        dynamics = self.dynamics
+        prior = self.prior / (dynamics.states + self.can_end)
+        for group in range(dynamics.groups):
+            for pair in range(dynamics.dim):
+                coordinate = group * dynamics.dim + pair
+                deviation = self.beta_r / math.sqrt(self.rewards.precision[coordinate])
+                noise = deviation * normal(self.stream)
+                self.drawn_rewards[group, pair] = self.rewards.estimate[coordinate] + noise
+                row, mass = self.drawn_transitions[group, pair], 0.0
+                while mass == 0.0:  # under a tiny prior every draw can underflow
+                    dynamics.write_counts(group, pair, row)
+                    for outcome in range(ENDED if self.can_end else 0, dynamics.states):
+                        row[outcome] = gamma(self.stream, prior + row[outcome])
+                        mass += row[outcome]
+                for outcome in range(len(row)):
+                    row[outcome] /= mass
+
+    def stored(self) -> Listing:
+        yield "rewards", self.rewards
+        yield "dynamics", self.dynamics
+        yield "stream", self.stream

@@ -1,0 +1,1 @@
+"""From estimates to a policy: noise, bonus, backup, selector and schedule."""

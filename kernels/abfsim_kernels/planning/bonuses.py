@@ -1,0 +1,14 @@
+"""What a greedy backup adds for uncertain transitions. Each part here is a `Bonus`."""
+
+from ..estimators.protocols import Dynamics
+from ..jit.parts import Part
+from ..simd.lanes import Lanes
+
+
+class EllipticalBonus(Part):
+    def __init__(self, beta_p: float) -> None:
+        self.beta_p = beta_p
+
+    def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        """b_h(x, a) = β_p ‖φ(x, a)‖ in the norm of Λ_h⁻¹."""
+        return self.beta_p * dynamics.store.norms(step, slot, action)

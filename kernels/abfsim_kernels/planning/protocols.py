@@ -1,0 +1,66 @@
+"""The five choices that make an ensemble learner out of its two estimators.
+
+RE-LSVI is RewardNoise, EllipticalBonus, GreedyBackup, Argmax and EveryEpisode. REPO is
+RewardAndTransitionNoise, SoftmaxBackup, Hedge and DeterminantDoubling.
+"""
+
+from typing import Any, Protocol
+
+from ..arrays import Floats
+from ..estimators.ensemble import At, Ensemble
+from ..estimators.protocols import Dynamics, Rewards
+from ..simd.lanes import Lanes
+from ..state import Stateful
+from .clip import Clip
+from .weights import MemberWeights, PlayedWeights
+
+
+class Noise(Stateful, Protocol):
+    def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
+        """Set every member's ζ."""
+
+
+class Bonus(Protocol):
+    def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        """b_h(x, a) at the block of states from `slot` on."""
+
+
+class Backup(Stateful, Protocol):
+    """From the weights w + ζ of a step to the members' values V, and to a policy."""
+
+    clip: Clip
+
+    def new_policy(self, dynamics: Dynamics) -> Any:
+        """A policy of the form that `write_policy` fills. For Python only."""
+
+    def restart(self) -> None:
+        """A new epoch begins."""
+
+    def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:
+        """Called before `value` or `write_policy` is asked about the block from `slot` on."""
+
+    def value(self, dynamics: Dynamics, weights: MemberWeights, at: At) -> Lanes:
+        """V_h(x) for a tile of states and members."""
+
+    def policy_weights(self, weights: MemberWeights) -> MemberWeights:
+        """The weights that determine each member's policy."""
+
+    def write_policy(
+        self, dynamics: Dynamics, played: PlayedWeights, at: At, first: int, policy: Any
+    ) -> None:
+        """Write π_h(·|x) for the block at `at`, whose states are those from `first` on."""
+
+    def improve(self, weights: MemberWeights) -> None:
+        """The episode that was planned with these weights is over."""
+
+
+class Selector(Stateful, Protocol):
+    def choose(self, values: Floats, summed_values: Floats) -> int:
+        """The member to play, from V̂ⁱ(x₁) and its sum over the epoch's earlier episodes."""
+
+
+class Schedule(Stateful, Protocol):
+    """When to plan anew: an *epoch* begins with fresh noise, and forgets what was summed."""
+
+    def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
+        """Asked once before each episode. The first answer must be yes."""

@@ -1,0 +1,72 @@
+"""A vector w for each step, of all members or of the one that is played.
+
+The two classes have the same methods, so a formula is written once for both. A vector of the
+first holds a tile of states and members, and a vector of the second a block of states.
+"""
+
+from ..arrays import Floats, zeros
+from ..estimators.ensemble import At, Ensemble, fill_spare_columns
+from ..estimators.protocols import Dynamics
+from ..jit.parts import Part
+from ..simd.lanes import Lanes, full_block, full_tile, load, spread, store
+from ..simd.layout import BLOCK, place_of
+from ..state import Listing, Stored
+
+
+class MemberWeights(Part):
+    def __init__(self, dynamics: Dynamics, ensemble: Ensemble) -> None:
+        self.tile, self.members = ensemble.tile, ensemble.members
+        self.rows = dynamics.coordinate_rows()
+        self.array = zeros(dynamics.horizon, dynamics.weight_rows, ensemble.columns)
+
+    def full(self, value: float) -> Lanes:
+        return full_tile(self.tile, value)
+
+    def read(self, by_state: Floats, at: At, action: int) -> Lanes:
+        """An action's numbers from an array [A, BLOCK] that belongs to the block of `at`."""
+        return spread(self.tile, by_state, (action, place_of(at.slot)))
+
+    def dot(self, dynamics: Dynamics, at: At, action: int, addend: Lanes) -> Lanes:
+        """φᵀw + addend."""
+        return dynamics.dot_members(self.array, at, action, addend)
+
+    def add(self, other: "MemberWeights") -> None:
+        steps, rows, columns = self.array.shape
+        for step in range(steps):
+            for row in range(rows):
+                for lane in range(0, columns, BLOCK):
+                    place = (step, row, lane)
+                    store(self.array, place, load(self.array, place) + load(other.array, place))
+
+    def stored(self) -> Listing:
+        by_member = self.array.transpose(2, 0, 1)[: self.members]
+        yield "vectors", Stored(by_member, (..., self.rows))
+
+    def restored(self) -> None:
+        fill_spare_columns(self.array, self.members)
+
+
+class PlayedWeights(Part):
+    def __init__(self, dynamics: Dynamics) -> None:
+        self.rows = dynamics.coordinate_rows()
+        self.array = zeros(dynamics.horizon, dynamics.weight_rows)
+
+    def full(self, value: float) -> Lanes:
+        return full_block(value)
+
+    def read(self, by_state: Floats, at: At, action: int) -> Lanes:
+        return load(by_state, (action, 0))
+
+    def dot(self, dynamics: Dynamics, at: At, action: int, addend: Lanes) -> Lanes:
+        return dynamics.dot_states(self.array, at, action, addend)
+
+    def copy_member(self, weights: MemberWeights, member: int, steps: range) -> None:
+        for step in steps:
+            for row in range(self.array.shape[1]):
+                self.array[step, row] = weights.array[step, row, member]
+
+    def stored(self) -> Listing:
+        yield "vectors", Stored(self.array, (..., self.rows))
+
+
+Weights = MemberWeights | PlayedWeights

@@ -1,0 +1,1 @@
+"""Vectors, the layout of arrays that feeds them, and random numbers."""

@@ -1,0 +1,19 @@
+"""Whole-array operations. Slice assignments would compile slowly, and might allocate."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..jit.compiling import kernel
+
+
+@kernel
+def copy_array(source: NDArray[Any], target: NDArray[Any]) -> None:
+    for index in range(source.size):
+        target.flat[index] = source.flat[index]
+
+
+@kernel
+def fill_array(target: NDArray[Any], value: float) -> None:
+    for index in range(target.size):
+        target.flat[index] = value

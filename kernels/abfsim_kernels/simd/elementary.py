@@ -1,0 +1,81 @@
+"""exp, log, sine, cosine and dot on vectors, which Numba would compute a number at a time.
+
+Each function is a Taylor series on a reduced range, cut where its remainder falls below rounding.
+"""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats
+from ..jit.compiling import kernel
+from .lanes import (
+    Lanes,
+    as_bits,
+    fma,
+    from_bits,
+    full_block,
+    load,
+    maximum,
+    polynomial,
+    total,
+    where_greater,
+)
+from .layout import BLOCK
+
+NEGLIGIBLE_EXPONENT = -40.0
+"""exp(-40) is 4e-18: added to a softmax's largest weight, 1, it changes no bit."""
+
+ONE_BITS = int(np.float64(1.0).view(np.uint64))
+_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.uint64))
+_MANTISSA = 2**52 - 1
+# A small integer added to this number stands in the low bits of the sum.
+_INTEGER_SHIFT = 1.5 * 2.0**52
+_INTEGER_SHIFT_BITS = int(np.float64(_INTEGER_SHIFT).view(np.uint64))
+_LN2 = math.log(2)
+
+_EXP2 = tuple(_LN2**n / math.factorial(n) for n in range(13))
+_ATANH = tuple(2 / (2 * n + 1) for n in range(10))
+_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8))
+_COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(9))
+
+
+@kernel
+def softmax_weight(exponent: Lanes) -> Lanes:
+    """exp of a number ≤ 0. Negligible results and NaN become 0, so no denormal ever arises."""
+    x = maximum(exponent, NEGLIGIBLE_EXPONENT)
+    shifted = fma(x, 1 / _LN2, _INTEGER_SHIFT)
+    rest = fma(x, 1 / _LN2, _INTEGER_SHIFT - shifted)
+    weight = from_bits(as_bits(polynomial(rest, _EXP2)) + (as_bits(shifted) << 52))
+    return where_greater(x, NEGLIGIBLE_EXPONENT, weight, 0.0)
+
+
+@kernel
+def log(x: Lanes) -> Lanes:
+    """The logarithm of a positive normal number, as 2 atanh on a mantissa in [√½, √2)."""
+    bits = as_bits(x) + (ONE_BITS - _ROOT_HALF_BITS)
+    exponent = from_bits((bits >> 52) + _INTEGER_SHIFT_BITS) - (_INTEGER_SHIFT + 1023)
+    mantissa = from_bits((bits & _MANTISSA) + _ROOT_HALF_BITS)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    return fma(exponent, _LN2, ratio * polynomial(ratio * ratio, _ATANH))
+
+
+@kernel
+def sine_and_cosine(angle: Lanes) -> tuple[Lanes, Lanes]:
+    """Both, for an angle within ±π/4."""
+    square = angle * angle
+    return angle * polynomial(square, _SIN), polynomial(square, _COS)
+
+
+@kernel
+def sigmoid(logit: float) -> float:
+    return 1.0 / (1.0 + math.exp(-logit))
+
+
+@kernel
+def dot(left: Floats, right: Floats) -> float:
+    """Of arrays padded to whole blocks, over the length of the first."""
+    products = full_block(0.0)
+    for j in range(0, len(left), BLOCK):
+        products = fma(load(left, (j,)), load(right, (j,)), products)
+    return total(products)

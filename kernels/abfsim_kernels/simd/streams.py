@@ -1,0 +1,106 @@
+"""Random numbers from SFC64, the generator of `numpy.random.SFC64`, with its state in arrays.
+
+A stream is four words. Nothing is buffered, so those words are the whole of its checkpoint.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bits, Floats
+from ..jit.compiling import kernel
+from .elementary import ONE_BITS, log, sine_and_cosine
+from .lanes import Tile, as_bits, from_bits, load_row, sqrt, store, width
+
+_ONE, _THREE, _ELEVEN, _LEFT, _RIGHT = (np.uint64(n) for n in (1, 3, 11, 24, 40))
+
+
+def new_stream(seed: np.random.SeedSequence) -> Bits:
+    """One stream [4]."""
+    return seed.generate_state(4, np.uint64)
+
+
+def new_streams(seed: np.random.SeedSequence, count: int) -> Bits:
+    """Independent streams [4, count]. Stream i is the same whatever the count."""
+    return seed.generate_state(4 * count, np.uint64).reshape(count, 4).T
+
+
+@kernel
+def advance(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """64 random bits and the next state, of one stream or of a vector of them."""
+    bits = a + b + counter
+    rotated = (c << _LEFT) | (c >> _RIGHT)
+    return bits, b ^ (b >> _ELEVEN), c + (c << _THREE), rotated + bits, counter + _ONE
+
+
+@kernel
+def uniform(stream: Bits) -> float:
+    """A draw from [0, 1)."""
+    bits, stream[0], stream[1], stream[2], stream[3] = advance(
+        stream[0], stream[1], stream[2], stream[3]
+    )
+    return (bits >> _ELEVEN) * 2.0**-53
+
+
+@kernel
+def normal(stream: Bits) -> float:
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream)))
+    return radius * math.cos(2.0 * math.pi * uniform(stream))
+
+
+@kernel
+def gamma(stream: Bits, shape: float) -> float:
+    """A draw from Gamma(shape, 1), by Marsaglia and Tsang's method."""
+    boost = 1.0
+    if shape < 1.0:
+        boost = uniform(stream) ** (1.0 / shape)
+        shape += 1.0
+    centre = shape - 1.0 / 3.0
+    while True:
+        z = normal(stream)
+        cube = (1.0 + z / math.sqrt(9.0 * centre)) ** 3
+        if cube > 0.0:
+            log_acceptance = 0.5 * z * z + centre * (1.0 - cube + math.log(cube))
+            if math.log(1.0 - uniform(stream)) < log_acceptance:
+                return boost * centre * cube
+
+
+@kernel
+def search(cumulative: Floats, first: int, stop: int, point: float) -> int:
+    """The first index in [first, stop) whose cumulative mass exceeds `point`, or the last."""
+    last = stop - 1
+    while first < last:
+        middle = (first + last) >> 1
+        if cumulative[middle] > point:
+            last = middle
+        else:
+            first = middle + 1
+    return first
+
+
+@kernel
+def fill_normals(tile: Tile, streams: Bits, lanes: int, count: int, out: Floats) -> None:
+    """Standard normals in `count` rows of `out`, a column from each stream, by Box and Muller.
+
+    Rows are written in pairs. The method has no branch, so it vectorises; 52 bits of radius
+    reach 8.5 standard deviations.
+    """
+    for lane in range(0, lanes, width(tile)):
+        a, b = load_row(tile, streams, (0, lane)), load_row(tile, streams, (1, lane))
+        c, counter = load_row(tile, streams, (2, lane)), load_row(tile, streams, (3, lane))
+        for row in range(0, count, 2):
+            bits, a, b, c, counter = advance(a, b, c, counter)
+            radius = sqrt(0.0 - log(2.0 - from_bits((bits >> 12) | ONE_BITS)))
+            bits, a, b, c, counter = advance(a, b, c, counter)
+            sine, cosine = sine_and_cosine(
+                (from_bits((bits >> 12) | ONE_BITS) - 1.5) * (math.pi / 2)
+            )
+            # Turned by π/4 the point covers the first quadrant; two spare bits pick the signs.
+            x, y = as_bits(radius * (cosine - sine)), as_bits(radius * (cosine + sine))
+            store(out, (row, lane), from_bits(x ^ (bits << 63)))
+            store(out, (row + 1, lane), from_bits(y ^ ((bits >> 1) << 63)))
+        store(streams, (0, lane), a)
+        store(streams, (1, lane), b)
+        store(streams, (2, lane), c)
+        store(streams, (3, lane), counter)

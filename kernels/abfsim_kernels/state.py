@@ -1,0 +1,92 @@
+"""The state of parts as named arrays in the mathematics' shapes, and strictly back.
+
+A part lists what it stores once, in `stored`, and that list serves both directions. The names and
+shapes are the stored format. Padding, blocks and caches are not, and may change at any time.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+# No run comes near this, and a product of two such numbers is still finite.
+_LARGEST = 1e150
+
+
+class StateError(ValueError):
+    """Stored arrays are no state of the part that was to take them."""
+
+
+class Stored(NamedTuple):
+    """`array[index]` is stored, and every entry lies within the bounds."""
+
+    array: NDArray[Any]
+    index: Any = ...
+    least: float = -_LARGEST
+    most: float = _LARGEST
+    counts_episodes: bool = False  # and so is at most the number played
+
+
+class Stateful(Protocol):
+    def stored(self) -> "Listing":
+        """Each name with its array or inner part. What is not listed is constant or scratch.
+
+        On import an entry is filled in before the next is asked for, so a count that was listed
+        earlier can size a later array.
+        """
+
+    def restored(self) -> None:
+        """After an import: `require` what bounds cannot express, and rebuild the caches."""
+
+
+Listing = Iterator[tuple[str, NDArray[Any] | Stored | Stateful]]
+
+
+def require(holds: Any, problem: str) -> None:
+    if not holds:
+        raise StateError(problem)
+
+
+def export_state(**parts: Stateful) -> dict[str, NDArray[Any]]:
+    """The arrays by dotted name, such as "learner.rewards.estimate". Some are not copies."""
+    entries = _entries(iter(parts.items()), "", is_import=False)
+    return {name: entry.array[entry.index] for name, entry in entries}
+
+
+def export_part(part: Stateful) -> dict[str, NDArray[Any]]:
+    """One part's arrays, for Python code that wants to read them without knowing their layout."""
+    entries = _entries(part.stored(), "", is_import=False)
+    return {name: entry.array[entry.index] for name, entry in entries}
+
+
+def import_state(arrays: Mapping[str, NDArray[Any]], episodes: int, **parts: Stateful) -> None:
+    """Fill fresh parts with a state exported after `episodes`, or raise StateError.
+
+    The kernels have no bounds checks, so whatever they would use as an index is checked here.
+    """
+    unused = set(arrays)
+    for name, entry in _entries(iter(parts.items()), "", is_import=True):
+        require(name in unused, f"it lacks the array {name}")
+        unused.remove(name)
+        most = min(entry.most, episodes) if entry.counts_episodes else entry.most
+        _check(name, arrays[name], entry.array[entry.index], entry.least, most)
+        entry.array[entry.index] = arrays[name]
+    require(not unused, f"it has an array {min(unused, default='')} that this learner has not")
+
+
+def _entries(listing: Listing, prefix: str, is_import: bool) -> Iterator[tuple[str, Stored]]:
+    for name, entry in listing:
+        if isinstance(entry, np.ndarray | Stored):
+            yield prefix + name, entry if isinstance(entry, Stored) else Stored(entry)
+        else:
+            yield from _entries(entry.stored(), f"{prefix}{name}.", is_import)
+            if is_import:
+                entry.restored()
+
+
+def _check(name: str, given: NDArray[Any], own: NDArray[Any], least: float, most: float) -> None:
+    require(given.shape == own.shape, f"{name} has shape {given.shape}, not {own.shape}")
+    require(given.dtype == own.dtype, f"{name} holds {given.dtype}, not {own.dtype}")
+    for extreme in (given.min(), given.max()) if given.size else ():
+        require(least <= float(extreme) <= most, f"{name} holds {extreme}, which is out of range")

@@ -1,0 +1,1 @@
+"""The true model and the feedback that it gives. No learner may import this."""

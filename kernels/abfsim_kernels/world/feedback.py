@@ -1,0 +1,116 @@
+"""The kinds of feedback. Each says what a policy is worth, and what the learner is shown."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..arrays import Flags, Floats
+from ..exchange.episode import Comparison, Episode, segment_starts
+from ..exchange.fixed import FixedPolicy
+from ..exchange.history_tree import HistoryTree
+from ..exchange.learner import Learner
+from ..exchange.policies import Deterministic, Policy
+from ..jit.compiling import kernel
+from ..jit.parts import Part
+from ..simd.copying import copy_array
+from ..simd.elementary import sigmoid
+from ..simd.streams import uniform
+from ..state import Listing, Stored, require
+from .world import World
+
+
+class Feedback(Protocol):
+    observation: Any  # what `play` fills in, for the learner
+    optimal_values: Floats  # the comparator at each start, in the unit of this kind's regret
+
+    def worth(self, world: World, policy: Policy) -> float:
+        """A policy's exact value from the coming start, in the same unit."""
+
+    def play(self, world: World, learner: Learner, is_written: bool) -> None:
+        """Roll out the learner's policy, and fill in `observation`."""
+
+
+class Sums(Part):
+    """The sum of (r − low) / span in each segment. One segment is aggregate bandit feedback."""
+
+    def __init__(
+        self, optimal_values: Floats, horizon: int, segments: int, low: float, span: float
+    ) -> None:
+        self.observation = Episode(horizon, segments)
+        self.optimal_values = optimal_values
+        self.segment_starts = segment_starts(horizon, segments)
+        self.low, self.span = low, span
+
+    def worth(self, world: World, policy: Policy) -> float:
+        return world.model.evaluate(policy, world.start[0], world.masses)
+
+    def play(self, world: World, learner: Learner, is_written: bool) -> None:
+        episode = self.observation
+        world.roll_out(learner, is_written, episode)
+        for segment in range(len(episode.feedback)):
+            stop = min(self.segment_starts[segment + 1], episode.length[0])
+            total = 0.0
+            for step in range(self.segment_starts[segment], stop):
+                total += world.rewards[step] - self.low
+            episode.feedback[segment] = total / self.span
+
+
+class BinaryLabels(Part):
+    """One binary label an episode. A policy is worth its probability of a 1."""
+
+    def __init__(self, optimal_values: Floats, tree: HistoryTree) -> None:
+        self.observation = Episode(tree.horizon)
+        self.optimal_values = optimal_values
+        self.tree = tree  # of the true model, scored by Pr(y = 1)
+
+    def worth(self, world: World, policy: Policy) -> float:
+        return self.tree.expected_score(policy, world.start[0])
+
+    def play(self, world: World, learner: Learner, is_written: bool) -> None:
+        episode = self.observation
+        node = world.roll_out(learner, is_written, episode)
+        history = self.tree.level_starts[episode.length[0] - 1] + node // world.actions
+        probability = self.tree.scores[history, node % world.actions]
+        episode.feedback[0] = uniform(world.stream) < probability
+
+
+class Preferences(Part):
+    """A round plays the new policy and the last round's, and says which episode was better."""
+
+    def __init__(self, optimal_values: Floats, horizon: int, offered: Flags, span: float) -> None:
+        _, states, actions = offered.shape
+        self.observation = Comparison(horizon)
+        self.optimal_values = optimal_values
+        self.offered, self.span = np.ascontiguousarray(offered), span
+        self.policy = Deterministic(horizon, states, actions)  # of the last round
+        self.policy.choices[:, :states] = offered.argmax(axis=2)
+        self.previous = FixedPolicy(self.policy)
+
+    def worth(self, world: World, policy: Policy) -> float:
+        new = world.model.evaluate(policy, world.start[0], world.masses)
+        previous = world.model.evaluate(self.policy, world.start[0], world.masses)
+        return 0.5 * (new + previous)
+
+    def play(self, world: World, learner: Learner, is_written: bool) -> None:
+        new, previous = self.observation.new, self.observation.previous
+        world.roll_out(learner, is_written, new)
+        world.roll_out(self.previous, True, previous)
+        lead = (_mean_total(world, new) - _mean_total(world, previous)) / self.span
+        new.feedback[0] = uniform(world.stream) < sigmoid(lead)
+        copy_array(learner.policy.choices, self.policy.choices)
+
+    def stored(self) -> Listing:
+        choices = self.policy.choices[:, : self.policy.states]
+        yield "previous_actions", Stored(choices, least=0, most=self.policy.actions - 1)
+
+    def restored(self) -> None:
+        is_offered = (self.policy.as_probabilities() <= self.offered).all()
+        require(is_offered, "its previous policy plays an action that is not offered")
+
+
+@kernel
+def _mean_total(world: World, episode: Episode) -> float:
+    total = 0.0
+    for step in range(episode.length[0]):
+        total += world.model.mean_reward(step, episode.states[step], episode.actions[step])
+    return total

@@ -1,0 +1,78 @@
+"""The environment's side of an episode: the true model, its random stream and its rewards."""
+
+import numpy as np
+
+from ..arrays import Bits, Floats, zeros
+from ..exchange.episode import ENDED, Episode
+from ..exchange.learner import Learner
+from ..exchange.policies import draw_action
+from ..jit.compiling import kernel
+from ..jit.parts import Part
+from ..simd.streams import normal, search, uniform
+from ..state import Listing, Stored
+from .models import TrueModel
+
+NOISE_KINDS = ("none", "bernoulli", "gaussian")
+_BERNOULLI, _GAUSSIAN = NOISE_KINDS.index("bernoulli"), NOISE_KINDS.index("gaussian")
+
+
+class World(Part):
+    """Never handed to a learner."""
+
+    def __init__(
+        self,
+        model: TrueModel,
+        initial: Floats,
+        noise: str,
+        noise_scale: float,
+        seed: np.random.SeedSequence,
+    ) -> None:
+        self.model = model
+        self.horizon, self.states, self.actions = model.horizon, model.states, model.actions
+        self.noise, self.noise_scale = NOISE_KINDS.index(noise), noise_scale
+        self.start_states = np.flatnonzero(initial)
+        self.start_cumulative = np.cumsum(initial[self.start_states])
+        words = seed.generate_state(5, np.uint64)
+        self.stream = words[:4].copy()
+        # The loop draws each later start at the end of the episode before it.
+        first = np.searchsorted(self.start_cumulative[:-1], int(words[4]) / 2**64, side="right")
+        self.start = self.start_states[[first]]  # x₁ of the coming episode
+        self.rewards = zeros(model.horizon)  # of the last rollout, in the user's units
+        self.masses = zeros(2, model.scratch_size)  # scratch for exact evaluation
+
+    def stored(self) -> Listing:
+        yield "stream", self.stream
+        yield "start", Stored(self.start, least=0, most=self.states - 1)
+
+    def draw_start(self) -> None:
+        place = search(self.start_cumulative, 0, len(self.start_states), uniform(self.stream))
+        self.start[0] = self.start_states[place]
+
+    def roll_out(self, player: Learner, is_written: bool, episode: Episode) -> int:
+        """Play from `start`, and return the last node in the tree of histories.
+
+        Unless `is_written`, the player's policy is worked out only at the states that it meets.
+        """
+        state = history = node = episode.states[0] = self.start[0]
+        for step in range(self.horizon):
+            if not is_written:
+                player.write_policy(range(step, step + 1), range(state, state + 1))
+            action = draw_action(player.policy, step, state, history, self.stream)
+            state, reward = self.model.draw_step(step, state, action, self.stream)
+            self.rewards[step] = _add_noise(reward, self.noise, self.noise_scale, self.stream)
+            episode.actions[step], episode.states[step + 1] = action, state
+            episode.length[0] = step + 1
+            node = history * self.actions + action
+            history = node * self.states + state
+            if state == ENDED:
+                break
+        return node
+
+
+@kernel
+def _add_noise(reward: float, noise: int, scale: float, stream: Bits) -> float:
+    if noise == _BERNOULLI:
+        return 1.0 if uniform(stream) < reward else 0.0
+    if noise == _GAUSSIAN:
+        return reward + scale * normal(stream)
+    return reward
