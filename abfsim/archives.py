@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from . import memory
@@ -64,7 +65,7 @@ def read_arrays(path: Path, is_wanted: Callable[[str], bool] = bool) -> Arrays:
             arrays = {}
             for name in names:
                 with archive.open(name) as member:
-                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+                    arrays[name.removesuffix(".npy")] = npy.read_array(member)
             return arrays
     except InputError:
         raise
@@ -86,12 +87,8 @@ def require_unpacked(path: Path, size: int) -> None:
 
 def _declared_bytes(path: Path, archive: zipfile.ZipFile, name: str) -> int:
     with archive.open(name) as member:
-        is_first_version = np.lib.format.read_magic(member) == (1, 0)
-        read_header = (
-            np.lib.format.read_array_header_1_0
-            if is_first_version
-            else np.lib.format.read_array_header_2_0
-        )
+        is_first = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
         shape, _, dtype = read_header(member)
     if dtype.hasobject:
         raise InputError(

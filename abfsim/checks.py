@@ -4,6 +4,7 @@ import difflib
 import importlib
 import math
 import numbers
+import os
 from collections.abc import Collection, Iterable, Sequence
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
+
+AnyPath = str | os.PathLike[str]
 
 MOST_STEPS = 100_000
 MOST_EPISODES = 10**15
@@ -95,10 +98,12 @@ def finite_array(name: str, value: Any) -> NDArray[np.float64]:
     return array
 
 
-def feature_array(value: Any) -> NDArray[np.float64]:
+def feature_array(value: Any, *sizes: int, remedy: str = "") -> NDArray[np.float64]:
+    """φ [S, A, d], whose `sizes` S and A may be known."""
     features = finite_array("features", value)
-    if features.ndim != 3:
-        raise InputError(f"features must have shape [S, A, d], not {features.shape}")
+    if features.ndim != 3 or features.shape[: len(sizes)] != sizes:
+        known = " = ({}, {}, d)".format(*sizes) if sizes else ""
+        raise InputError(f"features must have shape [S, A, d]{known}, not {features.shape}{remedy}")
     return features
 
 

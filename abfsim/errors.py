@@ -1,6 +1,8 @@
 """What abfsim raises and warns."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 
 
 class InputError(ValueError):
@@ -21,6 +23,16 @@ class StorageError(OSError):
 
 class InputNote(UserWarning):
     """An input was used after a small repair, or with a caveat."""
+
+
+@contextlib.contextmanager
+def placed(place: object) -> Iterator[None]:
+    """Say where an input went wrong, unless its message does."""
+    try:
+        yield
+    except InputError as error:
+        is_placed = str(error).startswith(f"{place}") or f" {place}" in str(error)
+        raise InputError(str(error) if is_placed else f"{place}: {error}") from None
 
 
 def note(message: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -24,20 +25,12 @@ def available_bytes() -> int:
     return max(min(limits), 0)
 
 
-def fits(size: float) -> bool:
-    return size <= _ALWAYS_FITS or size <= available_bytes()
-
-
-def refusal(size: float, what: str, remedy: str) -> TooLargeError:
-    return TooLargeError(
-        f"{what} needs about {size_text(size)} of memory, and {size_text(available_bytes())} is "
-        f"available. {remedy}"
-    )
-
-
-def require(size: float, what: str, remedy: str) -> None:
-    if not fits(size):
-        raise refusal(size, what, remedy)
+def require(size: float, what: str, remedy: str | Callable[[], str]) -> None:
+    if size > _ALWAYS_FITS and size > (available := available_bytes()):
+        raise TooLargeError(
+            f"{what} needs about {size_text(size)} of memory, and {size_text(available)} is "
+            f"available. {remedy() if callable(remedy) else remedy}"
+        )
 
 
 def size_text(size: float) -> str:

@@ -1,17 +1,27 @@
-"""Writing CSV files in which users' text stays text."""
+"""Columns as a data frame, or as a CSV file in which users' text stays text."""
 
 import csv
 import io
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from . import archives
 
+if TYPE_CHECKING:
+    import pandas
+
+Frame: TypeAlias = "pandas.DataFrame"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_frame(columns: Mapping[str, Any]) -> Frame:
+    import pandas  # which is slow to import
+
+    return pandas.DataFrame(columns)
 
 
 def guarded(text: str) -> str:

@@ -1,7 +1,6 @@
 """The two public agents: on states that can be listed, and on states known only by features."""
 
-from collections.abc import Callable, Sequence
-from os import PathLike
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Floats
-from abfsim_kernels.exchange.episode import ENDED, UNKNOWN
+from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode
 from abfsim_kernels.state import export_state, import_state
 
 from .. import checks
@@ -30,6 +29,7 @@ _FIRST_CAPACITY = 64
 class _BaseAgent:
     _driver: Driver
     _own_arrays: Callable[[], Arrays]
+    _prepared: Callable[[list[Any], Any, Any, bool], Episode]  # checks it, and plans if need be
 
     @property
     def episodes(self) -> int:
@@ -46,7 +46,23 @@ class _BaseAgent:
         """Every parameter's resolved value."""
         return dict(self._driver.blueprint.values) if self._driver.blueprint else {}
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def observe(
+        self, states: Any, actions: ArrayLike, total_reward: ArrayLike, *, ended: bool = False
+    ) -> None:
+        """Learn from an episode, planned or not. A rejected one changes nothing.
+
+        Parameters
+        ----------
+        states : n + 1 states, of which the last is optional
+        actions : n ≤ H indices
+            With n < H, the episode has ended.
+        total_reward : float, or M sums with `segments=M`
+        ended : bool
+            Says that an episode of all H steps ended with its last.
+        """
+        self._driver.observe(self._prepared(as_list(states), actions, total_reward, ended))
+
+    def save(self, path: checks.AnyPath) -> None:
         """Write the whole state, a plan under way included, as an .npz file for `load_agent`."""
         save_agent(Path(path), self._driver, self._own_arrays())
 
@@ -89,27 +105,9 @@ class Agent(_BaseAgent):
             self._plan_from(state)
         return self._driver.act(step, int(self._classes[state]))
 
-    def observe(
-        self,
-        states: Sequence[int] | ArrayLike,
-        actions: ArrayLike,
-        total_reward: ArrayLike,
-        *,
-        ended: bool = False,
-    ) -> None:
-        """Learn from an episode, planned or not. A rejected one changes nothing.
-
-        Parameters
-        ----------
-        states : n + 1 indices, of which the last is optional
-        actions : n ≤ H indices
-            With n < H, the episode has ended.
-        total_reward : float, or M sums with `segments=M`
-        ended : bool
-            Says that an episode of all H steps ended with its last.
-        """
-        listed, count = as_list(states), self._features.shape[1]
-        episode = self._driver.checked_episode(listed, actions, total_reward, ended, count)
+    def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool) -> Episode:
+        count = self._features.shape[1]
+        episode = self._driver.checked_episode(listed, actions, total, ended, count)
         steps = episode.length[0]
         if len(listed) > steps and np.array_equal(listed[-1], ENDED):
             episode.states[steps] = ENDED
@@ -122,7 +120,7 @@ class Agent(_BaseAgent):
         known = steps + 1 if episode.states[steps] == 0 else steps
         episode.states[:known] = self._classes[visited[:known]]
         self._plan_from(int(visited[0]))
-        self._driver.observe(episode)
+        return episode
 
     @property
     def reward_estimate(self) -> Floats:
@@ -133,11 +131,8 @@ class Agent(_BaseAgent):
         """
         scale = self._driver.scale
         estimate = self._driver.estimate() * (scale.span / self._divisor)
-        if scale.low == 0:
-            return estimate
-        return estimate + scale.low * (
-            1 if self._is_tabular else constant_direction(self._features)
-        )
+        is_plain = self._is_tabular or scale.low == 0
+        return estimate + scale.low * (1 if is_plain else constant_direction(self._features))
 
     def _checked_state(self, name: str, state: Any) -> int:
         return checks.whole_number(name, state, 0, len(self._classes) - 1)
@@ -148,11 +143,8 @@ class Agent(_BaseAgent):
             self._driver.plan(int(self._classes[state]))
 
     def _own_arrays(self) -> Arrays:
-        return {
-            "features": self._features,
-            "offered": self._offered,
-            "start": np.array(self._start),
-        }
+        model = {"features": self._features, "offered": self._offered}
+        return model | {"start": np.array(self._start)}
 
 
 class FunctionAgent(_BaseAgent):
@@ -187,20 +179,9 @@ class FunctionAgent(_BaseAgent):
         self._store.catalogue[0] = features[0]
         return self._driver.act(step, 0)
 
-    def observe(
-        self,
-        states: Sequence[Any],
-        actions: ArrayLike,
-        total_reward: ArrayLike,
-        *,
-        ended: bool = False,
-    ) -> None:
-        """Learn from an episode, as `Agent.observe` does."""
-        listed = as_list(states)
+    def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool) -> Episode:
         features = self._features_of(listed)
-        episode = self._driver.checked_episode(
-            listed, actions, total_reward, ended, features.shape[1]
-        )
+        episode = self._driver.checked_episode(listed, actions, total, ended, features.shape[1])
         steps = episode.length[0]
         if episode.states[steps] == 0:
             episode.states[steps] = steps if self._driver.algorithm.tied else UNKNOWN
@@ -209,7 +190,7 @@ class FunctionAgent(_BaseAgent):
         self._make_room(self.stored_states + steps)
         self._store.catalogue[: len(features)] = features
         stepwise.place_states(self._driver.learner.dynamics, episode)
-        self._driver.observe(episode)
+        return episode
 
     @property
     def reward_estimate(self) -> Floats:

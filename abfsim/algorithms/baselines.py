@@ -40,10 +40,9 @@ class _PerStepRidge(Blueprint):
     clip: str
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        known, own = self.known, replace(self.parameters, clip=self.clip)
-        dynamics = assembly.ridge_dynamics(known, own, needs_bonus=own.beta_p > 0)
-        rewards = assembly.ridge_rewards(dynamics, own.tied, known.horizon, own.ridge_p)
-        return assembly.value_iteration(known, own, rewards, dynamics, seed)
+        known, own = self.known, self.parameters
+        own = replace(own, clip=self.clip, segments=known.horizon, ridge_r=own.ridge_p)
+        return assembly.ridge_value_iteration(known, own, seed)
 
 
 @dataclass(frozen=True, kw_only=True)

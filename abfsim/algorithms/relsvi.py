@@ -37,38 +37,24 @@ class _RELSVI(Blueprint, of=RELSVI):
     tuned: ClassVar[tuple[str, ...]] = ("beta_p", "beta_r", "ridge_p", "ridge_r")
 
     def defaults(self, given: RELSVI) -> Values:
-        known = self.known
-        horizon, bound = known.horizon, known.total_bound
+        known, shared = self.known, presets.shared(self.known, given)
         if given.preset == "practical":
-            return {
-                "ensemble_size": presets.ensemble_size(given.delta),
-                "beta_r": math.sqrt(bound) / 4,
-                "beta_p": bound / 4,
+            return shared | {
+                "beta_r": math.sqrt(known.total_bound) / 4,
+                "beta_p": known.total_bound / 4,
                 "beta_clip": presets.PRACTICAL_BETA_CLIP,
-                "ridge_r": float(horizon),
                 "ridge_p": presets.optimistic_ridge(known),
             }
-        ridge, episodes = given.ridge_r or horizon, presets.planned_episodes(known)
-        members = given.ensemble_size or presets.ensemble_size(given.delta, episodes)
-        beta_r = presets.confidence_radius(known, given.delta, ridge, given.tied)
+        draws = shared["ensemble_size"] * presets.planned_episodes(known)
         # |φᵀ(θ̂ + ζ)| ≤ 1 + ‖φ‖ (‖θ̂ − θ‖ + ‖ζ‖) in the norms of Λ⁻¹ and Λ, for all mK draws.
-        largest_normal = math.sqrt(known.dim * (1 if given.tied else horizon))
-        largest_normal += math.sqrt(2 * math.log(members * episodes / given.delta))
-        beta_clip = 1 + beta_r * (1 + largest_normal) / math.sqrt(ridge)
-        return {
-            "ensemble_size": members,
-            "beta_r": beta_r,
-            "beta_p": known.dim * horizon * beta_clip,
-            "beta_clip": beta_clip,
-            "ridge_r": float(horizon),
-            "ridge_p": 1.0,
-        }
+        largest_normal = math.sqrt(known.dim * (1 if given.tied else known.horizon))
+        largest_normal += math.sqrt(2 * math.log(draws / given.delta))
+        beta_clip = 1 + shared["beta_r"] * (1 + largest_normal) / math.sqrt(shared["ridge_r"])
+        beta_p = known.dim * known.horizon * beta_clip
+        return shared | {"beta_p": beta_p, "beta_clip": beta_clip, "ridge_p": 1.0}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        known, own = self.known, self.parameters
-        dynamics = assembly.ridge_dynamics(known, own, needs_bonus=own.beta_p > 0)
-        rewards = assembly.ridge_rewards(dynamics, own.tied, own.segments, own.ridge_r)
-        return assembly.value_iteration(known, own, rewards, dynamics, seed)
+        return assembly.ridge_value_iteration(self.known, self.parameters, seed)
 
 
 @dataclass(frozen=True, kw_only=True)

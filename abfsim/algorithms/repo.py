@@ -46,25 +46,19 @@ class _REPO(Blueprint, of=REPO):
     tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
 
     def defaults(self, given: REPO) -> Values:
-        known = self.known
-        horizon, bound = known.horizon, known.total_bound
+        known, shared = self.known, presets.shared(self.known, given)
         if given.preset == "practical":
-            return {
-                "ensemble_size": presets.ensemble_size(given.delta),
-                "beta_r": math.sqrt(bound) / 2,
-                "beta_p": bound / 10,
-                "ridge_r": float(horizon),
+            return shared | {
+                "beta_r": math.sqrt(known.total_bound) / 2,
+                "beta_p": known.total_bound / 10,
                 "eta_policy": 30.0,
                 "eta_hedge": 30.0,
                 "warmup": 0,
             }
-        episodes, ridge = presets.planned_episodes(known), given.ridge_r or horizon
-        eta = math.sqrt(known.dim / (horizon * episodes))
-        return {
-            "ensemble_size": presets.ensemble_size(given.delta, episodes),
-            "beta_r": presets.confidence_radius(known, given.delta, ridge, given.tied),
-            "beta_p": float(known.dim * horizon),
-            "ridge_r": float(horizon),
+        episodes = presets.planned_episodes(known)
+        eta = math.sqrt(known.dim / (known.horizon * episodes))
+        return shared | {
+            "beta_p": float(known.dim * known.horizon),
             "eta_policy": eta,
             "eta_hedge": eta,
             "warmup": math.ceil(math.sqrt(episodes)) if self.uses_features else 0,
@@ -79,7 +73,7 @@ class _REPO(Blueprint, of=REPO):
         ensemble = Ensemble(own.ensemble_size, dynamics.dim, dynamics.store, noise_seed)
         hedge = Hedge(own.ensemble_size, own.eta_hedge, hedge_seed)
         learner = EnsembleLearner(
-            assembly.ridge_rewards(dynamics, own.tied, own.segments, own.ridge_r),
+            assembly.ridge_rewards(dynamics, own),
             dynamics,
             ensemble,
             noise=RewardAndTransitionNoise(own.beta_r, own.beta_p),

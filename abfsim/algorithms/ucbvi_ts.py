@@ -45,6 +45,6 @@ class _UCBVITS(Blueprint, of=UCBVITS):
         rewards = (
             RarelySwitching(dynamics, own.ridge_r, own.switch_factor)
             if own.switch_factor > 1
-            else assembly.ridge_rewards(dynamics, own.tied, 1, own.ridge_r)
+            else assembly.ridge_rewards(dynamics, own)
         )
         return assembly.value_iteration(self.known, own, rewards, dynamics, seed)

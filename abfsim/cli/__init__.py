@@ -11,7 +11,7 @@ import click
 
 from ..errors import InputError, InputNote
 from ..version import __version__
-from . import catalogue, offline, runs, studies
+from . import catalogue, offline, options, runs, studies
 
 
 class _Commands(click.Group):
@@ -50,9 +50,7 @@ def exit_status(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", InputNote)
-            warnings.showwarning = lambda message, *_, **__: click.echo(
-                f"Note: {message}", err=True
-            )
+            warnings.showwarning = lambda message, *_, **__: options.say_notes([str(message)])
             return commands.main(arguments, "abfsim", standalone_mode=False) or 0
     except click.ClickException as error:
         error.show()

@@ -1,6 +1,5 @@
 """The command offline."""
 
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +13,18 @@ _MOST_ROWS_PRINTED = 20
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path), metavar="LOG.csv")
+@options.argument("file", "LOG.csv")
 @click.option(
     "--algo", default="parted", metavar="SPEC", help="Settings, such as parted:tied=true."
 )
 @options.number("--horizon", help="H; by default the length of the longest episode.")
 @click.option("--reward-range", metavar="LOW,HIGH", help="Of one step's reward.")
-@click.option(
+@options.path(
     "--features",
-    type=click.Path(path_type=Path),
-    metavar="FILE.npz",
-    help="With an array named features [S, A, d], in the sorted order of the log's labels.",
+    "FILE.npz",
+    "With an array named features [S, A, d], in the order of the sorted labels.",
 )
-@click.option(
-    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where to write the tables."
-)
+@options.out("Where to write the tables.")
 @options.as_json
 def offline(
     file: Path,
@@ -46,7 +42,7 @@ def offline(
     from .. import archives, checks
     from ..files.logs import load_log
     from ..offline.parted import fit_offline, parted_defaults
-    from ..reports.table_forms import Table
+    from ..reports.table_forms import Table, cell
     from ..spreadsheets import write_csv
 
     name, settings = parse_spec(algo)
@@ -64,19 +60,17 @@ def offline(
     policy = {
         name: columns[name][is_chosen].tolist() for name in ("step", "state", "action", "visits")
     }
+    rows = [dict(zip(policy, row, strict=True)) for row in zip(*policy.values(), strict=True)]
     if as_json:
-        rows = [dict(zip(policy, row, strict=True)) for row in zip(*policy.values(), strict=True)]
         options.print_json(
             {"episodes": len(log), "value": fit.value, "policy": rows, "notes": fit.notes}
         )
     else:
-        seen = (list(map(str, row)) for row in zip(*policy.values(), strict=True) if row[-1])
-        shown = list(itertools.islice(seen, _MOST_ROWS_PRINTED))
-        more = "\n…" if next(seen, None) else ""
+        seen = [row for row in rows if row["visits"]]
+        shown = Table(seen[:_MOST_ROWS_PRINTED], {name: cell(name) for name in policy}, 3).as_text()
+        more = "\n…" if len(seen) > _MOST_ROWS_PRINTED else ""
         head = f"{len(log):,} episodes, H = {log.horizon}. Pessimistic value: {fit.value:.4g}"
-        click.echo(
-            "\n\n".join([head, Table([], list(policy), shown, 3).as_text() + more, *fit.notes])
-        )
+        click.echo("\n\n".join([head, shown + more, *fit.notes]))
     if out is not None:
         write_csv(out / "policy.csv", [policy], policy)
         write_csv(out / "rewards.csv", [columns], columns)

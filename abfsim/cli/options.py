@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ..results.result import Result
 
 _CONNECT_SECONDS = 10
+_MOST_NOTES = 10
+_PATH = click.Path(path_type=Path)
 
 
 def value(text: str | None) -> Any:
@@ -58,14 +60,16 @@ def seeds(default: str) -> Any:
     )
 
 
-def out(required: bool = False) -> Any:
-    return click.option(
-        "--out",
-        type=click.Path(path_type=Path),
-        metavar="DIR",
-        required=required,
-        help="The results folder. The same command continues it.",
-    )
+def path(name: str, metavar: str, text: str, **settings: Any) -> Any:
+    return click.option(name, type=_PATH, metavar=metavar, help=text, **settings)
+
+
+def argument(name: str, metavar: str) -> Any:
+    return click.argument(name, type=_PATH, metavar=metavar)
+
+
+def out(text: str = "The results folder. The same command continues it.", **settings: Any) -> Any:
+    return path("--out", "DIR", text, **settings)
 
 
 def env(**settings: Any) -> Any:
@@ -93,6 +97,8 @@ def execution(command: Callable[..., Any]) -> Any:
     def with_execution(workers: Any, scheduler: str | None, quiet: bool, **others: Any) -> Any:
         with _dask_executor(scheduler) as executor:
             settings = {"workers": workers, "executor": executor, "progress": not quiet}
+            if "checkpoint_seconds" in others:
+                settings["checkpoint_seconds"] = others.pop("checkpoint_seconds")
             return command(execution=settings, **others)
 
     return with_execution
@@ -135,20 +141,28 @@ def print_results(results: Sequence["Result"], as_json: bool) -> None:
     from ..reports.tables import summary_record, summary_table
 
     if as_json:
-        print_json(
-            [
-                summary_record(r)
-                | {"parameters": r.parameters, "advice": r.advice, "failures": r.failures}
-                for r in results
-            ]
-        )
+        more = ("parameters", "advice", "failures")
+        print_json([summary_record(r) | {name: getattr(r, name) for name in more} for r in results])
         return
     environments = {result.environment for result in results}
     if len(environments) == 1:
         click.echo(f"{results[0].environment}\n")
     click.echo(summary_table(results, with_environment=len(environments) > 1).as_text())
-    for advice in [advice for result in results if (advice := result.advice)][:10]:
-        click.echo(f"Note: {advice}", err=True)
+    say_notes(result.advice for result in results)
+
+
+def say_notes(notes: Iterable[str | None]) -> None:
+    for text in list(filter(None, notes))[:_MOST_NOTES]:
+        click.echo(f"Note: {text}", err=True)
+
+
+def write_figures(out: Path, figures: dict[str, Any], *others: Path) -> None:
+    """`others` were written beside them."""
+    from ..figures.style import save_figure
+
+    for name, figure in figures.items():
+        save_figure(figure, out / name)
+    say_written(*(out / f"{name}.png" for name in figures), *others)
 
 
 def say_written(*paths: Path) -> None:

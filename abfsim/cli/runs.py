@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+import abfsim
+
 from . import options
 
 _checkpoint_seconds = options.number(
@@ -40,7 +42,6 @@ def run(
     out: Path | None,
     record: str | None,
     no_figure: bool,
-    checkpoint_seconds: Any,
     as_json: bool,
     execution: dict[str, Any],
     **settings: Any,
@@ -49,18 +50,17 @@ def run(
 
     With --out, also write regret.png, regret.pdf and regret.csv there.
     """
-    from ..algorithms.registry import make_algorithm
     from ..running.api import execute
-    from ..running.experiment import Experiment
+    from ..running.scheduler import Execution
 
-    algorithms = [make_algorithm(spec) for spec in algo]
+    algorithms = [abfsim.make_algorithm(spec) for spec in algo]
     points = record if record == "all" else options.values(record)
     experiments = [
-        Experiment(model, algorithm, record=points, **settings)
+        abfsim.Experiment(model, algorithm, record=points, **settings)
         for model in [options.build_env(spec, horizon) for spec in env]
         for algorithm in algorithms
     ]
-    results = execute(experiments, out=out, checkpoint_seconds=checkpoint_seconds, **execution)
+    results = execute(experiments, out, Execution(**execution))
     options.print_results(results, as_json)
     if out is not None:
         _write_outputs(out, results, with_figures=not no_figure)
@@ -71,22 +71,19 @@ def _write_outputs(out: Path, results: list[Any], with_figures: bool) -> None:
     from ..storage.folder import safe_name
 
     write_curves(out / "regret.csv", results)
-    figures = {}
-    if with_figures:
-        from ..figures.curves import linear_and_log_figure
-        from ..figures.style import save_figure
+    if not with_figures:  # Matplotlib is slow to import
+        return options.say_written(out / "regret.csv")
+    from ..figures.curves import linear_and_log_figure
 
-        figures["regret"] = linear_and_log_figure(results)
-        for result in [result for result in results if result.diagnostics]:
-            name = safe_name(f"diagnostics {result.label} {result.environment}")
-            figures[name] = result.plot_diagnostics()
-        for name, figure in figures.items():
-            save_figure(figure, out / name)
-    options.say_written(*(out / f"{name}.png" for name in figures), out / "regret.csv")
+    figures = {"regret": linear_and_log_figure(results)}
+    for result in [result for result in results if result.diagnostics]:
+        name = safe_name(f"diagnostics {result.label} {result.environment}")
+        figures[name] = result.plot_diagnostics()
+    return options.write_figures(out, figures, out / "regret.csv")
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path), metavar="STUDY.toml")
+@options.argument("file", "STUDY.toml")
 @options.out()
 @click.option("--dry-run", is_flag=True, help="Validate, estimate time and memory, and stop.")
 @click.option("--no-report", is_flag=True, help="Do not write the report at the end.")
@@ -98,11 +95,11 @@ def study(
     out: Path | None,
     dry_run: bool,
     no_report: bool,
-    checkpoint_seconds: Any,
     as_json: bool,
     execution: dict[str, Any],
 ) -> int:
     """Run a grid of environments, algorithms, parameters and seeds, and report on it."""
+    from ..running.scheduler import Execution
     from ..studies.study import Study
 
     if out is None and not dry_run:
@@ -111,23 +108,23 @@ def study(
     if validated.skipped:
         click.echo(f"Left out, as they do not apply: {'; '.join(validated.skipped)}", err=True)
     if dry_run:
-        _print_cost(validated, execution["workers"], as_json)
+        _print_cost(validated, Execution(**execution), as_json)
         return 0
-    results = validated.run(out, checkpoint_seconds=checkpoint_seconds, **execution)
+    results = validated.run(out, Execution(**execution))
     options.print_results(results, as_json)
     if out and not no_report:
-        _write_report(out, None)
+        options.say_written(abfsim.report(out))
     if failed := sum(len(result.failures) for result in results):
         first = next(text for result in results for text in result.failures.values())
         click.echo(f"Error: {failed} run(s) failed, the first with {first}", err=True)
     return int(failed > 0)
 
 
-def _print_cost(validated: Any, workers: Any, as_json: bool) -> None:
+def _print_cost(validated: Any, execution: Any, as_json: bool) -> None:
     from ..memory import size_text
     from ..studies.cost import estimate_cost
 
-    cost = estimate_cost(validated, workers)
+    cost = estimate_cost(validated, execution)
     if as_json:
         return options.print_json({"experiments": len(validated.experiments), **vars(cost)})
     duration = datetime.timedelta(seconds=max(1, round(cost.core_seconds / cost.workers)))
@@ -139,16 +136,8 @@ def _print_cost(validated: Any, workers: Any, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
-@click.option(
-    "--out", type=click.Path(path_type=Path), metavar="DIR", help="By default DIR/report."
-)
+@options.argument("folder", "DIR")
+@options.out("By default DIR/report.")
 def report(folder: Path, out: Path | None) -> None:
     """Write figures, tables and one HTML page for a results folder, finished or not."""
-    _write_report(folder, out)
-
-
-def _write_report(folder: Path, out: Path | None) -> None:
-    from ..reports import report
-
-    options.say_written(report.report(folder, out))
+    options.say_written(abfsim.report(folder, out))

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+import abfsim
+
 from . import options
 
 
@@ -31,26 +33,24 @@ def scaling(
 ) -> None:
     """Fit the exponent of the worst-case regret in K, or of the regret in d or H."""
     from ..reports.tables import scaling_table
-    from ..studies.scaling import scaling as measure
 
     if horizon is not None and env is None:
         raise click.UsageError("--horizon goes with --env.")
     model = None if env is None else options.build_env(env, horizon)
-    fits = measure(algo, env=model, values=options.values(values), out=out, **settings, **execution)
+    fits = abfsim.scaling(
+        algo, env=model, values=options.values(values), out=out, **settings, **execution
+    )
     table = scaling_table(fits)
     if as_json:
         options.print_json(table.records)
     else:
         click.echo(f"Regret against {fits[0].variable}: {fits[0].setting}\n\n{table.as_text()}")
-    for warning in filter(None, (fit.warning for fit in fits)):
-        click.echo(f"Note: {warning}", err=True)
+    options.say_notes(fit.warning for fit in fits)
     if out is not None:
         from ..figures.studies import scaling_figure
-        from ..figures.style import save_figure
 
         table.write(out / "scaling")
-        save_figure(scaling_figure(fits), out / "scaling")
-        options.say_written(out / "scaling.png", out / "scaling.csv")
+        options.write_figures(out, {"scaling": scaling_figure(fits)}, out / "scaling.csv")
 
 
 @click.command()
@@ -72,9 +72,8 @@ def tune(
 ) -> None:
     """Search an algorithm's constants, and report on seeds that the search never saw."""
     from ..reports.tables import summary_record, summary_table
-    from ..studies.tuning import tune as search
 
-    tuning = search(options.build_env(env, horizon), algo, **settings, **execution)
+    tuning = abfsim.tune(options.build_env(env, horizon), algo, **settings, **execution)
     if as_json:
         results = {name: summary_record(getattr(tuning, name)) for name in ("default", "tuned")}
         return options.print_json({"algo": str(tuning.algorithm), **results})
@@ -90,11 +89,11 @@ def tune(
 def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> None:
     """Measure the poster's claims on ensembles, clipping and Hedge, and draw them."""
     from ..figures.studies import comparison_figure, optimism_figure
-    from ..figures.style import save_figure
     from ..reports import tables
+    from ..running.scheduler import Execution
     from ..studies.claims import ENSEMBLE_SIZES, measure_claims
 
-    measured = measure_claims(episodes, seeds, out, **execution)
+    measured = measure_claims(episodes, seeds, out, Execution(**execution))
     pairs = [(other, poster) for own in measured.comparisons.values() for poster, other in own]
     written = {
         "optimism": tables.optimism_table(ENSEMBLE_SIZES, measured.optimism),
@@ -107,6 +106,4 @@ def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> N
     names = ("ensemble-re-lsvi", "ensemble-repo", "clipping", "hedge")
     for name, (title, own) in zip(names, measured.comparisons.items(), strict=True):
         figures[name] = comparison_figure(title, own)
-    for name, figure in figures.items():
-        save_figure(figure, out / name)
-    options.say_written(*(out / f"{name}.png" for name in figures))
+    options.write_figures(out, figures)

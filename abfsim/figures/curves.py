@@ -1,7 +1,7 @@
 """Figures of curves over the episodes."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -27,18 +27,14 @@ class Curves(Protocol):
 
     @property
     def regret(self) -> Floats: ...
-
+    @property
+    def regret_error(self) -> Floats: ...
+    @property
+    def is_estimate(self) -> bool: ...
     @property
     def diagnostics(self) -> dict[str, Floats]: ...
 
-    @property
-    def is_estimate(self) -> bool: ...
 
-    @property
-    def regret_error(self) -> Floats: ...
-
-
-Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item", bound=Curves)
 
 _DIAGNOSTIC_PANELS = {
@@ -64,16 +60,12 @@ _DIAGNOSTIC_PANELS = {
 }
 
 
-def grouped(results: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
-    for result in results:
-        groups.setdefault(key(result), []).append(result)
-    return groups
-
-
-def by_axis(results: Iterable[Item]) -> dict[tuple[str, str], list[Item]]:
+def by_axis(results: Iterable[Item]) -> list[list[Item]]:
     """The results that may share an axis: those of one environment, in one unit."""
-    return grouped(results, lambda result: (result.environment, result.unit))
+    groups: dict[tuple[str, str], list[Item]] = {}
+    for result in results:
+        groups.setdefault((result.environment, result.unit), []).append(result)
+    return list(groups.values())
 
 
 def regret_label(results: Sequence[Curves], what: str = "cumulative regret") -> str:
@@ -87,47 +79,37 @@ def regret_figure(results: Sequence[Curves], ax: Axes | None, log: bool) -> Figu
             raise InputError(f"regrets in {' and in '.join(sorted(units))} cannot share an axis")
         draw_regrets(ax, results, log)
         return ax.figure  # type: ignore[return-value]
-    groups = list(by_axis(results).values())
-    columns = min(len(groups), 2)
-    figure, axes = style.new_figure(math.ceil(len(groups) / columns), columns)
-    for own_ax, group in zip(axes, groups, strict=False):
+    groups = by_axis(results)
+    figure, axes = style.new_figure(len(groups), columns=2)
+    for own_ax, group in zip(axes, groups, strict=True):
         draw_regrets(own_ax, group, log)
-    for unused in axes[len(groups) :]:
-        unused.remove()
     return figure
 
 
 def draw_regrets(ax: Axes, results: Sequence[Curves], log: bool) -> None:
     environments = dict.fromkeys(result.environment for result in results)
-    lines, labels = [], []
+    named = {own: label for own in ax.lines if not (label := str(own.get_label())).startswith("_")}
     for index, result in enumerate(results, start=len(ax.lines)):
-        lines.append(style.draw_band(ax, result.episodes, result.regret, index))
+        line = style.draw_band(ax, result.episodes, result.regret, index)
         where = f" on {result.environment}" if len(environments) > 1 else ""
-        labels.append(f"{result.label}{where}{'' if result.finished else ' (unfinished)'}")
-        lines[-1].set_label(labels[-1])
+        named[line] = f"{result.label}{where}{'' if result.finished else ' (unfinished)'}"
+        line.set_label(named[line])
         if result.is_estimate and len(result.seeds) == 1:  # with more seeds the band holds it
             curve, margin = result.regret[0], 1.96 * result.regret_error[0]
-            colour = lines[-1].get_color()
-            ax.fill_between(
-                result.episodes, curve - margin, curve + margin, color=colour, alpha=0.16
-            )
+            style.shade(ax, line, curve - margin, curve + margin)
     highest = max((result.regret.max() for result in results if result.regret.size), default=0)
     if log and highest > 0:
         ax.set(xscale="log", yscale="log")
         firsts = [result.regret[:, 0].mean() for result in results if result.regret.size]
         ax.set_ylim(bottom=max(min(firsts) / 2, highest / 1e7))
     title = next(iter(environments)) if len(environments) == 1 else ""
-    style.finish(ax, title, "episodes", regret_label(results))
-    drawn = [
-        line for line in ax.lines if line in lines or not str(line.get_label()).startswith("_")
-    ]
-    style.legend(ax, drawn, [str(line.get_label()) for line in drawn])
+    style.finish(ax, title, "episodes", regret_label(results), named)
 
 
 def linear_and_log_figure(results: Sequence[Curves]) -> Figure:
     """One row for each axis group: the same curves on linear and on logarithmic axes."""
-    groups = list(by_axis(results).values())
-    figure, axes = style.new_figure(len(groups), 2, width=5.4, height=3.8)
+    groups = by_axis(results)
+    figure, axes = style.new_figure(2 * len(groups), 2, width=5.4, height=3.8)
     for row, group in enumerate(groups):
         draw_regrets(axes[2 * row], group, log=False)
         draw_regrets(axes[2 * row + 1], group, log=True)
@@ -142,23 +124,19 @@ def diagnostics_figure(result: Curves) -> Figure:
         for title, names in _DIAGNOSTIC_PANELS.items()
         if (shown := {name: label for name, label in names.items() if name in curves})
     }
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    figure, axes = style.new_figure(math.ceil(len(panels) / columns), columns, 4.2, 3.0)
-    for ax, (title, shown) in zip(axes, panels.items(), strict=False):
-        lines = [
-            style.draw_band(ax, result.episodes, curves[name], index)
-            for index, name in enumerate(shown)
-        ]
+    figure, axes = style.new_figure(len(panels), 2 if len(panels) == 4 else 3, 4.2, 3.0)
+    for ax, (title, shown) in zip(axes, panels.items(), strict=True):
+        named = {
+            style.draw_band(ax, result.episodes, curves[name], index): label
+            for index, (name, label) in enumerate(shown.items())
+        }
         ax.set_xscale("log")
         if title.startswith("Share"):
             ax.set_ylim(-0.03, 1.03)
         if title.startswith("Concentration"):
             ax.axhline(1, **style.GUIDE)
-        style.finish(ax, title, "episodes", "")
-        if len(shown) > 1 or title.startswith("Concentration"):
-            style.legend(ax, lines, list(shown.values()))
-    for unused in axes[len(panels) :]:
-        unused.remove()
+        needs_legend = len(shown) > 1 or title.startswith("Concentration")
+        style.finish(ax, title, "episodes", "", named if needs_legend else {})
     figure.suptitle(style.wrapped(f"{result.label} on {result.environment}", 90), parse_math=False)
     return figure
 
@@ -168,25 +146,24 @@ def returns_figure(title: str, curves: Mapping[str, Floats], ax: Axes | None) ->
     episodes = next(iter(curves.values())).shape[1]
     starts = np.arange(0, episodes, window := math.ceil(episodes / 40))
     sizes = np.diff(starts, append=episodes)
-    lines = [
-        style.draw_band(ax, starts + sizes, np.add.reduceat(returns, starts, axis=1) / sizes, index)
-        for index, returns in enumerate(curves.values())
-    ]
-    style.finish(ax, title, "episodes", f"return (mean of {window} episodes)")
-    style.legend(ax, lines, list(curves))
+    named = {
+        style.draw_band(ax, starts + sizes, np.add.reduceat(own, starts, axis=1) / sizes, i): label
+        for i, (label, own) in enumerate(curves.items())
+    }
+    style.finish(ax, title, "episodes", f"return (mean of {window} episodes)", named)
     return figure
 
 
 def sweep_figure(title: str, key: str, series: Mapping[str, Mapping[Any, Curves]]) -> Figure:
     """The final regret against one coordinate of a grid."""
     figure, ax = style.figure_of(None)
-    lines, positions = [], []
-    for index, by_position in enumerate(series.values()):
+    named, positions = {}, []
+    for index, (label, by_position) in enumerate(series.items()):
         x = sorted(by_position)
         results = [by_position[position] for position in x]
         seeds = min(len(result.seeds) for result in results)
         finals = np.array([result.regret[:seeds, -1] for result in results]).T
-        lines.append(style.draw_band(ax, x, finals, index, marker="o", markersize=4))
+        named[style.draw_band(ax, x, finals, index, marker="o", markersize=4)] = label
         positions += x
     positions = sorted(set(positions))
     if min(positions) > 0 and max(positions) > 30 * min(positions):
@@ -195,6 +172,5 @@ def sweep_figure(title: str, key: str, series: Mapping[str, Mapping[Any, Curves]
         ax.set_xticks(positions, [f"{position:g}" for position in positions])
     ax.set_ylim(bottom=0)
     every = [result for results in series.values() for result in results.values()]
-    style.finish(ax, title, key.removeprefix("env "), regret_label(every, "final regret"))
-    style.legend(ax, lines, list(series))
+    style.finish(ax, title, key.removeprefix("env "), regret_label(every, "final regret"), named)
     return figure

@@ -20,19 +20,21 @@ _AXIS_LABELS = {"episodes": "episodes K", "dim": "dimension d", "horizon": "hori
 def scaling_figure(fits: Sequence[Any]) -> Figure:
     """From `Scaling`s of one study; a panel for each unit."""
     units = list(dict.fromkeys(fit.unit for fit in fits))
-    figure, axes = style.new_figure(1, len(units), width=7.6, height=4.4)
+    figure, axes = style.new_figure(len(units), width=7.6, height=4.4)
     for ax, unit in zip(axes, units, strict=True):
         _draw_scaling(ax, [fit for fit in fits if fit.unit == unit])
     return figure
 
 
 def _draw_scaling(ax: Axes, fits: Sequence[Any]) -> None:
-    first, lines, labels = fits[0], [], []
+    first, named = fits[0], {}
     for index, fit in enumerate(fits):
-        lines += ax.plot(fit.sizes, fit.regret, marker="o", markersize=4, **style.line_style(index))
+        (line,) = ax.plot(
+            fit.sizes, fit.regret, marker="o", markersize=4, **style.line_style(index)
+        )
         low, high = fit.interval
         interval = "" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]"
-        labels.append(f"{fit.label}: {fit.exponent:.2f}{interval}")
+        named[line] = f"{fit.label}: {fit.exponent:.2f}{interval}"
     if first.variable == "episodes":
         guides = {"√K": (0.5, min), "K": (1.0, max)}
     else:
@@ -49,29 +51,27 @@ def _draw_scaling(ax: Axes, fits: Sequence[Any]) -> None:
         ax.set_xticks(first.sizes, map(str, first.sizes))
         ax.set_xticks([], minor=True)
     y_label = "regret" if first.unit == REWARD else f"regret in {first.unit}"
-    style.finish(
-        ax, f"Regret and its exponent: {first.setting}", _AXIS_LABELS[first.variable], y_label
-    )
-    style.legend(ax, lines, labels)
+    title = f"Regret and its exponent: {first.setting}"
+    style.finish(ax, title, _AXIS_LABELS[first.variable], y_label, named)
 
 
 def optimism_figure(sizes: Sequence[int], shares: Mapping[str, Floats]) -> Figure:
     figure, ax = style.figure_of(None)
     members = np.linspace(1, max(sizes), 200)
-    lines = [
-        ax.plot(sizes, share, marker="o", **style.line_style(index))[0]
-        for index, share in enumerate(shares.values())
-    ]
-    lines += ax.plot(members, 1 - 0.8413**members, **style.GUIDE)
-    lines += ax.plot(members, 1 - (8 / 9) ** members, linestyle="--", **style.GUIDE)
+    named = {
+        ax.plot(sizes, share, marker="o", **style.line_style(index))[0]: label
+        for index, (label, share) in enumerate(shares.items())
+    }
+    named[ax.plot(members, 1 - 0.8413**members, **style.GUIDE)[0]] = "exact, 1 − 0.8413ᵐ"
+    (bound,) = ax.plot(members, 1 - (8 / 9) ** members, linestyle="--", **style.GUIDE)
+    named[bound] = "the poster's bound, 1 − (8/9)ᵐ"
     ax.set_ylim(0, 1.03)
-    style.finish(ax, "Optimism of the best of m members", "members m", "share of episodes")
-    style.legend(ax, lines, [*shares, "exact, 1 − 0.8413ᵐ", "the poster's bound, 1 − (8/9)ᵐ"])
+    style.finish(ax, "Optimism of the best of m members", "members m", "share of episodes", named)
     return figure
 
 
 def comparison_figure(title: str, pairs: Sequence[tuple[Curves, Curves]]) -> Figure:
-    figure, axes = style.new_figure(1, len(pairs), width=4.0, height=3.3)
+    figure, axes = style.new_figure(len(pairs), width=4.0, height=3.3)
     for ax, pair in zip(axes, pairs, strict=True):
         draw_regrets(ax, pair, log=False)
     figure.suptitle(title)

@@ -1,10 +1,11 @@
 """How figures look. Nothing here touches pyplot or leaves Matplotlib's settings changed."""
 
 import io
+import math
 import re
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,12 @@ class NotebookFigure(Figure):
         return rendered(self, "png")
 
 
-def new_figure(rows: int = 1, columns: int = 1, width: float = 6.4, height: float = 4.0) -> Any:
-    """A figure and its axes, as a flat list. The sizes are those of one panel, in inches."""
+def new_figure(panels: int = 1, columns: int = 3, width: float = 6.4, height: float = 4.0) -> Any:
+    """A figure and its axes, in rows of up to `columns`. Sizes are those of a panel, in inches."""
+    columns = min(columns, panels)
+    rows = math.ceil(panels / columns)
     figure = NotebookFigure((width * columns, height * rows), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False).ravel())
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(panels)]
 
 
 def figure_of(ax: Axes | None) -> tuple[Any, Axes]:
@@ -54,13 +57,18 @@ def line_style(index: int) -> dict[str, Any]:
 def draw_band(ax: Axes, x: Any, samples: Floats, index: int, **style: Any) -> Any:
     """The mean of [seeds, T] with its 95% interval. Returns the line."""
     mean, margin = mean_and_margin(samples)
-    style = line_style(index) | style
+    (line,) = ax.plot(x, mean, **line_style(index) | style)
     low = np.maximum(mean - margin, 0) if (samples >= 0).all() else mean - margin
-    ax.fill_between(x, low, mean + margin, color=style["color"], alpha=0.16, linewidth=0)
-    return ax.plot(x, mean, **style)[0]
+    shade(ax, line, low, mean + margin)
+    return line
 
 
-def finish(ax: Axes, title: str, x_label: str, y_label: str) -> None:
+def shade(ax: Axes, line: Any, low: Floats, high: Floats) -> None:
+    ax.fill_between(line.get_xdata(), low, high, color=line.get_color(), alpha=0.16, linewidth=0)
+
+
+def finish(ax: Axes, title: str, x_label: str, y_label: str, named: Mapping[Any, str]) -> None:
+    """`named` has the lines for the legend, with their labels."""
     ax.set_title(wrapped(title, 60), fontsize=10.5, parse_math=False)
     ax.set_xlabel(x_label, parse_math=False)
     ax.set_ylabel(y_label, parse_math=False)
@@ -68,14 +76,13 @@ def finish(ax: Axes, title: str, x_label: str, y_label: str) -> None:
     ax.grid(alpha=0.25, linewidth=0.6)
     if ax.get_xscale() == "linear" and ax.get_xlim()[1] >= 1e4:
         ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
-
-
-def legend(ax: Axes, lines: Sequence[Any], labels: Sequence[str]) -> None:
-    """Labels are shown as written: no mathematics, and no hiding of a leading underscore."""
-    is_crowded = len(lines) > 5
+    if not named:
+        return
+    is_crowded = len(named) > 5
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
-    box = ax.legend(lines, ["-"] * len(lines), fontsize=8.5, frameon=False, **place)
-    for text, label in zip(box.get_texts(), labels, strict=True):
+    box = ax.legend(list(named), ["-"] * len(named), fontsize=8.5, frameon=False, **place)
+    # Labels are shown as written: no mathematics, and no hiding of a leading underscore.
+    for text, label in zip(box.get_texts(), named.values(), strict=True):
         text.set(text=wrapped(label, 30 if is_crowded else 50), parse_math=False)
 
 

@@ -1,11 +1,11 @@
 """Reading a saved agent."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from abfsim_kernels.state import require
 
+from .. import checks
 from ..agents.agents import FeatureFunction, restored_agent
 from ..agents.saving import SavedAgent
 from ..algorithms.registry import make_algorithm
@@ -14,7 +14,7 @@ from ..learners.settings import with_stored_values
 from ..storage.records import NamedError, reading
 
 
-def load_agent(path: str | PathLike[str], features: FeatureFunction | None = None) -> Any:
+def load_agent(path: checks.AnyPath, features: FeatureFunction | None = None) -> Any:
     """The `Agent` or `FunctionAgent` that `save` wrote. It goes on exactly as that one would have.
 
     A feature function is code, which is never stored: pass the same one as `features`.

@@ -1,7 +1,6 @@
 """Reading logged episodes from a table."""
 
 from collections.abc import Hashable, Sequence
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ _MOST_LABELS_BY_COUNT = 10**7
 
 
 def load_log(
-    path: str | PathLike[str],
+    path: checks.AnyPath,
     horizon: int | None = None,
     *,
     states: int | Sequence[Hashable] | None = None,

@@ -1,6 +1,5 @@
 """Reading a model from a file."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from abfsim_kernels.exchange.episode import ENDED
 
 from .. import archives, checks
-from ..errors import InputError, note
+from ..errors import InputError, note, placed
 from ..models.distributions import check_nonnegative
 from ..models.gym import MODEL_OPTIONS
 from ..models.mdp import MDP, LinearMDP, TabularMDP, from_outcomes
@@ -22,23 +21,14 @@ SUFFIXES = (".npz", ".mat", *SHEET_SUFFIXES)
 
 _ALIASES = {"p": "transitions", "r": "rewards"}
 _LINEAR = ("features", "psi", "theta")
-_OUTCOMES = tuple(
-    f"outcome_{n}" for n in ("shape", "rows", "next_states", "probabilities", "rewards")
-)
+_OUTCOMES = tuple(f"outcome_{name}" for name in Outcomes.__annotations__)
 _SCALARS = ("horizon", "noise", "noise_scale", "return_bound", "layout")
 _TABULAR_OPTIONS = ("layout", "offered", "state_labels", "action_labels")
-_NAMES = {
-    *_ALIASES,
-    *_ALIASES.values(),
-    *_LINEAR,
-    *_OUTCOMES,
-    *_SCALARS,
-    *_TABULAR_OPTIONS,
-    "initial",
-}
+_OPTIONS = (*_SCALARS, *_TABULAR_OPTIONS, "initial")
+_NAMES = {*_ALIASES, *_ALIASES.values(), *_LINEAR, *_OUTCOMES, *_OPTIONS}
 
 
-def load_env(path: str | PathLike[str], horizon: int | None = None, **options: Any) -> MDP:
+def load_env(path: checks.AnyPath, horizon: int | None = None, **options: Any) -> MDP:
     """Read a model from an .npz, .mat or .csv file.
 
     `horizon` and the options override what the file says. They are `initial`, `noise`,
@@ -52,7 +42,7 @@ def load_env(path: str | PathLike[str], horizon: int | None = None, **options: A
         checks.choice("option", key, MODEL_OPTIONS + ("layout",) * (suffix not in SHEET_SUFFIXES))
     options = {"name": path.name} | {key: v for key, v in options.items() if v is not None}
     horizon = None if horizon is None else checks.horizon(horizon)
-    try:
+    with placed(path):
         if suffix in SHEET_SUFFIXES:
             from .model_sheet import read_model_sheet  # pandas is slow to import
 
@@ -62,9 +52,6 @@ def load_env(path: str | PathLike[str], horizon: int | None = None, **options: A
         if is_matlab and "initial" not in options:
             _refuse_ambiguous_start(variables.get("initial"))
         return _from_variables(variables | options | ({"horizon": horizon} if horizon else {}))
-    except InputError as error:
-        is_placed = str(error).startswith(str(path)) or f" {path}" in str(error)
-        raise InputError(str(error) if is_placed else f"{path}: {error}") from None
 
 
 def _named(loaded: dict[str, Any]) -> dict[str, Any]:

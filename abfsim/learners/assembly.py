@@ -37,10 +37,17 @@ def ridge_dynamics(known: Knowledge, parameters: Parameters, needs_bonus: bool) 
     return LinearDynamics(known.horizon, store, ridge, needs_bonus)
 
 
-def ridge_rewards(dynamics: Dynamics, tied: bool, segments: int, ridge: float) -> Rewards:
-    if isinstance(dynamics, CountDynamics) and segments == dynamics.horizon:
-        return Means(dynamics, tied, ridge)
-    return Regression(dynamics, tied, segments, ridge)
+def ridge_rewards(dynamics: Dynamics, own: Parameters) -> Rewards:
+    if isinstance(dynamics, CountDynamics) and own.segments == dynamics.horizon:
+        return Means(dynamics, own.tied, own.ridge_r)
+    return Regression(dynamics, own.tied, own.segments, own.ridge_r)
+
+
+def ridge_value_iteration(
+    known: Knowledge, own: Parameters, seed: np.random.SeedSequence
+) -> EnsembleLearner:
+    dynamics = ridge_dynamics(known, own, needs_bonus=own.beta_p > 0)
+    return value_iteration(known, own, ridge_rewards(dynamics, own), dynamics, seed)
 
 
 def value_iteration(

@@ -61,19 +61,19 @@ class Blueprint(abc.ABC):
 
     def require_memory(self, copies: int = 1) -> int:
         """Refuse a learner that cannot fit. Returns the size of one."""
-        size, remedy = self.learner_bytes(), "Use fewer features, steps or members."
-        if memory.fits(copies * size):
-            return size
-        if self.values.get("tied") is False:
-            tied: Any = {"tied": True}
-            blueprint = type(self)(dataclasses.replace(self.algorithm, **tied), self.known)
-            if (tied_size := blueprint.learner_bytes()) < size / 2:
-                remedy = (
-                    f"If the model is the same at every step, tied=true needs about "
-                    f"{memory.size_text(copies * tied_size)}."
-                )
+        size = self.learner_bytes()
+
+        def remedy() -> str:
+            tied: Any = {"tied": True} if self.values.get("tied") is False else {}
+            smaller = type(self)(dataclasses.replace(self.algorithm, **tied), self.known)
+            if smaller.learner_bytes() >= size / 2:
+                return "Use fewer features, steps or members."
+            needed = memory.size_text(copies * smaller.learner_bytes())
+            return f"If the model is the same at every step, tied=true needs about {needed}."
+
         what = f"{self.algorithm} with d={self.known.dim:,}, H={self.known.horizon}"
-        raise memory.refusal(copies * size, what, remedy)
+        memory.require(copies * size, what, remedy)
+        return size
 
 
 def blueprint_class(algorithm: Algorithm) -> type[Blueprint]:

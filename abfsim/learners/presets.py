@@ -1,6 +1,7 @@
 """Constants that the presets share. Where the analysis gives only an order, the factor is 1."""
 
 import math
+from typing import Any
 
 from ..errors import InputError
 from .knowledge import Knowledge
@@ -29,7 +30,17 @@ def planned_episodes(known: Knowledge) -> int:
     return known.planned_episodes
 
 
-def confidence_radius(known: Knowledge, delta: float, ridge: float, tied: bool) -> float:
+def shared(known: Knowledge, given: Any) -> dict[str, Any]:
+    """What RE-LSVI and REPO have in common, under the preset of the settings `given`."""
+    ridge = given.ridge_r or float(known.horizon)
+    if given.preset == "practical":
+        return {"ensemble_size": ensemble_size(given.delta), "ridge_r": ridge}
+    members = given.ensemble_size or ensemble_size(given.delta, planned_episodes(known))
+    beta_r = _confidence_radius(known, given.delta, ridge, given.tied)
+    return {"ensemble_size": members, "ridge_r": ridge, "beta_r": beta_r}
+
+
+def _confidence_radius(known: Knowledge, delta: float, ridge: float, tied: bool) -> float:
     """The self-normalised bound on ‖θ − θ̂‖ in the norm of Λ, for ‖θ_h‖ ≤ √d."""
     horizon = known.horizon
     coordinates = known.dim * (1 if tied else horizon)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
-from ..errors import InputError
+from ..errors import placed
 from ..specs import spec_text
 from .parameters import PARAMETERS, checked
 
@@ -22,10 +22,8 @@ class Algorithm:
         for field in _parameter_fields(self):
             value = getattr(self, field.name)
             if not (value is None and field.default is None):
-                try:
+                with placed(self.name):
                     object.__setattr__(self, field.name, checked(field.name, value))
-                except InputError as error:
-                    raise InputError(f"{self.name}: {error}") from None
 
     def __str__(self) -> str:
         """The form that `--algo` accepts."""

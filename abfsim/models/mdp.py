@@ -1,6 +1,5 @@
 """The public faces of the models. The rest of abfsim works on the `Model` behind one."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Flags, Floats
 
-from .. import archives
+from .. import archives, checks
 from ..errors import InputError
 from .array_layouts import outcomes_from_arrays
 from .features import one_hot_features
@@ -92,7 +91,7 @@ class MDP:
         """
         return self._model.policy_value(policy_probabilities(policy, self.horizon, self.offered))
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: checks.AnyPath) -> None:
         """Write the model as an .npz file that `load_env` reads."""
         archives.write_arrays(Path(path), self._model.archive())
 

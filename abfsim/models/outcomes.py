@@ -1,7 +1,7 @@
 """A tabular model as a list of outcomes, the one form that arrays, files and Gymnasium become."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,7 @@ class Outcomes:
         """Every row that has outcomes as a distribution. `describe` names a row in a message."""
         sums = np.where(self.offered(), self.per_row(self.probabilities), 1.0).ravel()
         divisors = row_divisors(sums, lambda place: describe(place[0]))
-        probabilities = self.probabilities / divisors[self.rows]
-        return Outcomes(self.shape, self.rows, self.next_states, probabilities, self.rewards)
+        return replace(self, probabilities=self.probabilities / divisors[self.rows])
 
     def canonical(self) -> "Outcomes":
         """Sorted, with repeated outcomes added up, impossible ones dropped and equal layers joined.
@@ -63,20 +62,13 @@ class Outcomes:
         return Outcomes(self.shape, rows, next_states, probabilities, rewards)._joined()
 
     def _joined(self) -> "Outcomes":
-        layers, states, actions = self.shape
-        if layers == 1 or len(self.rows) % layers:
-            return self
-        columns = (
-            self.rows % (states * actions),
-            self.next_states,
-            self.probabilities,
-            self.rewards,
+        layers = self.shape[0]
+        first, counts = self.of_step(0), self.per_row()
+        is_same = (counts == counts[0]).all() and all(
+            (getattr(self, name).reshape(layers, -1) == getattr(first, name)).all()
+            for name in ("next_states", "probabilities", "rewards")
         )
-        by_layer = [column.reshape(layers, -1) for column in columns]
-        counts = self.per_row()
-        if (counts == counts[0]).all() and all((column == column[0]).all() for column in by_layer):
-            return Outcomes((1, states, actions), *(column[0] for column in by_layer))
-        return self
+        return first if is_same else self
 
     def of_step(self, step: int) -> "Outcomes":
         """The layer that serves a step. The outcomes must be sorted."""
@@ -85,13 +77,8 @@ class Outcomes:
             return self
         first_row = step * states * actions
         own = slice(*np.searchsorted(self.rows, [first_row, first_row + states * actions]))
-        return Outcomes(
-            (1, states, actions),
-            self.rows[own] - first_row,
-            self.next_states[own],
-            self.probabilities[own],
-            self.rewards[own],
-        )
+        columns = (self.next_states[own], self.probabilities[own], self.rewards[own])
+        return Outcomes((1, states, actions), self.rows[own] - first_row, *columns)
 
     def largest_totals(self, horizon: int) -> Floats:
         """The largest total that some trajectory from each state collects [S]."""

@@ -51,13 +51,6 @@ class TabularModel(Model):
         )
 
     def defining_arrays(self) -> archives.Arrays:
-        outcomes = self._outcomes
-        return {
-            "outcome_shape": np.array(outcomes.shape),
-            "outcome_rows": outcomes.rows,
-            "outcome_next_states": outcomes.next_states,
-            "outcome_probabilities": outcomes.probabilities,
-            "outcome_rewards": outcomes.rewards,
-            "state_labels": np.array(self.state_labels),
-            "action_labels": np.array(self.action_labels),
-        }
+        arrays = {f"outcome_{name}": own for name, own in vars(self._outcomes).items()}
+        arrays |= {"state_labels": self.state_labels, "action_labels": self.action_labels}
+        return {name: np.asarray(own) for name, own in arrays.items()}

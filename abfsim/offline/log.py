@@ -2,18 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
 
-from ..spreadsheets import write_csv
-
-if TYPE_CHECKING:
-    import pandas
+from .. import checks
+from ..spreadsheets import Frame, as_frame, write_csv
 
 COLUMNS = ("episode", "step", "state", "action", "total_reward")
 
@@ -51,13 +48,11 @@ class Log:
         sizes = f"S={len(self.state_labels)}, A={len(self.action_labels)}, H={self.horizon}"
         return f"<Log of {len(self):,} episodes: {sizes}>"
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> Frame:
         """A row for each step, in the user's labels."""
-        import pandas
+        return as_frame(_columns(self))
 
-        return pandas.DataFrame(_columns(self))
-
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: checks.AnyPath) -> None:
         """Write the .csv file that `load_log` reads."""
         write_csv(Path(path), [_columns(self)], COLUMNS)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -15,11 +15,9 @@ from ..errors import InputError
 from ..learners.parameters import PARAMETERS, Parameters, checked
 from ..models.features import constant_direction, norm_divisor
 from ..models.scale import RewardScale
+from ..spreadsheets import Frame, as_frame
 from .estimators import TransitionFit, fit_rewards
 from .log import Log, steps_of
-
-if TYPE_CHECKING:
-    import pandas
 
 _FEW_VISITS = 10
 
@@ -73,10 +71,8 @@ class OfflineFit:
             "they predict more than their entries.",
         ]
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> Frame:
         """A row for each step, state and action, in the user's labels."""
-        import pandas
-
         steps, states, actions = np.nonzero(np.broadcast_to(self.offered, self.policy.shape))
         columns = {
             "step": steps + self.first_step,
@@ -86,7 +82,7 @@ class OfflineFit:
             "estimated_reward": self.rewards[steps, states, actions],
             "visits": self.visits[steps, states, actions],
         }
-        return pandas.DataFrame(columns)
+        return as_frame(columns)
 
     def __repr__(self) -> str:
         return f"<OfflineFit: policy {list(self.policy.shape)}, pessimistic value {self.value:.4g}>"
@@ -126,7 +122,10 @@ def fit_offline(
     parameters = {name: checked(name, value) for name, value in given.items()}
     shape = horizon, states, actions = log.horizon, len(log.state_labels), len(log.action_labels)
     memory.require(80 * horizon * states * actions, f"a policy of shape {shape}", "Merge states.")
-    table = _checked_features(log.features if features is None else features, states, actions)
+    table = log.features
+    if features is not None:
+        remedy = f". The log has {states} states and {actions} actions; see load_log's states="
+        table = checks.feature_array(features, states, actions, remedy=remedy)
     divisor = 1.0 if table is None else norm_divisor(table)
     rows = None if table is None else table.reshape(states * actions, -1) / divisor
     averages = log.totals / log.lengths
@@ -173,16 +172,6 @@ def fit_offline(
 def parted_defaults() -> dict[str, Any]:
     defaults = fit_offline.__kwdefaults__ or {}
     return {name: value for name, value in defaults.items() if name in PARAMETERS}
-
-
-def _checked_features(features: ArrayLike | None, states: int, actions: int) -> Floats | None:
-    table = None if features is None else checks.feature_array(features)
-    if table is not None and table.shape[:2] != (states, actions):
-        raise InputError(
-            f"features has shape {table.shape}, and the log has {states} states and {actions} "
-            "actions. If it misses some, list them all with load_log's states= and actions="
-        )
-    return table
 
 
 def _plan(

@@ -1,17 +1,15 @@
 """Everything about a results folder: figures, tables and one HTML page."""
 
 import base64
-import numbers
 from collections.abc import Iterator, Sequence
 from importlib import resources
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
-from .. import archives
+from .. import archives, checks
 from ..figures import curves, style
 from ..results.loading import folder_results, open_folder
 from ..results.result import Result, grid_of
@@ -27,18 +25,16 @@ _MOST_SWEEPS = 12
 _MOST_DIAGNOSTICS = 8
 
 
-def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) -> Path:
+def report(folder: checks.AnyPath, out: checks.AnyPath | None = None) -> Path:
     """Write figures (PNG, PDF), tables (CSV, Markdown, LaTeX) and a self-contained page.
 
     They go to `out`, by default the folder's `report` directory. A study that is unfinished, or
     still running, is reported as far as it has come. Returns the path of the page.
     """
     opened = open_folder(folder)
-    results, target = (
-        folder_results(opened, skips_damaged=True),
-        opened.path / "report" if out is None else Path(out),
-    )
-    groups = [ranked(group) for group in curves.by_axis(results).values()]
+    results = folder_results(opened, skips_damaged=True)
+    target = opened.path / "report" if out is None else Path(out)
+    groups = [ranked(group) for group in curves.by_axis(results)]
     tables.summary_table(results).write(target / "summary")
     pairs = [pair for group in groups for pair in _against_best(group)]
     tables.comparison_table(pairs).write(target / "comparisons")
@@ -51,7 +47,7 @@ def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) 
 
     sections = [_section(group) for group in groups]
     for section, group in zip(sections[:_MOST_DRAWN_SECTIONS], groups, strict=False):
-        if drawn := _curves_to_draw(group):
+        if drawn := [result for result in group if len(result.episodes)][:_MOST_CURVES]:
             section["image"] = image(
                 curves.linear_and_log_figure(drawn), "regret", section["title"]
             )
@@ -71,7 +67,7 @@ def report(folder: str | PathLike[str], out: str | PathLike[str] | None = None) 
         results=results,
         runs=sum(len(result.planned_seeds) for result in results),
         unfinished=[result for result in results if not result.finished],
-        overview=_overview(groups),
+        overview=tables.summary_table([group[0] for group in groups]),
         sections=sections,
         sweeps=sweeps,
         diagnostics=diagnostics,
@@ -90,17 +86,10 @@ def _against_best(group: list[Result]) -> list[tuple[Result, Result]]:
     return [(result, group[0]) for result in group[1:]]
 
 
-def _curves_to_draw(group: list[Result]) -> list[Result]:
-    return [result for result in group if len(result.episodes)][:_MOST_CURVES]
-
-
-def _title(result: Result) -> str:
-    return result.environment + ("" if result.unit == REWARD else f" (in {result.unit})")
-
-
 def _section(group: list[Result]) -> dict[str, Any]:
+    unit = group[0].unit
     return {
-        "title": _title(group[0]),
+        "title": group[0].environment + ("" if unit == REWARD else f" (in {unit})"),
         "count": len(group),
         "summary": tables.summary_table(group, with_environment=False),
         "comparisons": tables.comparison_table(_against_best(group), with_environment=False),
@@ -114,38 +103,26 @@ def _section(group: list[Result]) -> dict[str, Any]:
     }
 
 
-def _overview(groups: list[list[Result]]) -> tables.Table:
-    return tables.summary_table([group[0] for group in groups])
-
-
 def _sweeps(results: Sequence[Result]) -> Iterator[tuple[str, str, dict[str, dict[Any, Result]]]]:
     """For each numeric coordinate of the grid: a figure's title, the key and its lines."""
     finished = [result for result in results if result.finished]
     keys = dict.fromkeys(key for result in finished for key in grid_of(result))
     for key in keys:
-
-        def rest(result: Result, is_env: bool, key: str = key) -> str:
-            grid = grid_of(result)
-            own = [(k, v) for k, v in grid.items() if k != key and k.startswith("env") == is_env]
-            names = [
-                str(v)
-                if k in ("environment", "algorithm")
-                else f"{k.removeprefix('env ')}={value_text(v)}"
-                for k, v in own
-            ]
-            return ", ".join(names) or (result.environment if is_env else result.algorithm)
-
-        swept = [r for r in finished if _is_number(grid_of(r).get(key))]
-        for (title, _), panel in curves.grouped(swept, lambda r: (rest(r, True), r.unit)).items():
-            series = curves.grouped(ranked(panel), lambda r: rest(r, False))
-            lines = [
-                (label, {grid_of(r)[key]: r for r in own})
-                for label, own in series.items()
-                if len(own) > 1
-            ]
-            if lines:
-                yield title, key, dict(lines[:_MOST_CURVES])
+        swept = [r for r in finished if type(grid_of(r).get(key)) in (int, float)]
+        panels: dict[Any, Any] = {(_rest(key, True, r), r.unit): {} for r in swept}
+        for result in ranked(swept):
+            lines = panels[_rest(key, True, result), result.unit]
+            lines.setdefault(_rest(key, False, result), {})[grid_of(result)[key]] = result
+        for (title, _), lines in panels.items():
+            if drawn := [line for line in lines.items() if len(line[1]) > 1]:
+                yield title, key, dict(drawn[:_MOST_CURVES])
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+def _rest(key: str, is_env: bool, result: Result) -> str:
+    """The coordinates of a result's environment, or of its algorithm, without `key`."""
+    names = [
+        str(v) if k in ("environment", "algorithm") else f"{k.removeprefix('env ')}={value_text(v)}"
+        for k, v in grid_of(result).items()
+        if k != key and k.startswith("env") == is_env
+    ]
+    return ", ".join(names) or (result.environment if is_env else result.algorithm)

@@ -11,6 +11,8 @@ from tabulate import tabulate
 from .. import archives
 from ..spreadsheets import write_csv
 
+Cell = Callable[[dict[str, Any]], str]
+
 _LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -24,22 +26,30 @@ _LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
 }
 
 
+def cell(name: str, form: str = "") -> Cell:
+    """One of a record's values in a format, or a dash if it has none."""
+    return lambda record: "-" if record[name] is None else format(record[name], form)
+
+
 @dataclass(frozen=True)
 class Table:
-    """`records` has the exact values, and `rows` the same for reading."""
+    """`records` has the exact values, and `columns` says how each is shown under its header."""
 
     records: list[dict[str, Any]]
-    header: list[str]
-    rows: list[list[str]]
+    columns: dict[str, Cell]
     text_columns: int  # the first ones, which are aligned left
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[shown(record) for shown in self.columns.values()] for record in self.records]
 
     def as_text(self) -> str:
         return self._rendered("simple", str)
 
     def _rendered(self, form: str, escaped: Callable[[str], str]) -> str:
         header, *rows = (
-            [escaped(re.sub(r"[\x00-\x1f\x7f]", " ", cell)) for cell in row]
-            for row in (self.header, *self.rows)
+            [escaped(re.sub(r"[\x00-\x1f\x7f]", " ", text)) for text in row]
+            for row in (list(self.columns), *self.rows)
         )
         sides = ["left" if place < self.text_columns else "right" for place in range(len(header))]
         return tabulate(rows, header, form, colalign=sides if rows else None, disable_numparse=True)
@@ -49,15 +59,13 @@ class Table:
         names = list(dict.fromkeys(name for record in self.records for name in record))
         columns = {name: [record.get(name) for record in self.records] for name in names}
         write_csv(stem.with_suffix(".csv"), [columns] if columns else [], names)
-        archives.write_text(stem.with_suffix(".md"), self._rendered("pipe", _markdown_text) + "\n")
-        archives.write_text(
-            stem.with_suffix(".tex"), self._rendered("latex_raw", _latex_text) + "\n"
-        )
+        for suffix, form in {".md": ("pipe", _markdown), ".tex": ("latex_raw", _latex)}.items():
+            archives.write_text(stem.with_suffix(suffix), self._rendered(*form) + "\n")
 
 
-def _markdown_text(cell: str) -> str:
+def _markdown(cell: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell)
 
 
-def _latex_text(cell: str) -> str:
+def _latex(cell: str) -> str:
     return "".join(_LATEX.get(character, character) for character in cell)

@@ -12,7 +12,9 @@ from ..results.result import Result, result_columns
 from ..spreadsheets import write_csv
 from ..studies.scaling import Scaling
 from ..units import REWARD
-from .table_forms import Table
+from .table_forms import Cell, Table, cell
+
+_COUNTS = {"episodes": cell("episodes", ","), "seeds": cell("seeds")}
 
 
 def number_text(value: float | None, digits: int = 4) -> str:
@@ -21,9 +23,12 @@ def number_text(value: float | None, digits: int = 4) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
-def interval_text(mean: float | None, margin: float | None) -> str:
-    has_margin = margin is not None and not math.isnan(margin)
-    return number_text(mean) + (f" ± {number_text(margin, 3)}" if has_margin else "")
+def _number(name: str, digits: int = 4) -> Cell:
+    return lambda record: number_text(record.get(name), digits)
+
+
+def _interval(mean: str, margin: str) -> Cell:
+    return lambda r: number_text(r[mean]) + f" ± {number_text(r[margin], 3)}".removesuffix(" ± -")
 
 
 def plain(value: Any) -> float | None:
@@ -50,9 +55,8 @@ def summary_record(result: Result) -> dict[str, Any]:
         "episodes_per_second": plain(result.episodes_per_second),
     }
     if result.is_estimate and has_points:
-        record["sampling_error"] = float(np.linalg.norm(result.regret_error[:, -1])) / len(
-            result.seeds
-        )
+        errors = result.regret_error[:, -1]
+        record["sampling_error"] = float(np.linalg.norm(errors)) / len(errors)
     if result.queries is not None:
         record["queries"] = plain(mean_and_margin(result.queries)[0])
     return record
@@ -61,29 +65,22 @@ def summary_record(result: Result) -> dict[str, Any]:
 def summary_table(results: Sequence[Result], with_environment: bool = True) -> Table:
     records = [summary_record(result) for result in results]
     is_estimate = any(result.is_estimate for result in results)
-    regret = "estimated regret ± 95%" if is_estimate else "regret ± 95%"
-    columns: dict[str, Any] = {
-        "environment": with_environment and (lambda r: r["environment"]),
-        "algorithm": lambda r: r["algorithm"],
-        "status": not all(result.finished for result in results) and (lambda r: r["status"]),
-        "unit": any(result.unit != REWARD for result in results) and (lambda r: r["unit"]),
+    texts = {
+        "environment": with_environment,
+        "algorithm": True,
+        "status": not all(result.finished for result in results),
+        "unit": any(result.unit != REWARD for result in results),
     }
-    text_columns = sum(map(bool, columns.values()))
-    columns |= {
-        "episodes": lambda r: f"{r['episodes']:,}",
-        "seeds": lambda r: str(r["seeds"]),
-        regret: lambda r: interval_text(r["regret"], r["regret_margin"]),
-        "sampling error": is_estimate and (lambda r: number_text(r.get("sampling_error", 0.0), 3)),
-        "tail regret": lambda r: "-" if r["tail_regret"] is None else f"{r['tail_regret']:.4f}",
-        "final policy": lambda r: number_text(r["policy_value"]),
-        "V*": lambda r: number_text(r["optimal_value"]),
-        "queries": any("queries" in r for r in records)
-        and (lambda r: number_text(r.get("queries"))),
-        "episodes/s": lambda r: number_text(r["episodes_per_second"], 3),
-    }
-    shown = {name: cell for name, cell in columns.items() if cell}
-    rows = [[cell(record) for cell in shown.values()] for record in records]
-    return Table(records, list(shown), rows, text_columns)
+    columns = {name: cell(name) for name, is_shown in texts.items() if is_shown} | _COUNTS
+    columns[f"{'estimated ' * is_estimate}regret ± 95%"] = _interval("regret", "regret_margin")
+    if is_estimate:
+        columns["sampling error"] = lambda r: number_text(r.get("sampling_error", 0.0), 3)
+    columns["tail regret"] = cell("tail_regret", ".4f")
+    columns |= {"final policy": _number("policy_value"), "V*": _number("optimal_value")}
+    if any("queries" in record for record in records):
+        columns["queries"] = _number("queries")
+    columns["episodes/s"] = _number("episodes_per_second", 3)
+    return Table(records, columns, sum(texts.values()))
 
 
 def paired_record(result: Result, reference: Result) -> dict[str, Any] | None:
@@ -118,17 +115,9 @@ def comparison_table(
     records = [record for pair in pairs if (record := paired_record(*pair))]
     texts = ["environment"] * with_environment + ["algorithm", "against", "verdict"]
     estimated = "estimated " if any(record["is_estimate"] for record in records) else ""
-    rows = [
-        [
-            *(record[name] for name in texts),
-            f"{record['episodes']:,}",
-            str(record["seeds"]),
-            interval_text(record["difference"], record["margin"]),
-        ]
-        for record in records
-    ]
-    header = [*texts, "episodes", "seeds", f"{estimated}extra regret ± 95%"]
-    return Table(records, header, rows, len(texts))
+    columns = {name: cell(name) for name in texts} | _COUNTS
+    columns[f"{estimated}extra regret ± 95%"] = _interval("difference", "margin")
+    return Table(records, columns, len(texts))
 
 
 def write_curves(path: Path, results: Sequence[Result]) -> None:
@@ -151,12 +140,10 @@ def scaling_table(fits: Sequence[Scaling]) -> Table:
         }
         for fit in fits
     ]
-    numbers = ("exponent", "low", "high", "poster_exponent")
-    rows = [
-        [r["algorithm"], *("-" if r[n] is None else f"{r[n]:.3f}" for n in numbers)]
-        for r in records
-    ]
-    return Table(records, ["algorithm", "exponent", "95% from", "to", "poster's bound"], rows, 1)
+    numbers = {"exponent": "exponent", "95% from": "low", "to": "high"}
+    numbers["poster's bound"] = "poster_exponent"
+    columns = {header: cell(name, ".3f") for header, name in numbers.items()}
+    return Table(records, {"algorithm": cell("algorithm")} | columns, 1)
 
 
 def optimism_table(sizes: Sequence[int], shares: dict[str, Any]) -> Table:
@@ -165,5 +152,4 @@ def optimism_table(sizes: Sequence[int], shares: dict[str, Any]) -> Table:
         {"m": size} | {name: float(column[row]) for name, column in columns.items()}
         for row, size in enumerate(sizes)
     ]
-    rows = [[str(record["m"]), *(f"{record[name]:.3f}" for name in columns)] for record in records]
-    return Table(records, ["m", *columns], rows, 0)
+    return Table(records, {"m": cell("m")} | {name: cell(name, ".3f") for name in columns}, 0)

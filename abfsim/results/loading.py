@@ -1,19 +1,19 @@
 """Reading a results folder."""
 
-from os import PathLike
 from pathlib import Path
 
+from .. import checks
 from ..errors import InputError, note
 from ..storage.folder import MANIFEST, Folder
 from .result import Result
 
 
-def load(folder: str | PathLike[str]) -> list[Result]:
+def load(folder: checks.AnyPath) -> list[Result]:
     """The results in a folder, in the order of its experiments. It may be in use or unfinished."""
     return folder_results(open_folder(folder), skips_damaged=False)
 
 
-def open_folder(path: str | PathLike[str]) -> Folder:
+def open_folder(path: checks.AnyPath) -> Folder:
     if not (Path(path) / MANIFEST).is_file():
         raise InputError(f"{path} is not a results folder: it has no {MANIFEST}")
     return Folder(Path(path))

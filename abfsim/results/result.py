@@ -9,12 +9,12 @@ import numpy as np
 from abfsim_kernels.arrays import Floats, Ints
 
 from ..errors import InputError
+from ..spreadsheets import Frame, as_frame
 from ..storage.checkpoint import Checkpoint
 from ..storage.description import Description
 from .recording import record_points, tail_start
 
 if TYPE_CHECKING:
-    import pandas
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -191,11 +191,9 @@ class Result:
             raise InputError("this result has no diagnostics: run it with diagnostics=True")
         return diagnostics_figure(self)
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> Frame:
         """A tidy table, with a row for each seed and recorded episode count."""
-        import pandas
-
-        return pandas.DataFrame(result_columns(self))
+        return as_frame(result_columns(self))
 
     def __repr__(self) -> str:
         head = f"<Result {self.label} on {self.environment}"

@@ -2,16 +2,13 @@
 
 import contextlib
 import dataclasses
-import os
-import sys
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from os import PathLike
+from concurrent.futures import Executor
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from .. import checks, memory
+from .. import checks
 from ..errors import InputError
 from ..learners.settings import Algorithm
 from ..models.mdp import MDP
@@ -20,12 +17,9 @@ from ..results.result import Result
 from ..storage.description import Description
 from ..storage.folder import Folder
 from .experiment import Experiment, as_stored, describe, setup_of, store_inputs
-from .progress import Progress, is_wanted
+from .progress import Progress, say
 from .resuming import Run
-from .scheduler import Scheduler
-
-CHECKPOINT_SECONDS = 10.0
-_MOST_REMOTE_TASKS = 1024
+from .scheduler import CHECKPOINT_SECONDS, Execution, Scheduler
 
 
 def run(
@@ -39,7 +33,7 @@ def run(
     features: ArrayLike | None = None,
     evaluate: float = 1.0,
     label: str | None = None,
-    out: str | PathLike[str] | None = None,
+    out: checks.AnyPath | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -89,38 +83,17 @@ def run(
         label=label,
     )
     (result,) = execute(
-        [experiment],
-        out=out,
-        workers=workers,
-        executor=executor,
-        progress=progress,
-        checkpoint_seconds=checkpoint_seconds,
+        [experiment], out, Execution(workers, executor, progress, checkpoint_seconds)
     )
-    if is_wanted(progress) and result.advice:
-        print(result.advice, file=sys.stderr)
+    say(result.advice, progress)
     return result
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def thread_count(experiments: Sequence[Experiment], workers: int | None) -> int:
-    """As many as asked for, or as fit in memory if that is fewer."""
-    wanted = usable_cores() if workers is None else checks.whole_number("workers", workers)
-    # A running learner, its last checkpoint, and those of the run that waits behind it.
-    each = 3 * max(setup_of(experiment).learner_bytes for experiment in experiments)
-    return max(1, min(wanted, int(memory.available_bytes() // each)))
 
 
 def execute(
     experiments: Sequence[Experiment],
+    out: checks.AnyPath | None,
+    execution: Execution,
     *,
-    out: str | PathLike[str] | None = None,
-    workers: int | None = None,
-    executor: Executor | None = None,
-    progress: bool | None = None,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
     keeps_going: bool = False,
     title: str | None = None,
     admits_others: bool = False,
@@ -131,12 +104,8 @@ def execute(
     checked that the folder's other experiments belong with these.
     """
     descriptions = described(experiments)
-    slice_seconds = checks.number("checkpoint_seconds", checkpoint_seconds, 0, strict=True)
-    threads = thread_count(experiments, workers)
-    if not (executor is None or callable(getattr(executor, "submit", None))):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     total = sum(experiment.episodes * len(experiment.seeds) for experiment in experiments)
-    display = Progress(total, is_wanted(progress))
+    display = Progress(total, execution.progress)
     with contextlib.ExitStack() as stack:
         folder, names = None, [""] * len(experiments)
         if out is not None:
@@ -146,19 +115,9 @@ def execute(
             for experiment, description in zip(experiments, descriptions, strict=True):
                 store_inputs(experiment, description, folder.model_path)
         runs = list(map(_runs, experiments, descriptions, names))
-        pool = executor or ThreadPoolExecutor(threads, "abfsim")
-        if executor is None:
-            stack.callback(pool.shutdown, wait=False)
-        scheduler = Scheduler(
-            pool,
-            is_local=executor is None,
-            most_in_flight=2 * threads if executor is None else int(workers or _MOST_REMOTE_TASKS),
-            slice_seconds=slice_seconds,
-            folder=folder,
-            progress=stack.enter_context(display.shown()),
-            keeps_going=keeps_going,
+        Scheduler(execution, folder, display, keeps_going).complete(
+            [r for own in runs for r in own]
         )
-        scheduler.complete([run for own in runs for run in own])
         results = list(map(_result, descriptions, runs))
         if folder and any(result.failures for result in results):
             for name, result in zip(names, results, strict=True):

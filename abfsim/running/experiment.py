@@ -156,13 +156,8 @@ def as_stored(experiment: Experiment, stored: Iterable[Identity]) -> Experiment:
 
 
 def describe(experiment: Experiment) -> Description:
-    env, model, setup, record = (
-        experiment.env,
-        experiment._model,
-        experiment._setup,
-        experiment._record,
-    )
-    features = experiment._features
+    env, model, setup = experiment.env, experiment._model, experiment._setup
+    record, features = experiment._record, experiment._features
     digest = None if features is None else hashlib.sha256(features.data).hexdigest()[:16]
     return Description(
         algorithm=experiment.algorithm.name,
@@ -212,10 +207,4 @@ def _checked_features(features: ArrayLike | None, env: MDP, algorithm: Algorithm
         return None
     if not blueprint_class(algorithm).uses_features:
         raise NotApplicableError(f"{algorithm.name} counts states, so it takes no features")
-    table = checks.feature_array(features)
-    if table.shape[:2] != (env.states, env.actions):
-        raise InputError(
-            f"features must have shape [S, A, d] = ({env.states}, {env.actions}, d), "
-            f"not {table.shape}"
-        )
-    return table
+    return checks.feature_array(features, env.states, env.actions)

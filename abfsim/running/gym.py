@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..learners.settings import Algorithm
 from ..models.features import one_hot_features
 from ..models.gym import make_gymnasium
-from .progress import Progress, is_wanted
+from .progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -104,7 +104,7 @@ def run_gymnasium(
     options = {"planned_episodes": count} | agent_options
     agents = [settings.agent(features, horizon, seed, **options) for seed in listed]
     returns, uniform = np.zeros((2, len(listed), count))
-    with Progress(returns.size, is_wanted(progress)).shown() as bar:
+    with Progress(returns.size, progress).shown() as bar:
         for row, (seed, agent) in enumerate(zip(listed, agents, strict=True)):
             system.reset(seed=seed)
             for episode in range(count):

@@ -11,9 +11,8 @@ from abfsim_kernels.state import require
 
 from ..storage.checkpoint import REMEDY, Checkpoint
 from ..storage.folder import Folder
-from ..storage.format_1.origins import check_opening
-from ..storage.format_1.states import convert_state
-from ..storage.records import FORMAT, reading
+from ..storage.format_1.checkpoints import converted
+from ..storage.records import reading
 from .experiment import Setup
 from .progress import Progress
 from .simulation import advance_run
@@ -33,10 +32,8 @@ class Run:
 
     def resume(self, folder: Folder, progress: Progress) -> None:
         """Set `latest` to the stored checkpoint from which it can go on, if there is one."""
-        path, stored = (
-            folder.run_path(self.name, self.seed),
-            folder.checkpoint(self.name, self.seed),
-        )
+        path = folder.run_path(self.name, self.seed)
+        stored = folder.checkpoint(self.name, self.seed)
         self.stored_episodes = stored.episodes if stored else 0
         if stored and not stored.covers(self.points):
             progress.say(f"{self.title} is replayed: it lacks a point that is now asked for.")
@@ -52,19 +49,10 @@ class Run:
             require(stored.episodes <= self.setup.episodes, "it has more episodes than its folder")
             if stored.episodes < self.setup.episodes:
                 stored = Checkpoint.read(path, self.seed, folder.experiments[self.name], True)
-            self.latest = self._migrated(stored) if stored.version == 1 else stored
-        self.source = path
+            if stored.version == 1:
+                stored = converted(stored, self.setup.blueprint, self._opening_curves)
+        self.latest, self.source = stored, path
         progress.add(stored.episodes)
-
-    def _migrated(self, stored: Checkpoint) -> Checkpoint:
-        blueprint, state = self.setup.blueprint, stored.state
-        if state is not None:
-            state = convert_state(
-                state, blueprint.algorithm.name, blueprint.values, blueprint.known
-            )
-        if blueprint.is_built_in:
-            check_opening(stored, self._opening_curves)
-        return replace(stored, state=state, version=FORMAT)
 
     def _opening_curves(self, points: Ints) -> dict[str, Floats]:
         setup = replace(self.setup, episodes=int(points[-1]))

@@ -4,75 +4,109 @@ import collections
 import concurrent.futures as futures
 import contextlib
 import math
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from abfsim_kernels.state import StateError
 
+from .. import checks, memory
 from ..errors import InputError, StorageError
 from ..storage.checkpoint import REMEDY, Checkpoint
 from ..storage.folder import Folder
 from ..storage.records import damaged
+from .experiment import Setup
 from .progress import Progress
 from .resuming import Run
 from .simulation import advance_run
 
+CHECKPOINT_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 0.5
+_MOST_REMOTE_TASKS = 1024
 
 
-@dataclass
+@dataclass(frozen=True)
+class Execution:
+    """Where runs execute, and what they show and store meanwhile. `run` describes the fields."""
+
+    workers: int | None = None
+    executor: futures.Executor | None = None
+    progress: bool | None = None
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+
+    def __post_init__(self) -> None:
+        checks.number("checkpoint_seconds", self.checkpoint_seconds, 0, strict=True)
+        checks.whole_number("workers", 1 if self.workers is None else self.workers)
+        if not (self.executor is None or callable(getattr(self.executor, "submit", None))):
+            raise InputError(f"executor must be a concurrent.futures.Executor, not {self.executor}")
+
+    def threads(self, setups: Sequence[Setup]) -> int:
+        """As many as asked for, or as fit in memory if that is fewer."""
+        fitting = memory.available_bytes() // bytes_for_a_thread(setups)
+        return max(1, min(int(self.workers or usable_cores()), fitting))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def bytes_for_a_thread(setups: Sequence[Setup]) -> int:
+    """A running learner, its last checkpoint, and those of the run that waits behind it."""
+    return 3 * max(setup.learner_bytes for setup in setups)
+
+
 class Scheduler:
-    executor: futures.Executor
-    is_local: bool  # whether workers are our own threads, which can report and be stopped
-    most_in_flight: int
-    slice_seconds: float
-    folder: Folder | None
-    progress: Progress
-    keeps_going: bool
-    _stop: threading.Event = field(default_factory=threading.Event)
-    _in_flight: dict[futures.Future[Checkpoint], Run] = field(default_factory=dict)
-    _waiting: collections.deque[Run] = field(default_factory=collections.deque)
+    def __init__(
+        self, execution: Execution, folder: Folder | None, progress: Progress, keeps_going: bool
+    ) -> None:
+        self.execution, self.folder, self.progress = execution, folder, progress
+        self.keeps_going = keeps_going
+        self.is_local = execution.executor is None  # our own threads can report and be stopped
+        self._stop = threading.Event()
+        self._in_flight: dict[futures.Future[Checkpoint], Run] = {}
+        self._waiting: collections.deque[Run] = collections.deque()
 
     def complete(self, runs: Sequence[Run]) -> None:
         """Bring every run to its end. On Ctrl-C or an error, store what has been played."""
         self._waiting.extend(runs)
-        with _interrupt_sets(self._stop):
+        threads = self.execution.threads([run.setup for run in runs])
+        pool = self.execution.executor or futures.ThreadPoolExecutor(threads, "abfsim")
+        most = 2 * threads if self.is_local else self.execution.workers or _MOST_REMOTE_TASKS
+        with self.progress.shown(), _interrupt_sets(self._stop):
             try:
                 while (self._waiting or self._in_flight) and not self._stop.is_set():
-                    while self._waiting and len(self._in_flight) < self.most_in_flight:
-                        self._submit(self._waiting.popleft())
+                    while self._waiting and len(self._in_flight) < most:
+                        self._submit(pool, self._waiting.popleft())
                     self._collect()
                     self.progress.refresh()
                 was_interrupted = self._stop.is_set()
             finally:
                 self._wind_down()
+                if self.is_local:
+                    pool.shutdown(wait=False)
         if was_interrupted:
             raise KeyboardInterrupt
 
-    def _submit(self, run: Run) -> None:
+    def _submit(self, pool: futures.Executor, run: Run) -> None:
         if run.latest is None and self.folder:
             try:
                 run.resume(self.folder, self.progress)
             except InputError as error:
-                return self._fail(run, error)
+                self._fail(run, error)
+                return
         if run.latest and run.latest.episodes == run.setup.episodes:
-            return None
+            return
         needs_slices = self.folder is not None or not self.is_local
-        future = self.executor.submit(
-            advance_run,
-            run.setup,
-            run.seed,
-            run.points,
-            run.latest,
-            self.slice_seconds if needs_slices else math.inf,
-            self._watch if self.is_local else None,
+        seconds = self.execution.checkpoint_seconds if needs_slices else math.inf
+        watcher = self._watch if self.is_local else None
+        task = pool.submit(
+            advance_run, run.setup, run.seed, run.points, run.latest, seconds, watcher
         )
-        self._in_flight[future] = run
-        return None
+        self._in_flight[task] = run
 
     def _watch(self, episodes: int) -> bool:
         self.progress.add(episodes)

@@ -34,10 +34,8 @@ class Simulation:
         self.world = setup.model.new_world(world_seed)
         self.feedback = setup.feedback.compile()
         self.learner = setup.blueprint.build(learner_seed)
-        scale, diagnoses = (
-            setup.feedback.scale,
-            setup.diagnostics and setup.feedback.compares_values,
-        )
+        scale = setup.feedback.scale
+        diagnoses = setup.diagnostics and setup.feedback.compares_values
         lowest_value = scale.low * setup.model.horizon
         self.tally = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
         self._loop = setup.blueprint.play

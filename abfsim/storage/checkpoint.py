@@ -80,12 +80,13 @@ class Checkpoint:
         require(is_ascending and points.max() <= self.episodes, "its episode counts are invalid")
         needed = ["regret", "regret_error"] if described.options["evaluate"] < 1 else ["regret"]
         for name in [*needed, *self.curves]:
-            require(self.curves[name].shape == (len(points),), f"{name} is no curve")
+            _require_floats(name, self.curves[name], len(points))
         if classes is not None:
             require(classes.shape == (states,) and classes.dtype.kind == "u", "bad state_classes")
             states = int(classes.max()) + 1
-        shape = (horizon, states, actions)
-        require(
-            self.policy.shape == shape, f"its policy has shape {self.policy.shape}, not {shape}"
-        )
+        _require_floats("policy", self.policy, horizon, states, actions)
         require(np.allclose(self.policy.sum(axis=2), 1), "its policy is no distribution")
+
+
+def _require_floats(name: str, array: Floats, *shape: int) -> None:
+    require((array.shape, array.dtype) == (shape, float), f"its {name} is not {shape} floats")

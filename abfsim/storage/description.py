@@ -1,6 +1,7 @@
 """An experiment as plain data: what a results folder stores, and a result shows."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,15 +77,16 @@ class Description(Identity):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(len(self.shape) == 3 and min(*self.shape, self.episodes) > 0, "a size is invalid")
+        sizes = (*self.shape, self.episodes, len(self.seeds))
+        require(len(self.shape) == 3 and min(sizes) > 0, "a size is invalid")
         require(all(map(str.isdigit, self.failures)), "a failure names no seed")
         require(self.options["evaluate"] > 0 and "diagnostics" in self.options, "an option is bad")
 
 
-def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
+def differences(stored: dict[str, Any], wanted: dict[str, Any], only: Iterable[str] = ()) -> str:
     return "; ".join(
         f"{key} is {_shown(stored.get(key))} there and {_shown(wanted.get(key))} here"
-        for key in stored | wanted
+        for key in only or stored | wanted
         if stored.get(key) != wanted.get(key)
     )
 

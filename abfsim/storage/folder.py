@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import json
 import math
 import platform
 import re
@@ -19,7 +18,7 @@ from ..version import __version__
 from .checkpoint import Checkpoint
 from .description import Description, differences
 from .format_1 import records as format_1
-from .records import FORMAT, as_record, pop_format, reading
+from .records import read_record, write_record
 
 MANIFEST = "abfsim.json"
 
@@ -36,31 +35,23 @@ class _Manifest:
     versions: list[dict[str, str]]
     experiments: dict[str, Description]
 
+    def __post_init__(self) -> None:
+        is_inside = all(re.fullmatch(r"[a-z0-9-]+", name) for name in self.experiments)
+        require(is_inside, "it names a directory outside runs/")
+
 
 class Folder:
     """`experiments` maps the name of each directory under runs/ to its description."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.title: str | None = None
-        self.experiments: dict[str, Description] = {}
-        self._versions: list[dict[str, str]] = []
         self._read_manifest()
 
     def _read_manifest(self) -> None:
-        file = self.path / MANIFEST
-        if not file.is_file():
-            return
-        with reading(file):
-            content = json.loads(file.read_bytes())
-            if pop_format(self.path, content) == 1:
-                stored = content["experiments"].items()
-                content["experiments"] = {name: format_1.description(d) for name, d in stored}
-            self.title, self._versions, self.experiments = vars(
-                as_record(_Manifest, content)
-            ).values()
-            is_inside = all(re.fullmatch(r"[a-z0-9-]+", name) for name in self.experiments)
-            require(is_inside, "it names a directory outside runs/")
+        file, own = self.path / MANIFEST, _Manifest(None, [], {})
+        if file.is_file():
+            own = read_record(file, _Manifest, format_1.manifest)
+        self.title, self._versions, self.experiments = own.title, own.versions, own.experiments
 
     @contextlib.contextmanager
     def locked(self) -> Iterator["Folder"]:
@@ -123,9 +114,7 @@ class Folder:
         versions = {"abfsim": __version__, "python": platform.python_version(), **versions}
         if versions not in self._versions:
             self._versions.append(versions)
-        manifest = _Manifest(self.title, self._versions, self.experiments)
-        text = json.dumps({"format": FORMAT, **vars(manifest)}, indent=1, default=vars)
-        archives.write_text(self.path / MANIFEST, text + "\n")
+        write_record(self.path / MANIFEST, _Manifest(self.title, self._versions, self.experiments))
 
     def run_path(self, name: str, seed: int) -> Path:
         return self.path / "runs" / name / f"seed-{seed}.npz"
@@ -180,7 +169,5 @@ def _difference(wanted: Description, candidates: list[Description]) -> str:
             f"holds {stored.label} for {stored.episodes:,} episodes. That preset depends on the "
             f"number of episodes, so the run cannot be changed to {wanted.episodes:,}"
         )
-    changes = differences(
-        *({k: d.facts().get(k) for k in differing(stored)} for d in (stored, wanted))
-    )
+    changes = differences(stored.facts(), wanted.facts(), differing(stored))
     return f"holds other settings ({stored.label} on {stored.environment}): {changes}"

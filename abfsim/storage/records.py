@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import functools
+import json
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from abfsim_kernels.state import require
 
+from .. import archives
 from ..errors import InputError, TooLargeError
 
 FORMAT = 2
@@ -55,6 +57,19 @@ def pop_format(path: Path, content: Any) -> int:
     return version
 
 
+def write_record(path: Path, record: Any) -> None:
+    text = json.dumps({"format": FORMAT, **vars(record)}, indent=1, default=vars)
+    archives.write_text(path, text + "\n")
+
+
+def read_record(path: Path, kind: type[Record], from_format_1: Callable[[Any], Any]) -> Record:
+    with reading(path):
+        content = json.loads(path.read_bytes())
+        return as_record(
+            kind, from_format_1(content) if pop_format(path, content) == 1 else content
+        )
+
+
 def as_record(kind: type[Record], content: Any, name: str = "its content") -> Record:
     """JSON content as the dataclass, list, dict or plain value that `kind` describes."""
     origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
@@ -73,7 +88,6 @@ def as_record(kind: type[Record], content: Any, name: str = "its content") -> Re
 
 
 def _fits(kind: Any, content: Any) -> bool:
-    kinds = (
-        (dict,) if dataclasses.is_dataclass(kind) else (int, float) if kind is float else (kind,)
-    )
-    return kind is Any or type(content) in kinds
+    if dataclasses.is_dataclass(kind):
+        return type(content) is dict
+    return kind is Any or type(content) is kind or (kind is float and type(content) is int)

@@ -14,6 +14,7 @@ from ..models.environments import make_env
 from ..results.result import Result
 from ..running.api import execute
 from ..running.experiment import Experiment, setup_of
+from ..running.scheduler import Execution
 from ..running.simulation import Simulation
 
 ENSEMBLE_SIZES = (1, 2, 4, 8, 16, 27)
@@ -50,7 +51,7 @@ def directional_optimism(members: int, episodes: int, seed: int = 0) -> Floats:
     return hits / episodes
 
 
-def measure_claims(episodes: int, seeds: Any, out: Any, **options: Any) -> Claims:
+def measure_claims(episodes: int, seeds: Any, out: Any, execution: Execution) -> Claims:
     envs = [make_env("random-linear"), make_env("riverswim", horizon=12), make_env("deepsea")]
     algorithms = dict.fromkeys(algorithm for pair in COMPARISONS.values() for algorithm in pair)
     compared = {(env, a): Experiment(env, a, episodes, seeds) for env in envs for a in algorithms}
@@ -68,7 +69,7 @@ def measure_claims(episodes: int, seeds: Any, out: Any, **options: Any) -> Claim
         for members in ENSEMBLE_SIZES
     }
     experiments: dict[Any, Experiment] = {**compared, **watched}  # type: ignore[dict-item]
-    ran = execute(list(experiments.values()), out=out, title="The poster's claims", **options)
+    ran = execute(list(experiments.values()), out, execution, title="The poster's claims")
     results = dict(zip(experiments, ran, strict=True))
     shares = directional_optimism(max(ENSEMBLE_SIZES), _OPTIMISM_EPISODES)
     optimism = {"ζᵀρ ≥ β‖ρ‖ for a fixed ρ": shares[np.array(ENSEMBLE_SIZES) - 1]}

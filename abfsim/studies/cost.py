@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..running.api import thread_count
 from ..running.experiment import Experiment, setup_of
+from ..running.scheduler import Execution, bytes_for_a_thread
 from ..running.simulation import Simulation
 from .study import Study
 
@@ -22,7 +22,7 @@ class Cost:
     peak_bytes: float
 
 
-def estimate_cost(study: Study, workers: int | None) -> Cost:
+def estimate_cost(study: Study, execution: Execution) -> Cost:
     """Time a short stretch of each kind of experiment. Nothing is written."""
     kinds = {_kind(experiment): experiment for experiment in study.experiments}
     seconds = min(_PROBE_SECONDS, _ALL_PROBES_SECONDS / len(kinds))
@@ -34,9 +34,9 @@ def estimate_cost(study: Study, workers: int | None) -> Cost:
         for e in study.experiments
     )
     runs = sum(len(experiment.seeds) for experiment in study.experiments)
-    threads = min(thread_count(study.experiments, workers), runs)
-    largest = max(setup_of(experiment).learner_bytes for experiment in study.experiments)
-    return Cost(runs, core_seconds, threads, 3 * threads * largest)
+    setups = [setup_of(experiment) for experiment in study.experiments]
+    threads = min(execution.threads(setups), runs)
+    return Cost(runs, core_seconds, threads, threads * bytes_for_a_thread(setups))
 
 
 def _kind(experiment: Experiment) -> tuple[object, ...]:

@@ -5,18 +5,14 @@ import math
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from abfsim_kernels.arrays import Floats
+from typing import Any, NamedTuple
 
 from .. import checks
 from ..algorithms.registry import make_algorithm
-from ..errors import InputError
+from ..errors import InputError, placed
 from ..files.models import SUFFIXES, load_env
 from ..files.text import read_text
-from ..learners.settings import Algorithm
 from ..models.environments import make_env
 from ..models.features import perturbed
 from ..models.mdp import MDP
@@ -27,21 +23,16 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+Settings = dict[str, Any]
+
 MOST_EXPERIMENTS = 100_000
 _FILE_SPEC = re.compile(rf"(.*(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(.*))?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class EnvPoint:
-    env: MDP
-    features: Floats | None
-    grid: dict[str, Any]
+class Point(NamedTuple):
+    """What an environment or an algorithm contributes to an experiment."""
 
-
-@dataclass(frozen=True)
-class AlgorithmPoint:
-    algorithm: Algorithm
-    label: str
+    arguments: dict[str, Any]  # of `Experiment`
     grid: dict[str, Any]
 
 
@@ -65,9 +56,7 @@ def build_env(source: str, settings: Mapping[str, Any], base: Path = Path()) -> 
     return make_env(source, **settings)
 
 
-def _points(
-    what: str, entries: Any
-) -> Iterator[tuple[str, str, Any, dict[str, Any], dict[str, Any]]]:
+def _points(what: str, entries: Any) -> Iterator[tuple[str, str, Any, Settings, Settings]]:
     """For each point of each entry: its place, name, label, settings and the settings that vary."""
     listed = entries if isinstance(entries, list) else [entries]
     if not listed:
@@ -91,39 +80,34 @@ def _points(
             yield place, name, label, settings, varying
 
 
-def env_points(entries: Any, base: Path, horizon: int | None) -> list[EnvPoint]:
-    points = []
+def env_points(entries: Any, base: Path, horizon: int | None) -> Iterator[Point]:
     for place, text, label, settings, varying in _points("env", entries):
-        try:
+        with placed(place):
             source, written = parse_env_spec(text)
             settings = written | settings
             shift = checks.number("misspecification", settings.pop("misspecification", 0), 0)
-            family = label or spec_text(
-                source, {k: v for k, v in settings.items() if k not in varying}
-            )
+            family, _ = _names(source, label, settings, varying)
             shown = settings | ({"misspecification": shift} if shift else {})
-            name = spec_text(str(label), varying) if label else spec_text(source, shown)
+            _, name = _names(source, label, shown, varying)
             given = {} if horizon is None else {"horizon": horizon}
             env = build_env(source, given | settings | {"name": name}, base)
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        grid = {"environment": str(family)} | {
-            f"env {key}": value for key, value in varying.items()
-        }
-        points.append(EnvPoint(env, perturbed(env.features, shift) if shift else None, grid))
-    return points
+        grid = {"environment": family} | {f"env {key}": value for key, value in varying.items()}
+        features = perturbed(env.features, shift) if shift else None
+        yield Point({"env": env, "features": features}, grid)
 
 
-def algorithm_points(entries: Any) -> list[AlgorithmPoint]:
-    points = []
+def algorithm_points(entries: Any) -> Iterator[Point]:
     for place, text, label, settings, varying in _points("algo", entries):
-        try:
+        with placed(place):
             name, written = parse_spec(text)
-            settings = written | settings
-            algorithm = make_algorithm(name, **settings)
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        family = label or spec_text(name, {k: v for k, v in settings.items() if k not in varying})
-        shown = spec_text(str(label), varying) if label else spec_text(name, settings)
-        points.append(AlgorithmPoint(algorithm, shown, {"algorithm": str(family), **varying}))
-    return points
+            algorithm = make_algorithm(name, **written | settings)
+        family, shown = _names(name, label, written | settings, varying)
+        yield Point({"algorithm": algorithm, "label": shown}, {"algorithm": family, **varying})
+
+
+def _names(name: str, label: Any, settings: Settings, varying: Settings) -> tuple[str, str]:
+    """That of all the points of an entry, and that of this point."""
+    if label:
+        return str(label), spec_text(str(label), varying)
+    fixed = {key: value for key, value in settings.items() if key not in varying}
+    return spec_text(name, fixed), spec_text(name, settings)

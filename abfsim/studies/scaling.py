@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from ..models.mdp import MDP
 from ..results.result import Result
 from ..running.api import execute
 from ..running.experiment import Experiment
+from ..running.scheduler import Execution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +82,7 @@ def scaling(
     env: MDP | None = None,
     sweep: str | None = None,
     values: Sequence[float] | None = None,
-    out: str | PathLike[str] | None = None,
+    out: checks.AnyPath | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -109,9 +109,7 @@ def scaling(
     design: _Design = _Sweep(sweep, values, count) if sweep else _Curves(env, values, count)
     by_algorithm = [design.experiments(algorithm, seeds) for algorithm in settings]
     experiments = [experiment for own in by_algorithm for experiment in own]
-    results = iter(
-        execute(experiments, out=out, workers=workers, executor=executor, progress=progress)
-    )
+    results = iter(execute(experiments, out, Execution(workers, executor, progress)))
     return [
         _fit(design, algorithm, [next(results) for _ in own])
         for algorithm, own in zip(settings, by_algorithm, strict=True)
@@ -138,21 +136,16 @@ class _Curves:
         self.setting = "worst case over the gaps"
 
     def experiments(self, algorithm: Algorithm, seeds: Sequence[int]) -> list[Experiment]:
-        depends_on_episodes = getattr(algorithm, "preset", None) == "theory"
-        counts = self.sizes.tolist() if depends_on_episodes else [int(self.sizes[-1])]
+        if getattr(algorithm, "preset", None) == "theory":  # its constants depend on K
+            return [
+                Experiment(env, algorithm, count, seeds, label=f"{algorithm}, K={count}")
+                for env in self.envs
+                for count in self.sizes.tolist()
+            ]
+        grids = [_grid(algorithm, "gap", "gap", gap) for gap in self.gaps] if self.gaps else [{}]
         return [
-            Experiment(
-                env,
-                algorithm,
-                count,
-                seeds,
-                label=f"{algorithm}, K={count}" if depends_on_episodes else None,
-                grid=_grid(algorithm, "gap", "gap", self.gaps[index])
-                if self.gaps and not depends_on_episodes
-                else None,
-            )
-            for index, env in enumerate(self.envs)
-            for count in counts
+            Experiment(env, algorithm, int(self.sizes[-1]), seeds, grid=grid)
+            for env, grid in zip(self.envs, grids, strict=True)
         ]
 
     def regrets(self, results: list[Result]) -> Floats:

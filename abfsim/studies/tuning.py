@@ -2,27 +2,25 @@
 
 import contextlib
 import dataclasses
-import json
 import statistics
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .. import archives, checks
+from .. import checks
 from ..errors import InputError
 from ..learners.settings import Algorithm, defaulted_names
 from ..models.mdp import MDP
 from ..results.result import Result
 from ..running.api import execute
 from ..running.experiment import Experiment, as_stored, describe, setup_of, varied
-from ..running.progress import is_wanted
+from ..running.progress import say
+from ..running.scheduler import Execution
 from ..storage.description import Identity, differences
 from ..storage.folder import folder_lock
 from ..storage.format_1 import records as format_1
-from ..storage.records import FORMAT, as_record, pop_format, reading
+from ..storage.records import as_record, read_record, write_record
 
 FIRST_TUNING_SEED = 1_000_000
 OBJECTIVES = ("regret", "tail")
@@ -45,16 +43,13 @@ class SearchBudget:
         if not isinstance(table, Mapping):
             raise InputError("tune must be a table of trials, seeds, episodes and objective")
         checks.optional_module("optuna", "tune")
-        checked: dict[str, Any] = {"episodes": episodes}
-        for key, value in table.items():
-            checks.choice("key of tune", key, [field.name for field in dataclasses.fields(cls)])
-            is_count = key != "objective"
-            checked[key] = (
-                checks.whole_number(key, value)
-                if is_count
-                else checks.choice(key, value, OBJECTIVES)
-            )
-        return cls(**checked)
+        for key in table:
+            checks.choice("key of tune", key, list(cls.__annotations__))
+        objective = checks.choice("objective", table.get("objective", cls.objective), OBJECTIVES)
+        counts = {
+            key: checks.whole_number(key, n) for key, n in table.items() if key != "objective"
+        }
+        return cls(**{"episodes": episodes} | counts, objective=objective)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,40 +65,46 @@ class _StoredSearch:
     budget: dict[str, Any]
     trials: list[_Trial]
 
+    def facts(self) -> dict[str, Any]:
+        return self.experiment.facts() | {f"tuning {k}": v for k, v in self.budget.items()}
+
 
 class Search:
-    """Trials are kept in `path`, so that a search resumes and extends as a run does."""
+    """Trials are kept in the folder `out`, so that a search resumes and extends as a run does."""
 
-    def __init__(self, experiment: Experiment, budget: SearchBudget, path: Path | None) -> None:
+    def __init__(self, experiment: Experiment, budget: SearchBudget, out: Any, name: str) -> None:
         count = budget.seeds << _MOST_DOUBLINGS
         self._seeds = seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + count)
         if shared := set(seeds) & set(experiment.seeds):
             raise InputError(f"seed {min(shared)} is kept for tuning; report on other seeds")
-        self._base = varied(
+        self.base = varied(
             experiment, episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False
         )
-        self._budget, self._path = budget, path
+        self._budget, self._path = (
+            budget,
+            None if out is None else Path(out, "tuning", f"{name}.json"),
+        )
         self._free = defaulted_names(experiment.algorithm)
-        self._identity = as_record(Identity, vars(describe(self._base)))
+        self._identity = as_record(Identity, vars(describe(self.base)))
         self._fixed_budget = {key: value for key, value in vars(budget).items() if key != "trials"}
-        self.trials: list[dict[str, Any]] = []
+        self.trials: list[_Trial] = []
 
     @property
     def defaults(self) -> dict[str, float]:
         """Where the search starts, for each parameter that it varies."""
-        tuned, resolved = setup_of(self._base).blueprint.tuned, self._base.parameters
+        tuned, resolved = setup_of(self.base).blueprint.tuned, self.base.parameters
         return {name: resolved[name] for name in tuned if name in self._free and resolved[name] > 0}
 
-    def best(self, run_options: Mapping[str, Any]) -> Algorithm:
+    def best(self, execution: Execution) -> Algorithm:
         if not self.defaults:
-            return self._base.algorithm
+            return self.base.algorithm
         with folder_lock(self._path.parent) if self._path else contextlib.nullcontext():
             self._read()
-            self._search(run_options)
-        best = min(self.trials[: self._budget.trials], key=lambda trial: trial["value"])
-        return dataclasses.replace(self._base.algorithm, **best["settings"])
+            self._search(execution)
+        best = min(self.trials[: self._budget.trials], key=lambda trial: trial.value)
+        return dataclasses.replace(self.base.algorithm, **best.settings)
 
-    def _search(self, run_options: Mapping[str, Any]) -> None:
+    def _search(self, execution: Execution) -> None:
         optuna = checks.optional_module("optuna", "tune")
         space = {}
         for name, default in self.defaults.items():
@@ -112,38 +113,33 @@ class Search:
                 low * default, high * default, log=True
             )
         while len(self.trials) < self._budget.trials:
-            with _quiet(optuna):
-                settings = _proposal(optuna, space, self.trials) if self.trials else self.defaults
-            self._try(settings, run_options)
-            if len(self.trials) % 10 == 0 and is_wanted(run_options.get("progress")):
-                place = f"{self._base.label} on {self._base.env.name}"
-                print(
-                    f"Tuning {place}: trial {len(self.trials)} of {self._budget.trials}",
-                    file=sys.stderr,
+            settings = _proposal(optuna, space, self.trials) if self.trials else self.defaults
+            self._try(settings, execution)
+            if len(self.trials) % 10 == 0:
+                count = f"trial {len(self.trials)} of {self._budget.trials}"
+                say(
+                    f"Tuning {self.base.label} on {self.base.env.name}: {count}",
+                    execution.progress,
                 )
 
-    def _try(self, settings: dict[str, float], run_options: Mapping[str, Any]) -> None:
+    def _try(self, settings: dict[str, float], execution: Execution) -> None:
         """Too little exploration wins on lucky seeds and stalls on others, so for as long as a
         trial is the best so far, its seeds are doubled."""
-        algorithm = dataclasses.replace(self._base.algorithm, **settings)
-        best = min((trial["value"] for trial in self.trials), default=_FAILED)
+        algorithm = dataclasses.replace(self.base.algorithm, **settings)
+        best = min((trial.value for trial in self.trials), default=_FAILED)
         scores: list[float] = []
         for doublings in range(_MOST_DOUBLINGS + 1):
             seeds = self._seeds[len(scores) : self._budget.seeds << doublings]
-            scores += self._scores(
-                varied(self._base, algorithm=algorithm, seeds=seeds), run_options
-            )
+            trial = varied(self.base, algorithm=algorithm, seeds=seeds)
+            scores += self._scores(trial, execution)
             if statistics.fmean(scores) >= best:
                 break
-        trial = {"settings": settings, "value": statistics.fmean(scores), "seeds": len(scores)}
-        self.trials.append(trial)
+        self.trials.append(_Trial(settings, statistics.fmean(scores), len(scores)))
         if self._path:
-            stored = {"format": FORMAT, "experiment": vars(self._identity)}
-            stored |= {"budget": self._fixed_budget, "trials": self.trials}
-            archives.write_text(self._path, json.dumps(stored, indent=1) + "\n")
+            write_record(self._path, _StoredSearch(self._identity, self._fixed_budget, self.trials))
 
-    def _scores(self, experiment: Experiment, run_options: Mapping[str, Any]) -> list[float]:
-        (result,) = execute([experiment], keeps_going=True, **run_options)
+    def _scores(self, experiment: Experiment, execution: Execution) -> list[float]:
+        (result,) = execute([experiment], None, execution, keeps_going=True)
         if not result.finished:
             return [_FAILED] * len(experiment.seeds)
         is_tail = self._budget.objective == "tail"
@@ -152,44 +148,29 @@ class Search:
     def _read(self) -> None:
         if not (self._path and self._path.exists()):
             return
-        with reading(self._path):
-            content = json.loads(self._path.read_bytes())
-            is_old = pop_format(self._path, content) == 1
-            stored = as_record(_StoredSearch, format_1.search(content) if is_old else content)
-        self._base, self._identity = as_stored(self._base, [stored.experiment]), stored.experiment
-        wanted = describe(self._base)
-        changes = differences(
-            {f"tuning {key}": value for key, value in stored.budget.items()}
-            | stored.experiment.facts(),
-            {f"tuning {key}": value for key, value in self._fixed_budget.items()} | wanted.facts(),
-        )
-        if changes:
+        stored = read_record(self._path, _StoredSearch, format_1.search)
+        self.base, self._identity = as_stored(self.base, [stored.experiment]), stored.experiment
+        here = _StoredSearch(describe(self.base), self._fixed_budget, [])
+        if changes := differences(stored.facts(), here.facts()):
             raise InputError(f"{self._path} holds another search: {changes}. Choose another folder")
-        self.trials = [vars(trial) for trial in stored.trials]
+        self.trials = stored.trials
 
 
-def _proposal(optuna: Any, space: dict[str, Any], trials: list[dict[str, Any]]) -> dict[str, float]:
+def _proposal(optuna: Any, space: dict[str, Any], trials: list[_Trial]) -> dict[str, float]:
     """It depends only on the trials so far, so an interrupted search goes on unchanged."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)  # it would announce each study
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=len(trials)))
+    optuna.logging.set_verbosity(verbosity)
     for trial in trials:
         settings = {  # rounding may have moved a value just outside its range
             name: min(max(value, space[name].low), space[name].high)
-            for name, value in trial["settings"].items()
+            for name, value in trial.settings.items()
         }
         study.add_trial(
-            optuna.trial.create_trial(params=settings, distributions=space, value=trial["value"])
+            optuna.trial.create_trial(params=settings, distributions=space, value=trial.value)
         )
     return {name: float(f"{value:.3g}") for name, value in study.ask(space).params.items()}
-
-
-@contextlib.contextmanager
-def _quiet(optuna: Any) -> Iterator[None]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -221,7 +202,7 @@ def tune(
     trials: int = 40,
     tuning_seeds: int = 2,
     objective: str = "regret",
-    out: str | PathLike[str] | None = None,
+    out: checks.AnyPath | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
@@ -235,13 +216,13 @@ def tune(
     """
     default = Experiment(env, algorithm, episodes, seeds)
     table = {"trials": trials, "seeds": tuning_seeds, "objective": objective}
-    path = None if out is None else Path(out) / "tuning" / "trials.json"
-    search = Search(default, SearchBudget.from_table(table, default.episodes), path)
+    search = Search(default, SearchBudget.from_table(table, default.episodes), out, "trials")
     if not search.defaults:
         raise InputError(f"{default.label} leaves no parameter to tune")
-    options: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
-    best = search.best(options)
+    execution = Execution(workers, executor, progress)
+    best = search.best(execution)
+    default = varied(default, algorithm=search.base.algorithm)  # a stored search keeps its values
     tuned = varied(default, algorithm=best, label=None)
     both = [default] if tuned.parameters == default.parameters else [default, tuned]
-    results = execute(both, out=out, admits_others=True, **options)
-    return Tuning(best, results[-1], results[0], search.trials[:trials])
+    results = execute(both, out, execution, admits_others=True)
+    return Tuning(best, results[-1], results[0], list(map(vars, search.trials[:trials])))

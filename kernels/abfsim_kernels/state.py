@@ -50,14 +50,16 @@ def require(holds: Any, problem: str) -> None:
 
 def export_state(**parts: Stateful) -> dict[str, NDArray[Any]]:
     """The arrays by dotted name, such as "learner.rewards.estimate". Some are not copies."""
-    entries = _entries(iter(parts.items()), "", is_import=False)
-    return {name: entry.array[entry.index] for name, entry in entries}
+    return _arrays(iter(parts.items()))
 
 
 def export_part(part: Stateful) -> dict[str, NDArray[Any]]:
     """One part's arrays, for Python code that wants to read them without knowing their layout."""
-    entries = _entries(part.stored(), "", is_import=False)
-    return {name: entry.array[entry.index] for name, entry in entries}
+    return _arrays(part.stored())
+
+
+def _arrays(listing: Listing) -> dict[str, NDArray[Any]]:
+    return {name: own.array[own.index] for name, own in _entries(listing, "", is_import=False)}
 
 
 def import_state(arrays: Mapping[str, NDArray[Any]], episodes: int, **parts: Stateful) -> None:

@@ -3,17 +3,13 @@
 import contextlib
 import functools
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from abfsim_kernels.state import require
 
 from ...archives import Arrays
-
-EPISODES_REPLAYED = 200
 
 
 def check(path: Path, seed: int, episodes: int, state: Arrays) -> None:
@@ -47,16 +43,3 @@ def _header(path: Path) -> bytes | None:
     with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:
         return archive.read("run.npy")
     return None  # its damage is reported when it is read for its own sake
-
-
-def check_opening(stored: Any, replay: Callable[[Any], dict[str, Any]]) -> None:
-    """The same seed plays the same episodes, so the experiment must repeat the first ones.
-
-    `replay` plays up to some episode counts, and returns the curves at those.
-    """
-    points = stored.points[stored.points <= EPISODES_REPLAYED]
-    curves = replay(np.union1d(points, [1]))
-    require(curves.keys() == stored.curves.keys(), "it has other curves than this experiment")
-    regret = curves["regret"][len(curves["regret"]) - len(points) :]
-    is_same = np.allclose(regret, stored.curves["regret"][: len(points)], rtol=1e-6, atol=1e-9)
-    require(is_same, "its first episodes are not those of this experiment")

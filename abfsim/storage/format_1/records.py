@@ -31,8 +31,10 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 _WRAPPER_SETTINGS = {"delta": 0.05, "ensemble_size": None, "eta_hedge": 30.0}
 
 
-def description(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored | {"defaulted": None, "counts_queries": stored["feedback"] == "preferences"}
+def manifest(stored: dict[str, Any]) -> dict[str, Any]:
+    for own in stored["experiments"].values():
+        own |= {"defaulted": None, "counts_queries": own["feedback"] == "preferences"}
+    return stored
 
 
 def search(stored: dict[str, Any]) -> dict[str, Any]:

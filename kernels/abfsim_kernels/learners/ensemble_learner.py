@@ -58,7 +58,7 @@ class EnsembleLearner(Part):
         self.policy: Any = backup.new_policy(dynamics)
 
     def plan(self, start: int) -> None:
-        """Each member plans backwards on its own ζ, and the selector picks the one to play."""
+        """Each member plans for h = H, …, 1 on its own ζ. The selector picks the one to play."""
         rewards, dynamics, ensemble = self.rewards, self.dynamics, self.ensemble
         backup, forecast, horizon = self.backup, self.forecast, dynamics.horizon
         if self.schedule.begins_epoch(rewards, dynamics):

@@ -13,7 +13,7 @@ class Clip(Part):
         self.horizon, self.low, self.high = horizon, low, high
 
     def apply(self, values: Lanes, step: int) -> Lanes:
-        """Members are ranked by their unclipped value at x₁, so step 0 is left as it is."""
+        """V_h ← clip V_h. Members are ranked by their unclipped value, so step 0 is left alone."""
         remaining = self.horizon - step
         if step == 0:
             return values
