@@ -72,7 +72,7 @@ def test_the_loose_clip_is_not_reached_and_the_tight_one_is():
 
 
 @pytest.mark.parametrize("build", [instances.linear, instances.tabular])
-def test_the_concentration_ratios_match_the_reference(build):
+def test_the_reward_ratio_matches_the_reference(build):
     env = build()
     run = Lockstep(env, "re-lsvi", 60)
     reference = new_reference(run)
@@ -84,7 +84,14 @@ def test_the_concentration_ratios_match_the_reference(build):
     error = (theta - estimators.reward_estimate()).ravel()
     expected = np.sqrt(error @ estimators.reward_gram() @ error)
     assert_close(measured["reward_ratio"] * run.parameters["beta_r"], expected)
-    assert measured["transition_ratio"] > 0
+
+
+@pytest.mark.parametrize("form", [lambda env: env, instances.as_linear])
+def test_the_transition_ratio_of_one_state_is_the_ridges_share(form):
+    """V̂ is the bonus β/√(n + λ) alone, and ψ̂ = n/(n + λ) where ψ = 1."""
+    env = form(abfsim.TabularMDP(np.ones((1, 1, 1)), [[0.0]], 2))
+    result = abfsim.run(env, abfsim.RELSVI(beta_r=0, ridge_p=2), 50, diagnostics=True)
+    assert_close(result.diagnostics["transition_ratio"][0], 2 / (result.episodes + 2))
 
 
 @pytest.mark.parametrize("name", ["repo", "repo-tabular"])

@@ -51,7 +51,8 @@ def test_a_dry_run_writes_nothing(cli, tmp_path):
     assert all(words in text for words in ("40 runs", "Time: about", "Memory: about"))
 
 
-def test_claims_draws_its_figures(cli, tmp_path):
+def test_claims_draws_its_figures(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("abfsim.studies.claims._OPTIMISM_EPISODES", 100)
     status, text, _ = cli("claims --episodes 200 --seeds 2 --out", tmp_path)
     assert (status, len(list(tmp_path.glob("*.png")))) == (0, 5)
     assert "repo:selector=argmax" in text

@@ -1,5 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import importlib
+import operator
 import re
 import shlex
 import shutil
@@ -7,51 +9,72 @@ import shutil
 import pytest
 
 import abfsim
-from abfsim.cli import commands, exit_status
+from abfsim.cli import exit_status
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(
     r"(?<!<!-- not run -->\n)^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE
 )
-LONG_STUDIES = ("comparison.toml", "misspecification.toml")
+PAGES_WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
 
 
 def run_commands(script):
-    for line in script.replace("\\\n", " ").splitlines():
-        line = re.sub(r"--episodes \S+", "--episodes 100", line)
-        program, name, *arguments = shlex.split(line, comments=True)
-        if program != "abfsim":
-            continue
-        if any(study in line for study in LONG_STUDIES):
-            commands.commands[name].make_context(name, arguments)
-        else:
-            assert exit_status([name, *arguments]) == 0, line
+    """Returns how many were abfsim's. A cluster has a test of its own."""
+    script = re.sub(r"--episodes \S+", "--episodes 100", script.replace("\\\n", " "))
+    lines = [
+        shlex.split(re.sub(r"--scheduler \S+", "", line), True) for line in script.splitlines()
+    ]
+    own = [arguments for program, *arguments in lines if program == "abfsim"]
+    for arguments in own:
+        assert exit_status(arguments) == 0, arguments
+    return len(own)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+def shorten(study):
+    text = re.sub(r"(?m)^episodes = .*", "episodes = 30", study.read_text("utf-8"))
+    study.write_text(re.sub(r"(?m)^(seeds|trials) = .*", r"\1 = 1", text), "utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.stem)
+def test_the_examples_run_on_fewer_episodes(page, tmp_path, monkeypatch):
+    for study in shutil.copytree(ROOT / "examples", tmp_path / "examples").rglob("*.toml"):
+        shorten(study)
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "manual"}
+    monkeypatch.setattr("abfsim.studies.claims._OPTIMISM_EPISODES", 100)
+    names, examples = {"__name__": "manual"}, 0
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
             exec(code, names)
+            examples += 1
         elif language == "sh":
-            run_commands(code)
+            examples += run_commands(code)
         else:
             (tmp_path / "shown.toml").write_text(code)
-            run_commands("abfsim study shown.toml --dry-run")
+            shorten(tmp_path / "shown.toml")
+            examples += run_commands("abfsim study shown.toml --out shown --no-report")
+    assert examples > 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_resolve(page):
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+def test_links_resolve():
+    link = re.compile(r"\]\(([^)#]*)#?([^)]*)\)")
+    links = [(page, *found) for page in PAGES for found in link.findall(page.read_text("utf-8"))]
+    assert links
+    for page, file, anchor in links:
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_each_line_of_the_poster_names_a_function_that_states_it():
+    section = (ROOT / "docs/algorithms.md").read_text("utf-8").split("## The poster in the code")[1]
+    rows = re.findall(r"\[`([\w.]+)`\]\(\.\./kernels/(\S+)\.py\)", section.split("\n## ")[0])
+    assert len(rows) >= 15
+    for name, path in rows:
+        function = operator.attrgetter(name)(importlib.import_module(path.replace("/", ".")))
+        assert re.search("[=~∝∈←]", function.__doc__), name
 
 
 def test_the_reference_lists_every_public_name():

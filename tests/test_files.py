@@ -40,6 +40,7 @@ def joined(rows, delimiter=","):
 DISGUISES = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16 without a mark": lambda text: text.encode("utf-16-le"),
     "Windows-1252": lambda text: text.encode("cp1252"),
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "tabs": lambda text: text.replace(",", "\t"),
@@ -327,3 +328,13 @@ def test_array_files_that_are_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "bomb.npz", "w") as archive:
         archive.writestr("P.npy", header.getvalue())
     refused("bomb.npz", "unpacks to 800 GB")
+
+
+@given(
+    st.lists(st.text("aéßñ€œüÃ©Ж中", min_size=1, max_size=4), min_size=1, max_size=3, unique=True)
+)
+def test_valid_utf_8_is_never_read_as_another_encoding(tmp_path_factory, names):
+    rows = "".join(f"s,{name},s,1,0\n" for name in names)
+    path = tmp_path_factory.mktemp("text") / "model.csv"
+    path.write_text(f"state,action,next_state,probability,reward\n{rows}", "utf-8")
+    assert set(abfsim.load_env(path, 1).action_labels) == set(names)

@@ -126,6 +126,58 @@ def test_help_does_not_load_numba():
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+def test_a_cache_entry_with_a_zeroed_block_is_compiled_again(tmp_path):
+    def regret():
+        line = ["run", "--env", "gap:gap=0.2", "--algo", "uniform", "--episodes", "10", "--json"]
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        done = subprocess.run(COMMAND + line, env=variables, capture_output=True, check=True)
+        return json.loads(done.stdout)[0]["regret"]
+
+    regret()
+    (entry,) = tmp_path.rglob("simulate-*")
+    whole = entry.read_bytes()
+    damaged = whole[:4096] + bytes(4096) + whole[8192:]
+    assert damaged != whole
+    entry.write_bytes(damaged)
+    assert regret() == pytest.approx(3)
+    assert entry.read_bytes() != damaged
+
+
+OTHER_NUMBA_CODE = """
+import abfsim
+env = abfsim.make_env("gap", gap=0.2)
+abfsim.run(env, "repo", 1)
+
+from typing import NamedTuple
+import numba, numpy as np
+
+class State(NamedTuple):
+    action_value: np.ndarray
+    probability: np.ndarray
+    sample: np.ndarray
+
+def new_state(problem, rng):
+    return State(np.zeros(1), np.full(1, 0.5), np.zeros(1))
+
+@numba.njit
+def plan(state, initial_state, policy):
+    policy[:] = state.probability[0] + state.action_value[0]
+
+@numba.njit
+def observe(state, states, actions, total_reward):
+    state.sample[0] = total_reward
+
+assert numba.njit(lambda own: own.action_value + own.probability * own.sample)(State(1, 2, 3)) == 7
+result = abfsim.run(env, abfsim.CompiledLearner(new_state, plan, observe), 10)
+assert abs(result.regret[0, -1] - 3) < 1e-9
+"""
+
+
+def test_the_names_of_parts_methods_stay_free_for_other_numba_code():
+    done = subprocess.run([sys.executable, "-c", OTHER_NUMBA_CODE], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     unwanted = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__", "tests")
