@@ -9,7 +9,7 @@ import psutil
 
 from .errors import TooLargeError
 
-_ALWAYS_FITS = 2**24
+ALWAYS_FITS = 2**24
 
 
 def available_bytes() -> int:
@@ -26,7 +26,7 @@ def available_bytes() -> int:
 
 
 def require(size: float, what: str, remedy: str | Callable[[], str]) -> None:
-    if size > _ALWAYS_FITS and size > (available := available_bytes()):
+    if size > ALWAYS_FITS and size > (available := available_bytes()):
         raise TooLargeError(
             f"{what} needs about {size_text(size)} of memory, and {size_text(available)} is "
             f"available. {remedy() if callable(remedy) else remedy}"

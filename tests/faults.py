@@ -32,7 +32,7 @@ FAULTS = {
     ),
     "a skipped reset": (
         "planning/softmax.py",
-        "fill_array(self.summed.array, 0.0)",
+        "self.summed.clear()",
         "pass",
         "test_repo.py",
     ),

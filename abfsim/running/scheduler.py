@@ -46,8 +46,10 @@ class Execution:
 
     def threads(self, setups: Sequence[Setup]) -> int:
         """As many as asked for, or as fit in memory if that is fewer."""
-        fitting = memory.available_bytes() // bytes_for_a_thread(setups)
-        return max(1, min(int(self.workers or usable_cores()), fitting))
+        wanted, each = int(self.workers or usable_cores()), bytes_for_a_thread(setups)
+        if wanted * each <= memory.ALWAYS_FITS:
+            return wanted
+        return max(1, min(wanted, memory.available_bytes() // each))
 
 
 def usable_cores() -> int:

@@ -25,6 +25,8 @@ def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     if (sizes := _measured_sizes.get()) is not None:
         sizes.append(size)
         return np.empty((0,) * len(shape), dtype)
+    if size < _LINE_BYTES:  # too small for a vector
+        return np.zeros(shape, dtype)
     memory = np.zeros(size + _LINE_BYTES, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
 

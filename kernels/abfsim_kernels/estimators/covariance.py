@@ -9,6 +9,7 @@ from ..arrays import Floats, Ints, fills_arrays, zeros
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
 from ..simd.lanes import (
+    Lanes,
     any_greater,
     fma,
     full_block,
@@ -28,6 +29,7 @@ from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 
 _DRAWS_IN_CACHE = 64
+_SHRINK, _TURN = range(2)
 
 
 class Covariance(Part):
@@ -36,6 +38,8 @@ class Covariance(Part):
     Methods take the number of `active` coordinates: no row so far had an entry beyond them, so
     the rest of R is still diagonal.
     """
+
+    last_axes = dict.fromkeys(("root", "partial"), BLOCK)
 
     def __init__(self, sizes: Sequence[int], ridge: float) -> None:
         self.groups, self.size = len(sizes), max(sizes)
@@ -99,28 +103,37 @@ class Covariance(Part):
         """
         squared_norm = self.whiten(group, row, active)
         whitened, scales = self.whitened, self.scales
-        before, after = 0, 1
+        before, after = _SHRINK, _TURN  # rows that first hold each column's denominators
         denominator = 1.0
         for j in range(block_start(active + BLOCK - 1)):
             scales[before, j] = denominator
             denominator += whitened[j] * whitened[j] if j < active else 0.0
             scales[after, j] = denominator
-        shrink, turn = before, after
         for j in range(0, active, BLOCK):
             old, new = load(scales, (before, j)), load(scales, (after, j))
             factor = sqrt(old / new)
-            store(scales, (shrink, j), factor)
-            store(scales, (turn, j), (0.0 - load(whitened, (j,))) / old * factor)
-        for first in range(0, active, BLOCK):
-            gain = full_block(0.0)
-            for j in range(first, active):
-                place = blocked(group, first, j)
-                column = load(self.root, place)
-                store(self.root, place, fma(gain, scales[turn, j], column * scales[shrink, j]))
-                gain = fma(column, whitened[j], gain)
+            store(scales, (_SHRINK, j), factor)
+            store(scales, (_TURN, j), (0.0 - load(whitened, (j,))) / old * factor)
+        # Each block's gain is a chain of dependent steps, so two blocks run side by side.
+        for first in range(0, active, 2 * BLOCK):
+            second, gain, second_gain = first + BLOCK, full_block(0.0), full_block(0.0)
+            for j in range(first, min(second, active)):
+                gain = self._turn_column(group, first, j, gain)
+            for j in range(second, active):
+                gain = self._turn_column(group, first, j, gain)
+                second_gain = self._turn_column(group, second, j, second_gain)
             store(self.gain, (first,), gain)
+            if second < active:
+                store(self.gain, (second,), second_gain)
         self.log_det[group] += math.log1p(squared_norm)
         return denominator
+
+    def _turn_column(self, group: int, first: int, j: int, gain: Lanes) -> Lanes:
+        """Update a block of column j of R, and add that column's part to the gain."""
+        place, scales = blocked(group, first, j), self.scales
+        column = load(self.root, place)
+        store(self.root, place, fma(gain, scales[_TURN, j], column * scales[_SHRINK, j]))
+        return fma(column, self.whitened[j], gain)
 
     def sample(self, group: int, active: int, ensemble: Ensemble) -> None:
         """Leave a draw from N(0, Λ⁻¹) for each member in `ensemble.draws`."""

@@ -24,6 +24,8 @@ class FeatureStore(StateStore):
     numbers (`is_numbered` is false), the catalogue holds only those of the episode at hand.
     """
 
+    last_axes = dict.fromkeys((*StateStore.last_axes, "features"), BLOCK)
+
     def __init__(
         self,
         groups: int,

@@ -35,6 +35,8 @@ _LOG_GROWTH_BEFORE_REMEASURING = math.log(1e3)
 class LinearDynamics(Part):
     """ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, with a column for each stored state. It is a `Dynamics`."""
 
+    last_axes = dict.fromkeys(("psi",), BLOCK)
+
     def __init__(self, horizon: int, store: FeatureStore, ridge: float, needs_bonus: bool) -> None:
         self.horizon, self.groups = horizon, store.groups
         self.states, self.actions, self.dim = store.states, store.actions, store.dim

@@ -21,6 +21,8 @@ ENDED_SLOT = FIRST_SLOT + ENDED
 class StateStore(Part):
     """With room for `capacity` states; `offered` is [H or 1, S, A]."""
 
+    last_axes = dict.fromkeys(("variance", "barrier"), BLOCK)
+
     def __init__(self, groups: int, capacity: int, offered: Flags) -> None:
         self.groups, self.capacity = groups, capacity
         self.layers, _, self.actions = offered.shape

@@ -10,7 +10,8 @@ import hashlib
 import inspect
 import struct
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from llvmlite import ir
@@ -31,8 +32,10 @@ from .compiling import KERNEL_OPTIONS
 from .linking import record_pointer
 
 _WORD = ir.IntType(64)
+_FLAGS, _INTEGERS = (bool, np.bool_), (int, np.integer)
 # Threads share a model, and a record that one of them is using must never be replaced.
 _publishing = threading.Lock()
+_types_seen: dict[tuple[Any, ...], "PartType"] = {}
 
 
 class Part:
@@ -44,6 +47,8 @@ class Part:
 
     __slots__ = ("_compiled",)
     _compiled: "tuple[PartType, Any, int]"
+    # The arrays whose last axis always has one length. Compiling it in saves index arithmetic.
+    last_axes: ClassVar[Mapping[str, int]] = {}
 
     def __init_subclass__(cls) -> None:
         numba_class = _numba_classes[cls] = type(f"{cls.__name__}Type", (PartType,), {})
@@ -60,9 +65,9 @@ class Part:
         pass
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self):
+        if name in self.__dict__:
             raise AttributeError(f"{name} is set once, since a record may hold its address")
-        super().__setattr__(name, value)
+        object.__setattr__(self, name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         # The arrays of a copy lie elsewhere, so it needs a record of its own.
@@ -79,8 +84,12 @@ class Part:
     def _typed_record(self) -> "tuple[PartType, Any, int]":
         if not hasattr(self, "_compiled"):
             fields = {name: _as_field(name, value) for name, value in vars(self).items()}
+            assert all(vars(self)[name].shape[-1] == n for name, n in self.last_axes.items())
             own_class: Any = type(self)
-            kind = part_type(own_class, tuple((name, own) for name, (own, _) in fields.items()))
+            kinds = {name: own for name, (own, _) in fields.items()}
+            key = (own_class, *kinds, *map(id, kinds.values()))  # Numba's types are slow to hash
+            if (kind := _types_seen.get(key)) is None:
+                kind = _types_seen[key] = part_type(own_class, tuple(kinds.items()))
             record = np.frombuffer(b"".join(words for _, words in fields.values()), np.int64)
             with _publishing:
                 if not hasattr(self, "_compiled"):
@@ -96,9 +105,9 @@ def _as_field(name: str, value: Any) -> tuple[types.Type, bytes]:
     if isinstance(value, np.ndarray) and value.flags.c_contiguous:
         words = struct.pack(f"{1 + value.ndim}Q", value.ctypes.data, *value.shape)
         return _array_type(value.dtype, value.ndim), words
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, _FLAGS):
         return types.boolean, struct.pack("q", bool(value))
-    if isinstance(value, int | np.integer):
+    if isinstance(value, _INTEGERS):
         return types.int64, struct.pack("q", value)
     if isinstance(value, float):
         return types.float64, struct.pack("d", value)
@@ -116,7 +125,7 @@ Fields = tuple[tuple[str, Any], ...]
 class PartType(types.Type):
     """A part's class with its attributes' types. Each class has a subclass, for its methods."""
 
-    def __init__(self, python_class: type, fields: Fields) -> None:
+    def __init__(self, python_class: type[Part], fields: Fields) -> None:
         self.python_class, self.fields = python_class, dict(fields)
         self.offsets, self.words = {}, 0
         for name, kind in fields:
@@ -190,6 +199,8 @@ def _load_attribute(context: Any, builder: Any, kind: PartType, record: Any, nam
         return load(0, context.get_value_type(field))
     array, element = context.make_array(field)(context, builder), context.get_data_type(field.dtype)
     shape = [load(1 + axis, _WORD) for axis in range(field.ndim)]
+    if name in kind.python_class.last_axes:
+        shape[-1] = _WORD(kind.python_class.last_axes[name])
     strides = [_WORD(context.get_abi_sizeof(element))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))

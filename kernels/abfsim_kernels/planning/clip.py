@@ -3,7 +3,6 @@
 import math
 
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, maximum, minimum
 
 
 class Clip(Part):
@@ -12,12 +11,11 @@ class Clip(Part):
     def __init__(self, horizon: int, low: float = -math.inf, high: float = math.inf) -> None:
         self.horizon, self.low, self.high = horizon, low, high
 
-    def apply(self, values: Lanes, step: int) -> Lanes:
-        """V_h ← clip V_h. Members are ranked by their unclipped value, so step 0 is left alone."""
-        remaining = self.horizon - step
+    def limits(self, step: int) -> tuple[float, float]:
+        """V_h ∈ (H + 1 − h) · [low, high]. Members are ranked unclipped, so step 0 has none."""
         if step == 0:
-            return values
-        return minimum(maximum(values, remaining * self.low), remaining * self.high)
+            return -math.inf, math.inf
+        return (self.horizon - step) * self.low, (self.horizon - step) * self.high
 
     def at_start(self, value: float) -> float:
         return min(max(value, self.horizon * self.low), self.horizon * self.high)

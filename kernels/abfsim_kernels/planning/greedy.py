@@ -7,7 +7,7 @@ from ..estimators.ensemble import At
 from ..estimators.protocols import Dynamics
 from ..exchange.policies import Deterministic, Stochastic
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, maximum, store, where_greater
+from ..simd.lanes import Lanes, maximum, minimum, store, where_greater
 from ..simd.layout import BLOCK
 from .clip import Clip
 from .protocols import Bonus
@@ -16,6 +16,8 @@ from .weights import MemberWeights, PlayedWeights, Weights
 
 class GreedyBackup(Part):
     """A `Backup` that plays the best action, and keeps nothing from one episode to the next."""
+
+    last_axes = dict.fromkeys(("bonuses",), BLOCK)
 
     def __init__(self, dynamics: Dynamics, bonus: Bonus, clip: Clip) -> None:
         self.bonus, self.clip = bonus, clip
@@ -27,10 +29,11 @@ class GreedyBackup(Part):
 
     def value(self, dynamics: Dynamics, weights: MemberWeights, at: At) -> Lanes:
         """V_h(x) = max_a clip Q_h(x, a). The clip is monotone, so it is applied once."""
-        best = weights.full(-math.inf)
+        low, high = self.clip.limits(at.step)
+        best = weights.full(low)
         for action in range(dynamics.actions):
             best = maximum(self.q(dynamics, weights, at, action), best)
-        return self.clip.apply(best, at.step)
+        return minimum(best, high)
 
     def write_policy(
         self,

@@ -7,7 +7,6 @@ from ..estimators.ensemble import At, Ensemble
 from ..estimators.protocols import Dynamics
 from ..exchange.policies import Stochastic
 from ..jit.parts import Part
-from ..simd.copying import fill_array
 from ..simd.elementary import NEGLIGIBLE_EXPONENT, softmax_weight
 from ..simd.lanes import (
     Lanes,
@@ -60,7 +59,7 @@ class SoftmaxBackup(Part):
 
     def restart(self) -> None:
         """Every policy returns to uniform."""
-        fill_array(self.summed.array, 0.0)
+        self.summed.clear()
 
     def _write_odds(self, dynamics: Dynamics, at: At) -> int:
         """Write π, unnormalised, for the actions that have any. Lists and counts them.

@@ -31,12 +31,19 @@ class MemberWeights(Part):
         return dynamics.dot_members(self.array, at, action, addend)
 
     def add(self, other: "MemberWeights") -> None:
-        steps, rows, columns = self.array.shape
+        steps, _, columns = self.array.shape
         for step in range(steps):
-            for row in range(rows):
+            for row in self.rows:
                 for lane in range(0, columns, BLOCK):
                     place = (step, row, lane)
                     store(self.array, place, load(self.array, place) + load(other.array, place))
+
+    def clear(self) -> None:
+        steps, _, columns = self.array.shape
+        for step in range(steps):
+            for row in self.rows:
+                for lane in range(0, columns, BLOCK):
+                    store(self.array, (step, row, lane), full_block(0.0))
 
     def stored(self) -> Listing:
         by_member = self.array.transpose(2, 0, 1)[: self.members]
@@ -62,7 +69,7 @@ class PlayedWeights(Part):
 
     def copy_member(self, weights: MemberWeights, member: int, steps: range) -> None:
         for step in steps:
-            for row in range(self.array.shape[1]):
+            for row in self.rows:
                 self.array[step, row] = weights.array[step, row, member]
 
     def stored(self) -> Listing:
