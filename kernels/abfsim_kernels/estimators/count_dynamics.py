@@ -38,6 +38,7 @@ class CountDynamics(Part):
         _, self.states, self.actions = offered.shape
         self.dim = self.states * self.actions
         self.weight_rows = padded(self.states) * self.actions
+        self.rows = self._weight_row(*np.divmod(np.arange(self.dim), self.actions))  # of each pair
         self.store = StateStore(groups, self.states, offered)
         self.visits = zeros(groups, self.dim)
         self.successor_count = integers(groups, self.dim)
@@ -71,7 +72,7 @@ class CountDynamics(Part):
         return (block_of(state) * self.actions + action) * BLOCK + place_of(state)
 
     def coordinate_rows(self) -> Ints:
-        return self._weight_row(*np.divmod(np.arange(self.dim), self.actions))
+        return self.rows
 
     def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
         out[first + self.pair(state, action)] += sign
@@ -86,20 +87,20 @@ class CountDynamics(Part):
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
         """w + ζ = θ̂_h + ζ_h + P̂_h V, for every member."""
         tile, group = ensemble.tile, self.store.group(step)
+        theta, noise = estimate[group * self.dim :], ensemble.noise[group * self.dim :]
+        successor_count, visits = self.successor_count[group], self.visits[group]
+        successors, counts, weights = self.successors[group], self.counts[group], out[step]
         for lane in range(0, ensemble.lanes, width(tile)):
-            for state in range(self.states):
-                for action in range(self.actions):
-                    pair = self.pair(state, action)
-                    coordinate = group * self.dim + pair
-                    w = load_row(tile, ensemble.noise, (coordinate, lane)) + estimate[coordinate]
-                    if step < self.horizon - 1 and self.successor_count[group, pair] > 0:
-                        future = full_row(tile, 0.0)
-                        for place in range(self.successor_count[group, pair]):
-                            slot = FIRST_SLOT + self.successors[group, pair, place]
-                            value = load_row(tile, ensemble.values, (slot, lane))
-                            future = fma(value, self.counts[group, pair, place], future)
-                        w = fma(future, 1.0 / (self.visits[group, pair] + self.shrinkage), w)
-                    store(out, (step, self._weight_row(state, action), lane), w)
+            for pair in range(self.dim):
+                w = load_row(tile, noise, (pair, lane)) + theta[pair]
+                if step < self.horizon - 1 and successor_count[pair] > 0:
+                    future = full_row(tile, 0.0)
+                    for place in range(successor_count[pair]):
+                        slot = FIRST_SLOT + successors[pair, place]
+                        value = load_row(tile, ensemble.values, (slot, lane))
+                        future = fma(value, counts[pair, place], future)
+                    w = fma(future, 1.0 / (visits[pair] + self.shrinkage), w)
+                store(weights, (self.rows[pair], lane), w)
 
     def locate(self, step: int, state: int) -> int:
         return FIRST_SLOT + state

@@ -32,13 +32,13 @@ class HistoryTree(Part):
         count = (self.level_starts[step + 1] - self.level_starts[step]) // self.states
         return start * count, (start + 1) * count
 
-    def action_value(self, step: int, history: int, action: int) -> float:
-        """The expected score, given `values` of the next level."""
+    def action_value(self, step: int, history: int, state: int, action: int) -> float:
+        """The expected score, given `values` of the next level. The history ends in `state`."""
         score = self.scores[self.level_starts[step] + history, action]
         if step == self.horizon - 1:
             return score
         layers, states, actions = len(self.transitions), self.states, self.actions
-        row = self.transitions[min(step, layers - 1), history % states, action]
+        row = self.transitions[min(step, layers - 1), state, action]
         children = self.level_starts[step + 1] + (history * actions + action) * states
         value = row[ENDED] * score
         for next_state in range(states):
@@ -53,7 +53,7 @@ class HistoryTree(Part):
                 first, stop = policy.support(step, state, history)
                 for action in range(first, stop):
                     probability = policy.probability(step, state, action)
-                    value += probability * self.action_value(step, history, action)
+                    value += probability * self.action_value(step, history, state, action)
                 self.values[self.level_starts[step] + history] = value
         return self.values[start]
 
@@ -64,9 +64,10 @@ class HistoryTree(Part):
             bonuses = bonus[min(step, len(bonus) - 1)]
             for history in range(first_history, stop_history):
                 place, best = self.level_starts[step] + history, -np.inf
+                state = history % self.states
                 for action in range(self.actions):
-                    q = bonuses[history % self.states, action]
-                    q += self.action_value(step, history, action)
+                    q = bonuses[state, action]
+                    q += self.action_value(step, history, state, action)
                     if q > best:
                         best, policy.choices[place] = q, action
                 self.values[place] = best

@@ -69,8 +69,9 @@ class PlayedWeights(Part):
 
     def copy_member(self, weights: MemberWeights, member: int, steps: range) -> None:
         for step in steps:
-            for row in self.rows:
-                self.array[step, row] = weights.array[step, row, member]
+            own, members = self.array[step], weights.array[step]
+            for row in range(len(own)):
+                own[row] = members[row, member]
 
     def stored(self) -> Listing:
         yield "vectors", Stored(self.array, (..., self.rows))
