@@ -86,7 +86,7 @@ def is_caught(name):
             sys.exit(f"{name}: {file} no longer has {right!r} exactly once")
         source.write_text(text.replace(right, wrong), "utf-8")
         variables = os.environ | {
-            "PYTHONPATH": str(source.parent.parent),
+            "PYTHONPATH": str(Path(folder) / "kernels"),
             "NUMBA_CACHE_DIR": folder,
         }
         command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", *f"tests/{tests}".split()]

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numba
 import numpy as np
 import pytest
 
@@ -23,6 +24,8 @@ def continued():
     ("build", "algorithm"), released.CURVES, ids=lambda case: getattr(case, "__name__", case)
 )
 def test_the_same_seeds_give_the_released_curves(build, algorithm):
+    if algorithm == "label-ucbvi" and numba.config.CPU_NAME == "generic":
+        pytest.skip("it meets exact ties, which round otherwise without fused multiply-adds")
     with np.load(FORMAT_1 / "curves.npz") as curves:
         assert_close(released.curve(build, algorithm), curves[f"{build.__name__} {algorithm}"])
 
