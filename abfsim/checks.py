@@ -80,8 +80,8 @@ def seeds(value: Any) -> tuple[int, ...]:
     return listed
 
 
-def finite_array(name: str, value: Any) -> NDArray[np.float64]:
-    """A float64 copy with at least one entry, all of them finite."""
+def finite_array(name: str, value: Any, also: float = 0.0) -> NDArray[np.float64]:
+    """A float64 copy with at least one entry, all of them finite or equal to `also`."""
     try:
         given = np.asarray(value)
     except (ValueError, TypeError):
@@ -91,8 +91,8 @@ def finite_array(name: str, value: Any) -> NDArray[np.float64]:
     if given.size == 0:
         raise InputError(f"{name} is empty: its shape is {given.shape}")
     array = np.array(given, dtype=np.float64, order="C")
-    if not np.isfinite(array).all():
-        place = first_place(~np.isfinite(array))
+    if not np.isfinite(array).all() and (is_bad := ~np.isfinite(array) & (array != also)).any():
+        place = first_place(is_bad)
         found = "NaN" if np.isnan(array[place]) else array[place]
         raise InputError(f"{name}{index_text(place)} is {found}; every entry must be finite")
     return array
@@ -127,6 +127,16 @@ def first_place(mask: NDArray[np.bool_]) -> tuple[int, ...]:
 
 def index_text(place: Sequence[int]) -> str:
     return f"[{', '.join(map(str, place))}]" if len(place) else ""
+
+
+def require_compiler() -> None:
+    from numba import config
+
+    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise InputError(
+            "NUMBA_DISABLE_JIT is not supported: the kernels use vector instructions that exist "
+            "only in compiled code. Unset it; a learner to debug can run as a PythonLearner"
+        )
 
 
 def optional_module(name: str, extra: str) -> ModuleType:

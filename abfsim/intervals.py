@@ -14,5 +14,6 @@ def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
         return (samples[0] if len(samples) else unknown), unknown
     from scipy.special import stdtrit
 
-    error = samples.std(axis=0, ddof=1) / np.sqrt(len(samples))
+    unit = 2.0 ** np.frexp(np.abs(samples).max(axis=0))[1]  # the squares must not overflow
+    error = unit * (samples / unit).std(axis=0, ddof=1) / np.sqrt(len(samples))
     return samples.mean(axis=0), stdtrit(len(samples) - 1, 0.975) * error

@@ -1,28 +1,25 @@
 """Refusing work that cannot fit in memory, before it allocates."""
 
-import contextlib
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import psutil
 
+from . import limits
 from .errors import TooLargeError
 
 ALWAYS_FITS = 2**24
 
 
 def available_bytes() -> int:
-    """Free memory, within this process's address-space limit and its container's."""
-    limits = [psutil.virtual_memory().available]
+    """Free memory, within this process's address-space limit and those of its control groups."""
+    left = min(psutil.virtual_memory().available, limits.memory_left())
     if sys.platform == "linux":
         process = psutil.Process()
         address_space = process.rlimit(psutil.RLIMIT_AS)[0]
         if address_space != psutil.RLIM_INFINITY:
-            limits.append(address_space - process.memory_info().vms)
-        with contextlib.suppress(OSError, ValueError):  # no control group, or "max"
-            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return max(min(limits), 0)
+            left = min(left, address_space - process.memory_info().vms)
+    return max(int(left), 0)
 
 
 def require(size: float, what: str, remedy: str | Callable[[], str]) -> None:

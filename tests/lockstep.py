@@ -37,7 +37,7 @@ def dense_root(covariance, group=0):
 
 
 class Lockstep:
-    def __init__(self, env, algorithm, episodes, features=None, seed=0):
+    def __init__(self, env, algorithm, episodes, features=None, seed=0, is_shifted=True):
         self.simulation = simulation_of(env, algorithm, episodes, seed, features=features)
         self.env, self.episodes = env, episodes
         self.parameters = dict(self.simulation.setup.blueprint.values)
@@ -51,7 +51,7 @@ class Lockstep:
         self.features = features / max(1, np.linalg.norm(features, axis=2).max())
         self.groups = 1 if self.parameters["tied"] else env.horizon
         self.low, high = env.reward_range
-        self.span = high - self.low
+        self.span, self.low = high - self.low, self.low * is_shifted
         self.known = {"ended_reward": -self.low / self.span, "offered": env.offered[0]}
         self.transitions, self.rewards = dense(env)
         self.optimal = optimal_values(self.transitions, self.rewards, env.offered[0])

@@ -318,6 +318,8 @@ def test_array_files_that_are_refused(tmp_path):
     refused("half.npz", "needs transitions and rewards")
     scipy.io.savemat(tmp_path / "start.mat", {"P": P, "R": R, "initial": 1})
     refused("start.mat", "may count from 1")
+    written(tmp_path, "# Created by Octave 8.2.0\n# name: P\n# type: matrix\n", "octave.mat")
+    refused("octave.mat", "Octave.*-v7")
     for name in ("text.npz", "text.mat"):
         written(tmp_path, MODEL, name)
         refused(name, "damaged")

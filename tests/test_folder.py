@@ -118,7 +118,7 @@ def test_a_truncated_checkpoint_is_named_and_left_alone(folder, kept):
 
 def test_a_second_writer_is_turned_away_and_a_reader_is_not(folder):
     with Folder(folder).locked():
-        with pytest.raises(abfsim.StorageError, match="in use by another abfsim process"):
+        with pytest.raises(abfsim.StorageError, match=r"in use by another abfsim.*delete .*\.lock"):
             abfsim.run(ENV, "re-lsvi", 2000, 2, out=folder)
         assert abfsim.load(folder)[0].finished
 
@@ -151,6 +151,12 @@ def test_an_interrupted_replay_keeps_the_old_run_and_its_own_progress(folder, mo
         abfsim.run(ENV, "re-lsvi", 1011, 2, out=folder), abfsim.run(ENV, "re-lsvi", 1011, 2)
     )
     assert not list(folder.rglob("replay-*"))
+
+
+def test_a_seed_added_with_another_record_hides_no_curve(folder):
+    added = abfsim.run(ENV, "re-lsvi", 1000, [2], record=[7, 333], out=folder)
+    assert added.episodes.tolist() == [7, 333, 1000]
+    assert_same(abfsim.load(folder)[0], abfsim.run(ENV, "re-lsvi", 1000, 3))
 
 
 def test_extending_one_seed_leaves_the_others_usable(folder):

@@ -89,6 +89,20 @@ def test_forms_of_one_table_are_the_same_model(build):
     assert fingerprint(build()) == fingerprint(abfsim.TabularMDP(P, R, 3))
 
 
+def test_a_sparse_matrix_for_each_action_may_stand_in_an_object_array():
+    matrices = np.empty(2, object)
+    matrices[:] = [scipy.sparse.csr_matrix(P[:, action]) for action in range(2)]
+    assert fingerprint(abfsim.TabularMDP(matrices, R, 3)) == fingerprint(abfsim.TabularMDP(P, R, 3))
+
+
+def test_as_many_actions_as_states_get_a_note_unless_the_layout_is_stated():
+    cube = instances.tabular(3, 3)
+    with pytest.warns(abfsim.InputNote, match="pass layout="):
+        unstated = abfsim.TabularMDP(cube.transitions[0], cube.rewards[0], 4)
+    stated = abfsim.TabularMDP(cube.transitions[0], cube.rewards[0], 4, layout="sas")
+    assert fingerprint(unstated) == fingerprint(stated)
+
+
 def test_rounded_probabilities_are_normalised_with_a_note():
     with pytest.warns(abfsim.InputNote, match="normalised"):
         assert abfsim.TabularMDP(P * 0.9995, R, 3).transitions.sum(axis=3) == pytest.approx(1)

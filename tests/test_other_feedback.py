@@ -83,7 +83,7 @@ def test_the_history_planner_equals_brute_force(seed):
 
 def test_no_markov_policy_is_optimal_when_a_gamble_pays_only_from_behind():
     model = labels.gamble_when_behind()
-    env = abfsim.TabularMDP(model.transitions, model.rewards)
+    env = abfsim.TabularMDP(model.transitions, model.rewards, layout="sas")
     settings = abfsim.LabelUCBVI(scale=model.scale, offset=model.offset)
     result = abfsim.run(env, settings, 1)
     assert_close(result.optimal_value, labels.brute_force_history_dependent(model, 0))

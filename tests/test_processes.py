@@ -4,12 +4,14 @@ import contextlib
 import functools
 import json
 import os
+import pickle
 import random
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -90,34 +92,80 @@ def test_ctrl_c_saves_and_exits(tmp_path):
     )
 
 
-def test_a_dask_cluster_survives_a_killed_worker(tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """A Dask scheduler on loopback, and a way to add workers that share no folder with us."""
     pytest.importorskip("distributed")
-    dask, contact, elsewhere = (
-        [sys.executable, "-m", "dask"],
-        tmp_path / "contact",
-        tmp_path / "far",
-    )
-    elsewhere.mkdir()
+    dask, contact = [sys.executable, "-m", "dask"], tmp_path / "contact"
+    (elsewhere := tmp_path / "far").mkdir()
     quiet = {"stderr": subprocess.DEVNULL, "cwd": elsewhere}
     loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with contextlib.ExitStack() as stack:
-        scheduler = [*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", contact]
-        stack.enter_context(started(*scheduler, **quiet))
+        command = [*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", contact]
+        scheduler = stack.enter_context(started(*command, **quiet))
         wait_for(lambda: contact.exists() and contact.read_text().strip().endswith("}"))
         address = json.loads(contact.read_text())["address"]
         worker = [*dask, "worker", address, *loopback, "--nthreads", 1, "--no-nanny"]
-        workers = [
-            stack.enter_context(started(*worker, "--local-directory", elsewhere, **quiet))
-            for _ in range(2)
-        ]
-        command = study_command(tmp_path, 100_000)
-        client = stack.enter_context(started(*command, "--scheduler", address))
+        worker += ["--local-directory", elsewhere]
+        yield SimpleNamespace(
+            scheduler=scheduler,
+            address=address,
+            add_worker=lambda: stack.enter_context(started(*worker, **quiet)),
+        )
+    assert not list(elsewhere.rglob("*.npz"))
+
+
+def test_a_dask_cluster_survives_a_killed_worker(cluster, tmp_path):
+    workers = [cluster.add_worker() for _ in range(2)]
+    with started(*study_command(tmp_path, 50_000), "--scheduler", cluster.address) as client:
         wait_for(lambda: len(stamps(tmp_path / "out")) == 4)
         assert client.poll() is None
         workers[0].kill()
         assert client.wait(timeout=180) == 0
     assert_undisturbed(tmp_path)
-    assert not list(elsewhere.rglob("*.npz"))
+
+
+def test_a_cluster_without_workers_and_a_lost_scheduler_are_each_named(cluster, tmp_path):
+    command = [*study_command(tmp_path, 10**9), "--quiet", "--scheduler", cluster.address]
+    with started(*command, stderr=subprocess.PIPE) as client:
+        assert "Waiting for workers" in client.stderr.readline()
+        cluster.add_worker()
+        wait_for(lambda: stamps(tmp_path / "out"))
+        cluster.scheduler.kill()
+        messages = client.communicate(timeout=120)[1]
+    assert client.returncode == 1
+    assert "Error: lost the Dask scheduler" in messages
+    assert "Traceback" not in messages, messages
+    assert not any(result.failures for result in abfsim.load(tmp_path / "out"))
+
+
+def test_a_cluster_gets_the_model_once_and_few_tasks_at_a_time(cluster):
+    import distributed
+
+    env, sizes, tasks = abfsim.make_env("random-tabular", states=60), [], []
+    cluster.add_worker()
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        submit, executor = client.submit, client.get_executor(pure=False)
+
+        def measured(*arguments, **options):
+            sizes.append(len(pickle.dumps(arguments)))
+            tasks.append(submit(*arguments, **options))
+            assert sum(not task.done() for task in tasks) <= 9
+            return tasks[-1]
+
+        client.submit = measured
+        assert_same(
+            abfsim.run(env, "uniform", 9, 30, executor=executor), abfsim.run(env, "uniform", 9, 30)
+        )
+    assert len(sizes) == 31
+    assert sum(sizes[1:]) < sizes[0] / 4
+
+
+def test_disabled_compilation_is_named():
+    line = ["run", "--env", "gap", "--algo", "re-lsvi", "--episodes", "10"]
+    variables = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(COMMAND + line, env=variables, capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:41]) == (2, "Error: NUMBA_DISABLE_JIT is not supported")
 
 
 def test_help_does_not_load_numba():

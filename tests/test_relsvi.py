@@ -74,9 +74,12 @@ def test_matches_the_reference_over_300_episodes_with_little_noise():
 
 
 @pytest.mark.parametrize("tied", [False, True])
-def test_own_features_on_a_model_that_ends(tied):
+@pytest.mark.parametrize("has_constant", [False, True])
+def test_own_features_on_a_model_that_ends(tied, has_constant):
     features = np.random.default_rng(0).standard_normal((4, 3, 5))
-    assert_matches(Lockstep(instances.ending(), abfsim.RELSVI(tied=tied), 40, features))
+    features[:, :, 0] = 1 if has_constant else features[:, :, 0]
+    settings = abfsim.RELSVI(tied=tied)
+    assert_matches(Lockstep(instances.ending(), settings, 40, features, is_shifted=has_constant))
 
 
 def test_greedy_has_no_noise_or_bonus_and_breaks_ties_low():

@@ -86,6 +86,34 @@ def test_a_grid_gets_a_sweep_figure(tmp_path):
 
 
 @pytest.mark.process
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on the PATH")
+def test_every_table_compiles_with_pdftex(cli, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("abfsim.studies.claims._OPTIMISM_EPISODES", 20)
+    assert cli("claims --episodes 20 --seeds 2 --out", tmp_path)[0] == 0
+    assert (
+        cli("scaling --algo uniform --episodes 100 --seeds 2 --out", tmp_path / "scaling")[0] == 0
+    )
+    label = "[" + "".join(map(chr, [*range(32, 127), *range(160, 1120)])) + "β̂ 中 😀 ≥ €"
+    abfsim.run(ENV, "uniform", 5, label=label, out=tmp_path / "alone")
+    abfsim.report(tmp_path / "alone")
+    tables = [*tmp_path.rglob("*.tex"), *folder.rglob("*.tex")]
+    assert {path.stem for path in tables} == {
+        "optimism",
+        "claims",
+        "scaling",
+        "summary",
+        "comparisons",
+    }
+    body = "\n\n".join(rf"\tiny\input{{{path.as_posix()}}}" for path in tables)
+    page = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "page.tex").write_text(page)
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "page.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-1000:]
+    assert r"\^{V} $\geq$ V{*}" in (tmp_path / "optimism.tex").read_text()
+
+
+@pytest.mark.process
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page_stands_alone_in_a_browser(folder, tmp_path):
     probe = """<script>addEventListener("load", () => { document.body.dataset.found = [

@@ -1,11 +1,17 @@
 """Grids, tuning and scaling."""
 
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 import abfsim
 from abfsim.studies.scaling import worst_case_slope
 from abfsim.studies.study import Study
+from tests import released
 from tests.conftest import ROOT
 from tests.test_run import ENV, assert_same
 
@@ -89,6 +95,33 @@ def test_tuning_improves_on_seeds_it_never_saw_and_resumes(tmp_path):
     assert abfsim.make_algorithm(str(resumed.algorithm)) == resumed.algorithm
     with pytest.raises(abfsim.InputError, match="episodes is 1000 there and 500 here"):
         abfsim.tune(env, start, 500, 4, out=tmp_path)
+
+
+class LosesAWorker(ThreadPoolExecutor):
+    submitted = 0
+
+    def submit(self, task, *arguments):
+        self.submitted += 1
+        return (
+            super().submit(os.close, -1)
+            if self.submitted == 20
+            else super().submit(task, *arguments)
+        )
+
+
+def test_a_lost_run_is_no_score_and_its_trial_is_tried_again(tmp_path):
+    with LosesAWorker(1) as pool, pytest.raises(OSError, match="Bad file"):
+        abfsim.tune(ENV, "re-lsvi", 50, 2, trials=6, out=tmp_path, executor=pool)
+    undisturbed = abfsim.tune(ENV, "re-lsvi", 50, 2, trials=6).trials
+    assert abfsim.tune(ENV, "re-lsvi", 50, 2, trials=6, out=tmp_path).trials == undisturbed
+
+
+def test_a_trial_that_the_first_release_lost_is_tried_again(tmp_path):
+    path = shutil.copytree(released.FORMAT_1 / "tuning", tmp_path / "own") / "tuning/trials.json"
+    stored = json.loads(path.read_text())
+    value, stored["trials"][0]["value"] = stored["trials"][0]["value"], 1e300
+    path.write_text(json.dumps(stored))
+    assert released.tune(tmp_path / "own", 3).trials[0]["value"] == pytest.approx(value)
 
 
 def test_a_study_tunes_each_experiment_with_one_budget(tmp_path):

@@ -14,9 +14,17 @@ from abfsim_kernels.state import export_state, import_state
 
 from .. import checks
 from ..archives import Arrays
-from ..errors import InputError
+from ..errors import InputError, note
 from ..learners.blueprint import blueprint_class
-from ..models.features import constant_direction, distinct_rows, is_one_hot, norm_divisor
+from ..models.features import (
+    constant_direction,
+    distinct_rows,
+    is_one_hot,
+    norm_divisor,
+    spans_constant,
+)
+from ..models.scale import KEEPS_WRONG_SHIFT
+from .constants import ConstantFit
 from .driver import AgentOptions, Driver, as_list, indices
 from .saving import SavedAgent, save_agent
 
@@ -73,7 +81,7 @@ class Agent(_BaseAgent):
     In each episode call `policy` or `act`, and then `observe`. Steps count from 0.
     """
 
-    def __init__(self, driver: Driver, features: ArrayLike) -> None:
+    def __init__(self, driver: Driver, features: ArrayLike, may_unshift: bool = True) -> None:
         self._driver, options = driver, driver.options
         self._features = table = checks.feature_array(features)
         states, actions, _ = table.shape
@@ -84,6 +92,11 @@ class Agent(_BaseAgent):
         if self._is_tabular:
             driver.build(None, self._offered)
             return
+        if driver.scale.low != 0 and not spans_constant(table, self._offered):
+            if may_unshift:
+                driver.scale = driver.scale.unshifted()
+            else:
+                note(f"this agent {KEEPS_WRONG_SHIFT}")
         by_state = self._offered.transpose(1, 0, 2).reshape(states, -1)
         firsts, self._classes = distinct_rows(np.hstack([table.reshape(states, -1), by_state]))
         self._divisor = norm_divisor(table)
@@ -131,8 +144,11 @@ class Agent(_BaseAgent):
         """
         scale = self._driver.scale
         estimate = self._driver.estimate() * (scale.span / self._divisor)
-        is_plain = self._is_tabular or scale.low == 0
-        return estimate + scale.low * (1 if is_plain else constant_direction(self._features))
+        if self._is_tabular or scale.shift == 0:
+            return estimate + scale.shift
+        return estimate + scale.shift * constant_direction(
+            self._features[self._offered.any(axis=0)]
+        )
 
     def _checked_state(self, name: str, state: Any) -> int:
         return checks.whole_number(name, state, 0, len(self._classes) - 1)
@@ -161,6 +177,7 @@ class FunctionAgent(_BaseAgent):
         self._driver, self._function, self._capacity = driver, features, 0
         # The first call of the function tells A and d, so the learner is built then.
         self._start_features: Floats = np.zeros((0, 0))
+        self._constant: ConstantFit | None = None  # while the rewards' shift may yet prove wrong
 
     @property
     def stored_states(self) -> int:
@@ -188,13 +205,23 @@ class FunctionAgent(_BaseAgent):
         episode.states[:steps] = np.arange(steps)
         self._plan_from(features[0])
         self._make_room(self.stored_states + steps)
+        if self._constant and not self._constant.admits(features.reshape(-1, features.shape[2])):
+            self._driver.drop_shift(self._constant.direction)
+            self._constant = None
+            self._rebuild(self._capacity)
+            episode.feedback[:] = self._driver.checked_episode(
+                listed, actions, total, ended, features.shape[1]
+            ).feedback
         self._store.catalogue[: len(features)] = features
         stepwise.place_states(self._driver.learner.dynamics, episode)
         return episode
 
     @property
     def reward_estimate(self) -> Floats:
-        """θ̂ [H, d]: `features(x) @ θ̂[h]` estimates step h's rewards less the lowest possible."""
+        """θ̂ [H, d]: `features(x) @ θ̂[h]` estimates step h's rewards.
+
+        While a constant lies in the span of the features seen, it is less the lowest possible.
+        """
         if not self._capacity:
             raise InputError("the agent has seen no state yet, so d is unknown")
         return self._driver.estimate() * (
@@ -230,12 +257,18 @@ class FunctionAgent(_BaseAgent):
 
     def _make_room(self, states: int) -> None:
         """Grow by doubling, up to `max_states`. The kernels themselves never allocate."""
-        driver, limit = self._driver, self._driver.options.max_states or checks.MOST_EPISODES
+        limit = self._driver.options.max_states or checks.MOST_EPISODES
+        if self._capacity == 0 and self._driver.scale.shift != 0:
+            self._constant = ConstantFit(np.zeros_like(self._start_features[:1]))
         if self._capacity < min(states, limit):
-            state = export_state(learner=driver.learner) if self._capacity else None
-            self._allocate(min(max(states, 2 * self._capacity), limit))
-            if state:
-                import_state(state, driver.episodes, learner=driver.learner)
+            self._rebuild(min(max(states, 2 * self._capacity), limit))
+
+    def _rebuild(self, capacity: int) -> None:
+        driver = self._driver
+        state = export_state(learner=driver.learner) if self._capacity else None
+        self._allocate(capacity)
+        if state:
+            import_state(state, driver.episodes, learner=driver.learner)
 
     def _allocate(self, capacity: int) -> None:
         # The catalogue holds just the states of the episode at hand.
@@ -245,7 +278,8 @@ class FunctionAgent(_BaseAgent):
         self._capacity = capacity
 
     def _own_arrays(self) -> Arrays:
-        return {"start_features": self._start_features, "capacity": np.array(self._capacity)}
+        arrays = {"start_features": self._start_features, "capacity": np.array(self._capacity)}
+        return arrays | ({"constant_fit": self._constant.vectors} if self._constant else {})
 
 
 def new_agent(
@@ -258,15 +292,20 @@ def new_agent(
 def restored_agent(saved: SavedAgent, algorithm: Any, function: Any) -> Agent | FunctionAgent:
     arrays, options = saved.arrays, dict(saved.header.options)
     horizon, seed = options.pop("horizon"), options.pop("seed")
+    agent: Agent | FunctionAgent
     if function is None:
-        options = options | {"offered": arrays["offered"], "feature_norm": None}
-    agent = new_agent(
-        algorithm, arrays["features"] if function is None else function, horizon, seed, options
-    )
-    if isinstance(agent, Agent):
+        options |= {"offered": arrays["offered"], "feature_norm": None}
+    driver = Driver(algorithm, AgentOptions.checked(horizon, seed, options, function is not None))
+    if function is None:
+        agent = Agent(driver, arrays["features"], may_unshift=not saved.header.is_shifted)
         agent._start = agent._checked_state("start", arrays["start"].item())
-    elif capacity := checks.whole_number("capacity", arrays["capacity"].item(), least=0):
-        agent._start_features = checks.finite_array("start_features", arrays["start_features"])
-        agent._allocate(capacity)
+    else:
+        agent = FunctionAgent(driver, function)
+        driver.scale = driver.scale if saved.header.is_shifted else driver.scale.unshifted()
+        if "constant_fit" in arrays:
+            agent._constant = ConstantFit(arrays["constant_fit"])
+        if capacity := checks.whole_number("capacity", arrays["capacity"].item(), least=0):
+            agent._start_features = checks.finite_array("start_features", arrays["start_features"])
+            agent._allocate(capacity)
     saved.restore(agent._driver)
     return agent

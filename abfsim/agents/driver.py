@@ -12,6 +12,7 @@ from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Flags, Floats
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
 from abfsim_kernels.simd.streams import new_stream
+from abfsim_kernels.state import export_part
 
 from .. import checks
 from ..errors import InputError
@@ -63,6 +64,7 @@ class Driver:
         self.blueprint: Blueprint | None = None
         self.learner: Any = None
         self.episodes, self.is_planned, self.value = 0, False, math.nan
+        self._has_noted_range = False
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
         """Make a fresh learner. `storage` says, in `Knowledge`'s terms, how it keeps states."""
@@ -119,6 +121,8 @@ class Driver:
         episode = Episode(horizon, segments)
         episode.actions[:steps], episode.length[0] = taken, steps
         segment_steps = np.diff(np.minimum(segment_starts(horizon, segments), steps))
+        if not self._has_noted_range:
+            self._has_noted_range = self.scale.note_outliers(sums, np.maximum(segment_steps, 1))
         episode.feedback[:] = self.scale.to_learner(sums, segment_steps)
         if checks.flag("ended", ended) or steps < horizon:
             episode.states[steps] = ENDED
@@ -130,6 +134,20 @@ class Driver:
         stepwise.observe(self.learner, episode)
         self.episodes += 1
         self.is_planned = False
+
+    def drop_shift(self, constant: Floats) -> None:
+        """Make θ̂ what it would be had no reward been shifted. So far φᵀ`constant` was always 1.
+
+        Each row's shift was φᵀu for the stacked constant u, and regressing those gives u − λΛ⁻¹u.
+        """
+        assert self.blueprint
+        rewards, ridge = self.learner.rewards, self.blueprint.parameters.ridge_r
+        stacked = np.tile(constant, self.learner.dynamics.groups) * self.scale.low / self.scale.span
+        orders = np.split(rewards.order, rewards.group_starts[1:-1])
+        for root, order in zip(export_part(rewards.covariance)["root"], orders, strict=True):
+            own = root[: len(order), : len(order)]
+            rewards.estimate[order] += stacked[order] - ridge * own @ (own.T @ stacked[order])
+        self.scale = self.scale.unshifted()
 
     def estimate(self) -> Floats:
         """θ̂ [H, d] in the learner's units."""

@@ -10,14 +10,25 @@ from abfsim_kernels.arrays import Floats
 from .. import checks, memory
 from ..errors import InputError
 
+_AS_GOOD_AS_INFINITE = 1e18  # spaces write "no bound" as the largest float32, float64 or int64
+
+
+def _bounds(name: str, given: ArrayLike) -> Floats:
+    bounds = checks.finite_array(name, given, also=-np.inf if name == "low" else np.inf).ravel()
+    if (is_open := np.abs(bounds) >= _AS_GOOD_AS_INFINITE).any():
+        axis = int(np.argmax(is_open))
+        raise InputError(
+            f"{name}[{axis}] is {bounds[axis]:g}, which stands for infinite. Give finite bounds "
+            "that cover the usual states; others are moved onto the box"
+        )
+    return bounds
+
 
 class _BoxFeatures(abc.ABC):
     dim: int
 
     def __init__(self, low: ArrayLike, high: ArrayLike, actions: int) -> None:
-        self._low, top = (
-            checks.finite_array(n, v).ravel() for n, v in (("low", low), ("high", high))
-        )
+        self._low, top = _bounds("low", low), _bounds("high", high)
         if self._low.shape != top.shape or (top <= self._low).any():
             raise InputError(f"low must be below high in each coordinate, not {low!r} and {high!r}")
         self._extent = top - self._low

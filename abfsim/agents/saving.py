@@ -24,6 +24,7 @@ class Header:
     parameters: dict[str, Any]  # resolved, but for an agent that has seen no state yet
     options: dict[str, Any]
     episodes: int
+    is_shifted: bool
     is_planned: bool
     value: float | None
 
@@ -35,6 +36,7 @@ def save_agent(path: Path, driver: Driver, own_arrays: Arrays) -> None:
         driver.blueprint.values if driver.blueprint else values_of(driver.algorithm),
         vars(driver.options) | {"offered": None},
         driver.episodes,
+        driver.scale.is_shifted,
         driver.is_planned,
         None if math.isnan(driver.value) else driver.value,
     )

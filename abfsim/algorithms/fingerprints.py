@@ -1,15 +1,35 @@
-"""Telling users' learners apart, so that a results folder never mixes two of them."""
+"""Telling users' learners apart, so that a results folder never mixes two of them.
 
+Folders store the digest. So a piece may be added only for what yielded none before: otherwise
+every stored learner would count as edited.
+"""
+
+import dis
 import functools
 import hashlib
+import importlib.util
 import inspect
 import numbers
+import site
+import sys
+import sysconfig
+import types
+import uuid
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 _LIBRARIES = ("builtins", "abc", "typing", "abfsim", "numpy", "scipy", "numba")
+_INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+_BOOKKEEPING = ("_abc_impl", "_field_defaults", "_make")  # what Python adds to a class
+_PLAIN = (type(None), numbers.Number, str, bytes, tuple)
+_WRAPPED_FUNCTIONS = ("__func__", "fget", "fset", "func", "__wrapped__")
+
+
+class _OpaqueError(Exception):
+    """Something holds a value whose content cannot be read."""
 
 
 def code_name(code: Any) -> str:
@@ -17,53 +37,150 @@ def code_name(code: Any) -> str:
 
 
 def code_fingerprint(*codes: Any) -> str:
-    """Of the code, the plain values that it holds or names, and its module's helpers."""
-    pieces = (piece for code in codes for piece in _pieces(code, set()))
-    return hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:12]
+    """Of the code, and of every value and helper of the user's that it holds or names."""
+    try:
+        text = "\n".join(piece for code in codes for piece in _pieces(code, {}))
+    except _OpaqueError as error:  # then no two runs count as the same
+        return f"not comparable (it holds a {error}) {uuid.uuid4().hex[:8]}"
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _pieces(value: Any, seen: set[int]) -> Iterator[str]:
-    value = getattr(value, "py_func", value)  # of a function that Numba compiled
-    if value is None or isinstance(value, numbers.Number | str | bytes):
+def _pieces(value: Any, seen: dict[int, Any]) -> Iterator[str]:
+    if not isinstance(value, types.ModuleType):
+        value = getattr(value, "py_func", value)  # of a function that Numba compiled
+    if value is None or isinstance(value, numbers.Number | str | bytes | np.generic):
         yield repr(value)
-    elif isinstance(value, np.ndarray):
-        yield hashlib.sha256(value.tobytes()).hexdigest() if not value.dtype.hasobject else ""
+    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        yield hashlib.sha256(value.tobytes()).hexdigest()
     elif isinstance(value, tuple):
         for item in value:
             yield from _pieces(item, seen)
-    elif callable(value) and id(value) not in seen:
-        seen.add(id(value))
+    elif isinstance(value, set | frozenset):  # whose order changes from process to process
+        yield from sorted("\n".join(_pieces(item, dict(seen))) for item in value)
+    elif id(value) not in seen:
+        seen[id(value)] = value  # kept alive, so that no other value gets its id
         yield from _pieces(_contents(value), seen)
 
 
-def _contents(code: Any) -> tuple[Any, ...]:
-    """What decides how something callable behaves. Lists and dicts are state, and left out."""
-    if isinstance(code, functools.partial):
-        return code.func, code.args, tuple(code.keywords.items())
-    if inspect.ismethod(code):
-        return code.__func__, _attributes(code.__self__)
-    if inspect.isfunction(code):
-        named = (code.__globals__.get(name) for name in code.__code__.co_names)
-        own = tuple(
-            v for v in named if not callable(v) or getattr(v, "__module__", 0) == code.__module__
-        )
-        cells = tuple(inspect.getclosurevars(code).nonlocals.items())
-        return (
-            _source(code),
-            code.__defaults__,
-            tuple((code.__kwdefaults__ or {}).items()),
-            cells,
-            own,
-        )
-    if inspect.isclass(code):
-        own_classes = [c for c in code.__mro__ if c.__module__.split(".")[0] not in _LIBRARIES]
-        return code.__name__, *map(_attributes, own_classes)
-    return code_name(code), type(code), _attributes(code)
+def _contents(value: Any) -> tuple[Any, ...]:
+    """What decides how a value behaves."""
+    if isinstance(value, functools.partial):
+        return value.func, value.args, tuple(value.keywords.items())
+    if inspect.ismethod(value):
+        owner = value.__self__
+        return value.__func__, _attributes(owner), _classes(type(owner))
+    if inspect.isfunction(value):
+        return _function_contents(value)
+    if inspect.isclass(value):
+        return value.__name__, _classes(value)
+    if isinstance(value, types.ModuleType):  # a function that names it adds what it uses
+        return ()
+    if isinstance(value, types.CodeType):
+        return value.co_code, value.co_consts, value.co_names
+    if isinstance(value, dict | types.MappingProxyType | list):
+        return f"{len(value)} items", tuple(value if isinstance(value, list) else value.items())
+    if wrapped := tuple(getattr(value, name) for name in _WRAPPED_FUNCTIONS if name in dir(value)):
+        return wrapped, *((value.args, value.keywords) if hasattr(value, "keywords") else ())
+    if inspect.ismemberdescriptor(value) or type(value).__name__ == "_tuplegetter":
+        return ()  # a field of a class with slots, or of a NamedTuple
+    if callable(value):
+        owner = getattr(value, "__self__", None)  # of a built-in method, such as a dict's get
+        return code_name(value), type(value), _attributes(value), () if owner is None else (owner,)
+    try:
+        reduced = value.__reduce_ex__(2)  # what pickle would store
+    except Exception:
+        raise _OpaqueError(type(value).__name__) from None
+    items = [tuple(own) if isinstance(own, Iterator) else own for own in reduced[1:]]
+    return type(value), reduced if isinstance(reduced, str) else tuple(items)
+
+
+def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
+    code, scope = function.__code__, function.__globals__
+    named = {name: scope.get(name) for name in code.co_names}
+    near = {
+        name: value
+        for name, value in named.items()
+        if not callable(value) or getattr(value, "__module__", None) == function.__module__
+    }
+    cells = tuple(inspect.getclosurevars(function).nonlocals.items())
+    defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
+    if _is_library(function.__module__):
+        # A library's dicts and objects are its own state, such as caches.
+        plain = (v for v in near.values() if callable(v) or isinstance(v, _PLAIN))
+        return _source(function), defaults, cells, tuple(plain)
+    names = dict.fromkeys(name for inner in _codes(code) for name in inner.co_names)
+    far = [(name, scope[name]) for name in names if name in scope and name not in near]
+    held = [scope.get(name) for name in names] + [value for _, value in cells]
+    return (
+        _source(function),
+        defaults,
+        cells,
+        tuple(near.values()),
+        tuple(_far_value(name, value) for name, value in far),
+        tuple(piece for value in held for piece in _used_members(value, names)),
+        tuple(_imported_sources(code)),
+        (code,)
+        if code.co_name == "<lambda>" and str(_source(function)).count("lambda") > 1
+        else (),
+        tuple(own for own in vars(function).items() if own[0] != "__wrapped__"),
+    )
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    """A function's own, and those of its comprehensions and inner functions."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)
+
+
+def _far_value(name: str, value: Any) -> Any:
+    """A library's function counts only if it goes by another name."""
+    home = getattr(value, "__module__", None) or type(value).__module__
+    is_bound = not isinstance(getattr(value, "__self__", sys), types.ModuleType)
+    is_plain = callable(value) and not is_bound and not isinstance(value, functools.partial)
+    return () if is_plain and _is_library(home) and code_name(value) == name else value
+
+
+def _used_members(module: Any, names: dict[str, None], depth: int = 4) -> Iterator[Any]:
+    if isinstance(module, types.ModuleType) and depth and not _is_library(module.__name__):
+        for name in [name for name in names if name in vars(module)]:
+            yield name, vars(module)[name]
+            yield from _used_members(vars(module)[name], names, depth - 1)
+
+
+def _imported_sources(code: types.CodeType) -> Iterator[bytes]:
+    """Of the user's modules that a function imports when it runs."""
+    for step in (step for inner in _codes(code) for step in dis.get_instructions(inner)):
+        name = step.argval.partition(".")[0] if step.opname == "IMPORT_NAME" else None
+        if name and name not in (*_LIBRARIES, "__main__"):
+            spec = importlib.util.find_spec(name)
+            if spec and spec.has_location and not str(spec.origin).startswith(_INSTALLED):
+                origin = Path(str(spec.origin))
+                files = origin.parent.rglob("*.py") if origin.stem == "__init__" else [origin]
+                yield from (file.read_bytes() for file in sorted(files))
+
+
+def _is_library(module_name: str | None) -> bool:
+    top = str(module_name).partition(".")[0]
+    if top in _LIBRARIES or top in sys.builtin_module_names:
+        return True
+    file = getattr(sys.modules.get(top), "__file__", None)
+    return top != "__main__" and str(file).startswith(_INSTALLED)
+
+
+def _classes(kind: type) -> tuple[Any, ...]:
+    own = [base for base in kind.__mro__ if base.__module__.split(".")[0] not in _LIBRARIES]
+    return tuple(map(_attributes, own))
 
 
 def _attributes(owner: Any) -> tuple[Any, ...]:
     own = getattr(owner, "__dict__", {}).items()
-    return tuple((k, v) for k, v in own if not k.startswith("__") or inspect.isfunction(v))
+    return tuple(
+        (name,) if name in _BOOKKEEPING and inspect.isclass(owner) else (name, value)
+        for name, value in own
+        if not name.startswith("__") or inspect.isfunction(value)
+    )
 
 
 def _source(function: Any) -> Any:

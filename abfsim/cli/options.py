@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -112,6 +113,9 @@ def _dask_executor(address: str | None) -> Iterator[Any]:
     from ..checks import optional_module
 
     distributed = optional_module("distributed", "dask")
+    # Dask would log a traceback for a lost connection, which abfsim reports in a sentence.
+    for name in ("distributed.client", "distributed.batched", "tornado.application", "asyncio"):
+        logging.getLogger(name).disabled = True
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
@@ -119,8 +123,6 @@ def _dask_executor(address: str | None) -> Iterator[Any]:
     except OSError as error:
         raise OSError(f"no Dask scheduler answers at {address}") from error
     with client:
-        if not client.nthreads():
-            click.echo(f"Waiting for workers to join {address}.", err=True)
         yield client.get_executor(pure=False)
 
 

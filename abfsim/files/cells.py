@@ -15,6 +15,7 @@ _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False)
 
 MISSING = frozenset(("", "na", "n/a", "nan", "null", "none", "#n/a"))
+MINUS_INFINITY = frozenset(("-inf", "−inf", "-infinity", "-∞", "−∞"))
 
 
 def parse_number(text: str, decimal_mark: str) -> float | None:

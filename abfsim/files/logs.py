@@ -1,30 +1,38 @@
 """Reading logged episodes from a table."""
 
+import csv
+import os
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Ints
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, note
 from ..offline.log import COLUMNS, Log
 from .cells import parse_whole
 from .naming import EMPTY, number_names
 from .sheet import Sheet
+from .text import read_text, require_file
+from .totals import Episodes, read_totals
 
 _MOST_LABELS_BY_COUNT = 10**7
+_NO_ACTION = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "missing")
 
 
 def load_log(
-    path: checks.AnyPath,
+    path: checks.AnyPath | pandas.DataFrame,
     horizon: int | None = None,
     *,
     states: int | Sequence[Hashable] | None = None,
     actions: int | Sequence[Hashable] | None = None,
 ) -> Log:
-    """Read a .csv file with the columns episode, step, state, action and total_reward.
+    """Read a .csv or .parquet file, or a DataFrame, that has a row for each step.
+
+    Its columns are episode, step, state, action, and either total_reward or each step's reward.
 
     Parameters
     ----------
@@ -35,28 +43,78 @@ def load_log(
     """
     known = {"state": _known("states", states), "action": _known("actions", actions)}
     # A label that is text, such as "01", must not be read as a number.
-    fast = [name for name in COLUMNS if isinstance(known.get(name), range | None)]
-    sheet = Sheet(Path(path), COLUMNS, fast=fast)
-    state_labels, (visited,) = number_names(sheet, "state", known=known["state"])
-    action_labels, (taken,) = number_names(sheet, "action", known=known["action"])
-    sheet.refuse(visited == EMPTY, "state", "names no state")
+    fast = [name for name in (*COLUMNS, "reward") if isinstance(known.get(name), range | None)]
+    sheet = Sheet(*_name_and_text(path), COLUMNS[:-1], optional=(COLUMNS[-1], "reward"), fast=fast)
     steps, first_step = sheet.steps("step", checks.MOST_STEPS)
-    order, starts = _episodes(sheet, steps, first_step)
-    ends = np.append(starts[1:], len(steps)) - 1
-    totals = _totals(sheet, order, starts, ends)
+    episodes = order, starts, ends = _episodes(sheet, steps, first_step)
+    blank = _missing_actions(sheet, episodes, known["action"])
+    state_labels, (visited,) = number_names(sheet, "state", known=known["state"])
+    action_labels, (taken,) = number_names(sheet, "action", known=known["action"], blank=blank)
+    sheet.refuse((visited == EMPTY) & (taken != EMPTY), "state", "names no state")
     lengths, visited, taken = ends + 1 - starts, visited[order], taken[order]
     if (is_blank := taken == EMPTY).any():
         # A last row without an action only says where the episode stopped.
         is_final = np.zeros(len(steps), bool)
         is_final[ends[lengths > 1]] = True
-        sheet.refuse(_unsorted(is_blank & ~is_final, order), "action", "names no action")
+        sheet.refuse(episodes.unsorted(is_blank & ~is_final), "action", "names no action")
         lengths, visited, taken = lengths - is_blank[ends], visited[~is_blank], taken[~is_blank]
+    totals = read_totals(sheet, episodes, is_blank)
     horizon = int(lengths.max()) if horizon is None else checks.horizon(horizon)
     if lengths.max() > horizon:
         sheet.refuse(steps >= horizon, "step", f"is beyond the horizon of {horizon} steps")
     return Log(
         visited, taken, lengths, totals, horizon, state_labels, action_labels, first_step=first_step
     )
+
+
+def _name_and_text(source: checks.AnyPath | pandas.DataFrame) -> tuple[Path | str, str]:
+    """A frame goes the way of text too, so that it gets the same checks."""
+    if isinstance(source, pandas.DataFrame):
+        return "the DataFrame", _as_text(source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"a log is a file's path or a pandas DataFrame, not a {type(source).__name__}"
+        )
+    path = Path(source)
+    if path.suffix.lower() not in (".parquet", ".pq"):
+        return path, read_text(path)
+    require_file(path)
+    arrow = checks.optional_module("pyarrow", "parquet")
+    try:
+        return path, _as_text(pandas.read_parquet(path))
+    except (arrow.ArrowException, OSError) as error:
+        raise InputError(f"{path} is damaged, cut short or no Parquet file ({error})") from None
+
+
+def _as_text(frame: pandas.DataFrame) -> str:
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(levels) if levels else frame
+    wide = {name: float for name, kind in frame.dtypes.items() if kind.kind == "f"}
+    return frame.astype(wide).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def _missing_actions(
+    sheet: Sheet, episodes: Episodes, known: Sequence[Hashable] | None
+) -> list[str]:
+    """Words such as NA that stand for no action: those found only on the last rows of episodes."""
+    if sheet.marks_missing or sheet.plain_integers("action") is not None:
+        return []
+    texts, missing = sheet.texts("action"), []
+    are_numbers = all(parse_whole(t) is not None for t in set(texts.distinct) - {"", *_NO_ACTION})
+    for word in [
+        word for word in _NO_ACTION if word in texts.distinct and word not in (known or ())
+    ]:
+        is_word = texts.where(word.__eq__)[episodes.order]
+        if is_word[~episodes.is_last()].any() or is_word[episodes.starts].any():
+            continue
+        if known is not None or are_numbers or is_word.sum() == len(episodes.ends) > 1:
+            missing.append(word)
+        else:
+            note(
+                f"{sheet.path}: the action {word!r} ends some episodes and occurs nowhere else. It "
+                "was taken as an action; if it means none, leave it empty or pass actions="
+            )
+    return missing
 
 
 def _known(name: str, given: int | Sequence[Hashable] | None) -> Sequence[Hashable] | None:
@@ -68,12 +126,6 @@ def _known(name: str, given: int | Sequence[Hashable] | None) -> Sequence[Hashab
     if len(set(labels)) < len(labels):
         raise InputError(f"{name} lists a label twice")
     return labels
-
-
-def _unsorted(marks: np.ndarray, order: Ints | slice) -> np.ndarray:
-    by_row = np.empty_like(marks)
-    by_row[order] = marks
-    return by_row
 
 
 def _episode_keys(sheet: Sheet) -> Ints:
@@ -89,8 +141,7 @@ def _episode_keys(sheet: Sheet) -> Ints:
     return np.array([rank[name] for name in names])[texts.codes]
 
 
-def _episodes(sheet: Sheet, steps: Ints, first_step: int) -> tuple[Ints | slice, Ints]:
-    """The order that sorts the rows by episode and step, and where each episode then starts."""
+def _episodes(sheet: Sheet, steps: Ints, first_step: int) -> Episodes:
     keys = _episode_keys(sheet)
     order: Ints | slice = slice(None)
     is_first = np.append(True, keys[1:] != keys[:-1])
@@ -104,37 +155,11 @@ def _episodes(sheet: Sheet, steps: Ints, first_step: int) -> tuple[Ints | slice,
     starts, expected = np.flatnonzero(is_first), np.empty_like(steps)
     np.add(steps[:-1], 1, out=expected[1:])
     expected[starts] = 0
+    episodes = Episodes(order, starts, np.append(starts[1:], len(steps)) - 1)
     if (is_wrong := steps != expected).any():
         place = int(np.argmax(is_wrong))
         problem = f"is in an episode that lacks step {expected[place] + first_step}"
         if steps[place] < expected[place]:
             problem = f"is repeated: row {sheet.lines[order][place - 1]} has that episode and step"
-        sheet.refuse(_unsorted(np.arange(len(steps)) == place, order), "step", problem)
-    return order, starts
-
-
-def _totals(sheet: Sheet, order: Ints | slice, starts: Ints, ends: Ints) -> Floats:
-    """One number for each episode, however often it is written."""
-    written = sheet.numbers("total_reward", may_be_empty=True)[0][order]
-    totals = written[ends]
-    if (written == np.repeat(totals, ends + 1 - starts)).all():
-        return totals
-    is_last = np.zeros(len(written), bool)
-    is_last[ends] = True
-    # With zeros on all the earlier rows, totals and per-step rewards read the same.
-    earlier = written[~is_last]
-    if (earlier == 0).any() and not (np.abs(earlier) > 0).any():
-        written = np.where(is_last, written, np.nan)
-    if np.isnan(totals).any():
-        totals = np.where(np.isnan(totals), np.fmax.reduceat(written, starts), totals)
-    by_row = np.repeat(totals, ends + 1 - starts)
-    is_missing = is_last & np.isnan(by_row)
-    sheet.refuse(_unsorted(is_missing, order), "total_reward", "leaves its episode without a total")
-    differs = (written != by_row) & ~np.isnan(written)
-    sheet.refuse(
-        _unsorted(differs, order),
-        "total_reward",
-        "differs from another total of its episode. Put the total on the last row, or "
-        "the same one on every row; add up per-step rewards first",
-    )
-    return totals
+        sheet.refuse(episodes.unsorted(np.arange(len(steps)) == place), "step", problem)
+    return episodes

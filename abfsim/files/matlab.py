@@ -4,7 +4,7 @@ import math
 import struct
 import warnings
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,25 @@ import numpy as np
 
 from .. import archives
 from ..errors import InputError
+from ..models.distributions import ROUNDING_MISS
 
 _HEADER_BYTES = 128
 _COMPRESSED = 15
+_OCTAVE_STARTS = (b"# Created by Octave", b"# name:", b"Octave-1-", b"\x89HDF", b"\x1f\x8b")
 
 
-def read_matlab(path: Path, names: Collection[str]) -> dict[str, Any]:
-    """The variables with these names, in any letter case. A cell array becomes a list."""
+def read_matlab(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+    """The variables that are wanted. A cell array becomes a list."""
     import scipy.io
 
     try:
+        with path.open("rb") as file:
+            if file.read(_HEADER_BYTES).startswith(_OCTAVE_STARTS):
+                raise InputError(f"{path} is in Octave's own format. Save it with save -v7")
         if scipy.io.matlab.matfile_version(path)[0] == 2:
             raise InputError(f"{path} is in MATLAB's HDF5 format. Save it with save(..., '-v7')")
         archives.require_unpacked(path, _unpacked_bytes(path))
-        listed = [entry for entry in scipy.io.whosmat(path) if entry[0].lower() in names]
+        listed = [entry for entry in scipy.io.whosmat(path) if is_wanted(entry[0])]
         # MATLAB stores small whole numbers in one byte each, and they grow when converted.
         dense = sum(8 * math.prod(shape) for _, shape, kind in listed if kind != "sparse")
         archives.require_unpacked(path, dense)
@@ -41,7 +46,65 @@ def read_matlab(path: Path, names: Collection[str]) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     is_cell = isinstance(value, np.ndarray) and value.dtype == object
-    return list(value.ravel()) if is_cell else value
+    if is_cell:
+        return [_plain(cell) for cell in value.ravel()]
+    # The rows of a character matrix are padded to one length.
+    return np.char.rstrip(value) if getattr(value, "dtype", np.dtype(int)).kind == "U" else value
+
+
+def in_one_layout(
+    transitions: Any, rewards: Any, layout: str | None
+) -> tuple[Any, Any, str | None]:
+    """P and R may each be a cell array, with a matrix for each action, or an array of its own.
+
+    Returns both in one layout, which is None if nothing shows that it is not the default.
+    """
+    if isinstance(transitions, list) and transitions and np.ndim(transitions[0]):
+        layout, states, actions = layout or "ssa", transitions[0].shape[0], len(transitions)
+        layout = _rewards_layout(rewards, states, actions, layout)
+    elif layout is None and isinstance(transitions, np.ndarray) and _is_toolbox_array(transitions):
+        transitions, layout = np.atleast_3d(transitions), "ssa"
+    return _stacked(transitions, layout), _stacked(rewards, layout), layout
+
+
+def _rewards_layout(rewards: Any, states: int, actions: int, preferred: str) -> str:
+    shapes = {
+        "ssa": (states, states, actions),
+        "ass": (actions, states, states),
+        "sas": (states, actions, states),
+    }
+    fitting = [
+        name for name, shape in shapes.items() if getattr(rewards, "shape", ())[-3:] == shape
+    ]
+    return preferred if preferred in fitting or not fitting else fitting[0]
+
+
+def _is_toolbox_array(transitions: Any) -> bool:
+    """Whether it can be P(s, s′, a), and cannot be [S, A, S]."""
+    if (
+        transitions.ndim not in (2, 3)
+        or len(transitions) != transitions.shape[1]
+        or transitions.dtype.kind not in "biuf"
+    ):
+        return False
+    if transitions.ndim == 2 or len(transitions) != transitions.shape[2]:
+        return True
+    misses = [np.abs(transitions.sum(axis=axis) - 1).clip(max=1) for axis in (1, 2)]
+    return bool(misses[0].sum() < misses[1].sum() and misses[1].max() > ROUNDING_MISS)
+
+
+def _stacked(cells: Any, layout: str | None) -> Any:
+    """A cell array as an array in this layout. Sparse matrices stay a list, which has none."""
+    if not (isinstance(cells, list) and cells and all(hasattr(c, "shape") for c in cells)):
+        return cells
+    if all(1 in cell.shape for cell in cells) and cells[0].shape != (
+        1,
+        1,
+    ):  # a vector of rewards each
+        return np.column_stack([np.ravel(c.toarray() if hasattr(c, "tocoo") else c) for c in cells])
+    if any(hasattr(cell, "tocoo") for cell in cells) or len({cell.shape for cell in cells}) > 1:
+        return cells
+    return np.stack(cells, axis=(layout or "sas").index("a"))
 
 
 def _unpacked_bytes(path: Path) -> int:

@@ -1,5 +1,6 @@
 """Reading a model from a table of outcomes."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,20 @@ from ..models.mdp import TabularMDP, from_outcomes
 from ..models.outcomes import Outcomes
 from .naming import EMPTY, number_names
 from .sheet import Sheet
+from .text import read_text
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
 
 
 def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -> TabularMDP:
-    sheet = Sheet(path, COLUMNS, optional=("step", "terminal"))
+    sheet = Sheet(path, read_text(path), COLUMNS, optional=("step", "terminal"))
     state_labels, (states, next_states) = number_names(sheet, "state", "next_state")
     action_labels, (actions,) = number_names(sheet, "action")
     is_terminal = sheet.flags("terminal") if "terminal" in sheet else np.zeros(len(states), bool)
     sheet.refuse(states == EMPTY, "state", "names no state")
     sheet.refuse(actions == EMPTY, "action", "names no action")
     sheet.refuse((next_states == EMPTY) & ~is_terminal, "next_state", "names no state")
-    probabilities, rewards = sheet.numbers("probability", "reward")
+    probabilities, rewards = sheet.numbers("probability", "reward", may_be_infinite=True)
     sheet.refuse(probabilities < 0, "probability", "is negative")
     sheet.refuse(probabilities > 1.001, "probability", "is above 1. Write a percentage as 35%")
     steps, first_step, horizon = _steps(sheet, horizon)
@@ -48,9 +50,13 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
 
     first_row = int(np.argmin(steps))
     initial = options.pop("initial", str(state_labels[states[first_row]]))
-    is_dead = outcomes.offered().sum(axis=2) == 0
+    is_forbidden = outcomes.forbidden()
+    sheet.refuse(is_forbidden & is_forbidden.all(), "reward", "leaves the model without any action")
+    offered = outcomes.without(is_forbidden)
+    outcomes = dataclasses.replace(outcomes, probabilities=probabilities * ~is_forbidden)
+    is_dead = offered.offered().sum(axis=2) == 0
     model = from_outcomes(
-        _filled(outcomes.normalised(describe), is_dead),
+        _filled(offered.normalised(describe), is_dead),
         horizon,
         initial=str(initial) if isinstance(initial, int | np.integer) else initial,
         state_labels=None if isinstance(state_labels, range) else state_labels,

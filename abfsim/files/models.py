@@ -11,9 +11,10 @@ from .. import archives, checks
 from ..errors import InputError, note, placed
 from ..models.distributions import check_nonnegative
 from ..models.gym import MODEL_OPTIONS
-from ..models.mdp import MDP, LinearMDP, TabularMDP, from_outcomes
+from ..models.mdp import MDP, LinearMDP, TabularMDP, from_outcomes, model_of
+from ..models.model import uniform_policy
 from ..models.outcomes import Outcomes
-from .matlab import read_matlab
+from .matlab import in_one_layout, read_matlab
 from .text import require_file
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -25,6 +26,7 @@ _OUTCOMES = tuple(f"outcome_{name}" for name in Outcomes.__annotations__)
 _SCALARS = ("horizon", "noise", "noise_scale", "return_bound", "layout")
 _TABULAR_OPTIONS = ("layout", "offered", "state_labels", "action_labels")
 _OPTIONS = (*_SCALARS, *_TABULAR_OPTIONS, "initial")
+_NAMED_BY_OPTION = ("transitions", "rewards", *_LINEAR, "offered", "state_labels", "action_labels")
 _NAMES = {*_ALIASES, *_ALIASES.values(), *_LINEAR, *_OUTCOMES, *_OPTIONS}
 
 
@@ -34,24 +36,85 @@ def load_env(path: checks.AnyPath, horizon: int | None = None, **options: Any) -
     `horizon` and the options override what the file says. They are `initial`, `noise`,
     `noise_scale`, `return_bound`, `name` and, for arrays, `layout`. In a .csv file a state is
     known by its label, and so is `initial`.
+
+    Arrays with other names are read by naming them: `transitions="tx", rewards="r", initial="d"`.
     """
     path = Path(path)
     suffix = checks.choice(f"kind of model file in {path}:", path.suffix.lower(), SUFFIXES)
     require_file(path)
+    for_arrays = () if suffix in SHEET_SUFFIXES else ("layout", *_NAMED_BY_OPTION)
     for key in options:
-        checks.choice("option", key, MODEL_OPTIONS + ("layout",) * (suffix not in SHEET_SUFFIXES))
+        checks.choice("option", key, MODEL_OPTIONS + for_arrays)
     options = {"name": path.name} | {key: v for key, v in options.items() if v is not None}
     horizon = None if horizon is None else checks.horizon(horizon)
     with placed(path):
         if suffix in SHEET_SUFFIXES:
             from .model_sheet import read_model_sheet  # pandas is slow to import
 
-            return read_model_sheet(path, horizon, options)
-        is_matlab = suffix == ".mat"
-        variables = _named(read_matlab(path, _NAMES) if is_matlab else archives.read_arrays(path))
-        if is_matlab and "initial" not in options:
-            _refuse_ambiguous_start(variables.get("initial"))
-        return _from_variables(variables | options | ({"horizon": horizon} if horizon else {}))
+            env: MDP = read_model_sheet(path, horizon, dict(options))
+        else:
+            options = _variables(path, options) | ({"horizon": horizon} if horizon else {})
+            env = _from_variables(options)
+    if "initial" not in options:
+        _note_idle_start(path, env)
+    return env
+
+
+def _note_idle_start(path: Path, env: MDP) -> None:
+    """A file's first state is often an absorbing one, from which every regret is 0."""
+    model = model_of(env)
+    uniform = model.policy_values(uniform_policy(env.horizon, env.offered))
+    can_gain = model.optimal_values - uniform > 1e-9 * model.scale.span
+    if can_gain.any() and not can_gain[start := int(env.initial.argmax())]:
+        note(
+            f"{path}: the episode starts in state {env.state_labels[start]!r} by default, and from "
+            "there every policy is worth the same. Choose another with initial="
+        )
+
+
+def _variables(path: Path, options: dict[str, Any]) -> dict[str, Any]:
+    """Those of the file under abfsim's names, and the options that name no array."""
+    is_matlab, found = path.suffix.lower() == ".mat", []
+    named = {
+        key: options[key]
+        for key in (*_NAMED_BY_OPTION, "initial")
+        if isinstance(options.get(key), str)
+    }
+
+    def is_wanted(name: str) -> bool:
+        found.append(name)
+        is_replaced = _ALIASES.get(name.lower(), name.lower()) in named.keys() - {"initial"}
+        return name in named.values() or (name.lower() in _NAMES and not is_replaced)
+
+    loaded = (read_matlab if is_matlab else archives.read_arrays)(path, is_wanted)
+    if named.get("initial") not in loaded:  # then it is a state's label
+        named.pop("initial", None)
+    chosen = {
+        key: loaded[checks.choice(f"array for {key}:", name, found)] for key, name in named.items()
+    }
+    variables = _named({n: v for n, v in loaded.items() if n not in named.values()}) | _named(
+        chosen
+    )
+    options = {key: value for key, value in options.items() if key not in named}
+    if is_matlab and "initial" not in options:
+        _refuse_ambiguous_start(variables.get("initial"))
+    variables |= options
+    is_tabular = variables.keys() >= {"transitions", "rewards"}
+    if not (is_tabular or variables.keys() >= set(_LINEAR) or variables.keys() >= set(_OUTCOMES)):
+        raise InputError(
+            "a model needs transitions and rewards (or P and R), or features, psi and theta; it "
+            f"has {', '.join(found) or 'no array'}. Name others as in transitions=NAME"
+        )
+    if is_matlab and is_tabular:
+        table = in_one_layout(
+            variables["transitions"], variables["rewards"], variables.pop("layout", None)
+        )
+        variables |= {
+            n: v
+            for n, v in zip(("transitions", "rewards", "layout"), table, strict=True)
+            if v is not None
+        }
+    return variables
 
 
 def _named(loaded: dict[str, Any]) -> dict[str, Any]:
@@ -88,28 +151,16 @@ def _from_variables(variables: dict[str, Any]) -> MDP:
         raise InputError("it holds both a linear and a tabular model; keep one")
     if all(name in variables for name in _OUTCOMES):
         return _from_saved_outcomes(variables)
-    if not (is_linear or is_tabular):
-        found = ", ".join(name for name in variables if name != "name") or "none of them"
-        raise InputError(
-            "a model needs transitions and rewards (or P and R), or features, psi and theta; "
-            f"it has {found}"
-        )
     common = ("horizon", *MODEL_OPTIONS)
     if is_linear:
-        theta = variables["theta"]
-        if np.ndim(theta) == 2 and np.ndim(variables["psi"]) == 2 and np.shape(theta)[0] == 1:
-            variables["theta"] = theta[0]  # MATLAB has no vectors
+        shape = np.shape(theta := variables["theta"])
+        if (
+            len(shape) == 2
+            and 1 in shape
+            and (np.size(theta),) == np.shape(variables["features"])[2:]
+        ):
+            variables["theta"] = np.ravel(theta)  # MATLAB has no vectors
         return LinearMDP(**_among(variables, *_LINEAR, *common))
-    transitions = variables["transitions"]
-    if isinstance(transitions, list) and not any(hasattr(m, "tocoo") for m in transitions):
-        variables["layout"] = "ass"  # a cell array with a matrix for each action
-    elif "layout" not in variables and isinstance(transitions, np.ndarray):
-        sizes = transitions.shape[-3:]
-        if len(sizes) == 3 and len(set(sizes)) == 1 and sizes[0] > 1:
-            note(
-                f"{variables['name']} has as many actions as states, so its shape does not show "
-                "its layout. It was read as [S, A, S]; pass layout= to say which"
-            )
     return TabularMDP(**_among(variables, "transitions", "rewards", *_TABULAR_OPTIONS, *common))
 
 

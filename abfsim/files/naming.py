@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,23 @@ from abfsim_kernels.arrays import Ints
 
 from ..errors import note
 from .cells import parse_whole
-from .sheet import Sheet
+from .sheet import Sheet, Texts
 
 EMPTY = -1
 _MOST_GAPS_PER_LABEL = 4
 
 
 def number_names(
-    sheet: Sheet, *names: str, known: Sequence[Hashable] | None = None
+    sheet: Sheet, *names: str, known: Sequence[Hashable] | None = None, blank: Collection[str] = ()
 ) -> tuple[Sequence[Hashable], list[Ints]]:
-    """The labels of some columns, and each column as indices into them (EMPTY where blank).
+    """The labels of some columns, and each column as indices into them (EMPTY where `blank`).
 
     The order does not depend on the order of the rows, and no number is ever used as an index.
     """
-    columns = [sheet.texts(name) for name in names]
+    columns = [
+        Texts(["" if t in blank else t for t in own], codes)
+        for own, codes in map(sheet.texts, names)
+    ]
     texts = {text for column in columns for text in column.distinct} - {""}
     # 01 and 001 are two names, unless the labels given are numbers.
     wholes = {t: None if known is None and re.match(r"0\d", t) else parse_whole(t) for t in texts}

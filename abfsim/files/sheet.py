@@ -16,11 +16,14 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from ..errors import InputError
 from ..spreadsheets import unguarded
 from . import cells
-from .text import read_text
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _MOST_COLUMNS = 10_000
+# Before version 3.1 pandas rounds the last bit carelessly unless it is asked not to.
+_IS_EXACT = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)
+_EXACT_FLOATS = {} if _IS_EXACT else {"float_precision": "round_trip"}
+_ALIASES = {"idstatefrom": "state", "idaction": "action", "idstateto": "nextstate"}
 
 
 class Texts(NamedTuple):
@@ -38,13 +41,13 @@ class Sheet:
 
     def __init__(
         self,
-        path: Path,
+        path: Path | str,
+        text: str,
         required: Sequence[str],
         optional: Sequence[str] = (),
         fast: Sequence[str] = (),
     ) -> None:
         self.path = path
-        text = read_text(path)
         head = re.split(r"\r\n|\n|\r", text[: 2**20], maxsplit=_MOST_TITLE_LINES + 1)
         header_index, self._delimiter, header = _find_header(path, head, required)
         self._places = _column_places(path, header_index, header, [*required, *optional])
@@ -52,12 +55,17 @@ class Sheet:
         self._body = text[below.end() if below else 0 :].encode()
         self._first_line = header_index + 2
         first_row = _cells_of("".join(head[header_index + 1 : header_index + 2]), self._delimiter)
+        self.header = header
+        self.marks_missing = _is_from_r(head[header_index : header_index + 2], self._delimiter)
+        if self.marks_missing and b"NA" in self._body:
+            bare = rf'("[^"]*")|(?<![^{self._delimiter}\r\n])NA(?![^{self._delimiter}\r\n])'
+            self._body = re.sub(bare.encode(), lambda found: found[1] or b"", self._body)
         self._width = max(len(header), len(first_row))
         if self._width > _MOST_COLUMNS:
             raise InputError(f"{path} has {self._width:,} columns; the limit is {_MOST_COLUMNS:,}")
         self._texts: dict[int, Texts] = {}
         self._plain: dict[int, Any] = {}
-        self._parse(len(header), [self._places[name] for name in fast], first_row)
+        self._parse(len(header), [self._places[name] for name in fast if name in self], first_row)
 
     def _parse(self, named_width: int, fast: list[int], first_row: list[str]) -> None:
         unnamed = range(named_width, self._width)
@@ -107,6 +115,7 @@ class Sheet:
                     na_values={place: [""] for place in set(range(self._width)) - as_text},
                     skip_blank_lines=False,
                     skipinitialspace=self._delimiter != "\t" and b" " in self._body,
+                    **_EXACT_FLOATS,
                 )
         except pandas.errors.EmptyDataError:
             raise InputError(f"{self.path} has a header and no rows") from None
@@ -185,14 +194,18 @@ class Sheet:
         self.refuse(steps >= most + first, name, f"is beyond the limit of {most:,} steps")
         return (steps - first if first else steps).astype(np.int64, copy=False), int(first)
 
-    def numbers(self, *names: str, may_be_empty: bool = False) -> list[Floats]:
-        """Columns that share a decimal mark. An empty cell, where allowed, is NaN."""
+    def numbers(
+        self, *names: str, may_be_empty: bool = False, may_be_infinite: bool = False
+    ) -> list[Floats]:
+        """Columns that share a decimal mark. Where allowed, an empty cell is NaN, and -inf -∞."""
         plain = [self._plain.get(self._places[name]) for name in names]
         if may_be_empty and all(p is not None and not np.isinf(p).any() for p in plain):
             return [np.asarray(values, float) for values in plain]
         mark = self._decimal_mark(names)
 
         def parse(text: str) -> float | None:
+            if may_be_infinite and text.lower() in cells.MINUS_INFINITY:
+                return -np.inf
             is_missing = may_be_empty and text.lower() in cells.MISSING
             return np.nan if is_missing else cells.parse_number(text, mark)
 
@@ -229,6 +242,13 @@ def _has_leading_zero(body: bytes) -> bool:
     return bool(re.match(rb"0\d", body))
 
 
+def _is_from_r(lines: list[str], delimiter: str) -> bool:
+    """Whether these lines quote all their text. Then a bare NA is missing, and "NA" is a label."""
+    bare = re.sub(r'"[^"]*"', "", delimiter.join(lines)).split(delimiter)
+    is_no_text = re.compile(r"\s*([-+.,\deE]*|NA|NaN|-?Inf|TRUE|FALSE|True|False)\s*").fullmatch
+    return all(map(is_no_text, bare))
+
+
 def _cells_of(line: str, delimiter: str) -> list[str]:
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != "\t"))
@@ -237,11 +257,12 @@ def _cells_of(line: str, delimiter: str) -> list[str]:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+    key = re.sub(r"[\W_]", "", name).lower()
+    return _ALIASES.get(key, key)
 
 
 def _find_header(
-    path: Path, lines: list[str], required: Sequence[str]
+    path: Path | str, lines: list[str], required: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     """The index, delimiter and cells of the first line that names the most required columns."""
     candidates = [
@@ -256,7 +277,11 @@ def _find_header(
 
     best = min(candidates, key=lambda candidate: len(missing(candidate)))
     if len(missing(best)) == len(required):
-        raise InputError(f"{path} has no header; expected the columns {','.join(required)}")
+        first = next((line for line in lines if line.strip()), "")[:200]
+        raise InputError(
+            f"{path} has no header with the columns {', '.join(required)}. Its first row has "
+            f"{', '.join(re.split(f'[{_DELIMITERS}]', first))}"
+        )
     if missing(best):
         raise InputError(
             f"{path}, row {best[0] + 1}: the header lacks the column "
@@ -266,7 +291,7 @@ def _find_header(
 
 
 def _column_places(
-    path: Path, header_index: int, header: list[str], names: list[str]
+    path: Path | str, header_index: int, header: list[str], names: list[str]
 ) -> dict[str, int]:
     keys = list(map(_key, header))
     for name in names:

@@ -58,7 +58,7 @@ def value_iteration(
     seed: np.random.SeedSequence,
 ) -> EnsembleLearner:
     """RE-LSVI's composition, on any two estimators."""
-    clip = Clip(known.horizon, *parameters.clip_limits)
+    clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
     return EnsembleLearner(
         rewards,
         dynamics,

@@ -9,7 +9,7 @@ import numpy as np
 from abfsim_kernels.arrays import measure_bytes
 from abfsim_kernels.loop import simulate
 
-from .. import memory
+from .. import checks, memory
 from ..errors import NotApplicableError
 from .feedback import Feedback, Totals
 from .knowledge import Knowledge
@@ -35,6 +35,7 @@ class Blueprint(abc.ABC):
             _blueprints[of] = cls
 
     def __init__(self, algorithm: Algorithm, known: Knowledge) -> None:
+        checks.require_compiler()
         self.algorithm, self.known = algorithm, known
         given = {name: value for name, value in values_of(algorithm).items() if value is not None}
         self.values = self.defaults(algorithm) | given  # as results show and store them

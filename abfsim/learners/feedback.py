@@ -23,14 +23,14 @@ class Feedback:
     compares_values = False  # whether the learner's V̂ can be set against V*
     counts_queries = False
 
-    def __init__(self, model: Model, parameters: Parameters) -> None:
-        self.model, self.parameters = model, parameters
+    def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
+        self.model, self.parameters, self._scale = model, parameters, scale
         self.optimal_values, self.uniform_value = model.optimal_values, model.uniform_value
 
     @property
     def scale(self) -> RewardScale:
         """Of the rewards that the learner is shown."""
-        return self.model.scale
+        return self._scale
 
     @property
     def segments(self) -> int:
@@ -38,7 +38,7 @@ class Feedback:
 
     def compile(self) -> kernels.Feedback:
         """The part that gives this feedback to one run."""
-        low, span = self.scale.low, self.scale.span
+        low, span = self.scale.shift, self.scale.span
         return kernels.Sums(self.optimal_values, self.model.horizon, self.segments, low, span)
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:
@@ -82,8 +82,8 @@ class BinaryLabels(Feedback):
 
     unit = LABEL_PROBABILITY
 
-    def __init__(self, model: Model, parameters: Parameters) -> None:
-        self.model, self._transitions = model, model.dense_transitions()
+    def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
+        self.model, self._scale, self._transitions = model, scale, model.dense_transitions()
         # The total in the learner's units, in which steps after the end pay the same as ever.
         totals, levels = np.array([model.scale.to_learner(0.0, model.horizon)]), []
         for step in range(model.horizon):

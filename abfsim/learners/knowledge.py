@@ -40,5 +40,5 @@ class Knowledge:
         """B, the bound on an episode's total in the learner's units."""
         if self.return_bound is None:
             return float(self.horizon)
-        bound = self.scale.to_learner(self.return_bound, self.horizon)
+        bound = (self.return_bound - self.horizon * self.scale.low) / self.scale.span
         return float(min(bound, self.horizon) if bound > 0 else self.horizon)

@@ -7,13 +7,20 @@ import numpy as np
 from abfsim_kernels.arrays import Floats, Ints
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, note
 from .distributions import check_nonnegative
-from .outcomes import Outcomes
+from .outcomes import Outcomes, require_room
 
 # Where state, action and next state stand among the last three axes.
 LAYOUTS = {"sas": (0, 1, 2), "ass": (1, 0, 2), "ssa": (0, 2, 1)}
 _AXIS_NAMES = {"sas": "[S, A, S]", "ass": "[A, S, S]", "ssa": "[S, S, A]"}
+
+
+class _Unstated(str):
+    """A default that can be told from the same word given on purpose."""
+
+
+UNSTATED_LAYOUT = _Unstated("sas")
 
 Entries = tuple[Ints, Ints, Ints, Ints]  # layer, state, action, next state
 
@@ -23,6 +30,7 @@ def outcomes_from_arrays(
 ) -> tuple[Outcomes, int, bool]:
     """The outcomes, the horizon, and whether the rewards depend on the next state."""
     layout = checks.choice("layout", layout, LAYOUTS)
+    transitions, rewards = _listed(transitions), _listed(rewards)
     shape: tuple[int | None, int, int]
     if _is_sparse(transitions):
         shape, entries, probabilities = _sparse_entries("transitions", transitions, layout)
@@ -49,11 +57,14 @@ def outcomes_from_arrays(
     table = _reward_table(rewards, steps, horizon, states, actions, layout)
     layers = max(steps or 1, len(flags), 1 if _is_sparse(table) else len(table))
     if layers > (steps or 1):
+        require_room((layers, states, actions), 2 * layers * len(probabilities))
         every_step = np.repeat(np.arange(layers), len(probabilities))
         entries = (every_step, *(np.tile(axis, layers) for axis in entries[1:]))  # type: ignore[assignment]
         probabilities = np.tile(probabilities, layers)
     full = (layers, states, actions)
     flags = np.broadcast_to(flags, full)
+    if not _is_sparse(table):
+        flags = flags & (table.max(axis=-1) > -np.inf)
     kept = flags[entries[:3]] & (probabilities > 0)
     layer, state, action, next_state = (axis[kept] for axis in entries)
     if _is_sparse(table):
@@ -67,10 +78,33 @@ def outcomes_from_arrays(
             f"the row of {describe(*checks.first_place(empty))} sums to 0, so it is no "
             "distribution. If the state lacks that action, say so with offered="
         )
+    if np.isneginf(paid).any():
+        outcomes = outcomes.without(outcomes.forbidden())
+    if len(stuck := np.argwhere(~outcomes.offered().any(axis=2))):
+        raise InputError(f"state {stuck[0, 1]} has no action: each one's reward is -inf")
     outcomes = outcomes.normalised(
         lambda row: f"the row of {describe(*map(int, np.unravel_index(row, full)))}"
     )
+    if layout is UNSTATED_LAYOUT and states == actions and not _is_sparse(transitions):
+        _note_cube(np.asarray(transitions), table)
     return outcomes, horizon, table.shape[-1] > 1
+
+
+def _note_cube(transitions: Floats, rewards: Any) -> None:
+    arrays = [transitions, rewards] if np.shape(rewards)[-1] > 1 else [transitions]
+    if any(_is_sparse(own) or (own != own.swapaxes(-3, -2)).any() for own in arrays):
+        note(
+            "transitions has as many actions as states, so its shape does not show its layout. "
+            "It was read as [S, A, S]; pass layout= to say which"
+        )
+
+
+def _listed(value: Any) -> Any:
+    """pymdptoolbox keeps a matrix for each action in an object array."""
+    is_objects = isinstance(value, np.ndarray) and value.dtype == object
+    return (
+        list(value.ravel()) if is_objects and np.ndim(value.flat[0] if value.size else 0) else value
+    )
 
 
 def _is_sparse(value: Any) -> bool:
@@ -96,6 +130,7 @@ def _dense_entries(
         )
     ordered = _in_sas_order(given, layout)
     layered = ordered.reshape(-1, *ordered.shape[-3:])
+    require_room(layered.shape[:3], 2 * int(np.count_nonzero(layered)))
     entries: Any = np.nonzero(layered)
     steps = len(given) if given.ndim == 4 else None
     return (steps, layered.shape[1], layered.shape[2]), entries, layered[entries]
@@ -129,8 +164,9 @@ def _sparse_entries(
     state, action = (
         (row % states, row // states) if is_list or layout == "ass" else np.divmod(row, actions)
     )
-    if not np.isfinite(stacked.data).all():
-        bad = int(np.argmin(np.isfinite(stacked.data)))
+    is_valid = np.isfinite(stacked.data) | (np.isneginf(stacked.data) & (name == "rewards"))
+    if not is_valid.all():
+        bad = int(np.argmin(is_valid))
         raise InputError(
             f"{name} from state {state[bad]}, action {action[bad]} to state {next_state[bad]} "
             f"is {stacked.data[bad]}; every entry must be finite"
@@ -153,7 +189,7 @@ def _reward_table(
             raise InputError(f"sparse rewards have S, A = {shape[1:]}, not {(states, actions)}")
         places = (state * actions + action, next_state)
         return scipy.sparse.csr_matrix((paid, places), shape=(states * actions, states))
-    given = checks.finite_array("rewards", rewards)
+    given = checks.finite_array("rewards", rewards, also=-np.inf)
     by_outcome = given.ndim in (3, 4) and _in_sas_order(given, layout).shape in (
         (states, actions, states),
         (horizon, states, actions, states),
@@ -168,7 +204,7 @@ def _reward_table(
         return given.reshape(-1, states, actions, 1)
     if by_outcome:
         return _in_sas_order(given, layout).reshape(-1, states, actions, states)
-    if given.shape in ((states,), (states, 1)):
+    if given.shape in ((states,), (states, 1), (1, states)):
         return given.reshape(1, states, 1, 1)
     raise InputError(
         f"rewards must have shape [S, A] = {(states, actions)}, [H, S, A] = "

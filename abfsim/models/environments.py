@@ -1,6 +1,7 @@
 """The named environments."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,10 @@ def _require(numbers: int) -> None:
     memory.require(32 * numbers, "this environment", "Choose smaller sizes.")
 
 
+def _table(transitions: Any, rewards: Any, horizon: int | None = None, **model: Any) -> MDP:
+    return TabularMDP(transitions, rewards, horizon, layout="sas", **model)
+
+
 def random_linear(
     states: int = 20, actions: int = 4, dim: int = 5, horizon: int = 5, seed: int = 0, **model: Any
 ) -> MDP:
@@ -41,19 +46,23 @@ def random_tabular(
     _require(4 * states**2 * actions)
     rng = np.random.default_rng(seed)
     transitions = _dirichlet(rng, states, actions, states)
-    return TabularMDP(transitions, rng.uniform(size=(states, actions)), horizon, **model)
+    return _table(transitions, rng.uniform(size=(states, actions)), horizon, **model)
 
 
 def riverswim(states: int = 6, horizon: int = 20, **model: Any) -> MDP:
     """A small reward at hand (action 0, left), and a large one upstream (action 1, right)."""
+    from scipy.sparse import coo_matrix
+
     checks.whole_number("states", states, least=2)
-    _require(states**2)
-    left = np.eye(states)[np.maximum(np.arange(states) - 1, 0)]
-    right = 0.05 * np.eye(states, k=-1) + 0.6 * np.eye(states) + 0.35 * np.eye(states, k=1)
-    right[0, :2], right[-1, -2:] = (0.4, 0.6), (0.4, 0.6)
+    _require(40 * states)
+    every, moves = np.arange(states), np.tile([0.05, 0.6, 0.35], (states, 1))
+    moves[0], moves[-1] = (0.0, 0.4, 0.6), (0.4, 0.6, 0.0)
+    arrivals = np.clip(every[:, None] + [-1, 0, 1], 0, states - 1)
+    left = coo_matrix((np.ones(states), (every, arrivals[:, 0])), (states, states))
+    right = coo_matrix((moves.ravel(), (every.repeat(3), arrivals.ravel())), (states, states))
     rewards = np.zeros((states, 2))
     rewards[0, 0], rewards[-1, 1] = 0.005, 1.0
-    return TabularMDP(np.stack([left, right], axis=1), rewards, horizon, **model)
+    return _table([left, right], rewards, horizon, **model)
 
 
 def deepsea(size: int = 8, seed: int = 0, **model: Any) -> MDP:
@@ -63,7 +72,7 @@ def deepsea(size: int = 8, seed: int = 0, **model: Any) -> MDP:
     column = np.arange(size)[:, None]
     next_column = np.clip(column + np.where(is_right, 1, -1), 0, size - 1)
     rewards = is_right * ((column == size - 1) - 0.01 / size)
-    return TabularMDP(np.eye(size)[next_column], rewards, **model)
+    return _table(np.eye(size)[next_column], rewards, **model)
 
 
 def gap(
@@ -78,7 +87,7 @@ def gap(
     _require(4 * states**2 * actions)
     is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
     transitions = np.full((states, actions, states), 1 / states)
-    return TabularMDP(transitions, 0.5 + np.where(is_best, gap, -gap) / 2, horizon, **model)
+    return _table(transitions, 0.5 + np.where(is_best, gap, -gap) / 2, horizon, **model)
 
 
 def combination_lock(actions: int = 2, horizon: int = 6, seed: int = 0, **model: Any) -> MDP:
@@ -90,7 +99,7 @@ def combination_lock(actions: int = 2, horizon: int = 6, seed: int = 0, **model:
     next_states[np.arange(horizon), keys] = np.arange(1, horizon + 1)
     rewards = np.zeros((horizon + 1, actions))
     rewards[horizon - 1, keys[-1]] = 1.0
-    return TabularMDP(np.eye(horizon + 1)[next_states], rewards, horizon, **model)
+    return _table(np.eye(horizon + 1)[next_states], rewards, horizon, **model)
 
 
 def block(
@@ -114,6 +123,7 @@ def block(
 
 def gym(id: str, horizon: int, **options: Any) -> MDP:
     """A Gymnasium toy-text table. Other parameters go to `gymnasium.make`."""
+    options = {key: None if value == "None" else value for key, value in options.items()}
     return from_gymnasium(str(id), horizon, **options)
 
 
@@ -154,8 +164,16 @@ def make_env(name: str, /, **parameters: Any) -> MDP:
     shown = {key: value for key, value in parameters.items() if not isinstance(value, list)}
     env = ENVIRONMENTS[name](**{"name": spec_text(name, shown)} | recipe)
     recipe.pop("name", None)
-    model_of(env).recipe = {"environment": name, **recipe}
+    # Gymnasium may draw another model each time, which no recipe then rebuilds.
+    if name != "gym" or _is_same(env, recipe):
+        model_of(env).recipe = {"environment": name, **recipe}
     return env
+
+
+def _is_same(env: MDP, recipe: dict[str, Any]) -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they were given once
+        return model_of(gym(**recipe)).fingerprint == model_of(env).fingerprint
 
 
 def _checked(key: str, value: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from .. import checks, memory
+
+_ROUNDED_CONSTANT = 3e-3  # how far features written with three digits may miss it
 
 
 def one_hot_features(states: int, actions: int) -> Floats:
@@ -43,8 +45,18 @@ def distinct_rows(array: Floats) -> tuple[Ints, Ints]:
 
 def constant_direction(features: Floats) -> Floats:
     """The u with φᵀu = 1 everywhere, which every linear MDP has; else the nearest to it."""
-    rows = features.reshape(-1, features.shape[2])
+    rows = features.reshape(-1, features.shape[-1])
     return np.linalg.lstsq(rows, np.ones(len(rows)), rcond=None)[0]
+
+
+def spans_constant(features: Floats, offered: Flags) -> bool:
+    """Whether some φᵀu is 1 at every pair on offer."""
+    rows = features[offered.any(axis=0)]
+    return not misses_constant(rows @ constant_direction(rows)).any()
+
+
+def misses_constant(products: Floats) -> Flags:
+    return np.abs(products - 1) > _ROUNDED_CONSTANT
 
 
 def perturbed(features: Floats, size: float) -> Floats:

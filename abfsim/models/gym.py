@@ -1,23 +1,32 @@
 """Models from Gymnasium's toy-text tables."""
 
+import collections
+import contextlib
 import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from abfsim_kernels.arrays import Floats
 from abfsim_kernels.exchange.episode import ENDED
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, note
 from .distributions import check_nonnegative
-from .mdp import TabularMDP, from_outcomes
+from .gym_wrappers import Table, time_limit, wrapped_table
+from .mdp import TabularMDP, from_outcomes, model_of
 from .outcomes import Outcomes
 
 MODEL_OPTIONS = ("initial", "noise", "noise_scale", "return_bound", "name")
+_RESETS = 10_000
 
 
 def from_gymnasium(env: Any, horizon: int, **options: Any) -> TabularMDP:
     """The exact model behind a Gymnasium environment that publishes its table, `P`.
+
+    Wrappers that transform each reward or action are applied, and a time limit shortens the
+    horizon. Any other wrapper that could change an episode gets a note.
 
     Parameters
     ----------
@@ -32,67 +41,136 @@ def from_gymnasium(env: Any, horizon: int, **options: Any) -> TabularMDP:
     own = {key: options.pop(key) for key in MODEL_OPTIONS if key in options}
     if options and not isinstance(env, str):
         checks.choice("option", next(iter(options)), MODEL_OPTIONS)
-    env = make_gymnasium(env, **options)
-    core = getattr(env, "unwrapped", env)
-    name = getattr(getattr(env, "spec", None), "id", type(core).__name__)
-    if not hasattr(core, "P"):
-        raise InputError(
-            f"{name} has no table of outcomes (P), so its exact regret is unknown. "
-            "abfsim.run_gymnasium can learn it from features"
-        )
-    if getattr(core, "fickle_passenger", False):
-        raise InputError(f"{name} with fickle_passenger does not follow its own table")
-    defaults = {"name": name, "initial": getattr(core, "initial_state_distrib", 0)}
-    return from_outcomes(_outcomes(name, core.P), horizon, **defaults | own)
+    with opened(env, **options) as (system, name):
+        layers = _layers(system)
+        place = _owner_of_table(layers, name)
+        owner, outer = layers[place], layers[:place][::-1]
+        table, limit = wrapped_table(_listed(name, owner.P), outer, name), time_limit(layers)
+        states = sorted(table)
+        if "initial" not in own:
+            own["initial"] = _start(name, layers[place:], states)
+    outcomes, actions = _outcomes(name, table, states)
+    own |= {"action_labels": None if actions[0] == 0 else actions}
+    own |= {"state_labels": None if states == list(range(len(states))) else states}
+    model = from_outcomes(outcomes, min(horizon, limit), **{"name": name} | own)
+    model_of(model).steps_cut = horizon - model.horizon
+    return model
 
 
-def make_gymnasium(env: Any, **options: Any) -> Any:
-    """The environment with an id, or the object as it is."""
-    if not isinstance(env, str):
-        return env
+@contextlib.contextmanager
+def opened(env: Any, **options: Any) -> Iterator[tuple[Any, str]]:
+    """An environment and its name. One that is made here, from an id, is closed again."""
+    with (
+        contextlib.closing(_make(env, options))
+        if isinstance(env, str)
+        else contextlib.nullcontext(env) as system
+    ):
+        class_name = type(getattr(system, "unwrapped", system)).__name__
+        yield system, getattr(getattr(system, "spec", None), "id", class_name)
+
+
+def _make(name: str, options: dict[str, Any]) -> Any:
     import gymnasium
 
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # the error below says the same
-            return gymnasium.make(env, **options)
+            return gymnasium.make(name, **options)
     except (gymnasium.error.Error, ImportError, TypeError, KeyError) as error:
-        raise InputError(f"Gymnasium cannot make {env!r}: {error}") from None
+        raise InputError(f"Gymnasium cannot make {name!r}: {error}") from None
 
 
-def _outcomes(name: str, table: Any) -> Outcomes:
-    try:
-        states = len(table)
-        by_state = [
-            dict(enumerate(t)) if isinstance(t, list) else t
-            for t in map(table.__getitem__, range(states))
-        ]
-        listed = [
-            (state, action, probability, next_state, reward, is_terminal)
-            for state, by_action in enumerate(by_state)
-            for action, outcomes in by_action.items()
-            for probability, next_state, reward, is_terminal in outcomes
-        ]
-        columns = np.array(listed, dtype=float).reshape(-1, 6)
-    except (KeyError, TypeError, ValueError, AttributeError):
+def _layers(system: Any) -> list[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    inner = getattr(system, "env", None)
+    return [system, *([] if inner is None else _layers(inner))]
+
+
+def _owner_of_table(layers: list[Any], name: str) -> int:
+    """The outermost table holds. A wrapper that only passes one on is not its owner."""
+    tables = {place: own.P for place, own in enumerate(layers) if hasattr(own, "P")}
+    if not tables:
         raise InputError(
-            f"{name}: P[state][action] must list (probability, next state, reward, terminal), "
-            "with states numbered from 0"
+            f"{name} has no table of outcomes (P), so its exact regret is unknown. "
+            "abfsim.run_gymnasium can learn it from features"
+        )
+    place = max(place for place, table in tables.items() if table is tables[min(tables)])
+    if getattr(layers[place], "fickle_passenger", False):
+        raise InputError(f"{name} with fickle_passenger does not follow its own table")
+    return place
+
+
+def _listed(name: str, table: Any) -> Table:
+    def items(container: Any) -> Any:
+        return container.items() if isinstance(container, Mapping) else enumerate(container)
+
+    try:
+        return {
+            state: {
+                int(action): [(float(p), to, float(r), bool(ends)) for p, to, r, ends in outcomes]
+                for action, outcomes in items(by_action)
+            }
+            for state, by_action in items(table)
+        }
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name}: P[state][action] must list (probability, next state, reward, terminal)"
         ) from None
-    state, action, next_state = (columns[:, index].astype(np.int64) for index in (0, 1, 3))
+
+
+def _start(name: str, layers: list[Any], states: list[Any]) -> Floats | int:
+    """What the table's owner, or a layer inside it, publishes; or else what `reset` does."""
+    owner = layers[0]
+    for layer in layers:
+        for attribute in ("initial_state_distrib", "isd"):
+            if np.size(published := getattr(layer, attribute, ())) == len(states):
+                return np.ravel(published)
+        if "reset" in vars(type(layer)):  # it may start elsewhere than what it wraps
+            break
+    if not hasattr(owner, "reset"):
+        return 0
+    try:
+        seen = collections.Counter(owner.reset(seed=None if n else 0)[0] for n in range(_RESETS))
+    except (TypeError, IndexError):
+        seen = collections.Counter()
+    shares = np.array([seen[state] for state in states]) / _RESETS
+    if not np.isclose(shares.sum(), 1):
+        raise InputError(
+            f"{name} publishes no start, and reset() gives no state of P: pass initial="
+        )
+    if len(seen) > 1:
+        note(
+            f"{name} does not publish its start distribution, so it was estimated from "
+            f"{_RESETS:,} resets. Pass initial= for exact values"
+        )
+    return shares
+
+
+def _outcomes(name: str, table: Table, states: list[Any]) -> tuple[Outcomes, Sequence[int]]:
+    """The outcomes, and the number that the table gives each action."""
+    index = {state: place for place, state in enumerate(states)}
+    listed = [
+        (index[state], action, p, ENDED if ends else index.get(to, np.nan), reward)
+        for state, by_action in table.items()
+        for action, outcomes in by_action.items()
+        for p, to, reward, ends in outcomes
+    ]
+    state, action, probability, next_state, reward = np.array(listed, float).reshape(-1, 5).T
 
     def describe(place: tuple[int, ...]) -> str:
-        return f"{name}: an outcome in P[{state[place[0]]}][{action[place[0]]}]"
+        return f"{name}: an outcome in P[{states[int(state[place])]}][{action[place]:g}]"
 
-    is_bad = ~np.isfinite(columns).all(axis=1) | (next_state < 0) | (next_state >= states)
-    if is_bad.any():
+    if (is_bad := ~np.isfinite(probability + next_state) | ~(reward < np.inf)).any():
         raise InputError(f"{describe(checks.first_place(is_bad))} has NaN or an unknown next state")
-    if len(np.unique(state)) < states or not states:
-        raise InputError(f"{name}: every state of P needs at least one action with an outcome")
-    check_nonnegative(columns[:, 2], describe)
-    actions = int(action.max()) + 1
-    next_state[columns[:, 5] != 0] = ENDED
+    check_nonnegative(probability, describe)
+    actions = range(int(action.min(initial=0)), int(action.max(initial=0)) + 1)
+    rows = (state * len(actions) + action - actions[0]).astype(np.int64)
     outcomes = Outcomes(
-        (1, states, actions), state * actions + action, next_state, columns[:, 2], columns[:, 4]
+        (1, len(states), len(actions)), rows, next_state.astype(np.int64), probability, reward
     )
-    return outcomes.normalised(lambda row: f"{name}: P[{row // actions}][{row % actions}]")
+    outcomes = outcomes.without(outcomes.forbidden())
+    if not (states and outcomes.offered().any(axis=2).all()):
+        raise InputError(f"{name}: every state of P needs at least one action with an outcome")
+    return outcomes.normalised(
+        lambda row: f"{name}: P[{states[row // len(actions)]}][{actions[row % len(actions)]}]"
+    ), actions

@@ -10,10 +10,10 @@ from abfsim_kernels.arrays import Flags, Floats
 
 from .. import archives, checks
 from ..errors import InputError
-from .array_layouts import outcomes_from_arrays
+from .array_layouts import UNSTATED_LAYOUT, outcomes_from_arrays
 from .features import one_hot_features
 from .linear import LinearModel
-from .model import Model, Names, Start, policy_probabilities
+from .model import Model, Names, Start
 from .outcomes import Outcomes
 from .tabular import TabularModel
 
@@ -89,7 +89,7 @@ class MDP:
 
         `policy` is probabilities [H, S, A] or [S, A], or integer actions [H, S].
         """
-        return self._model.policy_value(policy_probabilities(policy, self.horizon, self.offered))
+        return self._model.policy_value(self._model.checked_policy(policy))
 
     def save(self, path: checks.AnyPath) -> None:
         """Write the model as an .npz file that `load_env` reads."""
@@ -106,13 +106,15 @@ class TabularMDP(MDP):
     Parameters
     ----------
     transitions : array [S, A, S] or [H, S, A, S]
-        Or SciPy sparse: one matrix [S·A, S], or a list of A matrices [S, S].
+        Or SciPy sparse: one matrix [S·A, S], or a list or object array of A matrices [S, S].
     rewards : array [S, A] or [H, S, A]
         Or [S], or shaped like `transitions` if a reward depends on the next state.
+        -inf marks an action that a state does not offer.
     horizon : int
         Needed unless `transitions` has a step axis.
     layout : {"sas", "ass", "ssa"}
         The order of state, action and next state. "ass" is pymdptoolbox's, "ssa" MATLAB's.
+        With as many actions as states the shape cannot show it, and leaving it out gets a note.
     initial : int, str or array [S]
         The first state by index or label, or its distribution.
     noise : {"bernoulli", "gaussian", "none"}
@@ -135,7 +137,7 @@ class TabularMDP(MDP):
         rewards: Any,
         horizon: int | None = None,
         *,
-        layout: str = "sas",
+        layout: str = UNSTATED_LAYOUT,
         initial: Start = 0,
         noise: str | None = None,
         noise_scale: float | None = None,

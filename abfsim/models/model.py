@@ -3,6 +3,7 @@
 import abc
 import functools
 import hashlib
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ class Model(abc.ABC):
     can_end: bool
     features: Floats | None = None  # None if they are one-hot, and so never formed
     recipe: dict[str, Any] | None = None  # the arguments from which `make_env` builds it
+    steps_cut = 0  # by which a time limit has shortened the horizon that was asked for
 
     def set_options(
         self,
@@ -53,6 +55,11 @@ class Model(abc.ABC):
         self.state_labels = _names("state_labels", state_labels, self.states)
         self.action_labels = _names("action_labels", action_labels, self.actions)
         self.initial = self._start_distribution(initial)
+        if max(-float(lowest), float(highest)) * self.horizon > sys.float_info.max / 2:
+            raise InputError(
+                f"rewards in [{lowest:g}, {highest:g}] could overflow a float within "
+                f"{self.horizon} steps. Give them in larger units"
+            )
         self.scale = RewardScale.covering(lowest, highest, self.can_end)
         if noise is None:
             noise = "bernoulli" if self.scale.is_identity else "none"
@@ -66,11 +73,12 @@ class Model(abc.ABC):
             raise InputError("noise_scale applies only to noise='gaussian'")
         # Half the range is the largest deviation that a bounded reward can have.
         deviation = self.scale.span / 2 if noise_scale is None else noise_scale
-        self.noise_scale = checks.number("noise_scale", deviation, least=0)
+        self.noise_scale = checks.number("noise_scale", deviation, 0, 1e100 * self.scale.span)
         self.return_bound = return_bound
         if return_bound is not None:
             self.return_bound = checks.number("return_bound", return_bound)
-            if self.return_bound < self.optimal_value - 1e-9:
+            rounding = 1e-9 * max(1.0, *map(abs, self.scale.range)) * self.horizon
+            if self.return_bound < self.optimal_value - rounding:
                 raise InputError(
                     f"return_bound={return_bound} is below the optimal value, "
                     f"{self.optimal_value:.6g}, so it does not bound an episode's total"
@@ -142,12 +150,23 @@ class Model(abc.ABC):
     def uniform_value(self) -> float:
         return self.policy_value(uniform_policy(self.horizon, self.offered))
 
+    def checked_policy(self, policy: ArrayLike) -> Floats:
+        """As probabilities [H, S, A]. It may also cover the steps that a time limit cuts off."""
+        given = checks.finite_array("policy", policy)
+        has_steps = given.ndim == 3 or given.shape[1:] == (self.states,) != (self.actions,)
+        if self.steps_cut and has_steps and len(given) == self.horizon + self.steps_cut:
+            policy = np.asarray(policy)[: self.horizon]
+        return policy_probabilities(policy, self.horizon, self.offered)
+
     def policy_value(self, policy: Floats) -> float:
         """Of probabilities [H, S, A]."""
+        return self.at_start(self.policy_values(policy))
+
+    def policy_values(self, policy: Floats) -> Floats:
         values = np.zeros(self.states)
         for step in reversed(range(self.horizon)):
             values = (policy[step] * self._action_values(step, values)).sum(axis=1)
-        return self.at_start(values)
+        return values
 
     @functools.cached_property
     def compiled(self) -> TrueModel:

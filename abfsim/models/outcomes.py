@@ -14,6 +14,13 @@ from .. import memory
 from .distributions import row_divisors
 
 
+def require_room(shape: tuple[int, int, int], outcomes: int) -> None:
+    """For a table, and the copies made in sorting and compiling it."""
+    size = 64 * float(np.prod(shape, dtype=float)) + 120 * outcomes
+    what = f"a table of shape {shape} with {outcomes:,} outcomes"
+    memory.require(size, what, "Use fewer states, actions or steps that differ.")
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """Outcome i belongs to row `rows[i]` = (layer·S + state)·A + action.
@@ -29,8 +36,7 @@ class Outcomes:
     rewards: Floats
 
     def __post_init__(self) -> None:
-        size = 64 * float(np.prod(self.shape, dtype=float))
-        memory.require(size, f"a table of shape {self.shape}", "Use fewer states or actions.")
+        require_room(self.shape, len(self.rows))
 
     def per_row(self, weights: Floats | None = None) -> NDArray[Any]:
         """Sums over each row's outcomes [layers, S, A]."""
@@ -38,6 +44,17 @@ class Outcomes:
 
     def offered(self) -> Flags:
         return self.per_row() > 0
+
+    def forbidden(self) -> Flags:
+        """Marks the outcomes of each row that can pay -∞, which means that it is not offered."""
+        is_infinite = np.isneginf(self.rewards)
+        is_bad = self.per_row(is_infinite * self.probabilities) > 0
+        is_bad |= self.per_row(1.0 - is_infinite) == 0
+        return is_infinite | is_bad.ravel()[self.rows]
+
+    def without(self, is_dropped: Flags) -> "Outcomes":
+        columns = (self.rows, self.next_states, self.probabilities, self.rewards)
+        return Outcomes(self.shape, *(column[~is_dropped] for column in columns))  # type: ignore[arg-type]
 
     def normalised(self, describe: Callable[[int], str]) -> "Outcomes":
         """Every row that has outcomes as a distribution. `describe` names a row in a message."""

@@ -1,20 +1,32 @@
 """Between the user's reward units and the learner's, in which a reward lies in [0, 1]."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, note
 
 _ROUNDING = 1e-9
+LARGEST_SUM = 1e300
+KEEPS_WRONG_SHIFT = (
+    "goes on as it was stored, with its rewards shifted by a constant that its features cannot "
+    "express. That biases θ̂, so start it afresh"
+)
+_FAR_OUTSIDE = 3.0  # times the range and √steps: six deviations of the default Gaussian noise
 
 
 @dataclass(frozen=True)
 class RewardScale:
-    """A reward r reaches the learner as (r − low) / span."""
+    """A reward r reaches the learner as (r − low) / span, or unshifted as r / span.
+
+    The shift is linear in the features only if a constant lies in their span.
+    """
 
     low: float = 0.0
     span: float = 1.0
+    is_shifted: bool = True
 
     @classmethod
     def covering(cls, lowest: float, highest: float, can_end: bool) -> "RewardScale":
@@ -33,6 +45,29 @@ class RewardScale:
             raise InputError(f"reward_range must be (lowest, highest), not {reward_range!r}")
         return cls.covering(bounds[0], bounds[1], can_end=True)
 
+    def unshifted(self) -> "RewardScale":
+        return replace(self.covering(*self.range, can_end=True), is_shifted=False)
+
+    @property
+    def shift(self) -> float:
+        return self.low if self.is_shifted else 0.0
+
+    def limits(self, low: float, high: float) -> tuple[float, float]:
+        """An interval for a shifted reward, as one for the reward that the learner sees."""
+        lowest = self.to_learner(self.low, steps=1)
+        return low + lowest, high + lowest
+
+    def note_outliers(self, totals: Any, steps: Any) -> bool:
+        """Say so if some total lies further outside the range than noise explains."""
+        excess = np.abs(totals - steps * (self.low + self.span / 2)) / self.span - steps / 2
+        if (is_far := excess > _FAR_OUTSIDE * np.sqrt(steps)).any():
+            note(
+                f"a total of {totals[is_far][0]:g} over {steps[is_far][0]} step(s) lies far "
+                f"outside reward_range=({self.low:g}, {self.low + self.span:g}), to which the "
+                "constants are scaled. Give the true range of one step's reward"
+            )
+        return bool(is_far.any())
+
     @property
     def range(self) -> tuple[float, float]:
         return self.low, self.low + self.span
@@ -47,7 +82,7 @@ class RewardScale:
         return self.to_learner(0.0, steps=1)
 
     def to_learner(self, total: Any, steps: Any) -> Any:
-        return (total - steps * self.low) / self.span
+        return (total - steps * self.shift) / self.span
 
     def to_user(self, total: Any, steps: Any) -> Any:
-        return total * self.span + steps * self.low
+        return total * self.span + steps * self.shift

@@ -118,6 +118,10 @@ class TransitionFit:
             self._inverse = _inverse(features.T @ (visits[:, None] * features), ridge)
             self.uncertainty = np.sqrt(_squared_norms(features, self._inverse))
 
+    def mean(self, values: Floats) -> float:
+        """Of V over the next states in the log."""
+        return float((self._counts @ values).sum() / max(self._counts.sum(), 1))
+
     def expected(self, values: Floats) -> Floats:
         """φᵀψ̂V [S·A]."""
         sums = self._counts @ values

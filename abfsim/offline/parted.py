@@ -13,8 +13,8 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from .. import checks, memory
 from ..errors import InputError
 from ..learners.parameters import PARAMETERS, Parameters, checked
-from ..models.features import constant_direction, norm_divisor
-from ..models.scale import RewardScale
+from ..models.features import constant_direction, norm_divisor, spans_constant
+from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
 from .estimators import TransitionFit, fit_rewards
 from .log import Log, steps_of
@@ -128,6 +128,7 @@ def fit_offline(
         table = checks.feature_array(features, states, actions, remedy=remedy)
     divisor = 1.0 if table is None else norm_divisor(table)
     rows = None if table is None else table.reshape(states * actions, -1) / divisor
+    checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_SUM)
     averages = log.totals / log.lengths
     scale = RewardScale.from_range(
         (averages.min(), averages.max()) if reward_range is None else reward_range
@@ -138,6 +139,9 @@ def fit_offline(
     if offered is None and table is None:
         offered = (visits.sum(axis=0) > 0) | (visits.sum(axis=(0, 2)) == 0)[:, None]
     flags = checks.offered_actions(offered, *shape)
+    scale.note_outliers(log.totals, log.lengths)
+    if table is not None and scale.low != 0 and not spans_constant(table, flags):
+        scale = scale.unshifted()
 
     theta, reward_uncertainty = fit_rewards(
         pairs if tied else cells,
@@ -154,7 +158,9 @@ def fit_offline(
     policy, values = _plan(log, cells, pessimistic, rows, flags, scale, Parameters(**parameters))
 
     first_states = log.states[np.cumsum(log.lengths) - log.lengths]
-    shift = scale.low * (constant_direction(table) if table is not None and scale.low else 1)
+    shift: Any = scale.shift
+    if table is not None and shift:
+        shift = shift * constant_direction(table[flags.any(axis=0)])
     return OfflineFit(
         policy,
         float(scale.to_user(values[first_states].mean(), horizon)),
@@ -194,13 +200,16 @@ def _plan(
     size = pairs if parameters.tied else horizon * pairs
     counts = _count_matrix(cells, next_states, (size, states + 1))
     visits = np.asarray(counts.sum(axis=1)).ravel()
-    low, high = parameters.clip_limits
+    low, high = scale.limits(*parameters.clip_limits)
     policy, values, fit = np.zeros((horizon, states, actions)), np.zeros(states), None
     for step in reversed(range(horizon)):
         if fit is None or not parameters.tied:
             own = slice(0, pairs) if parameters.tied else slice(step * pairs, (step + 1) * pairs)
             fit = TransitionFit(counts[own], visits[own], features, parameters.ridge_p)
-        future = fit.expected(np.append(values, (horizon - 1 - step) * scale.ended_reward))
+        later = np.append(values, (horizon - 1 - step) * scale.ended_reward)
+        # Features without a constant cannot carry V's mean either, so it stays outside too.
+        mean = 0.0 if scale.is_shifted else fit.mean(later)
+        future = mean + fit.expected(later - mean)
         q = (rewards[step] + future - parameters.beta_p * fit.uncertainty).reshape(states, actions)
         q = np.where(offered[min(step, len(offered) - 1)], q, -np.inf)
         policy[step, np.arange(states), q.argmax(axis=1)] = 1.0

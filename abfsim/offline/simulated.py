@@ -10,7 +10,7 @@ from abfsim_kernels.world.feedback import Sums
 
 from .. import checks, memory
 from ..models.mdp import MDP, model_of
-from ..models.model import policy_probabilities, uniform_policy
+from ..models.model import uniform_policy
 from .log import Log
 
 _CHUNK = 2**16
@@ -20,11 +20,12 @@ def simulate_log(
     env: MDP, policy: ArrayLike | None = None, *, episodes: int | float, seed: int = 0
 ) -> Log:
     """Play a policy, by default the uniform one, and log its states, actions and totals."""
+    checks.require_compiler()
     model, count, horizon = model_of(env), checks.episodes(episodes), env.horizon
     memory.require(40 * count * horizon, "this log", "Simulate fewer episodes.")
     if policy is None:
         policy = uniform_policy(horizon, env.offered)
-    recorder = Recorder(as_stochastic(policy_probabilities(policy, horizon, env.offered)), count)
+    recorder = Recorder(as_stochastic(model.checked_policy(policy)), count)
     streams = np.random.SeedSequence(checks.whole_number("seed", seed, least=0)).spawn(2)
     world, tally = model.new_world(streams[0]), Tally(streams[1], evaluated_share=0.0)
     feedback = Sums(np.zeros(env.states), horizon, segments=1, low=0.0, span=1.0)

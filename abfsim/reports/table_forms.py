@@ -10,20 +10,9 @@ from tabulate import tabulate
 
 from .. import archives
 from ..spreadsheets import write_csv
+from .latex import as_latex
 
 Cell = Callable[[dict[str, Any]], str]
-
-_LATEX = {character: rf"\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-}
 
 
 def cell(name: str, form: str = "") -> Cell:
@@ -52,20 +41,17 @@ class Table:
             for row in (list(self.columns), *self.rows)
         )
         sides = ["left" if place < self.text_columns else "right" for place in range(len(header))]
-        return tabulate(rows, header, form, colalign=sides if rows else None, disable_numparse=True)
+        rows = rows or [[""] * len(header)]  # without a row, LaTeX would get no columns
+        return tabulate(rows, header, form, colalign=sides, disable_numparse=True)
 
     def write(self, stem: Path) -> None:
         """As .csv, .md and .tex."""
         names = list(dict.fromkeys(name for record in self.records for name in record))
         columns = {name: [record.get(name) for record in self.records] for name in names}
         write_csv(stem.with_suffix(".csv"), [columns] if columns else [], names)
-        for suffix, form in {".md": ("pipe", _markdown), ".tex": ("latex_raw", _latex)}.items():
+        for suffix, form in {".md": ("pipe", _markdown), ".tex": ("latex_raw", as_latex)}.items():
             archives.write_text(stem.with_suffix(suffix), self._rendered(*form) + "\n")
 
 
 def _markdown(cell: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell)
-
-
-def _latex(cell: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in cell)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .. import checks
+from .. import checks, memory
 from ..errors import InputError, note
 from ..storage.folder import MANIFEST, Folder
 from .result import Result
@@ -32,5 +32,11 @@ def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
                     raise
                 note(str(error))
                 description.failures[str(seed)] = str(error)
+            if len(runs) == 1 and (first := runs.get(seed)):
+                size = sum(
+                    own.nbytes for own in (first.policy, first.points, *first.curves.values())
+                )
+                what = f"loading {description.label} from {folder.path}"
+                memory.require(size * len(description.seeds), what, "Load it on a larger machine.")
         results.append(Result(description, {seed: run for seed, run in runs.items() if run}))
     return results

@@ -1,6 +1,7 @@
 """The outcome of one algorithm on one model, over its seeds."""
 
 import functools
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
 
+from .. import memory
 from ..errors import InputError
 from ..spreadsheets import Frame, as_frame
 from ..storage.checkpoint import Checkpoint
@@ -60,7 +62,8 @@ class Result:
         )
         points = record_points(described.episodes, described.record)
         for run in self._runs:
-            points = points[np.isin(points, run.points)]
+            places = np.minimum(run.points.searchsorted(points), len(run.points) - 1)
+            points = points[run.points[places] == points] if len(run.points) else points[:0]
         self.episodes: Ints = points if self._runs else points[:0]
 
     def _curve(self, name: str) -> Floats:
@@ -111,11 +114,12 @@ class Result:
     @functools.cached_property
     def policy(self) -> Floats:
         """The last policy played, as probabilities [seeds, H, S, A]."""
-        policies = [
-            run.policy if run.state_classes is None else run.policy[:, run.state_classes]
-            for run in self._runs
-        ]
-        return np.array(policies).reshape(-1, *self._description.shape)
+        size = 8 * (len(self._runs) + 1) * math.prod(self._description.shape)
+        memory.require(size, f"the policies of {self.label}", "Run fewer seeds at a time.")
+        policy = np.empty((len(self._runs), *self._description.shape))
+        for own, run in zip(policy, self._runs, strict=True):
+            own[:] = run.policy if run.state_classes is None else run.policy[:, run.state_classes]
+        return policy
 
     @property
     def policy_value(self) -> Floats:
@@ -213,6 +217,8 @@ def grid_of(result: Result) -> dict[str, Any]:
 
 
 def result_columns(result: Result) -> dict[str, Any]:
+    size = (240 + 48 * len(result.diagnostics)) * result.regret.size
+    memory.require(size, f"the table of {result.label}", "Record fewer points.")
     regret = {"regret": result.regret}
     if result.is_estimate:
         regret = {"regret_estimate": result.regret, "regret_error": result.regret_error}

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
+from .. import checks, memory
 from ..errors import InputError
 from ..learners.settings import Algorithm
 from ..models.mdp import MDP
@@ -16,7 +17,15 @@ from ..results.recording import Record, stored_points
 from ..results.result import Result
 from ..storage.description import Description
 from ..storage.folder import Folder
-from .experiment import Experiment, as_stored, describe, setup_of, store_inputs
+from .experiment import (
+    SMALLER_RESULTS,
+    Experiment,
+    as_stored,
+    describe,
+    result_bytes,
+    setup_of,
+    store_inputs,
+)
 from .progress import Progress, say
 from .resuming import Run
 from .scheduler import CHECKPOINT_SECONDS, Execution, Scheduler
@@ -104,6 +113,7 @@ def execute(
     checked that the folder's other experiments belong with these.
     """
     descriptions = described(experiments)
+    memory.require(sum(map(result_bytes, experiments)), "holding all results", SMALLER_RESULTS)
     total = sum(experiment.episodes * len(experiment.seeds) for experiment in experiments)
     display = Progress(total, execution.progress)
     with contextlib.ExitStack() as stack:
@@ -114,7 +124,7 @@ def execute(
             names = folder.register(descriptions, title, admits_others)
             for experiment, description in zip(experiments, descriptions, strict=True):
                 store_inputs(experiment, description, folder.model_path)
-        runs = list(map(_runs, experiments, descriptions, names))
+        runs = [_runs(*own, folder) for own in zip(experiments, descriptions, names, strict=True)]
         Scheduler(execution, folder, display, keeps_going).complete(
             [r for own in runs for r in own]
         )
@@ -167,13 +177,18 @@ def _continued(
     continued = []
     for experiment, found in zip(experiments, is_found, strict=True):
         continued.append(experiment if found else as_stored(experiment, stored.values()))
-        if continued[-1] is not experiment:
+        if continued[-1].algorithm != experiment.algorithm:
             display.say(f"{experiment.label} keeps its stored values: {continued[-1].algorithm}")
     return continued, described(continued)
 
 
-def _runs(experiment: Experiment, description: Description, name: str) -> list[Run]:
+def _runs(
+    experiment: Experiment, description: Description, name: str, folder: Folder | None
+) -> list[Run]:
     points = stored_points(description.episodes, description.record)
+    if folder and (shared := folder.experiments[name].record) != description.record:
+        points = np.union1d(points, stored_points(description.episodes, shared))
+        points = points[points <= description.episodes]
     title = f"{experiment.label} on {experiment.env.name}, seed"
     return [Run(setup_of(experiment), s, points, f"{title} {s}", name) for s in experiment.seeds]
 

@@ -1,5 +1,6 @@
 """One algorithm on one model, validated and ready to run."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -14,19 +15,21 @@ from abfsim_kernels.arrays import Floats, Ints
 from .. import checks, memory
 from ..algorithms.registry import as_algorithm
 from ..archives import write_arrays
-from ..errors import InputError, NotApplicableError
+from ..errors import InputError, NotApplicableError, note
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.feedback import Feedback
 from ..learners.knowledge import Knowledge
 from ..learners.settings import Algorithm, Values, defaulted_names, with_stored_values
-from ..models.features import norm_divisor
+from ..models.features import norm_divisor, spans_constant
 from ..models.mdp import MDP, model_of
 from ..models.model import Model
+from ..models.scale import KEEPS_WRONG_SHIFT, LARGEST_SUM
 from ..results.recording import Record, checked_record
 from ..storage.description import Description, Identity
 
 # A run's own arrays, and the copy on its way to a checkpoint.
 _COPIES_OF_A_LEARNER = 2
+SMALLER_RESULTS = "Record fewer points, or run fewer seeds at a time."
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +79,16 @@ class Experiment:
         if evaluate == 0:
             raise InputError("evaluate must be above 0: it is the share of episodes evaluated")
         self._setup = self._set_up(evaluate, checks.flag("diagnostics", diagnostics))
-        if self._record == "all":
-            size = (300 if diagnostics else 40) * self.episodes * len(self.seeds)
-            memory.require(size, 'record="all"', "Record fewer points.")
+        # A sampled regret's variance sums squares.
+        largest = max(map(abs, env.reward_range)) * env.horizon / evaluate
+        if largest * self.episodes > (LARGEST_SUM if evaluate == 1 else LARGEST_SUM**0.5):
+            raise InputError(
+                f"the rewards of {env.name} are so large that the regret of {self.episodes:,} "
+                "episodes could overflow a float. Give them in larger units"
+            )
+        memory.require(result_bytes(self), f"the result of {self.label}", SMALLER_RESULTS)
 
-    def _set_up(self, evaluate: float, diagnostics: bool) -> Setup:
+    def _set_up(self, evaluate: float, diagnostics: bool, keeps_shift: bool = False) -> Setup:
         env, algorithm, features = self.env, self.algorithm, self._features
         kind, model, classes = blueprint_class(algorithm), self._model, None
         if kind.uses_features and kind.is_built_in:
@@ -91,12 +99,20 @@ class Experiment:
             features = merged
         elif features is None and kind.uses_features:
             features = model.features
+        scale, regresses = model.scale, kind.is_built_in and kind.feedback.compares_values
+        may_lack_constant = regresses and scale.low != 0 and not keeps_shift
+        if (
+            may_lack_constant
+            and self._features is not None
+            and not spans_constant(self._features, env.offered)
+        ):
+            scale = scale.unshifted()
         is_told_model = getattr(algorithm, "known_model", False)
         known = Knowledge(
             env.horizon,
             model.offered,
             features=None if features is None else features / norm_divisor(features),
-            scale=model.scale,
+            scale=scale,
             return_bound=env.return_bound,
             planned_episodes=self.episodes,
             can_end=env.can_end,
@@ -116,7 +132,7 @@ class Experiment:
             classes,
             blueprint,
             learner_bytes=blueprint.require_memory(_COPIES_OF_A_LEARNER),
-            feedback=kind.feedback(model, blueprint.parameters),
+            feedback=kind.feedback(model, blueprint.parameters, scale),
             episodes=self.episodes,
             evaluate=evaluate,
             diagnostics=diagnostics,
@@ -136,6 +152,14 @@ def setup_of(experiment: Experiment) -> Setup:
     return experiment._setup
 
 
+def result_bytes(experiment: Experiment) -> int:
+    """Each seed's curves and last policy, with the copies made on the way to a result."""
+    model, points = experiment._setup.model, experiment.episodes * (experiment._record == "all")
+    policy = 8 * model.horizon * model.states * model.actions
+    each = (300 if experiment._setup.diagnostics else 48) * points + policy
+    return len(experiment.seeds) * each + 64 * points + 3 * policy
+
+
 def varied(experiment: Experiment, **changes: Any) -> Experiment:
     """The same experiment, but for some arguments."""
     own, setup = experiment, experiment._setup
@@ -149,6 +173,11 @@ def as_stored(experiment: Experiment, stored: Iterable[Identity]) -> Experiment:
     """With the values that one of `stored` got for the same command, under other defaults."""
     wanted, known = describe(experiment), experiment._setup.blueprint.known
     for candidate in stored:
+        if candidate.differing(wanted) == ["option shifted"]:
+            note(f"{experiment.label} {KEEPS_WRONG_SHIFT}")
+            kept, setup = copy.copy(experiment), experiment._setup
+            kept._setup = kept._set_up(setup.evaluate, setup.diagnostics, keeps_shift=True)
+            return kept
         if candidate.differing(wanted) and candidate.is_same_command(wanted, known):
             algorithm = with_stored_values(experiment.algorithm, candidate.parameters)
             return varied(experiment, algorithm=algorithm)
@@ -159,12 +188,15 @@ def describe(experiment: Experiment) -> Description:
     env, model, setup = experiment.env, experiment._model, experiment._setup
     record, features = experiment._record, experiment._features
     digest = None if features is None else hashlib.sha256(features.data).hexdigest()[:16]
+    options = {"features": digest, "evaluate": setup.evaluate, "diagnostics": setup.diagnostics}
+    if not setup.blueprint.known.scale.is_shifted:
+        options["shifted"] = False
     return Description(
         algorithm=experiment.algorithm.name,
         model=model.recipe or {"fingerprint": model.fingerprint},
         parameters=setup.blueprint.values,
         defaulted=defaulted_names(experiment.algorithm),
-        options={"features": digest, "evaluate": setup.evaluate, "diagnostics": setup.diagnostics},
+        options=options,
         episodes=experiment.episodes,
         label=experiment.label,
         environment=env.name,

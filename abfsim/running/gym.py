@@ -1,5 +1,6 @@
 """Letting an agent learn a Gymnasium environment from episode totals alone."""
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from ..algorithms.stepwise import StepwiseAlgorithm
 from ..errors import InputError
 from ..learners.settings import Algorithm
 from ..models.features import one_hot_features
-from ..models.gym import make_gymnasium
+from ..models.gym import opened
 from .progress import Progress
 
 if TYPE_CHECKING:
@@ -75,45 +76,78 @@ def run_gymnasium(
     env : str or gymnasium.Env
     algorithm : RELSVI, REPO or their names
     features : function from an observation to [A, d], or array [S, A, d]
-        One-hot by default, if the observations are discrete.
+        One-hot by default, if an observation is one or several discrete values.
     horizon : int
         Episodes are cut off here. One that stops earlier, for any reason, has ended.
     **agent_options
         As for `RELSVI.agent`: `reward_range`, `max_states` and the rest.
     """
-    from gymnasium.spaces import Discrete
-
     settings = as_algorithm(algorithm)
     if not isinstance(settings, StepwiseAlgorithm):
         raise InputError(f"{settings.name} has no step-by-step agent; use re-lsvi or repo")
     horizon, count, listed = checks.horizon(horizon), checks.episodes(episodes), checks.seeds(seeds)
-    system = make_gymnasium(env)
-    name = getattr(getattr(system, "spec", None), "id", type(system).__name__)
+    options = {"planned_episodes": count} | agent_options
+    with opened(env) as (system, name):
+        features, as_state = _checked_features(system, name, features)
+        player = _Player(system, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
+        agents = [settings.agent(features, horizon, seed, **options) for seed in listed]
+        returns, uniform = np.zeros((2, len(listed), count))
+        with Progress(returns.size, progress).shown() as bar:
+            for row, (seed, agent) in enumerate(zip(listed, agents, strict=True)):
+                system.reset(seed=seed)
+                for episode in range(count):
+                    returns[row, episode] = player.teach(agent)
+                    bar.add(1)
+                    bar.refresh()
+                system.reset(seed=seed)
+                # The environment draws from the plain seed, and the agent from its first two keys.
+                rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2,)))
+                uniform[row] = player.uniform_returns(count, rng)
+    return Returns(name, str(settings), listed, returns, uniform, agents)
+
+
+def _checked_features(system: Any, name: str, features: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """The features, and how an observation becomes the state that they take."""
+    from gymnasium.spaces import Discrete
+
     if not isinstance(getattr(system, "action_space", None), Discrete):
         raise InputError(f"{name} must be a Gymnasium environment with discrete actions")
     actions, space = int(system.action_space.n), system.observation_space
-    if not (callable(features) or isinstance(space, Discrete)):
-        raise InputError(f"{name} has no discrete states: give features, such as abfsim.TileCoding")
-    if features is None:
-        features = one_hot_features(int(space.n), actions)
-    shape = np.shape(features(system.reset(seed=0)[0]) if callable(features) else features)
+    first = system.reset(seed=0)[0]
+    if not callable(features):
+        if (numbered := _numbered(space, first)) is None:
+            raise InputError(
+                f"{name} has no discrete states: give features, such as abfsim.TileCoding"
+            )
+        features = one_hot_features(numbered[1], actions) if features is None else features
+    shape = np.shape(features(first) if callable(features) else features)
     if shape[-2:-1] != (actions,):
         raise InputError(f"{name} has {actions} actions, and the features have shape {shape}")
-    first_state = None if callable(features) else int(space.start)
-    player = _Player(system, horizon, settings.segments, first_state)  # type: ignore[attr-defined]
-    options = {"planned_episodes": count} | agent_options
-    agents = [settings.agent(features, horizon, seed, **options) for seed in listed]
-    returns, uniform = np.zeros((2, len(listed), count))
-    with Progress(returns.size, progress).shown() as bar:
-        for row, (seed, agent) in enumerate(zip(listed, agents, strict=True)):
-            system.reset(seed=seed)
-            for episode in range(count):
-                returns[row, episode] = player.teach(agent)
-                bar.add(1)
-                bar.refresh()
-            system.reset(seed=seed)
-            uniform[row] = player.uniform_returns(count, np.random.default_rng(seed))
-    return Returns(name, str(settings), listed, returns, uniform, agents)
+    # Some environments write each observation into the same array, list or dict.
+    return features, copy.deepcopy if callable(features) else lambda own: _numbered(space, own)[0]
+
+
+def _numbered(space: Any, observation: Any) -> Any:
+    """An observation's number and how many the space has, or None if it is not discrete."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete):
+        return int(observation) - int(space.start), int(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        digits: Any = zip(
+            np.ravel(observation - space.start).tolist(), space.nvec.ravel().tolist(), strict=True
+        )
+    elif isinstance(space, spaces.Tuple | spaces.Dict):
+        keys: Any = space if isinstance(space, spaces.Dict) else range(len(space))
+        digits = [_numbered(space.spaces[key], observation[key]) for key in keys]
+    else:
+        return None
+    number, count = 0, 1
+    for digit in digits:
+        if digit is None:
+            return None
+        number, count = number * digit[1] + digit[0], count * digit[1]
+    return number, count
 
 
 @dataclass(frozen=True)
@@ -121,21 +155,15 @@ class _Player:
     system: Any
     horizon: int
     segments: int
-    first_state: int | None  # of discrete observations that index a table of features
-
-    def _state(self, observation: Any) -> Any:
-        if self.first_state is not None:
-            return int(observation) - self.first_state
-        # Some environments write each observation into the same array.
-        return observation.copy() if isinstance(observation, np.ndarray) else observation
+    as_state: Callable[[Any], Any]
 
     def _play(self, act: Callable[[int, Any], int]) -> tuple[list[Any], list[int], Floats, bool]:
-        states, actions = [self._state(self.system.reset()[0])], []
+        states, actions = [self.as_state(self.system.reset()[0])], []
         rewards, first_action = np.zeros(self.horizon), int(self.system.action_space.start)
         for step in range(self.horizon):
             actions.append(act(step, states[-1]))
             observation, rewards[step], ended, cut, _ = self.system.step(actions[-1] + first_action)
-            states.append(self._state(observation))
+            states.append(self.as_state(observation))
             if ended or cut:
                 break
         return states, actions, rewards, bool(ended)

@@ -28,7 +28,7 @@ class Run:
     latest: Checkpoint | None = None
     source: Path | None = None  # the file from which it was resumed
     stored_episodes: int = 0  # a checkpoint is replaced only by one that has come as far
-    failure: Exception | None = None
+    failure: BaseException | None = None
 
     def resume(self, folder: Folder, progress: Progress) -> None:
         """Set `latest` to the stored checkpoint from which it can go on, if there is one."""

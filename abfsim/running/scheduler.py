@@ -3,8 +3,8 @@
 import collections
 import concurrent.futures as futures
 import contextlib
+import itertools
 import math
-import os
 import signal
 import threading
 import time
@@ -13,11 +13,12 @@ from dataclasses import dataclass
 
 from abfsim_kernels.state import StateError
 
-from .. import checks, memory
+from .. import checks, limits, memory
 from ..errors import InputError, StorageError
 from ..storage.checkpoint import REMEDY, Checkpoint
 from ..storage.folder import Folder
 from ..storage.records import damaged
+from .clusters import Cluster
 from .experiment import Setup
 from .progress import Progress
 from .resuming import Run
@@ -45,15 +46,14 @@ class Execution:
             raise InputError(f"executor must be a concurrent.futures.Executor, not {self.executor}")
 
     def threads(self, setups: Sequence[Setup]) -> int:
-        """As many as asked for, or as fit in memory if that is fewer."""
-        wanted, each = int(self.workers or usable_cores()), bytes_for_a_thread(setups)
+        """For runs with these setups: as many as asked for, or as fit in memory if fewer."""
+        wanted = min(int(self.workers or len(setups)), len(setups))
+        if self.workers is None and wanted > 1:
+            wanted = min(wanted, limits.usable_cores())
+        each = bytes_for_a_thread(setups)
         if wanted * each <= memory.ALWAYS_FITS:
             return wanted
         return max(1, min(wanted, memory.available_bytes() // each))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def bytes_for_a_thread(setups: Sequence[Setup]) -> int:
@@ -68,6 +68,7 @@ class Scheduler:
         self.execution, self.folder, self.progress = execution, folder, progress
         self.keeps_going = keeps_going
         self.is_local = execution.executor is None  # our own threads can report and be stopped
+        self._cluster = Cluster.behind(execution.executor)
         self._stop = threading.Event()
         self._in_flight: dict[futures.Future[Checkpoint], Run] = {}
         self._waiting: collections.deque[Run] = collections.deque()
@@ -77,10 +78,10 @@ class Scheduler:
         self._waiting.extend(runs)
         threads = self.execution.threads([run.setup for run in runs])
         pool = self.execution.executor or futures.ThreadPoolExecutor(threads, "abfsim")
-        most = 2 * threads if self.is_local else self.execution.workers or _MOST_REMOTE_TASKS
         with self.progress.shown(), _interrupt_sets(self._stop):
             try:
                 while (self._waiting or self._in_flight) and not self._stop.is_set():
+                    most = self._most_in_flight(threads)
                     while self._waiting and len(self._in_flight) < most:
                         self._submit(pool, self._waiting.popleft())
                     self._collect()
@@ -92,6 +93,12 @@ class Scheduler:
                     pool.shutdown(wait=False)
         if was_interrupted:
             raise KeyboardInterrupt
+
+    def _most_in_flight(self, threads: int) -> int:
+        if self.is_local:
+            return 2 * threads
+        useful = self._cluster.most_tasks() if self._cluster else _MOST_REMOTE_TASKS
+        return self.execution.workers or useful
 
     def _submit(self, pool: futures.Executor, run: Run) -> None:
         if run.latest is None and self.folder:
@@ -105,9 +112,12 @@ class Scheduler:
         needs_slices = self.folder is not None or not self.is_local
         seconds = self.execution.checkpoint_seconds if needs_slices else math.inf
         watcher = self._watch if self.is_local else None
-        task = pool.submit(
-            advance_run, run.setup, run.seed, run.points, run.latest, seconds, watcher
-        )
+        setup = run.setup
+        if self._cluster:
+            self._cluster.require_connection()
+            going_on = [*self._in_flight.values(), *itertools.islice(self._waiting, 1)]
+            setup = self._cluster.stand_in(setup, {other.setup for other in going_on})
+        task = pool.submit(advance_run, setup, run.seed, run.points, run.latest, seconds, watcher)
         self._in_flight[task] = run
 
     def _watch(self, episodes: int) -> bool:
@@ -123,7 +133,7 @@ class Scheduler:
             except StateError as error:
                 self._fail(run, damaged(run.source, error, REMEDY) if run.source else error)
             except (Exception, futures.CancelledError) as error:
-                self._fail(run, error)
+                self._fail(run, self._cluster.explained(error) if self._cluster else error)
             else:
                 self._keep(run, checkpoint)
 
@@ -138,7 +148,7 @@ class Scheduler:
             run.latest = checkpoint
             self._waiting.appendleft(run)
 
-    def _fail(self, run: Run, error: Exception) -> None:
+    def _fail(self, run: Run, error: BaseException) -> None:
         run.failure = error
         if not self.keeps_going:
             raise error

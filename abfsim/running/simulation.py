@@ -36,7 +36,7 @@ class Simulation:
         self.learner = setup.blueprint.build(learner_seed)
         scale = setup.feedback.scale
         diagnoses = setup.diagnostics and setup.feedback.compares_values
-        lowest_value = scale.low * setup.model.horizon
+        lowest_value = scale.shift * setup.model.horizon
         self.tally = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
         self._loop = setup.blueprint.play
         self.episodes, self._seconds = 0, 0.0

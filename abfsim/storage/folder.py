@@ -88,10 +88,11 @@ class Folder:
 
     def _extended(self, name: str, wanted: Description) -> Description:
         stored = self.experiments[name]
-        if not math.isclose(stored.optimal_value, wanted.optimal_value, abs_tol=1e-9):
+        values = [(d.optimal_value, d.uniform_value) for d in (stored, wanted)]
+        if math.dist(*values) > 1e-9 * max(1, math.hypot(*values[0])):
             raise InputError(
-                f"{self.path} holds another {wanted.environment}: its optimal value is "
-                f"{stored.optimal_value}, not {wanted.optimal_value}. Choose another folder"
+                f"{self.path} holds another {wanted.environment}: its optimal value and that of "
+                f"the uniform policy are {values[0]}, not {values[1]}. Choose another folder"
             )
         episodes = wanted.episodes
         for seed in stored.seeds if wanted.episodes < stored.episodes else ():
@@ -105,9 +106,10 @@ class Folder:
                     )
                 episodes = stored.episodes
         seeds = list(dict.fromkeys(stored.seeds + wanted.seeds))
-        return dataclasses.replace(
-            wanted, episodes=episodes, seeds=seeds, defaulted=stored.defaulted
-        )
+        # A result shows the points that all seeds have, so new seeds record the others' too.
+        record = wanted.record if len(seeds) == len(wanted.seeds) else stored.record
+        kept = {"seeds": seeds, "record": record, "defaulted": stored.defaulted}
+        return dataclasses.replace(wanted, episodes=episodes, **kept)  # type: ignore[arg-type]
 
     def write_manifest(self) -> None:
         versions = {name: metadata.version(name) for name in ("numpy", "numba", "scipy")}
@@ -145,7 +147,8 @@ def folder_lock(path: Path) -> Iterator[None]:
         lock.acquire(timeout=0)
     except filelock.Timeout:
         raise StorageError(
-            f"{path} is in use by another abfsim process. Wait for it, or choose another folder"
+            f"{path} is in use by another abfsim process. Wait for it, or choose another folder. "
+            f"If none is running, one that was killed has left its lock: delete {lock.lock_file}"
         ) from None
     except OSError as error:
         raise StorageError(f"cannot write to {path}: {error.strerror or error}") from None

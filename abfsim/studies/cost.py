@@ -33,9 +33,8 @@ def estimate_cost(study: Study, execution: Execution) -> Cost:
         rates[_kind(e)] * (e.episodes * len(e.seeds) + tuning * bool(setup_of(e).blueprint.tuned))
         for e in study.experiments
     )
-    runs = sum(len(experiment.seeds) for experiment in study.experiments)
-    setups = [setup_of(experiment) for experiment in study.experiments]
-    threads = min(execution.threads(setups), runs)
+    setups = [setup_of(experiment) for experiment in study.experiments for _ in experiment.seeds]
+    runs, threads = len(setups), execution.threads(setups)
     return Cost(runs, core_seconds, threads, threads * bytes_for_a_thread(setups))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import statistics
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
@@ -28,7 +29,6 @@ OBJECTIVES = ("regret", "tail")
 _RANGES = {"ridge": (1e-4, 20.0), "beta": (1 / 300, 10.0)}
 _OTHER_RANGE = (1 / 30, 30.0)
 _MOST_DOUBLINGS = 3
-_FAILED = 1e300  # the score of a trial that failed; JSON has no infinity
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Search:
         """Too little exploration wins on lucky seeds and stalls on others, so for as long as a
         trial is the best so far, its seeds are doubled."""
         algorithm = dataclasses.replace(self.base.algorithm, **settings)
-        best = min((trial.value for trial in self.trials), default=_FAILED)
+        best = min((trial.value for trial in self.trials), default=math.inf)
         scores: list[float] = []
         for doublings in range(_MOST_DOUBLINGS + 1):
             seeds = self._seeds[len(scores) : self._budget.seeds << doublings]
@@ -139,9 +139,7 @@ class Search:
             write_record(self._path, _StoredSearch(self._identity, self._fixed_budget, self.trials))
 
     def _scores(self, experiment: Experiment, execution: Execution) -> list[float]:
-        (result,) = execute([experiment], None, execution, keeps_going=True)
-        if not result.finished:
-            return [_FAILED] * len(experiment.seeds)
+        (result,) = execute([experiment], None, execution)  # a failure says nothing of the settings
         is_tail = self._budget.objective == "tail"
         return (result.tail_regret if is_tail else result.regret[:, -1]).tolist()
 

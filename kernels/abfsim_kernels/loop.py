@@ -7,7 +7,7 @@ from .exchange.learner import Forecast, Learner
 from .jit.compiling import entry_point
 from .jit.parts import Part
 from .simd.streams import new_stream, uniform
-from .state import Listing
+from .state import Listing, Stored
 from .world.feedback import Feedback
 from .world.world import World
 
@@ -64,7 +64,7 @@ class Tally(Part):
         totals[_CLIP] += forecast.clipped[0]
 
     def stored(self) -> Listing:
-        yield "totals", self.totals
+        yield "totals", Stored(self.totals, least=-1e308, most=1e308)  # in the user's units
         yield "stream", self.stream
 
 

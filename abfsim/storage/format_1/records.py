@@ -1,5 +1,6 @@
 """Format 1's JSON, and the defaults under which it was written."""
 
+import itertools
 import math
 from typing import Any
 
@@ -51,13 +52,15 @@ def search(stored: dict[str, Any]) -> dict[str, Any]:
         "options": groups["option"],
         "episodes": groups["tuning"]["episodes"],
     }
-    return {"experiment": experiment, "budget": groups["tuning"], "trials": stored["trials"]}
+    # A run that was lost, with its worker for example, was scored 1e300. Those are tried again.
+    trials = list(itertools.takewhile(lambda trial: trial["value"] < 1e290, stored["trials"]))
+    return {"experiment": experiment, "budget": groups["tuning"], "trials": trials}
 
 
 def agent(stored: dict[str, Any]) -> dict[str, Any]:
     """An agent that had seen no state yet stored only the settings that its user changed."""
     parameters = stored["parameters"] or _SETTINGS[stored["algorithm"]] | stored["settings"]
-    return stored | {"parameters": parameters}
+    return stored | {"parameters": parameters, "is_shifted": True}
 
 
 def defaulted_parameters(

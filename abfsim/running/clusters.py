@@ -1,0 +1,82 @@
+"""What a Dask cluster needs beyond any other executor."""
+
+import math
+import sys
+import time
+import warnings
+from collections.abc import Collection
+from concurrent.futures import CancelledError, Executor
+from typing import Any
+
+from .experiment import Setup
+
+_SECONDS_BETWEEN_COUNTS = 2.0
+_SECONDS_BETWEEN_REMINDERS = 60.0
+_FEWEST_TASKS = 8  # a cluster that adapts must see some work waiting
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self._client, self._address = client, getattr(client.scheduler, "address", "its address")
+        self._sent: dict[Setup, Any] = {}
+        self._threads, self._counted, self._reminded = 0, -math.inf, -math.inf
+
+    @classmethod
+    def behind(cls, executor: Executor | None) -> "Cluster | None":
+        # Dask's executor has no public way back to its client.
+        client = getattr(executor, "_client", None)
+        return cls(client) if hasattr(client, "nthreads") else None
+
+    def most_tasks(self) -> int:
+        """Enough to keep every thread busy. Each one holds a checkpoint in the scheduler."""
+        self.require_connection()
+        now = time.monotonic()
+        if now - self._counted > _SECONDS_BETWEEN_COUNTS:
+            try:
+                self._threads, self._counted = sum(self._client.nthreads().values()), now
+            except OSError:
+                raise self._lost() from None
+        if not self._threads and now - self._reminded > _SECONDS_BETWEEN_REMINDERS:
+            self._reminded = now
+            print(f"Waiting for workers to join {self._address}.", file=sys.stderr, flush=True)
+        return max(2 * self._threads, _FEWEST_TASKS)
+
+    def stand_in(self, setup: Setup, in_use: Collection[Setup]) -> Any:
+        """What tasks carry in place of a setup, which is sent once.
+
+        It is a task's result and not scattered data, so that it outlives the workers that hold it.
+        """
+        import cloudpickle
+
+        self._sent = {
+            own: sent for own, sent in self._sent.items() if own in in_use or own is setup
+        }
+        if setup not in self._sent:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                content = cloudpickle.dumps(setup)
+                self._sent[setup] = self._client.submit(cloudpickle.loads, content, pure=False)
+        return self._sent[setup]
+
+    def require_connection(self) -> None:
+        if self._client.status != "running":
+            raise self._lost()
+
+    def explained(self, error: BaseException) -> BaseException:
+        """A task's error. Losing the scheduler is no fault of that task, and is raised."""
+        from distributed import KilledWorker
+
+        self.require_connection()
+        if isinstance(error, CancelledError):
+            raise self._lost()
+        if isinstance(error, KilledWorker):
+            return ConnectionError(
+                "each Dask worker that took this run died, perhaps out of memory"
+            )
+        return error
+
+    def _lost(self) -> ConnectionError:
+        return ConnectionError(
+            f"lost the Dask scheduler at {self._address}. With a results folder, the same "
+            "command continues from the last checkpoints"
+        )

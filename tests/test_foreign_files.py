@@ -1,0 +1,161 @@
+"""Models and logs as MATLAB, R, pandas and other packages write them."""
+
+import io
+import itertools
+
+import numpy as np
+import pandas
+import pytest
+import scipy.io
+import scipy.sparse
+
+import abfsim
+from tests import instances
+from tests.instances import fingerprint
+from tests.test_files import LOG, MODEL, cell_array, log_content, written
+from tests.test_models import P, R
+
+MATLAB_FORMS = {
+    "cells": lambda table: cell_array(list(table.transpose(1, 0, 2))),
+    "sparse cells": lambda table: cell_array(
+        list(map(scipy.sparse.csc_matrix, table.transpose(1, 0, 2)))
+    ),
+    "array": lambda table: table.transpose(0, 2, 1),
+}
+
+
+def from_matlab(folder, variables, **options):
+    scipy.io.savemat(folder / "model.mat", variables)
+    return abfsim.load_env(folder / "model.mat", 4, **options)
+
+
+@pytest.mark.parametrize("actions", [1, 2, 3])
+@pytest.mark.parametrize(("p_form", "r_form"), list(itertools.product(MATLAB_FORMS, repeat=2)))
+def test_p_and_r_each_have_their_own_form(tmp_path, actions, p_form, r_form):
+    rng = np.random.default_rng(0)
+    transitions, rewards = rng.dirichlet(np.ones(3), (3, actions)), rng.random((3, actions, 3))
+    variables = {"P": MATLAB_FORMS[p_form](transitions), "R": MATLAB_FORMS[r_form](rewards)}
+    expected = abfsim.TabularMDP(transitions, rewards, 4, layout="sas")
+    assert fingerprint(from_matlab(tmp_path, variables, initial=0)) == fingerprint(expected)
+
+
+@pytest.mark.parametrize("shape", [(1, -1), (-1, 1)])
+def test_matlabs_vectors_and_padded_labels(tmp_path, shape):
+    labels = ["new", "in use", "old", "x"]
+    variables = {"P": P, "R": R[:, 0].reshape(shape), "initial": np.eye(4)[1].reshape(shape)}
+    variables |= {"state_labels": labels, "action_labels": cell_array(["go", "stay put"])}
+    options = {"initial": "in use", "state_labels": labels, "action_labels": ["go", "stay put"]}
+    assert fingerprint(from_matlab(tmp_path, variables)) == fingerprint(
+        abfsim.TabularMDP(P, R[:, 0], 4, **options)
+    )
+    linear = instances.stationary_linear()
+    factors = {
+        "features": linear.features,
+        "psi": linear.psi,
+        "theta": linear.theta[0].reshape(shape),
+    }
+    assert fingerprint(from_matlab(tmp_path, factors)) == fingerprint(linear)
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat"])
+def test_arrays_with_other_names_are_read_by_naming_them(tmp_path, suffix):
+    path, arrays = (
+        tmp_path / f"model{suffix}",
+        {"tx": P, "pay": R, "d_0": np.full(4, 0.25), "r": R + 1},
+    )
+    np.savez(path, **arrays) if suffix == ".npz" else scipy.io.savemat(path, arrays)
+    env = abfsim.load_env(path, 3, transitions="tx", rewards="pay", initial="d_0")
+    assert fingerprint(env) == fingerprint(abfsim.TabularMDP(P, R, 3, initial=arrays["d_0"]))
+    for names in ({}, {"transitions": "xt"}):
+        with pytest.raises(abfsim.InputError, match="tx, pay, d_0"):
+            abfsim.load_env(path, 3, **names)
+
+
+def test_other_names_for_a_models_columns(tmp_path):
+    renamed = MODEL.replace("state,action,next_state", '"idstatefrom","idaction","idstateto"')
+    assert renamed != MODEL
+    one, other = (
+        fingerprint(abfsim.load_env(written(tmp_path, text), 3)) for text in (MODEL, renamed)
+    )
+    assert one == other
+
+
+def test_a_default_start_from_which_nothing_can_be_gained_gets_a_note(tmp_path):
+    rows = "broke,wait,broke,1,0\nrich,wait,rich,1,1\nrich,bet,broke,1,0\n"
+    path = written(tmp_path, f"state,action,next_state,probability,reward\n{rows}")
+    with pytest.warns(abfsim.InputNote, match="'broke' by default.*initial="):
+        abfsim.load_env(path, 3)
+    assert [abfsim.load_env(path, 3, initial=own).optimal_value for own in ("broke", "rich")] == [
+        0,
+        3,
+    ]
+
+
+def log_of(folder, rows, last="total_reward", quote="", **options):
+    header = ",".join(
+        f"{quote}{name}{quote}" for name in ("episode", "step", "state", "action", last)
+    )
+    return abfsim.load_log(written(folder, f"{header}\n" + rows.replace(" ", "\n")), **options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "quote", "labels"),
+    [
+        ('1,1,"s","go",NA 1,2,"t",NA,5 2,1,"s","no",NA 2,2,"t",NA,2', '"', ("go", "no")),
+        ('1,1,"s","NA",NA 1,2,NA,NA,5 2,1,"s","no",2', '"', ("NA", "no")),
+        ("1,1,s,go,NA 1,2,t,NA,5 2,1,s,no,NA 2,2,t,NA,2", "", ("go", "no")),
+        ("1,1,s,1,NA 1,2,t,NA,5 2,1,s,2,2", "", (1, 2)),
+    ],
+)
+def test_a_missing_last_action_is_no_action(tmp_path, rows, quote, labels):
+    log = log_of(tmp_path, rows, quote=quote)
+    assert (log.horizon, log.action_labels, log.totals.tolist()) == (1, labels, [5, 2])
+
+
+def test_na_can_be_an_action(tmp_path):
+    assert log_of(tmp_path, "1,1,s,NA, 1,2,t,NA,5 2,1,s,EU, 2,2,s,NA,2").lengths.tolist() == [2, 2]
+    doubtful = "1,1,s,EU, 1,2,t,NA,5 2,1,s,EU, 2,2,s,EU,2"
+    with pytest.warns(abfsim.InputNote, match="'NA' ends some episodes"):
+        assert log_of(tmp_path, doubtful).lengths.tolist() == [2, 2]
+    assert log_of(tmp_path, doubtful, actions=["EU", "NA"]).lengths.tolist() == [2, 2]
+    assert log_of(tmp_path, doubtful, actions=["EU"]).lengths.tolist() == [1, 2]
+
+
+def test_single_rewards_are_added_up_and_doubtful_columns_get_a_note(tmp_path):
+    costs = "1,0,s,go,-2 1,1,t,go,-2 2,0,s,go,-2"
+    assert log_of(tmp_path, costs, "reward").totals.tolist() == [-4, -2]
+    assert log_of(tmp_path, "1,0,s,go,1.5 1,1,t,go,2 1,2,u,,", "reward").totals.tolist() == [3.5]
+    with pytest.warns(abfsim.InputNote, match="name the column reward"):
+        assert log_of(tmp_path, costs).totals.tolist() == [-2, -2]
+    with pytest.warns(abfsim.InputNote, match="name the column total_reward"):
+        log_of(tmp_path, "1,0,s,go,3 1,1,t,go,3 2,0,s,go,7 2,1,s,go,7", "reward")
+    with pytest.raises(abfsim.InputError, match="row 3, column reward: an empty cell"):
+        log_of(tmp_path, "1,0,s,go,3 1,1,t,go, 1,2,s,go,7", "reward")
+
+
+@pytest.mark.parametrize(
+    "text", ["x,u,cost\n1,2,3\n", "episode,step,state,action,x,u,cost\n1,0,1,1,1,2,3\n"]
+)
+def test_a_missing_column_lists_those_found(tmp_path, text):
+    with pytest.raises(abfsim.InputError, match=r"has .*x, u, cost"):
+        abfsim.load_log(written(tmp_path, text))
+
+
+def test_a_frame_and_a_parquet_file_read_like_the_table(tmp_path):
+    pytest.importorskip("pyarrow")
+    text = LOG.replace("service", "NA")
+    frame = pandas.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])
+    frame.to_parquet(tmp_path / "log.parquet")
+    expected = log_content(abfsim.load_log(written(tmp_path, text), actions=["NA", "run"]))
+    forms = (frame, frame.set_index(["episode", "step"]), frame.astype({"state": "category"}))
+    for source in (*forms, frame.convert_dtypes(), tmp_path / "log.parquet"):
+        assert log_content(abfsim.load_log(source)) == expected
+    with pytest.raises(abfsim.InputError, match=r"bad\.parquet is damaged"):
+        abfsim.load_log(written(tmp_path, text, "bad.parquet"))
+
+
+def test_totals_keep_every_bit(tmp_path):
+    log = abfsim.simulate_log(instances.tabular(noise="gaussian"), episodes=500)
+    log.save(tmp_path / "log.csv")
+    for source in (tmp_path / "log.csv", log.to_pandas()):
+        assert np.array_equal(abfsim.load_log(source).totals, log.totals)
