@@ -134,6 +134,12 @@ def test_labels_are_kept_as_written(tmp_path, labels):
     assert set(abfsim.load_log(written(tmp_path, text)).state_labels) == set(labels)
 
 
+@pytest.mark.parametrize("twin", ["Run", "run.", "ｒｕｎ"])
+def test_labels_that_look_alike_get_a_note(tmp_path, twin):
+    with pytest.warns(abfsim.InputNote, match="are taken to be different"):
+        abfsim.load_log(written(tmp_path, LOG.replace("run", twin, 1)))
+
+
 def table_of(env, base, with_steps):
     rows = [
         (
@@ -221,6 +227,7 @@ def test_damage_to_a_file_gives_a_result_or_a_message_with_its_name(tmp_path_fac
         (",7,", ",inf,", "row 4, column reward: 'inf'"),
         (",true", ",false", "row 8, column next_state: 'scrapped' has no rows of its own"),
         (",true", ",maybe", "row 8, column terminal: 'maybe'"),
+        ("new", "n\0e", "is not text"),
         ("probability", "p", "row 1: the header lacks the column probability"),
         ("terminal", "Reward", "has reward twice"),
         ("usé,service", '"usé,service', "row 6: a quotation mark is never closed"),

@@ -106,6 +106,13 @@ def test_a_learner_that_holds_only_what_the_first_release_saw_keeps_its_fingerpr
     assert code_fingerprint(released.Alternating) == "90fe711d101e"
 
 
+def test_what_its_own_run_changes_is_no_edit(load, tmp_path):
+    learner = abfsim.PythonLearner(load(choosing("CALLS.append(1) or 0", "CALLS = []")))
+    for _ in range(2):
+        abfsim.run(tabular(), learner, 3, out=tmp_path / "out")
+    assert sys.modules["mine"].CALLS == [1, 1, 1]
+
+
 def test_what_cannot_be_compared_is_never_the_same(load):
     own = load(choosing("int(LOCK.locked())", "LOCK = threading.Lock()"))
     assert "holds a lock" in code_fingerprint(own) != code_fingerprint(own)

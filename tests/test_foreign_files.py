@@ -77,7 +77,8 @@ def test_other_names_for_a_models_columns(tmp_path):
     one, other = (
         fingerprint(abfsim.load_env(written(tmp_path, text), 3)) for text in (MODEL, renamed)
     )
-    assert one == other
+    both = "".join(f"{line},idaction\n" for line in MODEL.splitlines())
+    assert one == other == fingerprint(abfsim.load_env(written(tmp_path, both), 3))
 
 
 def test_a_default_start_from_which_nothing_can_be_gained_gets_a_note(tmp_path):

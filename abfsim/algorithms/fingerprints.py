@@ -4,6 +4,7 @@ Folders store the digest. So a piece may be added only for what yielded none bef
 every stored learner would count as edited.
 """
 
+import copyreg
 import dis
 import functools
 import hashlib
@@ -21,15 +22,23 @@ from typing import Any
 
 import numpy as np
 
+from ..models.mdp import MDP, model_of
+
 _LIBRARIES = ("builtins", "abc", "typing", "abfsim", "numpy", "scipy", "numba")
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _BOOKKEEPING = ("_abc_impl", "_field_defaults", "_make")  # what Python adds to a class
 _PLAIN = (type(None), numbers.Number, str, bytes, tuple)
 _WRAPPED_FUNCTIONS = ("__func__", "fget", "fset", "func", "__wrapped__")
 
+_before_running: dict[str, str] = {}
+
 
 class _OpaqueError(Exception):
     """Something holds a value whose content cannot be read."""
+
+
+class _State(tuple[Any, ...]):
+    """What an object consists of. In it, the classes and functions of libraries count by name."""
 
 
 def code_name(code: Any) -> str:
@@ -40,12 +49,18 @@ def code_fingerprint(*codes: Any) -> str:
     """Of the code, and of every value and helper of the user's that it holds or names."""
     try:
         text = "\n".join(piece for code in codes for piece in _pieces(code, {}))
-    except _OpaqueError as error:  # then no two runs count as the same
+    except (_OpaqueError, RecursionError) as error:  # then no two runs count as the same
         return f"not comparable (it holds a {error}) {uuid.uuid4().hex[:8]}"
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+    return _before_running.get(digest, digest)
 
 
-def _pieces(value: Any, seen: dict[int, Any]) -> Iterator[str]:
+def mark_as_run(fingerprint: str, *codes: Any) -> None:
+    """What a learner's own run has changed, such as a global counter or log, is no edit."""
+    _before_running.setdefault(code_fingerprint(*codes), fingerprint)
+
+
+def _pieces(value: Any, seen: dict[int, Any], is_state: bool = False) -> Iterator[str]:
     if not isinstance(value, types.ModuleType):
         value = getattr(value, "py_func", value)  # of a function that Numba compiled
     if value is None or isinstance(value, numbers.Number | str | bytes | np.generic):
@@ -54,12 +69,16 @@ def _pieces(value: Any, seen: dict[int, Any]) -> Iterator[str]:
         yield hashlib.sha256(value.tobytes()).hexdigest()
     elif isinstance(value, tuple):
         for item in value:
-            yield from _pieces(item, seen)
+            yield from _pieces(item, seen, is_state or isinstance(value, _State))
     elif isinstance(value, set | frozenset):  # whose order changes from process to process
-        yield from sorted("\n".join(_pieces(item, dict(seen))) for item in value)
+        yield from sorted("\n".join(_pieces(item, dict(seen), is_state)) for item in value)
+    elif (
+        is_state and isinstance(value, type | types.FunctionType) and _is_library(value.__module__)
+    ):
+        yield value.__qualname__
     elif id(value) not in seen:
         seen[id(value)] = value  # kept alive, so that no other value gets its id
-        yield from _pieces(_contents(value), seen)
+        yield from _pieces(_contents(value), seen, is_state)
 
 
 def _contents(value: Any) -> tuple[Any, ...]:
@@ -75,6 +94,8 @@ def _contents(value: Any) -> tuple[Any, ...]:
         return value.__name__, _classes(value)
     if isinstance(value, types.ModuleType):  # a function that names it adds what it uses
         return ()
+    if isinstance(value, MDP):
+        return (model_of(value).fingerprint,)
     if isinstance(value, types.CodeType):
         return value.co_code, value.co_consts, value.co_names
     if isinstance(value, dict | types.MappingProxyType | list):
@@ -87,11 +108,12 @@ def _contents(value: Any) -> tuple[Any, ...]:
         owner = getattr(value, "__self__", None)  # of a built-in method, such as a dict's get
         return code_name(value), type(value), _attributes(value), () if owner is None else (owner,)
     try:
-        reduced = value.__reduce_ex__(2)  # what pickle would store
+        reduce = copyreg.dispatch_table.get(type(value))
+        reduced = reduce(value) if reduce else value.__reduce_ex__(2)  # what pickle would store
     except Exception:
         raise _OpaqueError(type(value).__name__) from None
     items = [tuple(own) if isinstance(own, Iterator) else own for own in reduced[1:]]
-    return type(value), reduced if isinstance(reduced, str) else tuple(items)
+    return _State((type(value), reduced if isinstance(reduced, str) else tuple(items)))
 
 
 def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
@@ -105,9 +127,7 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
     cells = tuple(inspect.getclosurevars(function).nonlocals.items())
     defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
     if _is_library(function.__module__):
-        # A library's dicts and objects are its own state, such as caches.
-        plain = (v for v in near.values() if callable(v) or isinstance(v, _PLAIN))
-        return _source(function), defaults, cells, tuple(plain)
+        return _source(function), defaults, cells, tuple(filter(_is_no_state, near.values()))
     names = dict.fromkeys(name for inner in _codes(code) for name in inner.co_names)
     far = [(name, scope[name]) for name in names if name in scope and name not in near]
     held = [scope.get(name) for name in names] + [value for _, value in cells]
@@ -169,16 +189,24 @@ def _is_library(module_name: str | None) -> bool:
     return top != "__main__" and str(file).startswith(_INSTALLED)
 
 
+def _is_no_state(value: Any) -> bool:
+    """A library's dicts and objects are its own state, such as caches."""
+    return callable(value) or isinstance(value, _PLAIN)
+
+
 def _classes(kind: type) -> tuple[Any, ...]:
     own = [base for base in kind.__mro__ if base.__module__.split(".")[0] not in _LIBRARIES]
     return tuple(map(_attributes, own))
 
 
 def _attributes(owner: Any) -> tuple[Any, ...]:
-    own = getattr(owner, "__dict__", {}).items()
+    is_class = inspect.isclass(owner)
+    is_users = not (is_class and _is_library(owner.__module__))
     return tuple(
-        (name,) if name in _BOOKKEEPING and inspect.isclass(owner) else (name, value)
-        for name, value in own
+        (name, value)
+        if (is_users or _is_no_state(value)) and not (is_class and name in _BOOKKEEPING)
+        else (name,)
+        for name, value in getattr(owner, "__dict__", {}).items()
         if not name.startswith("__") or inspect.isfunction(value)
     )
 

@@ -20,7 +20,7 @@ from ..learners.feedback import UnscaledTotals
 from ..learners.settings import Algorithm, Values
 from ..models.features import one_hot_features
 from ..models.model import policy_probabilities
-from .fingerprints import code_fingerprint, code_name
+from .fingerprints import code_fingerprint, code_name, mark_as_run
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,9 @@ class OwnBlueprint(Blueprint):
     def defaults(self, given: Any) -> Values:
         # A results folder thus refuses to mix runs from before and after an edit.
         return {"source": code_fingerprint(*user_code(given))}
+
+    def after_running(self) -> None:
+        mark_as_run(self.values["source"], *user_code(self.algorithm))
 
     def problem(self) -> Problem:
         known = self.known

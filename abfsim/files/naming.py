@@ -75,6 +75,7 @@ def _natural_order(text: Any) -> tuple[list[str], str]:
 def _note_lookalikes(sheet: Sheet, name: str, labels: Sequence[Any]) -> None:
     seen: dict[str, str] = {}
     for label in labels:
-        if (twin := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        if (twin := seen.setdefault(plain, label)) != label:
             note(f"{sheet.path}, column {name}: {twin!r} and {label!r} are taken to be different")
             return

@@ -257,8 +257,14 @@ def _cells_of(line: str, delimiter: str) -> list[str]:
 
 
 def _key(name: str) -> str:
-    key = re.sub(r"[\W_]", "", name).lower()
-    return _ALIASES.get(key, key)
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _keys(header: list[str]) -> list[str]:
+    """Another name for a column counts only where its own is absent."""
+    keys = list(map(_key, header))
+    aliases = {alias: key for alias, key in _ALIASES.items() if key not in keys}
+    return [aliases.get(key, key) for key in keys]
 
 
 def _find_header(
@@ -272,7 +278,7 @@ def _find_header(
     ]
 
     def missing(candidate: tuple[int, str, list[str]]) -> list[str]:
-        keys = set(map(_key, candidate[2]))
+        keys = _keys(candidate[2])
         return [name for name in required if _key(name) not in keys]
 
     best = min(candidates, key=lambda candidate: len(missing(candidate)))
@@ -293,7 +299,7 @@ def _find_header(
 def _column_places(
     path: Path | str, header_index: int, header: list[str], names: list[str]
 ) -> dict[str, int]:
-    keys = list(map(_key, header))
+    keys = _keys(header)
     for name in names:
         if keys.count(_key(name)) > 1:
             raise InputError(f"{path}, row {header_index + 1}: the header has {name} twice")

@@ -34,6 +34,7 @@ def read_text(path: Path) -> str:
     # Names in a table are no prose, so no reading is too messy, and valid UTF-8 always wins.
     readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
     for reading in sorted(readings, key=lambda reading: reading.encoding != "utf_8"):
-        if "\0" not in str(reading):
-            return str(reading)
+        text = str(reading)
+        if "\0" not in text and (b"\0" not in content or len(text.splitlines()) > 1):
+            return text
     raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV")

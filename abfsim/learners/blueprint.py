@@ -57,6 +57,9 @@ class Blueprint(abc.ABC):
         """Play episodes. The arguments are those of the kernel `simulate`."""
         simulate(world, feedback, learner, *arguments)
 
+    def after_running(self) -> None:  # noqa: B027
+        """Called once all its runs have stopped."""
+
     def learner_bytes(self) -> int:
         return measure_bytes(lambda: self.build(np.random.SeedSequence(0)))
 

@@ -125,6 +125,8 @@ def execute(
             for experiment, description in zip(experiments, descriptions, strict=True):
                 store_inputs(experiment, description, folder.model_path)
         runs = [_runs(*own, folder) for own in zip(experiments, descriptions, names, strict=True)]
+        for experiment in experiments:
+            stack.callback(setup_of(experiment).blueprint.after_running)
         Scheduler(execution, folder, display, keeps_going).complete(
             [r for own in runs for r in own]
         )
