@@ -29,6 +29,7 @@ from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 
 _DRAWS_IN_CACHE = 64
+_FEW_COORDINATES = 32
 _SHRINK, _TURN = range(2)
 
 
@@ -75,6 +76,19 @@ class Covariance(Part):
 
     def whiten(self, group: int, row: Floats, active: int) -> float:
         """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""
+        is_large, squared_norm = active > _FEW_COORDINATES, 0.0
+        if is_large:
+            self._multiply_by_blocks(group, row, active)
+        for j in range(active):
+            terms = load(self.partial, (j, 0)) if is_large else full_block(0.0)
+            for first in range(0, 0 if is_large else j + 1, BLOCK):
+                terms = fma(load(self.root, blocked(group, first, j)), load(row, (first,)), terms)
+            self.whitened[j] = whitened = total(terms)
+            squared_norm += whitened * whitened
+        return squared_norm
+
+    def _multiply_by_blocks(self, group: int, row: Floats, active: int) -> None:
+        """The terms of Rᵀx in `partial`. This reads R in its order, and skips zeros in x."""
         for j in range(active):
             store(self.partial, (j, 0), full_block(0.0))
         for first in range(0, active, BLOCK):
@@ -82,11 +96,6 @@ class Covariance(Part):
             for j in range(first, active if any_greater(x * x, 0.0) else first):
                 column = load(self.root, blocked(group, first, j))
                 store(self.partial, (j, 0), fma(column, x, load(self.partial, (j, 0))))
-        squared_norm = 0.0
-        for j in range(active):
-            self.whitened[j] = total(load(self.partial, (j, 0)))
-            squared_norm += self.whitened[j] * self.whitened[j]
-        return squared_norm
 
     def solve(self, vector: Floats) -> None:
         """vector ← Λ⁻¹ vector, where there is one group."""
