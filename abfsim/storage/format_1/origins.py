@@ -17,6 +17,7 @@ def check(path: Path, seed: int, episodes: int, state: Arrays) -> None:
         # The last word of this stream starts from the seed, and counts the episodes.
         first = np.random.SeedSequence(seed, spawn_key=(2,)).generate_state(4, np.uint64)[3]
         counter = state["tally.stream"][3]
+        require(counter.dtype == np.uint64, "its random stream is invalid")
         require(int(counter) == (int(first) + episodes) % 2**64, f"it does not hold seed {seed}")
     # With a state, the seed has told a copy within the experiment from its original.
     others = [twin for twin in _twins(path) if not state or twin.parent != path.parent]
