@@ -97,10 +97,8 @@ def _stacked(cells: Any, layout: str | None) -> Any:
     """A cell array as an array in this layout. Sparse matrices stay a list, which has none."""
     if not (isinstance(cells, list) and cells and all(hasattr(c, "shape") for c in cells)):
         return cells
-    if all(1 in cell.shape for cell in cells) and cells[0].shape != (
-        1,
-        1,
-    ):  # a vector of rewards each
+    are_vectors = all(1 in cell.shape for cell in cells) and max(cells[0].shape) > 1
+    if are_vectors:  # of each action's rewards
         return np.column_stack([np.ravel(c.toarray() if hasattr(c, "tocoo") else c) for c in cells])
     if any(hasattr(cell, "tocoo") for cell in cells) or len({cell.shape for cell in cells}) > 1:
         return cells

@@ -92,9 +92,8 @@ def _variables(path: Path, options: dict[str, Any]) -> dict[str, Any]:
     chosen = {
         key: loaded[checks.choice(f"array for {key}:", name, found)] for key, name in named.items()
     }
-    variables = _named({n: v for n, v in loaded.items() if n not in named.values()}) | _named(
-        chosen
-    )
+    others = {name: value for name, value in loaded.items() if name not in named.values()}
+    variables = _named(others) | _named(chosen)
     options = {key: value for key, value in options.items() if key not in named}
     if is_matlab and "initial" not in options:
         _refuse_ambiguous_start(variables.get("initial"))

@@ -127,9 +127,8 @@ def execute(
         runs = [_runs(*own, folder) for own in zip(experiments, descriptions, names, strict=True)]
         for experiment in experiments:
             stack.callback(setup_of(experiment).blueprint.after_running)
-        Scheduler(execution, folder, display, keeps_going).complete(
-            [r for own in runs for r in own]
-        )
+        scheduler = Scheduler(execution, folder, display, keeps_going)
+        scheduler.complete([run for own in runs for run in own])
         results = list(map(_result, descriptions, runs))
         if folder and any(result.failures for result in results):
             for name, result in zip(names, results, strict=True):
