@@ -122,6 +122,16 @@ def test_na_can_be_an_action(tmp_path):
     assert log_of(tmp_path, doubtful, actions=["EU"]).lengths.tolist() == [1, 2]
 
 
+def test_a_quoted_header_alone_does_not_make_na_missing(tmp_path):
+    log = log_of(tmp_path, "1,1,0,1, 1,2,1,NA, 1,3,0,EU,5", quote='"')
+    assert log.action_labels == ("1", "EU", "NA")
+
+
+def test_single_rewards_are_ignored_beside_totals(tmp_path):
+    rows = "1,0,s,go,,1,1 1,1,t,go,3,2,2 ,,,,,3,3"
+    assert log_of(tmp_path, rows, "total_reward,reward,reward").totals.tolist() == [3]
+
+
 def test_single_rewards_are_added_up_and_doubtful_columns_get_a_note(tmp_path):
     costs = "1,0,s,go,-2 1,1,t,go,-2 2,0,s,go,-2"
     assert log_of(tmp_path, costs, "reward").totals.tolist() == [-4, -2]

@@ -44,7 +44,7 @@ def load_log(
     known = {"state": _known("states", states), "action": _known("actions", actions)}
     # A label that is text, such as "01", must not be read as a number.
     fast = [name for name in (*COLUMNS, "reward") if isinstance(known.get(name), range | None)]
-    sheet = Sheet(*_name_and_text(path), COLUMNS[:-1], optional=(COLUMNS[-1], "reward"), fast=fast)
+    sheet = Sheet(*_name_and_text(path), COLUMNS[:-1], fast=fast, first_of=(COLUMNS[-1], "reward"))
     steps, first_step = sheet.steps("step", checks.MOST_STEPS)
     episodes = order, starts, ends = _episodes(sheet, steps, first_step)
     blank = _missing_actions(sheet, episodes, known["action"])

@@ -46,17 +46,21 @@ class Sheet:
         required: Sequence[str],
         optional: Sequence[str] = (),
         fast: Sequence[str] = (),
+        first_of: Sequence[str] = (),
     ) -> None:
         self.path = path
         head = re.split(r"\r\n|\n|\r", text[: 2**20], maxsplit=_MOST_TITLE_LINES + 1)
         header_index, self._delimiter, header = _find_header(path, head, required)
-        self._places = _column_places(path, header_index, header, [*required, *optional])
+        chosen = [name for name in first_of if _key(name) in _keys(header)][:1]
+        self._places = _column_places(path, header_index, header, [*required, *optional, *chosen])
         below = re.match(rf"(?:[^\r\n]*(?:\r\n|\n|\r|$)){{{header_index + 1}}}", text)
         self._body = text[below.end() if below else 0 :].encode()
         self._first_line = header_index + 2
         first_row = _cells_of("".join(head[header_index + 1 : header_index + 2]), self._delimiter)
         self.header = header
         self.marks_missing = _is_from_r(head[header_index : header_index + 2], self._delimiter)
+        if self.marks_missing and b"NA" in self._body:  # then every row must bear that out
+            self.marks_missing = _is_from_r(self._body.decode().splitlines(), self._delimiter)
         if self.marks_missing and b"NA" in self._body:
             bare = rf'("[^"]*")|(?<![^{self._delimiter}\r\n])NA(?![^{self._delimiter}\r\n])'
             self._body = re.sub(bare.encode(), lambda found: found[1] or b"", self._body)
@@ -246,7 +250,7 @@ def _is_from_r(lines: list[str], delimiter: str) -> bool:
     """Whether these lines quote all their text. Then a bare NA is missing, and "NA" is a label."""
     bare = re.sub(r'"[^"]*"', "", delimiter.join(lines)).split(delimiter)
     is_no_text = re.compile(r"\s*([-+.,\deE]*|NA|NaN|-?Inf|TRUE|FALSE|True|False)\s*").fullmatch
-    return all(map(is_no_text, bare))
+    return all(map(is_no_text, set(bare)))
 
 
 def _cells_of(line: str, delimiter: str) -> list[str]:

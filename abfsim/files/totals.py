@@ -89,7 +89,7 @@ def _note_repeated(sheet: Sheet, totals: Floats, later_rows: Ints) -> None:
     """A cost for every step, such as -1, looks just like a total that is written on every row."""
     repeated = totals[later_rows > 0]
     is_one_cost = repeated.any() and repeated.min() == repeated.max() and len(totals) > 1
-    if is_one_cost and "reward" not in sheet:
+    if is_one_cost and "reward" not in map(str.lower, sheet.header):
         note(
             f"{sheet.path}: total_reward is {repeated[0]:g} on every row of the longer episodes, "
             "and was taken as each one's total. If it is each step's reward, name the column reward"
