@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import abfsim
+from abfsim.algorithms import own
 from abfsim.algorithms.fingerprints import code_fingerprint
 from tests import released
 from tests.instances import tabular
@@ -49,6 +50,8 @@ LEARNERS = {
     "namespace": choosing("OWN.a", "OWN = types.SimpleNamespace(a=$)"),
     "enum": choosing("MODE.value", "MODE = enum.Enum('Mode', {'a': 0, 'b': 1})($)"),
     "object array": choosing("ALL[0]", "ALL = np.array([$, None])"),
+    "array's shape": choosing("len(ALL) - 1", "ALL = np.zeros([(1, 2), (2, 1)][$])"),
+    "array's type": choosing("ALL.itemsize // 8", "ALL = np.zeros(8, 'b').view('fd'[$])"),
     "static method": choosing("self.get()", body="get = staticmethod(lambda: $)"),
     "class method": choosing("self.get()", body="@classmethod\n    def get(cls): return $"),
     "property": choosing("self.a", body="@property\n    def a(self): return $"),
@@ -106,6 +109,27 @@ def test_a_learner_that_holds_only_what_the_first_release_saw_keeps_its_fingerpr
     assert code_fingerprint(released.Alternating) == "90fe711d101e"
 
 
+def test_a_folder_that_knows_no_shapes_goes_on(load, tmp_path, monkeypatch):
+    def run():
+        return abfsim.run(tabular(), learner, 3, out=tmp_path / "out").parameters["source"]
+
+    learner = abfsim.PythonLearner(load(LEARNERS["array's shape"]))
+    with monkeypatch.context() as patch:
+        patch.setattr(own, "code_fingerprint", lambda *codes: code_fingerprint(*codes)[:12])
+        patch.setattr(own, "mark_as_run", lambda *_: None)
+        stored = run()
+    assert run() == stored != code_fingerprint(learner.factory)
+
+
+def test_code_that_was_not_reloaded_is_not_taken_for_its_edited_file(load, tmp_path):
+    source = choosing("$")
+    stale = abfsim.PythonLearner(load(source, 0))
+    (tmp_path / "mine.py").write_text(HEAD + source.replace("$", "1 "))
+    abfsim.run(tabular(), stale, 3, out=tmp_path / "out")
+    with pytest.raises(abfsim.InputError, match="parameter source"):
+        abfsim.run(tabular(), abfsim.PythonLearner(load(source, "1 ")), 3, out=tmp_path / "out")
+
+
 def test_what_its_own_run_changes_is_no_edit(load, tmp_path):
     learner = abfsim.PythonLearner(load(choosing("CALLS.append(1) or 0", "CALLS = []")))
     for _ in range(2):
@@ -114,5 +138,5 @@ def test_what_its_own_run_changes_is_no_edit(load, tmp_path):
 
 
 def test_what_cannot_be_compared_is_never_the_same(load):
-    own = load(choosing("int(LOCK.locked())", "LOCK = threading.Lock()"))
-    assert "holds a lock" in code_fingerprint(own) != code_fingerprint(own)
+    locked = load(choosing("int(LOCK.locked())", "LOCK = threading.Lock()"))
+    assert "holds a lock" in code_fingerprint(locked) != code_fingerprint(locked)

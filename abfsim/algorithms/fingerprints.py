@@ -1,7 +1,8 @@
 """Telling users' learners apart, so that a results folder never mixes two of them.
 
 Folders store the digest. So a piece may be added only for what yielded none before: otherwise
-every stored learner would count as edited.
+every stored learner would count as edited. The first release did not see arrays' shapes, so
+those have a second digest, after a plus sign.
 """
 
 import copyreg
@@ -10,13 +11,14 @@ import functools
 import hashlib
 import importlib.util
 import inspect
+import linecache
 import numbers
 import site
 import sys
 import sysconfig
 import types
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,10 @@ class _State(tuple[Any, ...]):
     """What an object consists of. In it, the classes and functions of libraries count by name."""
 
 
+class _Layout(str):
+    """An array's shape and type."""
+
+
 def code_name(code: Any) -> str:
     return getattr(getattr(code, "func", code), "__name__", type(code).__name__)
 
@@ -48,11 +54,21 @@ def code_name(code: Any) -> str:
 def code_fingerprint(*codes: Any) -> str:
     """Of the code, and of every value and helper of the user's that it holds or names."""
     try:
-        text = "\n".join(piece for code in codes for piece in _pieces(code, {}))
+        pieces = [piece for code in codes for piece in _pieces(code, {})]
     except (_OpaqueError, RecursionError) as error:  # then no two runs count as the same
         return f"not comparable (it holds a {error}) {uuid.uuid4().hex[:8]}"
-    digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+    digest = _digest([piece for piece in pieces if not isinstance(piece, _Layout)])
+    if layouts := [piece for piece in pieces if isinstance(piece, _Layout)]:
+        digest += f"+{_digest(layouts)[:6]}"
     return _before_running.get(digest, digest)
+
+
+def _digest(pieces: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:12]
+
+
+def without_layouts(fingerprint: str) -> str:
+    return fingerprint.partition("+")[0]
 
 
 def mark_as_run(fingerprint: str, *codes: Any) -> None:
@@ -67,6 +83,7 @@ def _pieces(value: Any, seen: dict[int, Any], is_state: bool = False) -> Iterato
         yield repr(value)
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield hashlib.sha256(value.tobytes()).hexdigest()
+        yield _Layout(f"{value.shape} {value.dtype}")
     elif isinstance(value, tuple):
         for item in value:
             yield from _pieces(item, seen, is_state or isinstance(value, _State))
@@ -212,7 +229,24 @@ def _attributes(owner: Any) -> tuple[Any, ...]:
 
 
 def _source(function: Any) -> Any:
+    code = function.__code__
     try:
-        return inspect.getsource(function)
+        source = inspect.getsource(function)
     except (OSError, TypeError):  # typed at a prompt
-        return function.__code__.co_code, function.__code__.co_consts, function.__code__.co_names
+        return code.co_code, code.co_consts, code.co_names
+    return (source, code) if _is_outdated(code) else source
+
+
+def _is_outdated(code: types.CodeType) -> bool:
+    """Whether its file was edited after the import, so that the source is not what runs."""
+    if code.co_filename.startswith(_INSTALLED) or not Path(code.co_filename).is_file():
+        return False
+    return code not in _compiled("".join(linecache.getlines(code.co_filename)))
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled(source: str) -> set[types.CodeType]:
+    try:
+        return set(_codes(compile(source, "", "exec", dont_inherit=True)))
+    except SyntaxError:
+        return set()

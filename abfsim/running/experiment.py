@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from abfsim_kernels.arrays import Floats, Ints
 
 from .. import checks, memory
+from ..algorithms.fingerprints import without_layouts
 from ..algorithms.registry import as_algorithm
 from ..archives import write_arrays
 from ..errors import InputError, NotApplicableError, note
@@ -177,6 +178,13 @@ def as_stored(experiment: Experiment, stored: Iterable[Identity]) -> Experiment:
             note(f"{experiment.label} {KEEPS_WRONG_SHIFT}")
             kept, setup = copy.copy(experiment), experiment._setup
             kept._setup = kept._set_up(setup.evaluate, setup.diagnostics, keeps_shift=True)
+            return kept
+        source = candidate.parameters.get("source")
+        if candidate.differing(wanted) == ["parameter source"] and source == without_layouts(
+            wanted.parameters["source"]
+        ):
+            kept = varied(experiment)
+            kept._setup.blueprint.values["source"] = source
             return kept
         if candidate.differing(wanted) and candidate.is_same_command(wanted, known):
             algorithm = with_stored_values(experiment.algorithm, candidate.parameters)
