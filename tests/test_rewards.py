@@ -34,19 +34,24 @@ def test_a_fit_recovers_theta_without_a_constant_feature(tied, lift):
 
 
 @pytest.mark.parametrize("algorithm", ["re-lsvi", "repo", "re-lsvi:clip=tight", "lsvi-ucb"])
-def test_a_run_learns_without_a_constant_feature(algorithm):
-    result = abfsim.run(signed(1), algorithm, 20_000, features=FEATURES, diagnostics=True)
+@pytest.mark.parametrize(("horizon", "lift"), [(1, 0), (4, 0), (4, 5)])
+def test_a_run_learns_without_a_constant_feature(algorithm, horizon, lift):
+    env = signed(horizon, lift)
+    result = abfsim.run(env, algorithm, 50_000, features=FEATURES, diagnostics=True)
     assert result.tail_regret[0] < 0.02
     overestimate = np.diff(result.diagnostics["estimation_term"][0]) / np.diff(result.episodes)
-    assert abs(overestimate[-1]) < 0.05  # so V̂ is in the user's units
+    assert abs(overestimate[-1]) < 0.05 * (1 + lift) * horizon  # so V̂ is in the user's units
 
 
 def test_an_unshifted_run_matches_the_reference_on_plain_rewards():
     run = Lockstep(signed(3), "re-lsvi", 40, FEATURES, is_shifted=False)
-    reference = RELSVI(FEATURES, 3, **run.pick("beta_p", "beta_clip", "clip", "ridge_r", "ridge_p"))
+    constants = run.pick("beta_p", "beta_clip", "clip", "ridge_r", "ridge_p")
+    reference = RELSVI(FEATURES, 3, centres=True, **constants)
     for played in run:
         assert_close(played.estimate, reference.estimators.reward_estimate())
-        assert_greedy(played.policy, reference.plan(played.start, run.noise()).q[played.chosen])
+        plan = reference.plan(played.start, run.noise())
+        assert_close(played.values, plan.values)
+        assert_greedy(played.policy, plan.q[played.chosen])
         reference.observe(*run.observed(played))
 
 
@@ -92,6 +97,12 @@ def test_work_stored_with_the_wrong_shift_goes_on_with_a_note(tmp_path, monkeypa
         patch.setattr("abfsim.agents.agents.spans_constant", lambda *_: True)
         _, as_begun = run(100, tmp_path), run(200)
         abfsim.RELSVI().agent(FEATURES, 4, reward_range=RANGE).save(tmp_path / "agent.npz")
+        patch.setattr("abfsim.agents.agents.ConstantFit", lambda *_: None)
+        on_function = abfsim.RELSVI().agent(FEATURES.__getitem__, 4, reward_range=RANGE)
+        teach(on_function, 5)
+        on_function.save(tmp_path / "function.npz")
+    with pytest.warns(abfsim.InputNote, match="start it afresh"):
+        abfsim.load_agent(tmp_path / "function.npz", FEATURES.__getitem__)
     with pytest.warns(abfsim.InputNote, match="start it afresh"):
         assert np.array_equal(run(200, tmp_path), as_begun)
     with pytest.warns(abfsim.InputNote, match="start it afresh"):

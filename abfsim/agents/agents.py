@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Floats
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode
-from abfsim_kernels.state import export_state, import_state
+from abfsim_kernels.state import export_part, export_state, import_state
 
 from .. import checks
 from ..archives import Arrays
@@ -20,11 +20,12 @@ from ..models.features import (
     constant_direction,
     distinct_rows,
     is_one_hot,
+    misses_constant,
     norm_divisor,
     spans_constant,
 )
 from ..models.scale import KEEPS_WRONG_SHIFT
-from .constants import ConstantFit
+from .constants import ConstantFit, with_constant_term
 from .driver import AgentOptions, Driver, as_list, indices
 from .saving import SavedAgent, save_agent
 
@@ -206,15 +207,27 @@ class FunctionAgent(_BaseAgent):
         self._plan_from(features[0])
         self._make_room(self.stored_states + steps)
         if self._constant and not self._constant.admits(features.reshape(-1, features.shape[2])):
-            self._driver.drop_shift(self._constant.direction)
-            self._constant = None
-            self._rebuild(self._capacity)
-            episode.feedback[:] = self._driver.checked_episode(
-                listed, actions, total, ended, features.shape[1]
-            ).feedback
+            self._drop_shift(self._constant, episode)
         self._store.catalogue[: len(features)] = features
         stepwise.place_states(self._driver.learner.dynamics, episode)
         return episode
+
+    def _drop_shift(self, constant: ConstantFit, episode: Episode) -> None:
+        driver = self._driver
+        driver.drop_shift(constant.direction, episode)
+        state = with_constant_term(export_state(learner=driver.learner))
+        self._constant = None
+        self._allocate(self._capacity)
+        import_state(state, driver.episodes, learner=driver.learner)
+
+    def _check_stored_shift(self) -> None:
+        """The first release shifted the rewards whatever the features, and kept no record."""
+        if self._constant or not self._capacity or self._driver.scale.shift == 0:
+            return
+        stored = export_part(self._store)["features"]
+        rows = np.concatenate([self._start_features, *stored])
+        if misses_constant(rows @ constant_direction(rows)).any():
+            note(f"this agent {KEEPS_WRONG_SHIFT}")
 
     @property
     def reward_estimate(self) -> Floats:
@@ -307,5 +320,7 @@ def restored_agent(saved: SavedAgent, algorithm: Any, function: Any) -> Agent | 
         if capacity := checks.whole_number("capacity", arrays["capacity"].item(), least=0):
             agent._start_features = checks.finite_array("start_features", arrays["start_features"])
             agent._allocate(capacity)
-    saved.restore(agent._driver)
+    saved.restore(driver)
+    if isinstance(agent, FunctionAgent):
+        agent._check_stored_shift()
     return agent

@@ -4,6 +4,7 @@ import numpy as np
 
 from abfsim_kernels.arrays import Floats
 
+from ..archives import Arrays
 from ..models.features import misses_constant
 
 _NEW_DIRECTION = 1e-6  # a feature further than this from the span so far widens it
@@ -36,3 +37,14 @@ class ConstantFit:
         if len(basis) >= len(self.vectors):
             self.vectors = np.vstack([direction, basis])
         return True
+
+
+def with_constant_term(state: Arrays) -> Arrays:
+    """A learner's state, for one that takes V's mean apart from now on."""
+    weights = {
+        name: np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, 1)])
+        for name, array in state.items()
+        if name.endswith(".vectors")
+    }
+    arrivals = np.zeros(state["learner.dynamics.psi"].shape[:2])
+    return state | weights | {"learner.dynamics.arrivals": arrivals}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
-from abfsim_kernels.arrays import Flags, Floats
+from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
 from abfsim_kernels.simd.streams import new_stream
 from abfsim_kernels.state import export_part
@@ -120,7 +120,7 @@ class Driver:
         checks.number("total_reward", np.abs(sums).max(), most=_LARGEST_TOTAL)
         episode = Episode(horizon, segments)
         episode.actions[:steps], episode.length[0] = taken, steps
-        segment_steps = np.diff(np.minimum(segment_starts(horizon, segments), steps))
+        segment_steps = _segment_steps(episode)
         if not self._has_noted_range:
             self._has_noted_range = self.scale.note_outliers(sums, np.maximum(segment_steps, 1))
         episode.feedback[:] = self.scale.to_learner(sums, segment_steps)
@@ -135,10 +135,11 @@ class Driver:
         self.episodes += 1
         self.is_planned = False
 
-    def drop_shift(self, constant: Floats) -> None:
-        """Make θ̂ what it would be had no reward been shifted. So far φᵀ`constant` was always 1.
+    def drop_shift(self, constant: Floats, episode: Episode) -> None:
+        """Make θ̂ and the coming episode what they would be had no reward been shifted.
 
-        Each row's shift was φᵀu for the stacked constant u, and regressing those gives u − λΛ⁻¹u.
+        So far φᵀ`constant` was always 1. So each row's shift was φᵀu for the stacked constant u,
+        and regressing those gives u − λΛ⁻¹u.
         """
         assert self.blueprint
         rewards, ridge = self.learner.rewards, self.blueprint.parameters.ridge_r
@@ -147,13 +148,20 @@ class Driver:
         for root, order in zip(export_part(rewards.covariance)["root"], orders, strict=True):
             own = root[: len(order), : len(order)]
             rewards.estimate[order] += stacked[order] - ridge * own @ (own.T @ stacked[order])
+        sums = self.scale.to_user(episode.feedback, steps := _segment_steps(episode))
         self.scale = self.scale.unshifted()
+        episode.feedback[:] = self.scale.to_learner(sums, steps)
 
     def estimate(self) -> Floats:
         """θ̂ [H, d] in the learner's units."""
         dynamics = self.learner.dynamics
         estimate = self.learner.rewards.estimate[: dynamics.groups * dynamics.dim]
         return np.broadcast_to(estimate.reshape(-1, dynamics.dim), (dynamics.horizon, dynamics.dim))
+
+
+def _segment_steps(episode: Episode) -> Ints:
+    starts = segment_starts(episode.horizon, len(episode.feedback))
+    return np.diff(np.minimum(starts, episode.length[0]))
 
 
 def indices(name: str, values: Any, count: int) -> Any:

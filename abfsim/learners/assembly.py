@@ -31,8 +31,9 @@ def ridge_dynamics(known: Knowledge, parameters: Parameters, needs_bonus: bool) 
     if known.features is None:
         prior = {"ridge": ridge, "shrinkage": ridge, "untried_variance": 1 / ridge}
         return count_dynamics(known, parameters, **prior)
+    lacks_constant = not known.scale.is_shifted
     store = FeatureStore(
-        groups, known.features, known.offered, known.capacity, known.numbers_states
+        groups, known.features, known.offered, known.capacity, known.numbers_states, lacks_constant
     )
     return LinearDynamics(known.horizon, store, ridge, needs_bonus)
 

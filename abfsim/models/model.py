@@ -152,11 +152,7 @@ class Model(abc.ABC):
 
     def checked_policy(self, policy: ArrayLike) -> Floats:
         """As probabilities [H, S, A]. It may also cover the steps that a time limit cuts off."""
-        given = checks.finite_array("policy", policy)
-        has_steps = given.ndim == 3 or given.shape[1:] == (self.states,) != (self.actions,)
-        if self.steps_cut and has_steps and len(given) == self.horizon + self.steps_cut:
-            policy = np.asarray(policy)[: self.horizon]
-        return policy_probabilities(policy, self.horizon, self.offered)
+        return policy_probabilities(policy, self.horizon, self.offered, self.steps_cut)
 
     def policy_value(self, policy: Floats) -> float:
         """Of probabilities [H, S, A]."""
@@ -205,10 +201,15 @@ def uniform_policy(horizon: int, offered: Flags) -> Floats:
     return np.broadcast_to(shares, (horizon, *shares.shape[1:]))
 
 
-def policy_probabilities(policy: ArrayLike, horizon: int, offered: Flags) -> Floats:
+def policy_probabilities(
+    policy: ArrayLike, horizon: int, offered: Flags, steps_cut: int = 0
+) -> Floats:
     """Check a user's policy, and return it as probabilities [H, S, A]."""
     _, states, actions = offered.shape
     given = checks.finite_array("policy", policy)
+    has_steps = given.ndim == 3 or given.shape[1:] == (states,) != (actions,)
+    if has_steps and len(given) == horizon + steps_cut:
+        given = given[:horizon]
     is_integer = np.asarray(policy).dtype.kind in "iu"
     if is_integer and given.shape == (horizon, states):
         probabilities = (given[:, :, None] == np.arange(actions)).astype(float)

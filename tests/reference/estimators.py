@@ -98,6 +98,10 @@ class Estimators:
         rows = self.features[states, actions]
         return np.linalg.solve(self.transition_gram(h), rows.T @ next_values[next_states])
 
+    def mean_next_value(self, h, next_values):
+        next_states = self.transitions_at(h)[2]
+        return next_values[next_states].sum() / max(len(next_states), 1)
+
     def uncertainty(self, h):
         """The norm of every feature vector under the inverse of Lambda_h, [S, A]."""
         return norm(self.features, np.linalg.inv(self.transition_gram(h)))

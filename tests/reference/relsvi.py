@@ -30,11 +30,12 @@ class RELSVI:
         segments=1,
         ended_reward=0.0,
         offered=None,
+        centres=False,
     ):
         self.estimators = Estimators(
             features, horizon, ridge_r=ridge_r, ridge_p=ridge_p, tied=tied, segments=segments
         )
-        self.beta_p, self.beta_clip, self.clip = beta_p, beta_clip, clip
+        self.beta_p, self.beta_clip, self.clip, self.centres = beta_p, beta_clip, clip, centres
         self.ended_reward, self.offered = ended_reward, offered_mask(features, offered)
 
     def observe(self, states, actions, sums):
@@ -56,8 +57,9 @@ class RELSVI:
         fit = self.estimators
 
         def backup(h, next_values):
-            w = theta[fit.group(h)] + fit.transition_estimate(h, next_values)
-            return fit.features @ w + self.beta_p * fit.uncertainty(h)
+            mean = fit.mean_next_value(h, next_values) if self.centres else 0.0
+            w = theta[fit.group(h)] + fit.transition_estimate(h, next_values - mean)
+            return fit.features @ w + mean + self.beta_p * fit.uncertainty(h)
 
         return greedy_plan(
             backup,

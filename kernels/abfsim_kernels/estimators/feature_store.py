@@ -1,6 +1,7 @@
 """The stored states of a learner with general features, and their uncertainties."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class FeatureStore(StateStore):
     Without a `capacity`, all are stored from the start. With one, a state is stored when it is
     first reached, and the work of an episode does not depend on the others. Where states have no
     numbers (`is_numbered` is false), the catalogue holds only those of the episode at hand.
+
+    With `adds_constant`, products with weights have one more term, whose feature is 1.
     """
 
     last_axes = dict.fromkeys((*StateStore.last_axes, "features"), BLOCK)
@@ -33,12 +36,15 @@ class FeatureStore(StateStore):
         offered: Flags,
         capacity: int | None,
         is_numbered: bool,
+        adds_constant: bool = False,
     ) -> None:
         self.states, _, self.dim = catalogue.shape
+        self.terms = self.dim + adds_constant
         super().__init__(groups, capacity or self.states, offered)
         self.catalogue = np.ascontiguousarray(catalogue)
         self.holds_all, self.is_numbered = capacity is None, is_numbered
-        self.features = zeros(blocks(self.slots), self.actions, self.dim, BLOCK)
+        self.features = zeros(blocks(self.slots), self.actions, self.terms, BLOCK)
+        self.features[:, :, self.dim :] = 1.0
         self.slot_of = full(NOT_STORED, self.states)
         self.state_of = integers(self.capacity)
         self.distances = zeros(BLOCK)  # scratch
@@ -49,17 +55,20 @@ class FeatureStore(StateStore):
     def _hold_rows(self, states: Ints) -> None:
         self.hold_states(states)
         self.slot_of[states] = self.used_slots()
-        view, index = by_item(self.features[None], self.used_slots(), 0)
+        view, index = self._used_features()
         view[index] = self.catalogue[states]
 
+    def _used_features(self) -> tuple[Floats, Any]:
+        return by_item(self.features[None, :, :, : self.dim], self.used_slots(), 0)
+
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        for j in range(self.dim):
+        for j in range(self.terms):
             features = spread(addend, self.features, _feature_index(at.slot, action, j))
             addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
         return addend
 
     def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        for j in range(self.dim):
+        for j in range(self.terms):
             features = load(self.features, _feature_index(at.slot, action, j))
             addend = fma(features, weights[at.step, j], addend)
         return addend
@@ -122,7 +131,7 @@ class FeatureStore(StateStore):
                 states = self.state_of[: self.count[0]]
                 yield "states", Stored(states, least=0, most=self.states - 1)
             else:
-                yield "features", Stored(*by_item(self.features[None], self.used_slots(), 0))
+                yield "features", Stored(*self._used_features())
         yield from super().stored()
         # They are kept up by small steps, whose rounding a resumed run must repeat.
         yield "variance", Stored(*by_item(self.variance, self.used_slots()), least=0)

@@ -11,6 +11,7 @@ from ..simd.lanes import (
     Lanes,
     fma,
     full_block,
+    full_row,
     height,
     load,
     load_row,
@@ -33,34 +34,41 @@ _LOG_GROWTH_BEFORE_REMEASURING = math.log(1e3)
 
 
 class LinearDynamics(Part):
-    """ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, with a column for each stored state. It is a `Dynamics`."""
+    """ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, with a column for each stored state. It is a `Dynamics`.
+
+    Features without a constant cannot carry V's level. If the store adds a constant, V's mean
+    over the next states seen becomes its weight, and ψ̂_h is applied to the rest.
+    """
 
     last_axes = dict.fromkeys(("psi",), BLOCK)
 
     def __init__(self, horizon: int, store: FeatureStore, ridge: float, needs_bonus: bool) -> None:
         self.horizon, self.groups = horizon, store.groups
         self.states, self.actions, self.dim = store.states, store.actions, store.dim
-        self.weight_rows = padded(self.dim)
+        self.weight_rows, self.centres = padded(store.terms), store.terms > store.dim
         self.store = store
         self.covariance = Covariance([self.dim] * self.groups, ridge)
         self.log_det = self.covariance.log_det
         self.psi = zeros(self.groups, blocks(store.slots), padded(self.dim), BLOCK)
+        self.arrivals = zeros(self.groups, store.slots * self.centres)  # how often each was x′
         self.needs_bonus = needs_bonus
         self.measured_at = zeros(self.groups)  # `log_det` when the variances were last made afresh
         self.is_frozen = flags(1)  # whether a warm-up has ended, and has set the next two
         self.frozen_covariance = Covariance([self.dim] * self.groups, ridge)
         self.known_threshold = zeros(1)
         self.row = zeros(padded(self.dim))  # scratch
-        self.downdates = zeros(horizon, self.dim)  # scratch: each step took uuᵀ from Λ_h⁻¹
+        self.downdates = zeros(horizon, store.terms)  # scratch: each step took uuᵀ from Λ_h⁻¹
         self._write_prior(ridge)
 
     @fills_arrays
     def _write_prior(self, ridge: float) -> None:
         if self.store.holds_all:
-            self.store.variance[:] = (self.store.features**2).sum(axis=2) / ridge
+            self.store.variance[:] = (self.store.features[:, :, : self.dim] ** 2).sum(
+                axis=2
+            ) / ridge
 
     def coordinate_rows(self) -> Ints:
-        return np.arange(self.dim)
+        return np.arange(self.store.terms)
 
     def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
         for j in range(self.dim):
@@ -76,10 +84,26 @@ class LinearDynamics(Part):
         """w + ζ = θ̂_h + ζ_h + ψ̂_h V, for every member."""
         tile, first = ensemble.tile, self.store.group(step) * self.dim
         for lane in range(0, ensemble.lanes, width(tile)):
+            mean = self._centre(ensemble, step, lane) if self.centres else full_row(tile, 0.0)
             for j in range(0, self.dim, height(tile)):
                 theta = spread(tile, estimate, (first + j,))
                 zeta = load_tile(tile, ensemble.noise, (first + j, lane))
                 store(out, (step, j, lane), self.add_future(theta + zeta, ensemble, step, j, lane))
+            if self.centres:
+                store(out, (step, self.dim, lane), mean)
+
+    def _centre(self, ensemble: Ensemble, step: int, lane: int) -> Lanes:
+        """Subtract from V its mean over the next states seen, and return that."""
+        group, tile, values = self.store.group(step), ensemble.tile, ensemble.values
+        count = self.store.reached_count[group] if step < self.horizon - 1 else 0
+        summed, arrivals = full_row(tile, 0.0), 0.0
+        for slot in self.store.reached[group, :count]:
+            summed = fma(load_row(tile, values, (slot, lane)), self.arrivals[group, slot], summed)
+            arrivals += self.arrivals[group, slot]
+        mean = summed / max(arrivals, 1.0)
+        for slot in self.store.reached[group, :count]:
+            store(values, (slot, lane), load_row(tile, values, (slot, lane)) - mean)
+        return mean
 
     def add_future(self, addend: Lanes, ensemble: Ensemble, step: int, j: int, lane: int) -> Lanes:
         """addend + ψ̂_h V = addend + Λ_h⁻¹ Σ φ V(x′), at the coordinates from j on."""
@@ -172,6 +196,8 @@ class LinearDynamics(Part):
         for j in range(self.dim):
             psi[blocked(group, arrival, j)] += step_size * gain[j]
         self.store.mark_reached(group, arrival)
+        if self.centres:
+            self.arrivals[group, arrival] += 1.0
 
     def _update_variances(self, steps: int) -> None:
         """Sherman–Morrison on each ‖φ‖²: O(d) a pair, where computing it afresh is O(d²)."""
@@ -195,6 +221,8 @@ class LinearDynamics(Part):
         yield "covariance", self.covariance
         slots = np.arange(ENDED_SLOT, self.store.stop_slot())
         yield "psi", Stored(*by_item(self.psi[:, :, : self.dim], slots))
+        if self.centres:
+            yield "arrivals", Stored(self.arrivals, (..., slots), least=0)
         yield "measured_at", self.measured_at
         yield "is_frozen", self.is_frozen
         if self.is_frozen[0]:
