@@ -9,8 +9,8 @@ def one_hot_features(n_states, n_actions):
     return np.eye(n_states * n_actions).reshape(n_states, n_actions, -1)
 
 
-def gram_matrix(rows, ridge):
-    return ridge * np.eye(rows.shape[1]) + rows.T @ rows
+def gram_matrix(rows, ridge, counts=1):
+    return ridge * np.eye(rows.shape[1]) + (counts * rows.T) @ rows
 
 
 def norm(vectors, matrix):
@@ -38,24 +38,27 @@ class Estimators:
         self.groups = 1 if tied else horizon
         self.reward_rows = np.empty((0, self.groups * self.dimension))
         self.reward_targets = np.empty(0)
-        self.transitions = np.empty((0, 4), int)  # (group, state, action, next state)
+        self.reward_counts = np.empty(0)
+        self.transitions = np.empty((0, 5), int)  # (group, state, action, next state, count)
 
     def group(self, h):
         return 0 if self.tied else h
 
-    def observe(self, states, actions, sums):
-        self.observe_rewards(states, actions, sums)
-        self.observe_transitions(states, actions)
+    def observe(self, states, actions, sums, count=1):
+        """Take `count` episodes with this trajectory, whose segment sums add up to `sums`."""
+        self.observe_rewards(states, actions, sums, count)
+        self.observe_transitions(states, actions, count)
 
-    def observe_rewards(self, states, actions, sums):
+    def observe_rewards(self, states, actions, sums, count=1):
         for segment, total in zip(range(self.segments), sums, strict=True):
             row = self.trajectory_features(states, actions, self.segment_steps(segment))
             self.reward_rows = np.vstack([self.reward_rows, row])
             self.reward_targets = np.append(self.reward_targets, total)
+            self.reward_counts = np.append(self.reward_counts, count)
 
-    def observe_transitions(self, states, actions):
+    def observe_transitions(self, states, actions, count=1):
         for h, action in enumerate(actions):
-            transition = (self.group(h), states[h], action, states[h + 1])
+            transition = (self.group(h), states[h], action, states[h + 1], count)
             self.transitions = np.vstack([self.transitions, transition])
 
     def segment_steps(self, segment):
@@ -72,7 +75,7 @@ class Estimators:
 
     def reward_gram(self):
         """Lambda, [G * d, G * d]."""
-        return gram_matrix(self.reward_rows, self.ridge_r)
+        return gram_matrix(self.reward_rows, self.ridge_r, self.reward_counts)
 
     def reward_estimate(self):
         """theta-hat, [G, d]."""
@@ -80,13 +83,13 @@ class Estimators:
         return theta.reshape(self.groups, self.dimension)
 
     def transitions_at(self, h):
-        """The states, actions and next states that step h learns from."""
+        """The states, actions, next states and counts that step h learns from."""
         return self.transitions[self.transitions[:, 0] == self.group(h), 1:].T
 
     def transition_gram(self, h):
         """Lambda_h, [d, d]."""
-        states, actions, _ = self.transitions_at(h)
-        return gram_matrix(self.features[states, actions], self.ridge_p)
+        states, actions, _, counts = self.transitions_at(h)
+        return gram_matrix(self.features[states, actions], self.ridge_p, counts)
 
     def transition_grams(self):
         """Every distinct Lambda_h, [G, d, d]."""
@@ -94,13 +97,13 @@ class Estimators:
 
     def transition_estimate(self, h, next_values):
         """psi-hat_h V, [d], for V given as [S + 1] with ENDED last."""
-        states, actions, next_states = self.transitions_at(h)
-        rows = self.features[states, actions]
+        states, actions, next_states, counts = self.transitions_at(h)
+        rows = counts[:, None] * self.features[states, actions]
         return np.linalg.solve(self.transition_gram(h), rows.T @ next_values[next_states])
 
     def mean_next_value(self, h, next_values):
-        next_states = self.transitions_at(h)[2]
-        return next_values[next_states].sum() / max(len(next_states), 1)
+        _, _, next_states, counts = self.transitions_at(h)
+        return (counts * next_values[next_states]).sum() / max(counts.sum(), 1)
 
     def uncertainty(self, h):
         """The norm of every feature vector under the inverse of Lambda_h, [S, A]."""
@@ -109,7 +112,8 @@ class Estimators:
     def transition_counts(self, h):
         """[S, A, S + 1], with ENDED last."""
         counts = np.zeros((self.n_states, self.n_actions, self.n_states + 1))
-        np.add.at(counts, tuple(self.transitions_at(h)), 1)
+        *outcomes, repeats = self.transitions_at(h)
+        np.add.at(counts, tuple(outcomes), repeats)
         return counts
 
     def visits(self, h):

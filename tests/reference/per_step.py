@@ -19,8 +19,8 @@ class PerStepLearner:
         self.ended_reward, self.offered = ended_reward, offered_mask(features, offered)
         self.reward_sums = np.zeros((self.estimators.groups, *self.offered.shape))
 
-    def observe(self, states, actions, sums):
-        self.estimators.observe(states, actions, sums)
+    def observe(self, states, actions, sums, count=1):
+        self.estimators.observe(states, actions, sums, count)
         for h, action in enumerate(actions):
             self.reward_sums[self.estimators.group(h), states[h], action] += sums[h]
 

@@ -38,8 +38,8 @@ class RELSVI:
         self.beta_p, self.beta_clip, self.clip, self.centres = beta_p, beta_clip, clip, centres
         self.ended_reward, self.offered = ended_reward, offered_mask(features, offered)
 
-    def observe(self, states, actions, sums):
-        self.estimators.observe(states, actions, sums)
+    def observe(self, states, actions, sums, count=1):
+        self.estimators.observe(states, actions, sums, count)
 
     def noise_covariance(self, beta_r):
         return beta_r**2 * np.linalg.inv(self.estimators.reward_gram())

@@ -74,10 +74,16 @@ class REPO:
         return self.last_plan
 
     def observe(self, states, actions, sums):
+        self.observe_block([(1, states, actions, sums)])
+
+    def observe_block(self, rows):
+        """Take the (count, states, actions, sums) of all the episodes that one plan played."""
+        episodes = sum(count for count, *_ in rows)
         if not self.warming_up():
-            self.improve(self.last_plan)
-        self.estimators.observe(states, actions, sums)
-        self.episodes += 1
+            self.improve(self.last_plan, episodes)
+        for count, *episode in rows:
+            self.estimators.observe(*episode, count)
+        self.episodes += episodes
         if self.episodes == self.warmup:
             self.known = np.array([self.known_states(h) for h in range(self.horizon)])
 
@@ -98,10 +104,10 @@ class REPO:
             return fit.empirical_transitions(h) @ next_values
         return fit.features @ fit.transition_estimate(h, next_values)
 
-    def improve(self, plan):
+    def improve(self, plan, episodes):
         q = np.where(self.offered, plan.q, 0)  # eta_o may be 0, and 0 * inf is not a number
-        self.log_policies = log_softmax(self.log_policies + self.eta_o * q, axis=-1)
-        self.log_hedge = log_softmax(self.log_hedge + self.eta_x * plan.values)
+        self.log_policies = log_softmax(self.log_policies + episodes * self.eta_o * q, axis=-1)
+        self.log_hedge = log_softmax(self.log_hedge + episodes * self.eta_x * plan.values)
 
     def log_dets(self):
         fit = self.estimators

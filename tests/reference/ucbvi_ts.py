@@ -35,8 +35,11 @@ class UCBVITS:
         self.rewards = self.estimators.reward_estimate()[0]
 
     def observe(self, states, actions, sums):
-        """Returns whether the published G and r-hat were refreshed."""
         self.estimators.observe(states, actions, sums)
+        return self.refresh()
+
+    def refresh(self):
+        """Returns whether the published G and r-hat were refreshed."""
         log_det_now = log_det(self.estimators.reward_gram())
         refresh = bool(has_grown(log_det_now, log_det(self.gram), self.switch_factor))
         if refresh:
