@@ -20,8 +20,8 @@ FAULTS = {
     ),
     "a dropped bonus": (
         "planning/bonuses.py",
-        "self.beta_p * dynamics",
-        "0.0 * dynamics",
+        "self.beta_p * self.growth",
+        "0.0 * self.growth",
         "test_relsvi.py",
     ),
     "block-diagonal noise": (

@@ -44,6 +44,10 @@ class Table:
 
 def ending(horizon=4, states=4):
     """Episodes can end, rewards are negative and depend on the outcome, and actions are missing."""
+    return abfsim.from_gymnasium(Table(*ending_table(states)), horizon)
+
+
+def ending_table(states=4):
     rng = np.random.default_rng(3)
     table = {
         state: {
@@ -56,7 +60,7 @@ def ending(horizon=4, states=4):
         }
         for state in range(states)
     }
-    return abfsim.from_gymnasium(Table(table, rng.dirichlet(np.ones(states))), horizon)
+    return table, rng.dirichlet(np.ones(states))
 
 
 def as_linear(env):

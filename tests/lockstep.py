@@ -6,7 +6,8 @@ import numpy as np
 
 import abfsim
 from abfsim.running.experiment import setup_of
-from abfsim.running.simulation import Simulation
+from abfsim.running.tasks import new_simulation
+from abfsim_kernels.exchange.episode import ENDED
 from abfsim_kernels.exchange.policies import HistoryPolicy
 from abfsim_kernels.state import export_part
 from tests.instances import dense
@@ -29,7 +30,7 @@ def assert_greedy(policy, q):
 
 def simulation_of(env, algorithm, episodes=1, seed=0, **options):
     setup = setup_of(abfsim.Experiment(env, algorithm, episodes, **options))
-    return Simulation(setup, seed, np.array([episodes]))
+    return new_simulation(setup, seed, np.array([episodes]))
 
 
 def dense_root(covariance, group=0):
@@ -52,6 +53,7 @@ class Lockstep:
         self.groups = 1 if self.parameters["tied"] else env.horizon
         self.low, high = env.reward_range
         self.span, self.low = high - self.low, self.low * is_shifted
+        self.centres = not is_shifted
         self.known = {"ended_reward": -self.low / self.span, "offered": env.offered[0]}
         self.transitions, self.rewards = dense(env)
         self.optimal = optimal_values(self.transitions, self.rewards, env.offered[0])
@@ -102,6 +104,60 @@ class Lockstep:
             actions,
             np.add.reduceat(rewards, np.arange(segments) * len(rewards) // segments),
         )
+
+
+class HeldLockstep(Lockstep):
+    """The same a block at a time: each is yielded once it is planned, and `rows` then plays it."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.held = self.learner = self.simulation.learner
+        while hasattr(self.learner, "learner"):
+            self.learner = self.learner.learner
+
+    def take_turn(self, pauses):
+        self.simulation.tally.last_episode[0] = 0 if pauses else 2**62
+        self.simulation.tally.last_plan[0] = 2**62
+        self.simulation.timed_loop(curve := np.empty((1, 4)), keeps_policy=True)
+        return curve[0]
+
+    def __iter__(self):
+        held = self.held
+        while held.episodes[0] < self.episodes:
+            plans, start = held.plans[0], self.firsts[self.simulation.world.start[0]]
+            earlier, gap, plan_start, end = self.take_turn(pauses=True)
+            yield SimpleNamespace(
+                is_new=held.plans[0] > plans,
+                start=start,
+                length=end - held.episodes[0],
+                estimate=self.by_step(held.rewards.estimate),
+                policy=held.policy.as_probabilities()[:, self.classes],
+                regret=earlier + gap * (end - plan_start),
+                values=held.forecast.values.copy(),
+                chosen=int(held.forecast.chosen[0]),
+            )
+
+    def rows(self):
+        """(count, states, actions, sums) for each distinct trajectory of the block."""
+        found, end = {}, self.held.block_end[0]
+        while self.held.episodes[0] < end:
+            self.take_turn(pauses=False)
+            for count, states, actions, sums in columns(self.simulation.feedback.observation):
+                # A last state that was not drawn is one that nothing reads.
+                states = tuple(ENDED if x == ENDED else self.firsts[max(x, 0)] for x in states)
+                before = found.get((states, actions), (0, 0.0))
+                found[states, actions] = before[0] + count, before[1] + sums
+        return [(count, *episode, sums) for episode, (count, sums) in found.items()]
+
+    def expected_gap(self, policy):
+        return self.env.initial @ self.regret_of(policy, slice(None))
+
+
+def columns(batch):
+    for column, steps in enumerate(batch.lengths[: batch.size[0]]):
+        states, actions = batch.states[: steps + 1, column], batch.actions[:steps, column]
+        path = tuple(states.tolist()), tuple(actions.tolist())
+        yield int(batch.counts[column]), *path, batch.feedback[:, column].copy()
 
 
 def trajectory(episode):

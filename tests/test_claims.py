@@ -78,7 +78,7 @@ def test_the_reward_ratio_matches_the_reference(build):
     reference = new_reference(run)
     for played in run:
         reference.observe(*run.observed(played))
-    measured = measure(run.simulation.setup, run.learner, run.simulation.tally)
+    measured = measure(run.simulation.setup, run.learner, run.simulation.totals())
     estimators, is_linear = reference.estimators, isinstance(env, abfsim.LinearMDP)
     theta = env.theta if is_linear else env.rewards.reshape(env.horizon, -1)
     error = (theta - estimators.reward_estimate()).ravel()

@@ -177,6 +177,7 @@ def test_help_does_not_load_numba():
 def test_a_cache_entry_with_a_zeroed_block_is_compiled_again(tmp_path):
     def regret():
         line = ["run", "--env", "gap:gap=0.2", "--algo", "uniform", "--episodes", "10", "--json"]
+        line += ["--evaluate", "0.9999999"]  # or else no episode needs playing
         variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
         done = subprocess.run(COMMAND + line, env=variables, capture_output=True, check=True)
         return json.loads(done.stdout)[0]["regret"]
@@ -240,6 +241,7 @@ def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(
 
     def regret(cache):
         line = ["run", "--env", "gap:gap=0.2", "--algo", "uniform", "--episodes", "10", "--json"]
+        line += ["--evaluate", "0.9999999"]  # or else no episode needs playing
         variables = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(cache)}
         done = subprocess.run(
             COMMAND + line, cwd=tmp_path, env=variables, capture_output=True, check=True

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import abfsim
+from abfsim.learners.parameters import PARAMETERS
 from tests import released
 from tests.lockstep import assert_close
 from tests.released import CONTINUED, FORMAT_1, STORED
@@ -56,7 +57,8 @@ def test_a_folder_opens_and_continues(name, continued, tmp_path, capsys):
     reopened = abfsim.run_study(released.experiments(name, STORED), folder)
     for before, after in zip(stored, reopened, strict=True):
         assert np.array_equal(before.regret, after.regret)
-        assert before.parameters == after.parameters
+        added = after.parameters.keys() - before.parameters.keys()
+        assert after.parameters == before.parameters | {n: PARAMETERS[n].default for n in added}
     abfsim.run_study(released.experiments(name, CONTINUED), folder, progress=True)
     assert ("starts again" in capsys.readouterr().err) == (name == "own")
     for place, result in enumerate(abfsim.load(folder)):

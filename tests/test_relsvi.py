@@ -45,7 +45,9 @@ CASES = {
 
 def new_reference(run):
     names = ("beta_p", "beta_clip", "clip", "ridge_r", "ridge_p", "tied", "segments")
-    return RELSVI(run.features, run.env.horizon, **run.pick(*names), **run.known)
+    return RELSVI(
+        run.features, run.env.horizon, centres=run.centres, **run.pick(*names), **run.known
+    )
 
 
 def assert_matches(run):

@@ -17,7 +17,7 @@ LAYERS = {
     ],
     "abfsim_kernels": [
         *("", "jit", "simd", "exchange", "estimators", "planning", "learners", "world"),
-        *("loop", "stepwise", "user_loop"),
+        *("tally", "loop", "stepwise", "user_loop"),
     ],
 }
 PATHS = {

@@ -47,7 +47,7 @@ class _BaseAgent:
 
     @property
     def value(self) -> float:
-        """V̂(x₁) of the latest plan, in the user's units. NaN before the first."""
+        """V̂ of the latest plan at the x₁ that it was made for, in your units. NaN before it."""
         return self._driver.value
 
     @property

@@ -1,5 +1,6 @@
 """A compiled learner driven one call at a time, in the user's units."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.exchange.batch import Batch
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
 from abfsim_kernels.simd.streams import new_stream
 from abfsim_kernels.state import export_part
@@ -65,6 +67,7 @@ class Driver:
         self.learner: Any = None
         self.episodes, self.is_planned, self.value = 0, False, math.nan
         self._has_noted_range = False
+        self._batch = Batch(1, options.horizon, algorithm.segments) if algorithm.hold else None
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
         """Make a fresh learner. `storage` says, in `Knowledge`'s terms, how it keeps states."""
@@ -80,7 +83,7 @@ class Driver:
         )
         self.blueprint = blueprint_class(self.algorithm)(self.algorithm, known)
         self.blueprint.require_memory()
-        self.learner = self.blueprint.build(np.random.SeedSequence(own.seed, spawn_key=(1,)))
+        self.learner = self.blueprint.new_learner(np.random.SeedSequence(own.seed, spawn_key=(1,)))
 
     def plan(self, start: int) -> None:
         stepwise.plan(self.learner, start)
@@ -131,7 +134,9 @@ class Driver:
         return episode
 
     def observe(self, episode: Episode) -> None:
-        stepwise.observe(self.learner, episode)
+        if self._batch:
+            self._batch.set_episode(episode)
+        stepwise.observe(self.learner, self._batch or episode)
         self.episodes += 1
         self.is_planned = False
 
@@ -142,6 +147,8 @@ class Driver:
         and regressing those gives u − λΛ⁻¹u.
         """
         assert self.blueprint
+        if self._batch:
+            stepwise.commit(self.learner.new_rewards)
         rewards, ridge = self.learner.rewards, self.blueprint.parameters.ridge_r
         stacked = np.tile(constant, self.learner.dynamics.groups) * self.scale.low / self.scale.span
         orders = np.split(rewards.order, rewards.group_starts[1:-1])
@@ -154,8 +161,11 @@ class Driver:
 
     def estimate(self) -> Floats:
         """θ̂ [H, d] in the learner's units."""
-        dynamics = self.learner.dynamics
-        estimate = self.learner.rewards.estimate[: dynamics.groups * dynamics.dim]
+        learner, dynamics = self.learner, self.learner.dynamics
+        if self._batch:  # the episodes since the plan count too, and the plan must not change
+            learner = copy.deepcopy(learner)
+            stepwise.commit(learner.new_rewards)
+        estimate = learner.rewards.estimate[: dynamics.groups * dynamics.dim]
         return np.broadcast_to(estimate.reshape(-1, dynamics.dim), (dynamics.horizon, dynamics.dim))
 
 

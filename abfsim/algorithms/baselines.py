@@ -14,9 +14,10 @@ from ..learners import assembly, presets
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Feedback, StepRewards
 from ..learners.settings import Algorithm, Values
-from ..models.model import uniform_policy
+from ..models.model import Model, uniform_policy
 
 _ALL_BUT_INFINITE = 1e200
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +26,24 @@ class Uniform(Algorithm):
 
     name = "uniform"
 
+    hold: float = 0.0
+
 
 class _Uniform(Blueprint, of=Uniform):
     feedback = Feedback
 
     def build(self, seed: np.random.SeedSequence) -> FixedPolicy:
         return FixedPolicy(as_stochastic(uniform_policy(self.known.horizon, self.known.offered)))
+
+    def new_learner(self, seed: np.random.SeedSequence) -> FixedPolicy:
+        return self.build(seed)
+
+    def steady_gap(self, model: Model) -> float | None:
+        """Without `hold`, regret is taken at each episode's own start, so those must be alike."""
+        gaps = model.policy_gaps(uniform_policy(model.horizon, model.offered))
+        at_starts = gaps[model.initial > 0]
+        are_alike = np.ptp(at_starts) <= _ROUNDING * at_starts.max()
+        return model.at_start(gaps) if are_alike or self.parameters.hold else None
 
 
 class _PerStepRidge(Blueprint):
@@ -54,6 +67,8 @@ class LSVIUCB(Algorithm):
     beta_p: float | None = None
     ridge_p: float | None = None
     tied: bool = False
+    hold: float = 0.0
+    growth: bool | None = None
 
 
 class _LSVIUCB(_PerStepRidge, of=LSVIUCB):
@@ -74,6 +89,8 @@ class RLSVI(Algorithm):
     beta_r: float | None = None
     ridge_p: float = presets.PRACTICAL_RIDGE_P
     tied: bool = False
+    hold: float = 0.0
+    growth: bool | None = None
 
 
 class _RLSVI(_PerStepRidge, of=RLSVI):
@@ -92,6 +109,8 @@ class UCBVI(Algorithm):
 
     beta_p: float | None = None
     tied: bool = False
+    hold: float = 0.0
+    growth: bool | None = None
 
 
 class _UCBVI(Blueprint, of=UCBVI):
@@ -118,6 +137,8 @@ class PSRL(Algorithm):
     beta_r: float = 0.5
     prior: float = 1.0
     tied: bool = False
+    hold: float = 0.0
+    growth: bool | None = None
 
 
 class _PSRL(Blueprint, of=PSRL):
@@ -136,4 +157,5 @@ class _PSRL(Blueprint, of=PSRL):
             prior=own.prior,
             can_end=known.can_end,
             ended_reward=known.scale.ended_reward,
+            is_held=own.hold > 0,
         )

@@ -122,7 +122,7 @@ class Hosted:
 
 
 class HostedBlueprint(OwnBlueprint):
-    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> None:
+    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
         """Ask Python for a policy, and let the compiled loop play it for one episode."""
         (tally, curve, keeps_policy), episode = arguments, feedback.observation
         for row in range(len(curve)):
@@ -131,6 +131,7 @@ class HostedBlueprint(OwnBlueprint):
             steps = episode.length[0]
             states, actions = episode.states[: steps + 1].copy(), episode.actions[:steps].copy()
             learner.observe(states, actions, float(episode.feedback[0]))
+        return len(curve)
 
 
 def require_methods(instance: Any, *names: str) -> None:
@@ -193,10 +194,10 @@ class _CompiledLearner(OwnBlueprint, of=CompiledLearner):
         new_state, problem = user_code(self.algorithm)[0], self.problem()
         return _CompiledState(new_state(problem, np.random.default_rng(seed)), problem)
 
-    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> None:
+    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
         loop = user_loop(*user_code(self.algorithm)[1:])
         try:
-            loop(learner.state, world, feedback, learner.stand_in, *arguments)
+            return loop(learner.state, world, feedback, learner.stand_in, *arguments)
         except InvalidPolicyError:
             policy_probabilities(learner.stand_in.written, self.known.horizon, self.known.offered)
             raise InputError(

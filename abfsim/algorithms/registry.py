@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, NotApplicableError
 from ..learners.settings import Algorithm
 from ..specs import parse_spec
 from .baselines import LSVIUCB, PSRL, RLSVI, UCBVI, Uniform
@@ -42,6 +42,11 @@ def make_algorithm(name: str, /, **parameters: Any) -> Any:
     name, written = parse_spec(str(name))
     algorithm = ALGORITHMS[checks.choice("algorithm", name, ALGORITHMS)]
     names = [field.name for field in dataclasses.fields(algorithm)]
+    if "hold" in written | parameters and "hold" not in names:
+        raise NotApplicableError(
+            f"{name} cannot hold its plans: it fits every episode's own answer, and a block has "
+            "only sums"
+        )
     for key in written | parameters:
         checks.choice(f"parameter of {name}", key, names)
     return algorithm(**written | parameters)

@@ -31,6 +31,8 @@ class RELSVI(StepwiseAlgorithm):
     ridge_p: float | None = None
     tied: bool = False
     segments: int = 1
+    hold: float = 0.0
+    growth: bool | None = None
 
 
 class _RELSVI(Blueprint, of=RELSVI):
@@ -69,6 +71,7 @@ class Greedy(StepwiseAlgorithm):
     ridge_p: float | None = None
     tied: bool = False
     segments: int = 1
+    hold: float = 0.0
 
 
 class _Greedy(_RELSVI, of=Greedy):

@@ -40,9 +40,12 @@ class REPO(StepwiseAlgorithm):
     known_threshold: float = 0.5
     tied: bool = False
     segments: int = 1
+    hold: float = 0.0
+    growth: bool | None = None
 
 
 class _REPO(Blueprint, of=REPO):
+    improves_policy = True
     tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
 
     def defaults(self, given: REPO) -> Values:

@@ -8,6 +8,7 @@ import numpy as np
 from abfsim_kernels.estimators.rewards import RarelySwitching
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
+from ..errors import InputError
 from ..learners import assembly
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Algorithm, Values
@@ -24,6 +25,8 @@ class UCBVITS(Algorithm):
     ridge_r: float | None = None
     known_model: bool = False
     switch_factor: float = 1.0
+    hold: float = 0.0
+    growth: bool | None = None
 
 
 class _UCBVITS(Blueprint, of=UCBVITS):
@@ -31,6 +34,8 @@ class _UCBVITS(Blueprint, of=UCBVITS):
     tuned = ("beta_p", "beta_r")
 
     def defaults(self, given: UCBVITS) -> Values:
+        if given.hold and given.switch_factor > 1:
+            raise InputError(f"{given}: hold and switch_factor both say when to refresh; give one")
         bound = self.known.total_bound
         return {
             "beta_r": math.sqrt(bound) / 2,

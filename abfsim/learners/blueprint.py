@@ -10,8 +10,10 @@ from abfsim_kernels.arrays import measure_bytes
 from abfsim_kernels.loop import simulate
 
 from .. import checks, memory
-from ..errors import NotApplicableError
+from ..errors import InputError, NotApplicableError
+from ..models.model import Model
 from .feedback import Feedback, Totals
+from .holding import held
 from .knowledge import Knowledge
 from .parameters import PARAMETERS, Parameters
 from .settings import Algorithm, Values, values_of
@@ -28,6 +30,7 @@ class Blueprint(abc.ABC):
     feedback: ClassVar[type[Feedback]] = Totals
     uses_features: ClassVar[bool] = True  # or counts states, whatever their features
     is_built_in: ClassVar[bool] = True  # a user's learner sees every state, and has no checkpoint
+    improves_policy: ClassVar[bool] = False  # by small steps, in place of value iteration
     tuned: ClassVar[tuple[str, ...]] = ()  # what `tune` searches; the first drives exploration
 
     def __init_subclass__(cls, of: type[Algorithm] | None = None) -> None:
@@ -39,7 +42,14 @@ class Blueprint(abc.ABC):
         self.algorithm, self.known = algorithm, known
         given = {name: value for name, value in values_of(algorithm).items() if value is not None}
         self.values = self.defaults(algorithm) | given  # as results show and store them
+        if hasattr(algorithm, "growth"):  # the analysis's constants have their logarithms already
+            is_practical = self.values.get("preset") != "theory"
+            self.values.setdefault("growth", self.values["hold"] > 0 and is_practical)
         self.parameters = Parameters(**{n: v for n, v in self.values.items() if n in PARAMETERS})
+        if self.parameters.growth and not self.parameters.hold:
+            raise InputError(
+                f"{algorithm}: growth applies to held plans, so it needs a hold above 0"
+            )
         if self.parameters.segments > known.horizon:
             raise NotApplicableError(
                 f"{algorithm}: segments cannot exceed the horizon, {known.horizon}"
@@ -53,15 +63,28 @@ class Blueprint(abc.ABC):
     def build(self, seed: np.random.SeedSequence) -> Any:
         """The learner, before its first episode."""
 
-    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> None:
-        """Play episodes. The arguments are those of the kernel `simulate`."""
-        simulate(world, feedback, learner, *arguments)
+    def new_learner(self, seed: np.random.SeedSequence) -> Any:
+        """What `build` returns, holding its plans if it is to."""
+        learner = self.build(seed)
+        return (
+            held(learner, self.parameters, self.improves_policy)
+            if self.parameters.hold
+            else learner
+        )
+
+    def steady_gap(self, model: Model) -> float | None:
+        """The regret of every episode, if that is known without playing any."""
+        return None
+
+    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
+        """As the kernel `simulate`."""
+        return simulate(world, feedback, learner, *arguments)
 
     def after_running(self) -> None:  # noqa: B027
         """Called once all its runs have stopped."""
 
     def learner_bytes(self) -> int:
-        return measure_bytes(lambda: self.build(np.random.SeedSequence(0)))
+        return measure_bytes(lambda: self.new_learner(np.random.SeedSequence(0)))
 
     def require_memory(self, copies: int = 1) -> int:
         """Refuse a learner that cannot fit. Returns the size of one."""

@@ -9,6 +9,8 @@ from abfsim_kernels.arrays import Floats
 from abfsim_kernels.exchange.history_tree import HistoryTree
 from abfsim_kernels.exchange.policies import HistoryPolicy, as_stochastic
 from abfsim_kernels.world import feedback as kernels
+from abfsim_kernels.world.blocks import Blocks
+from abfsim_kernels.world.splitting import Splitter
 
 from ..models.model import Model, uniform_policy
 from ..models.scale import RewardScale
@@ -40,6 +42,14 @@ class Feedback:
         """The part that gives this feedback to one run."""
         low, span = self.scale.shift, self.scale.span
         return kernels.Sums(self.optimal_values, self.model.horizon, self.segments, low, span)
+
+    def compile_blocks(self, seed: np.random.SeedSequence) -> Blocks:
+        """The same sums, for a learner that holds its plans."""
+        model, scale = self.model, (self.scale.shift, self.scale.span)
+        splitter = Splitter(
+            model.branches, len(np.flatnonzero(model.initial)), self.parameters.tied
+        )
+        return Blocks(splitter, self.optimal_values, self.segments, scale, seed)
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:
         """A learner's policy as probabilities [H, S, A], and its value."""

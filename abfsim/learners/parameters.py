@@ -17,6 +17,7 @@ _step_size = partial(checks.number, least=0)
 _probability = partial(checks.number, least=0, most=1, strict=True)
 _members = partial(checks.whole_number, most=10**6)
 _episodes = partial(checks.whole_number, least=0, most=checks.MOST_EPISODES)
+_hold = partial(checks.number, least=0, most=1e6)
 _factor = partial(checks.number, least=1)
 _mass = partial(checks.number, least=1e-3, most=_LARGEST)
 
@@ -53,6 +54,8 @@ class Parameters:
     known_threshold: float = _parameter(0.5, _scale, "the largest uncertainty of a known state")
     tied: bool = _parameter(False, checks.flag, "share the estimates between the steps")
     segments: int = _parameter(1, checks.whole_number, "sums reported in an episode, M")
+    hold: float = _parameter(0.0, _hold, "keep a plan until the data have moved this far; 0 never")
+    growth: bool = _parameter(False, checks.flag, "let a held plan's β's grow like √ln k")
     known_model: bool = _parameter(False, checks.flag, "plan in the true transitions")
     switch_factor: float = _parameter(
         1.0, _factor, "growth of det Λ between refreshes; 1 refreshes always"

@@ -1,12 +1,13 @@
 """Models given by features and their factors. Nothing here forms an S×S matrix."""
 
 import copy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.world.branches import FactorBranches
 from abfsim_kernels.world.models import LinearFactors
 
 from .. import archives, checks, memory
@@ -70,6 +71,14 @@ class LinearModel(Model):
 
     def compile(self) -> LinearFactors:
         return LinearFactors(self.features, self.psi, self.theta)
+
+    def compile_branches(self, gaps: Floats, fewest_together: Ints) -> FactorBranches:
+        return FactorBranches(cast(LinearFactors, self.compiled), gaps, fewest_together)
+
+    def repeat_chances(self, step: int) -> Floats:
+        overlaps = np.einsum("is,js->ij", self.psi[step], self.psi[step])
+        mixed = np.einsum("sai,ij->saj", self.features, overlaps)
+        return np.einsum("saj,saj->sa", mixed, self.features)
 
     def _layers(self, factor: Floats) -> Floats:
         return factor[:1] if self.stationary else factor

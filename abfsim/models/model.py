@@ -11,16 +11,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.world.branches import Branches
 from abfsim_kernels.world.models import TrueModel
 from abfsim_kernels.world.world import NOISE_KINDS, World
 
-from .. import archives, checks
+from .. import archives, checks, memory
 from ..errors import InputError
 from .distributions import normalised
 from .scale import RewardScale
 
 Start = int | str | ArrayLike
 Names = Sequence[Hashable]
+
+_TIE = 8 * sys.float_info.epsilon
+# Splitting costs a few times a rollout, so it pays once each trajectory comes this often.
+_REPEATS_THAT_PAY = 4
 
 
 class Model(abc.ABC):
@@ -117,6 +122,14 @@ class Model(abc.ABC):
         """The same model as a part of the kernels."""
 
     @abc.abstractmethod
+    def compile_branches(self, gaps: Floats, fewest_together: Ints) -> Branches:
+        """The same for blocks of episodes."""
+
+    @abc.abstractmethod
+    def repeat_chances(self, step: int) -> Floats:
+        """The chance that two draws of a step have the same outcome [S, A]."""
+
+    @abc.abstractmethod
     def defining_arrays(self) -> archives.Arrays:
         """What a saved model holds beside its options."""
 
@@ -140,6 +153,35 @@ class Model(abc.ABC):
             offered = self.offered[min(step, len(self.offered) - 1)]
             values = np.where(offered, self._action_values(step, values), -np.inf).max(axis=1)
         return values
+
+    def gaps(self) -> Floats:
+        """V*_h(x) − Q*_h(x, a) [H, S, A]. It is 0 for a tie within rounding, or if not offered."""
+        gaps, values = np.empty((self.horizon, self.states, self.actions)), np.zeros(self.states)
+        for step in reversed(range(self.horizon)):
+            offered = self.offered[min(step, len(self.offered) - 1)]
+            q = self._action_values(step, values)
+            values = np.where(offered, q, -np.inf).max(axis=1)
+            gap = values[:, None] - q
+            gaps[step] = gap * (offered & (gap > _TIE * np.abs(values[:, None])))
+        return gaps
+
+    def policy_gaps(self, policy: Floats) -> Floats:
+        """V* − V^π at each start, as a sum of gaps, in which nothing cancels."""
+        gaps, later = self.gaps(), np.zeros(self.states)
+        for step in reversed(range(self.horizon)):
+            later = (policy[step] * (gaps[step] + self.expected_next(step, later))).sum(axis=1)
+        return later
+
+    def _fewest_together(self) -> Ints:
+        """[H, S], from a lower bound on the entropy of the rest of any policy's trajectory."""
+        entropies = np.zeros((self.horizon, self.states))
+        for step in reversed(range(self.horizon - 1)):
+            offered = self.offered[min(step, len(self.offered) - 1)]
+            own = -np.log(np.clip(self.repeat_chances(step), 1 / (self.states + 1), 1))
+            own += self.expected_next(step, entropies[step + 1])
+            entropies[step] = np.where(offered, own, np.inf).min(axis=1)
+        repeated = _REPEATS_THAT_PAY * np.expm1(np.minimum(entropies, 40))
+        return np.maximum(2, np.rint(repeated)).astype(np.int64)
 
     @property
     def optimal_value(self) -> float:
@@ -169,12 +211,20 @@ class Model(abc.ABC):
         """Shared by all runs, which only read it."""
         return self.compile()
 
+    @functools.cached_property
+    def branches(self) -> Branches:
+        size = 8 * self.horizon * self.states * (3 * self.actions + 2)
+        memory.require(size, f"holding plans on {self.name}", "Use fewer states, or hold=0.")
+        return self.compile_branches(self.gaps(), self._fewest_together())
+
     def new_world(self, seed: np.random.SeedSequence) -> World:
         return World(self.compiled, self.initial, self.noise, self.noise_scale, seed)
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling would lose the alignment of the kernels' arrays, and double the size.
-        return {key: value for key, value in vars(self).items() if key != "compiled"}
+        return {
+            key: value for key, value in vars(self).items() if key not in ("compiled", "branches")
+        }
 
     def archive(self) -> archives.Arrays:
         options = {

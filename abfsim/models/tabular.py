@@ -1,11 +1,12 @@
 """Models given by a table of transitions."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from abfsim_kernels.arrays import Floats
+from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED
+from abfsim_kernels.world.branches import TableBranches
 from abfsim_kernels.world.models import OutcomeList
 
 from .. import archives, memory
@@ -49,6 +50,13 @@ class TabularModel(Model):
         return OutcomeList(
             self.horizon, own.rows, own.next_states, own.probabilities, own.rewards, self.means
         )
+
+    def compile_branches(self, gaps: Floats, fewest_together: Ints) -> TableBranches:
+        return TableBranches(cast(OutcomeList, self.compiled), gaps, fewest_together)
+
+    def repeat_chances(self, step: int) -> Floats:
+        layer = self._outcomes.of_step(step)
+        return layer.per_row(layer.probabilities**2)[0]
 
     def defining_arrays(self) -> archives.Arrays:
         arrays = {f"outcome_{name}": own for name, own in vars(self._outcomes).items()}

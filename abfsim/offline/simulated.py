@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels.exchange.fixed import Recorder
 from abfsim_kernels.exchange.policies import as_stochastic
-from abfsim_kernels.loop import Tally, simulate
+from abfsim_kernels.loop import simulate
+from abfsim_kernels.tally import Tally
 from abfsim_kernels.world.feedback import Sums
 
 from .. import checks, memory

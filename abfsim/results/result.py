@@ -140,6 +140,11 @@ class Result:
         return self._summary("queries") if self._description.counts_queries else None
 
     @property
+    def plans(self) -> Ints:
+        """How many plans each seed made [seeds]. Without `hold`, a learner makes one an episode."""
+        return np.array([run.summary.plans or run.episodes for run in self._runs], np.int64)
+
+    @property
     def episodes_per_second(self) -> float:
         """On one core, compilation not counted."""
         seconds = self._summary("seconds").sum()

@@ -30,6 +30,8 @@ from .progress import Progress, say
 from .resuming import Run
 from .scheduler import CHECKPOINT_SECONDS, Execution, Scheduler
 
+_TOO_MANY_TO_PLAN = 10**10
+
 
 def run(
     env: MDP,
@@ -116,6 +118,10 @@ def execute(
     memory.require(sum(map(result_bytes, experiments)), "holding all results", SMALLER_RESULTS)
     total = sum(experiment.episodes * len(experiment.seeds) for experiment in experiments)
     display = Progress(total, execution.progress)
+    for experiment in experiments:
+        if hint := _holding_hint(experiment):
+            display.say(hint)
+            break
     with contextlib.ExitStack() as stack:
         folder, names = None, [""] * len(experiments)
         if out is not None:
@@ -137,6 +143,16 @@ def execute(
                 )
             folder.write_manifest()
     return results
+
+
+def _holding_hint(experiment: Experiment) -> str | None:
+    could_hold = experiment.parameters.get("hold") == 0 and setup_of(experiment).steady_gap is None
+    if not could_hold or experiment.episodes < _TOO_MANY_TO_PLAN:
+        return None
+    return (
+        f"{experiment.label} plans in each of {experiment.episodes:,} episodes, which takes hours "
+        "or more. With hold=0.25 it holds its plans."
+    )
 
 
 def described(experiments: Sequence[Experiment]) -> list[Description]:

@@ -8,29 +8,33 @@ from abfsim_kernels.arrays import Floats
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.rewards import Means, Regression
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
+from abfsim_kernels.learners.held import Held
 from abfsim_kernels.learners.warm_up import WarmedUp
-from abfsim_kernels.loop import TOTALS, Tally
 from abfsim_kernels.planning.greedy import GreedyBackup
 from abfsim_kernels.planning.schedules import DeterminantDoubling
 from abfsim_kernels.state import export_part
+from abfsim_kernels.tally import TOTALS
 
 from ..models.features import norm_divisor
 from ..models.linear import LinearModel
 from .experiment import Setup
 
 
-def measure(setup: Setup, learner: Any, tally: Tally) -> dict[str, float]:
+def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     """Every diagnostic that applies to this learner. The learner is only read."""
     if setup.feedback.counts_queries:
         return {"queries": float(learner.rewards.rows_used[0])}
     if not setup.feedback.compares_values:
         return {}
-    totals = dict(zip(TOTALS, tally.totals, strict=True))
+    totals = dict(zip(TOTALS, sums, strict=True))
     evaluated, measured = max(totals["evaluated"], 1), {}
     has_values = np.isfinite(totals["optimism_term"])  # a user's learner need not state any
     for name in ("optimistic_members", "optimistic_chosen"):
         measured[name] = totals[name] / evaluated if has_values else np.nan
     measured |= {name: totals[name] for name in ("optimism_term", "estimation_term")}
+    learner, growth = (
+        (learner.learner, learner.growth[0]) if isinstance(learner, Held) else (learner, 1)
+    )
     is_warming_up = isinstance(learner, WarmedUp) and learner.remaining[0] > 0
     learner = learner.learner if isinstance(learner, WarmedUp) else learner
     if not isinstance(learner, EnsembleLearner):
@@ -47,9 +51,9 @@ def measure(setup: Setup, learner: Any, tally: Tally) -> dict[str, float]:
             measured["known_share"] = np.nan if is_warming_up else _known_share(setup, learner)
     if not setup.has_own_features:
         if own.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
-            measured["reward_ratio"] = _reward_error(setup, learner.rewards) / own.beta_r
+            measured["reward_ratio"] = _reward_error(setup, learner.rewards) / (growth * own.beta_r)
         if own.beta_p > 0 and holds_all:
-            measured["transition_ratio"] = _transition_error(setup, learner) / own.beta_p
+            measured["transition_ratio"] = _transition_error(setup, learner) / (growth * own.beta_p)
     return measured
 
 
@@ -115,7 +119,8 @@ def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
     weights = export_part(learner.weights)["vectors"][learner.forecast.chosen[0]]
     q = np.moveaxis(_on_pairs(setup, weights.T), -1, 0)
     if isinstance(learner.backup, GreedyBackup):
-        q = q + setup.blueprint.parameters.beta_p * np.sqrt(store.variances())
+        beta_p = setup.blueprint.parameters.beta_p * learner.backup.bonus.growth[0]
+        q = q + beta_p * np.sqrt(store.variances())
     remaining = np.arange(len(q), 0, -1)[:, None, None]
     q = np.clip(q, remaining * clip.low, remaining * clip.high)
     return (learner.policy.as_probabilities() * q).sum(axis=2) * export_part(store)["known"]

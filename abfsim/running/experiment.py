@@ -46,6 +46,7 @@ class Setup:
     diagnostics: bool
     has_own_features: bool
     learner_bytes: int
+    steady_gap: float | None  # the regret of every episode, if none needs to be played
 
 
 class Experiment:
@@ -128,6 +129,8 @@ class Experiment:
                 f"{algorithm}: {cause} one model between all steps, and {env.name} changes with "
                 "the step"
             )
+        if blueprint.parameters.hold and evaluate < 1:
+            raise InputError(f"{algorithm} evaluates each held plan just once: leave out evaluate")
         return Setup(
             model,
             classes,
@@ -138,6 +141,7 @@ class Experiment:
             evaluate=evaluate,
             diagnostics=diagnostics,
             has_own_features=self._features is not None,
+            steady_gap=blueprint.steady_gap(model) if evaluate == 1 else None,
         )
 
     @property

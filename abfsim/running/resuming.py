@@ -15,7 +15,7 @@ from ..storage.format_1.checkpoints import converted
 from ..storage.records import reading
 from .experiment import Setup
 from .progress import Progress
-from .simulation import advance_run
+from .tasks import advance_run
 
 
 @dataclass(eq=False)

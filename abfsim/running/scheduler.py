@@ -22,7 +22,7 @@ from .clusters import Cluster
 from .experiment import Setup
 from .progress import Progress
 from .resuming import Run
-from .simulation import advance_run
+from .tasks import advance_run
 
 CHECKPOINT_SECONDS = 10.0
 _POLL_SECONDS = 0.1

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
-from abfsim_kernels.loop import Tally
 from abfsim_kernels.state import export_state, import_state
+from abfsim_kernels.tally import Tally
 
 from ..storage.checkpoint import Checkpoint, Summary
 from .diagnostics import measure
@@ -23,36 +23,53 @@ _CHUNK_GROWTH = 32
 Watcher = Callable[[int], bool]
 
 
+def next_chunk(size: int, elapsed: float) -> int:
+    """The size of a chunk that follows one of this size and duration."""
+    affordable = int(_CHUNK_SECONDS * size / max(elapsed, 1e-9))
+    return max(1, min(affordable, size * _CHUNK_GROWTH, _LONGEST_CHUNK))
+
+
 class Simulation:
     """Nothing numerical happens between chunks, so where they end never changes a result."""
 
     def __init__(self, setup: Setup, seed: int, points: Ints) -> None:
         self.setup, self._points = setup, points
-        world_seed, learner_seed, tally_seed = (
-            np.random.SeedSequence(seed, spawn_key=(stream,)) for stream in range(3)
+        world_seed, learner_seed, tally_seed, feedback_seed = (
+            np.random.SeedSequence(seed, spawn_key=(stream,)) for stream in range(4)
         )
         self.world = setup.model.new_world(world_seed)
-        self.feedback = setup.feedback.compile()
-        self.learner = setup.blueprint.build(learner_seed)
+        self.learner = setup.blueprint.new_learner(learner_seed)
         scale = setup.feedback.scale
         diagnoses = setup.diagnostics and setup.feedback.compares_values
         lowest_value = scale.shift * setup.model.horizon
-        self.tally = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
-        self._loop = setup.blueprint.play
-        self.episodes, self._seconds = 0, 0.0
+        self._terms = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
+        self.feedback, self.tally = self.new_feedback_and_tally(feedback_seed, self._terms)
+        self.episodes, self.seconds = 0, 0.0
         self._pieces: dict[str, list[Floats]] = {}
+
+    def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
+        return self.setup.feedback.compile(), tally
+
+    @property
+    def plans(self) -> int:
+        return self.episodes
+
+    def totals(self) -> Floats:
+        """The tally's sums over the episodes so far."""
+        return self.tally.totals
 
     def _parts(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("world", "feedback", "learner", "tally")}
 
     def resume(self, checkpoint: Checkpoint) -> None:
         import_state(checkpoint.state or {}, checkpoint.episodes, **self._parts())
-        self.episodes, self._seconds = checkpoint.episodes, checkpoint.summary.seconds
+        self.episodes, self.seconds = checkpoint.episodes, checkpoint.summary.seconds
         self._pieces = {name: [curve] for name, curve in checkpoint.curves.items()}
         self._points = np.union1d(checkpoint.points, self._points[self._points > self.episodes])
 
     def compile(self) -> None:
-        self._loop(self.world, self.feedback, self.learner, self.tally, np.empty((0, 2)), False)
+        parts = self._parts().values()
+        self.setup.blueprint.play(*parts, np.empty((0, 2)), False)
 
     def advance(self, seconds: float = math.inf, watcher: Watcher | None = None) -> None:
         """Play to the end, or for about `seconds`, or until the watcher says to stop."""
@@ -61,12 +78,8 @@ class Simulation:
         # Unless every episode is evaluated, only a last one played on its own writes its policy.
         reserved = int(self.setup.evaluate < 1)
         while (left := self.setup.episodes - reserved - self.episodes) > 0:
-            count = min(size, left)
-            if self.setup.diagnostics:
-                count = min(count, int(self._points[self._recorded()]) - self.episodes)
-            elapsed = self.play(count, keeps_policy=False)
-            affordable = int(_CHUNK_SECONDS * count / max(elapsed, 1e-9))
-            size = max(1, min(affordable, size * _CHUNK_GROWTH, _LONGEST_CHUNK))
+            count = min(size, left, self.next_stop() - self.episodes)
+            size = next_chunk(count, self.play(count, keeps_policy=False))
             if (watcher and watcher(count)) or time.perf_counter() > deadline:
                 break
         if reserved and self.episodes < self.setup.episodes:
@@ -77,37 +90,55 @@ class Simulation:
     def _recorded(self) -> int:
         return int(self._points.searchsorted(self.episodes, side="right"))
 
+    def next_stop(self) -> int:
+        """Diagnostics look at the learner, so the loop must stop at each recorded point."""
+        return (
+            int(self._points[self._recorded()]) if self.setup.diagnostics else self.setup.episodes
+        )
+
     def play(self, count: int, keeps_policy: bool) -> float:
         """One chunk. Returns the seconds that it took."""
-        curve, first_point, before = np.empty((count, 2)), self._recorded(), self.episodes
-        began = time.perf_counter()
-        self._loop(self.world, self.feedback, self.learner, self.tally, curve, keeps_policy)
-        elapsed = time.perf_counter() - began
-        self._seconds += elapsed
-        self.episodes += count
-        rows = curve[self._points[first_point : self._recorded()] - before - 1]
-        recorded = {"regret": rows[:, 0]}
-        if self.setup.evaluate < 1:
-            recorded["regret_error"] = np.sqrt(rows[:, 1])
-        if self.setup.diagnostics and len(rows):
-            measured = measure(self.setup, self.learner, self.tally)
-            recorded |= {name: np.array([value]) for name, value in measured.items()}
-        if len(rows):
-            for name, values in recorded.items():
-                self._pieces.setdefault(name, []).append(values)
+        curve, before = np.empty((count, 2)), self.episodes
+        _, elapsed = self.timed_loop(curve, keeps_policy)
+        rows = curve[self.pass_points(before + count) - before - 1]
+        errors = {"regret_error": np.sqrt(rows[:, 1])} if self.setup.evaluate < 1 else {}
+        self.record({"regret": rows[:, 0]} | errors)
         return elapsed
+
+    def timed_loop(self, curve: Floats, keeps_policy: bool) -> tuple[int, float]:
+        """The turns that the loop took, and the seconds."""
+        began = time.perf_counter()
+        turns = self.setup.blueprint.play(*self._parts().values(), curve, keeps_policy)
+        elapsed = time.perf_counter() - began
+        self.seconds += elapsed
+        return turns, elapsed
+
+    def pass_points(self, episodes: int) -> Ints:
+        """Move on to this many episodes, and return the recorded points on the way."""
+        first, self.episodes = self._recorded(), episodes
+        return self._points[first : self._recorded()]
+
+    def record(self, curves: dict[str, Floats]) -> None:
+        """The values at the points just passed."""
+        if len(curves["regret"]):
+            measured = (
+                measure(self.setup, self.learner, self.totals()) if self.setup.diagnostics else {}
+            )
+            for name, values in (curves | measured).items():
+                self._pieces.setdefault(name, []).append(np.atleast_1d(values))
 
     def checkpoint(self, with_state: bool) -> Checkpoint:
         """It shares arrays with the simulation, which must not play on while it is in use."""
         feedback, learner = self.setup.feedback, self.learner
         policy, value = feedback.describe_policy(learner.policy)
-        planned = float(self.tally.in_regret_unit(learner.forecast.planned_value()))
+        planned = float(self._terms.in_regret_unit(learner.forecast.planned_value()))
         summary = Summary(
             self.episodes,
-            self._seconds,
+            self.seconds,
             policy_value=value,
             planned_value=planned if feedback.compares_values and math.isfinite(planned) else None,
             queries=int(learner.rewards.rows_used[0]) if feedback.counts_queries else None,
+            plans=self.plans,
         )
         curves = {name: np.concatenate(pieces) for name, pieces in self._pieces.items()}
         return Checkpoint(
@@ -118,21 +149,3 @@ class Simulation:
             self.setup.state_classes,
             export_state(**self._parts()) if with_state else None,
         )
-
-
-def advance_run(
-    setup: Setup,
-    seed: int,
-    points: Ints,
-    checkpoint: Checkpoint | None,
-    seconds: float,
-    watcher: Watcher | None,
-) -> Checkpoint:
-    """The task that workers run. It reads no file, so they need not share a disk."""
-    simulation = Simulation(setup, seed, points)
-    if checkpoint:
-        simulation.resume(checkpoint)
-    if not setup.blueprint.is_built_in:  # it has no checkpoint to continue from
-        seconds = math.inf
-    simulation.advance(seconds, watcher)
-    return simulation.checkpoint(with_state=seconds < math.inf)

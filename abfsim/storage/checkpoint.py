@@ -24,6 +24,7 @@ class Summary:
     policy_value: float
     planned_value: float | None  # V̂(x₁) of the last plan, where it can be set against V*
     queries: int | None
+    plans: int | None  # format 1 has no count: it planned in every episode
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Checkpoint:
     def read(cls, path: Path, seed: int, described: Description, with_state: bool) -> "Checkpoint":
         with reading(path, REMEDY):
             header, curves, state, version = read_document(path, "run", whole=with_state)
-            summary = as_record(Summary, header)
+            summary = as_record(Summary, {"plans": None} | header)
             if version == 1:
                 origins.check(path, seed, summary.episodes, state)
             else:
@@ -77,7 +78,10 @@ class Checkpoint:
         points, classes = self.points, self.state_classes
         horizon, states, actions = described.shape
         is_ascending = points.dtype.kind == "i" and (np.diff(points, prepend=0) > 0).all()
-        require(is_ascending and points.max() <= self.episodes, "its episode counts are invalid")
+        require(
+            is_ascending and points.max(initial=0) <= self.episodes,
+            "its episode counts are invalid",
+        )
         needed = ["regret", "regret_error"] if described.options["evaluate"] < 1 else ["regret"]
         for name in [*needed, *self.curves]:
             _require_floats(name, self.curves[name], len(points))

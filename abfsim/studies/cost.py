@@ -1,16 +1,20 @@
 """Estimating a study's time and memory before it runs."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ..running.experiment import Experiment, setup_of
+from ..running.experiment import Experiment, setup_of, varied
 from ..running.scheduler import Execution, bytes_for_a_thread
 from ..running.simulation import Simulation
+from ..running.tasks import new_simulation
 from .study import Study
 
 _PROBE_SECONDS = 0.3
 _ALL_PROBES_SECONDS = 10.0
+_RARELY = 1e3  # a `hold` under which nearly all the time goes into blocks
 _TUNING_REPEATS = 3  # promising trials get more seeds
 
 
@@ -42,11 +46,25 @@ def _kind(experiment: Experiment) -> tuple[object, ...]:
     """What the cost of an episode depends on."""
     known, parameters = setup_of(experiment).blueprint.known, experiment.parameters
     sizes = (known.states, known.actions, known.dim, known.horizon)
-    structure = (parameters.get(key) for key in ("ensemble_size", "tied", "segments"))
-    return (experiment.algorithm.name, type(experiment.env), *sizes, *structure)
+    structure = (parameters.get(key) for key in ("ensemble_size", "tied", "segments", "hold"))
+    length = experiment.episodes if parameters.get("hold") else None
+    return (experiment.algorithm.name, type(experiment.env), *sizes, *structure, length)
 
 
 def _seconds_per_episode(experiment: Experiment, seconds: float) -> float:
-    simulation = Simulation(setup_of(experiment), 0, np.array([experiment.episodes]))
+    probe = _probe(experiment, seconds)
+    if not experiment.parameters.get("hold") or probe.episodes == experiment.episodes:
+        return probe.seconds / probe.episodes
+    # Plans grow like ln K, and the blocks at most like K.
+    planning = probe.seconds * math.log(experiment.episodes) / math.log(1 + probe.episodes)
+    rarely: Any = {"hold": _RARELY}
+    probe = _probe(varied(experiment, algorithm=replace(experiment.algorithm, **rarely)), seconds)
+    is_done = probe.episodes == experiment.episodes
+    played = probe.episodes if is_done else max(1, probe.learner.episodes[0])
+    return planning / experiment.episodes + probe.seconds / played
+
+
+def _probe(experiment: Experiment, seconds: float) -> Simulation:
+    simulation = new_simulation(setup_of(experiment), 0, np.array([experiment.episodes]))
     simulation.advance(seconds)
-    return simulation.checkpoint(with_state=False).summary.seconds / simulation.episodes
+    return simulation

@@ -2,6 +2,8 @@
 
 from .arrays import Bits, Floats
 from .estimators.linear_dynamics import LinearDynamics
+from .estimators.protocols import HeldEstimator
+from .exchange.batch import Batch
 from .exchange.episode import Episode
 from .exchange.history_tree import HistoryTree
 from .exchange.learner import Learner
@@ -23,8 +25,13 @@ def act(learner: Learner, step: int, first: int, stop: int, stream: Bits) -> int
 
 
 @entry_point
-def observe(learner: Learner, episode: Episode) -> None:
-    learner.observe(episode)
+def observe(learner: Learner, observation: Episode | Batch) -> None:
+    learner.observe(observation)
+
+
+@entry_point
+def commit(rewards: HeldEstimator) -> None:
+    rewards.commit()
 
 
 @entry_point

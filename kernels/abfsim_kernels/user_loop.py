@@ -11,7 +11,8 @@ from .arrays import Flags, Floats, zeros
 from .exchange.fixed import FixedPolicy
 from .exchange.policies import Stochastic
 from .jit.compiling import kernel
-from .loop import Tally, simulate
+from .loop import simulate
+from .tally import Tally
 from .world.feedback import Sums
 from .world.world import World
 
@@ -53,7 +54,7 @@ def _check_row(probabilities: Floats, offered: Flags) -> None:
 
 
 @functools.cache
-def user_loop(plan: Callable[..., Any], observe: Callable[..., Any]) -> Callable[..., None]:
+def user_loop(plan: Callable[..., Any], observe: Callable[..., Any]) -> Callable[..., int]:
     """`simulate` with the user's state in front. No disk cache could see an edit to that code."""
     user_plan, user_observe = (own if is_jitted(own) else njit(own) for own in (plan, observe))
 
@@ -66,7 +67,7 @@ def user_loop(plan: Callable[..., Any], observe: Callable[..., Any]) -> Callable
         tally: Tally,
         curve: Floats,
         keeps_policy: bool,
-    ) -> None:
+    ) -> int:
         episode = feedback.observation
         for row in range(len(curve)):
             user_plan(state, world.start[0], stand_in.written)
@@ -74,5 +75,6 @@ def user_loop(plan: Callable[..., Any], observe: Callable[..., Any]) -> Callable
             steps = episode.length[0]
             states, actions = episode.states[: steps + 1], episode.actions[:steps]
             user_observe(state, states, actions, episode.feedback[0])
+        return len(curve)
 
     return play

@@ -113,21 +113,26 @@ class CountDynamics(Part):
 
     def learn_transitions(self, episode: Episode) -> None:
         for step in range(episode.length[0] if self.learns else 0):
-            next_state = episode.next_state(step, self.groups)
-            self._count(step, episode.states[step], episode.actions[step], next_state)
+            group, state, action = (
+                self.store.group(step),
+                episode.states[step],
+                episode.actions[step],
+            )
+            pair = self.pair(state, action)
+            visits = self.visits[group, pair]
+            variance = 1.0 / (visits + 1.0 + self.ridge)
+            self.store.variance[blocked(group, FIRST_SLOT + state, action)] = variance
+            if self.ridge > 0.0:
+                self.log_det[group] += math.log1p(1.0 / (visits + self.ridge))
+            self.count(group, pair, episode.next_state(step, self.groups), 1.0)
 
-    def _count(self, step: int, state: int, action: int, next_state: int) -> None:
-        group, pair = self.store.group(step), self.pair(state, action)
+    def count(self, group: int, pair: int, next_state: int, times: float) -> None:
         visits = self.visits[group, pair]
-        self.visits[group, pair] = visits + 1.0
-        variance = 1.0 / (visits + 1.0 + self.ridge)
-        self.store.variance[blocked(group, FIRST_SLOT + state, action)] = variance
-        if self.ridge > 0.0:
-            self.log_det[group] += math.log1p(1.0 / (visits + self.ridge))
+        self.visits[group, pair] = visits + times
         successor_count = self.successor_count[group, pair]
         if next_state == UNKNOWN:  # count the visit and leave P̂ as it is
             for place in range(successor_count):
-                self.counts[group, pair, place] *= 1.0 + 1.0 / (visits + self.shrinkage)
+                self.counts[group, pair, place] *= 1.0 + times / (visits + self.shrinkage)
             return
         place = 0
         while place < successor_count and self.successors[group, pair, place] != next_state:
@@ -136,7 +141,7 @@ class CountDynamics(Part):
             self.successors[group, pair, place] = next_state
             self.successor_count[group, pair] += 1
             self.store.mark_reached(group, FIRST_SLOT + next_state)
-        self.counts[group, pair, place] += 1.0
+        self.counts[group, pair, place] += times
 
     def freeze_known(self, threshold: float) -> None:
         for group in range(self.groups):

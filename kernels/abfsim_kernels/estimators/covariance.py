@@ -105,6 +105,15 @@ class Covariance(Part):
             for j in range(i, self.size):
                 vector[i] += self.root[blocked(0, i, j)] * self.whitened[j]
 
+    def set_gain(self, group: int, row: Floats, active: int) -> None:
+        """`gain` ← Λ⁻¹x."""
+        self.whiten(group, row, active)
+        for first in range(0, active, BLOCK):
+            gain = full_block(0.0)
+            for j in range(first, active):
+                gain = fma(load(self.root, blocked(group, first, j)), self.whitened[j], gain)
+            store(self.gain, (first,), gain)
+
     def add_row(self, group: int, row: Floats, active: int) -> float:
         """Λ += xxᵀ. Sets `gain`, and returns Sherman and Morrison's denominator 1 + xᵀΛ⁻¹x.
 

@@ -7,7 +7,20 @@ import numpy as np
 
 from ..arrays import Flags, Floats, Ints, fills_arrays, full, integers, zeros
 from ..jit.compiling import kernel
-from ..simd.lanes import Lanes, fma, full_block, load, load_row, spread, store
+from ..simd.lanes import (
+    BlockTile,
+    Lanes,
+    add_squares,
+    fma,
+    full_block,
+    full_tile,
+    height,
+    load,
+    load_row,
+    spread,
+    spread_column,
+    store,
+)
 from ..simd.layout import BLOCK, block_of, block_start, blocked, blocks, by_item, place_of
 from ..state import Listing, Stored, require
 from .covariance import Covariance
@@ -47,6 +60,7 @@ class FeatureStore(StateStore):
         self.features[:, :, self.dim :] = 1.0
         self.slot_of = full(NOT_STORED, self.states)
         self.state_of = integers(self.capacity)
+        self.tile = BlockTile()
         self.distances = zeros(BLOCK)  # scratch
         if self.holds_all:
             self._hold_rows(np.arange(self.states))
@@ -98,14 +112,17 @@ class FeatureStore(StateStore):
 
     def measure(self, covariance: Covariance, group: int, slot: int) -> None:
         """Compute afresh the variances of the block of states from `slot` on."""
+        tile, root = self.tile, covariance.root
         for action in range(self.actions):
             variance = full_block(0.0)
-            for j in range(self.dim):
-                whitened = full_block(0.0)
-                for i in range(j + 1):
+            for first in range(0, self.dim, height(tile)):
+                whitened = full_tile(tile, 0.0)
+                for i in range(min(first + height(tile), self.dim)):
                     feature = load(self.features, _feature_index(slot, action, i))
-                    whitened = fma(feature, covariance.root[blocked(group, i, j)], whitened)
-                variance = fma(whitened, whitened, variance)
+                    whitened = fma(
+                        spread_column(tile, root, blocked(group, i, first)), feature, whitened
+                    )
+                variance = add_squares(whitened, variance)
             store(self.variance, blocked(group, slot, action), variance)
 
     def nearest(self, state: int) -> tuple[int, float]:

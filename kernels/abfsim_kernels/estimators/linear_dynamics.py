@@ -132,7 +132,7 @@ class LinearDynamics(Part):
         for step in range(steps):
             next_state = episode.next_state(step, self.groups)
             if next_state >= 0 and slot_of[next_state] == NOT_STORED:
-                self._add_state(next_state)
+                self.add_state(next_state)
         for step in range(steps):
             group, next_state = self.store.group(step), episode.next_state(step, self.groups)
             for j in range(self.dim):
@@ -157,15 +157,15 @@ class LinearDynamics(Part):
             if state >= 0:
                 self.store.slot_of[state], distance = self.store.nearest(state)
                 if distance > 0.0 and self.store.count[0] < self.store.capacity:
-                    self._add_state(state)
+                    self.add_state(state)
 
     def freeze_known(self, threshold: float) -> None:
         self.frozen_covariance.copy_from(self.covariance)
         self.known_threshold[0], self.is_frozen[0] = threshold, True
         for group in range(self.groups):
-            self._measure_all(group)
+            self.measure_all(group)
 
-    def _add_state(self, state: int) -> None:
+    def add_state(self, state: int) -> None:
         slot = self.store.add_state(state)
         for group in range(self.groups):
             self._measure(group, block_start(slot))
@@ -178,7 +178,7 @@ class LinearDynamics(Part):
         elif self.needs_bonus:
             self.store.measure(self.covariance, group, slot)
 
-    def _measure_all(self, group: int) -> None:
+    def measure_all(self, group: int) -> None:
         for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
             self._measure(group, slot)
 
@@ -195,9 +195,12 @@ class LinearDynamics(Part):
                 store(psi, place, fma(correction, gain[j], load(psi, place)))
         for j in range(self.dim):
             psi[blocked(group, arrival, j)] += step_size * gain[j]
-        self.store.mark_reached(group, arrival)
+        self.note_arrivals(group, arrival, 1.0)
+
+    def note_arrivals(self, group: int, slot: int, count: float) -> None:
+        self.store.mark_reached(group, slot)
         if self.centres:
-            self.arrivals[group, arrival] += 1.0
+            self.arrivals[group, slot] += count
 
     def _update_variances(self, steps: int) -> None:
         """Sherman–Morrison on each ‖φ‖²: O(d) a pair, where computing it afresh is O(d²)."""
@@ -214,7 +217,7 @@ class LinearDynamics(Part):
         for group in range(self.groups):
             if self.log_det[group] - self.measured_at[group] > _LOG_GROWTH_BEFORE_REMEASURING:
                 self.measured_at[group] = self.log_det[group]
-                self._measure_all(group)
+                self.measure_all(group)
 
     def stored(self) -> Listing:
         yield "store", self.store

@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 from ..arrays import Floats, Ints
+from ..exchange.batch import Batch
 from ..exchange.episode import Episode
 from ..simd.lanes import Lanes
 from ..state import Stateful
@@ -62,3 +63,16 @@ class Rewards(Stateful, Protocol):
 
     def total_log_det(self) -> float:
         """log (det Λ / det λI)."""
+
+
+class HeldEstimator(Stateful, Protocol):
+    """What an estimator has been shown since the last plan, which must not change that plan."""
+
+    def add(self, batch: Batch) -> None:
+        """Take in more episodes."""
+
+    def movement(self) -> float:
+        """tr(Λ⁻¹ΔΛ), with Λ as it was at the plan; for transitions the largest over the steps."""
+
+    def commit(self) -> None:
+        """Bring the estimator up to date."""

@@ -120,12 +120,14 @@ class Means(Part):
     def learn_rewards(self, dynamics: CountDynamics, episode: Episode) -> None:
         for step in range(episode.length[0]):
             pair = dynamics.pair(episode.states[step], episode.actions[step])
-            coordinate = step * self.stride + pair
-            if self.precision[coordinate] > 0.0:
-                self.log_det[0] += math.log1p(1.0 / self.precision[coordinate])
-            self.precision[coordinate] += 1.0
-            residual = episode.feedback[step] - self.estimate[coordinate]
-            self.estimate[coordinate] += residual / self.precision[coordinate]
+            self.add_rewards(step * self.stride + pair, 1.0, episode.feedback[step])
+
+    def add_rewards(self, coordinate: int, count: float, summed: float) -> None:
+        if self.precision[coordinate] > 0.0:
+            self.log_det[0] += math.log1p(count / self.precision[coordinate])
+        self.precision[coordinate] += count
+        residual = summed - count * self.estimate[coordinate]
+        self.estimate[coordinate] += residual / self.precision[coordinate]
 
     def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
         ensemble.draw_normals(self.coordinates)

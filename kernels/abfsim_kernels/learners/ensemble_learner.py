@@ -5,7 +5,7 @@ With one member and other estimators it is also UCBVI-TS, LSVI-UCB, UCBVI, RLSVI
 
 from typing import Any
 
-from ..arrays import zeros
+from ..arrays import flags, zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics, Rewards
 from ..exchange.episode import Episode
@@ -54,6 +54,7 @@ class EnsembleLearner(Part):
         self.weights = MemberWeights(dynamics, ensemble)  # w + ζ of the last plan
         self.played = PlayedWeights(dynamics)  # what determines the chosen member's policy
         self.summed_values = zeros(ensemble.members)  # ΣV̂ⁱ(x₁) over the epoch
+        self.began_epoch = flags(1)  # whether the last plan did
         self.forecast = Forecast(ensemble.members, watches_clip)
         self.policy: Any = backup.new_policy(dynamics)
 
@@ -61,7 +62,8 @@ class EnsembleLearner(Part):
         """Each member plans for h = H, …, 1 on its own ζ. The selector picks the one to play."""
         rewards, dynamics, ensemble = self.rewards, self.dynamics, self.ensemble
         backup, forecast, horizon = self.backup, self.forecast, dynamics.horizon
-        if self.schedule.begins_epoch(rewards, dynamics):
+        self.began_epoch[0] = self.schedule.begins_epoch(rewards, dynamics)
+        if self.began_epoch[0]:
             self.noise.draw(rewards, dynamics, ensemble)
             backup.restart()
             fill_array(self.summed_values, 0.0)
@@ -85,14 +87,18 @@ class EnsembleLearner(Part):
         self.rewards.learn_rewards(self.dynamics, episode)
         self.dynamics.learn_transitions(episode)
 
-    def improve(self) -> None:
-        self.backup.improve(self.weights)
+    def grow(self, factor: float) -> None:
+        self.noise.growth[0] = factor
+        self.backup.grow(factor)
+
+    def improve(self, episodes: int) -> None:
+        self.backup.improve(self.weights, episodes)
         for member in range(self.ensemble.members):
-            self.summed_values[member] += self.forecast.values[member]
+            self.summed_values[member] += episodes * self.forecast.values[member]
 
     def observe(self, episode: Episode) -> None:
         self.learn(episode)
-        self.improve()
+        self.improve(1)
 
     def stored(self) -> Listing:
         return ((name, getattr(self, name)) for name in _STORED)

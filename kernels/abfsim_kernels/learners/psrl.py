@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import zeros
+from ..arrays import full, zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.rewards import Means
 from ..exchange.episode import ENDED, Episode
@@ -15,7 +15,7 @@ from ..simd.copying import fill_array
 from ..simd.elementary import dot
 from ..simd.layout import padded
 from ..simd.streams import gamma, new_stream, normal
-from ..state import Listing
+from ..state import Listing, Stored, require
 
 
 class PosteriorSampling(Part):
@@ -31,10 +31,12 @@ class PosteriorSampling(Part):
         prior: float,
         can_end: bool,
         ended_reward: float,
+        is_held: bool,
     ) -> None:
         self.rewards, self.dynamics, self.stream = rewards, dynamics, new_stream(seed)
         self.beta_r, self.prior = beta_r, prior
         self.can_end, self.ended_reward = can_end, ended_reward
+        self.is_held, self.growth, self.began_epoch = is_held, full(1.0, 1), np.ones(1, bool)
         self.forecast = Forecast()
         self.policy = Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
         outcomes = padded(dynamics.states + 1)  # the last ends the episode
@@ -67,6 +69,12 @@ class PosteriorSampling(Part):
         self.rewards.learn_rewards(self.dynamics, episode)
         self.dynamics.learn_transitions(episode)
 
+    def grow(self, factor: float) -> None:
+        self.growth[0] = factor
+
+    def improve(self, episodes: int) -> None:
+        pass
+
     def _draw_model(self) -> None:
         dynamics = self.dynamics
         prior = self.prior / (dynamics.states + self.can_end)
@@ -74,7 +82,7 @@ class PosteriorSampling(Part):
             for pair in range(dynamics.dim):
                 coordinate = group * dynamics.dim + pair
                 deviation = self.beta_r / math.sqrt(self.rewards.precision[coordinate])
-                noise = deviation * normal(self.stream)
+                noise = deviation * self.growth[0] * normal(self.stream)
                 self.drawn_rewards[group, pair] = self.rewards.estimate[coordinate] + noise
                 row, mass = self.drawn_transitions[group, pair], 0.0
                 while mass == 0.0:  # under a tiny prior every draw can underflow
@@ -89,3 +97,11 @@ class PosteriorSampling(Part):
         yield "rewards", self.rewards
         yield "dynamics", self.dynamics
         yield "stream", self.stream
+        if self.is_held:
+            choices = self.policy.choices[:, : self.policy.states]
+            yield "actions", Stored(choices, least=0, most=self.policy.actions - 1)
+            yield "forecast", self.forecast
+
+    def restored(self) -> None:
+        is_offered = (self.policy.as_probabilities() <= self.dynamics.store.offered).all()
+        require(is_offered or not self.is_held, "its policy plays an action that is not offered")

@@ -24,7 +24,7 @@ class WarmedUp(Part):
         self.learner, self.policy, self.forecast = learner, learner.policy, learner.forecast
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
         self.episodes, self.remaining = episodes, full(episodes, 1)
-        self.known_threshold = known_threshold
+        self.known_threshold, self.began_epoch = known_threshold, learner.began_epoch
         tight = Clip(self.dynamics.horizon, 0.0, 1.0)
         self.explorer = GreedyBackup(self.dynamics, EllipticalBonus(1.0 + beta_p), tight)
         self.no_rewards = new_estimate(self.dynamics.groups * self.dynamics.dim)
@@ -34,6 +34,7 @@ class WarmedUp(Part):
         if self.remaining[0] == 0:
             learner.plan(start)
             return
+        self.began_epoch[0] = True
         sweep.set_ended_value(ensemble, 0.0)
         for step in range(dynamics.horizon - 1, -1, -1):
             dynamics.fit_weights(step, self.no_rewards, ensemble, learner.weights.array)
@@ -50,10 +51,16 @@ class WarmedUp(Part):
 
     def observe(self, episode: Episode) -> None:
         self.learner.learn(episode)
+        self.improve(1)
+
+    def grow(self, factor: float) -> None:
+        self.learner.grow(factor)
+
+    def improve(self, episodes: int) -> None:
         if self.remaining[0] == 0:
-            self.learner.improve()
+            self.learner.improve(episodes)
             return
-        self.remaining[0] -= 1
+        self.remaining[0] -= episodes
         if self.remaining[0] == 0:
             self.dynamics.freeze_known(self.known_threshold)
 

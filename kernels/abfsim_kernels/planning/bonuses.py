@@ -1,5 +1,6 @@
 """What a greedy backup adds for uncertain transitions. Each part here is a `Bonus`."""
 
+from ..arrays import full
 from ..estimators.protocols import Dynamics
 from ..jit.parts import Part
 from ..simd.lanes import Lanes
@@ -7,8 +8,8 @@ from ..simd.lanes import Lanes
 
 class EllipticalBonus(Part):
     def __init__(self, beta_p: float) -> None:
-        self.beta_p = beta_p
+        self.beta_p, self.growth = beta_p, full(1.0, 1)
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
         """b_h(x, a) = β_p ‖φ(x, a)‖ in the norm of Λ_h⁻¹."""
-        return self.beta_p * dynamics.store.norms(step, slot, action)
+        return self.beta_p * self.growth[0] * dynamics.store.norms(step, slot, action)

@@ -65,5 +65,8 @@ class GreedyBackup(Part):
     def restart(self) -> None:
         pass
 
-    def improve(self, weights: MemberWeights) -> None:
+    def improve(self, weights: MemberWeights, episodes: int) -> None:
         pass
+
+    def grow(self, factor: float) -> None:
+        self.bonus.growth[0] = factor

@@ -1,5 +1,6 @@
 """The randomisation ζ of each member. Each part here is a `Noise`."""
 
+from ..arrays import full
 from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics, Rewards
 from ..jit.parts import Part
@@ -7,19 +8,19 @@ from ..jit.parts import Part
 
 class RewardNoise(Part):
     def __init__(self, beta_r: float) -> None:
-        self.beta_r = beta_r
+        self.beta_r, self.growth = beta_r, full(1.0, 1)
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """ζ ~ N(0, β_r² Λ⁻¹)."""
         if self.beta_r > 0.0:
-            rewards.draw_noise(ensemble, self.beta_r)
+            rewards.draw_noise(ensemble, self.beta_r * self.growth[0])
 
 
 class RewardAndTransitionNoise(Part):
     def __init__(self, beta_r: float, beta_p: float) -> None:
-        self.beta_r, self.beta_p = beta_r, beta_p
+        self.beta_r, self.beta_p, self.growth = beta_r, beta_p, full(1.0, 1)
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """ζ ~ N(0, β_r² Λ⁻¹ + β_p² diag(Λ_1, …, Λ_H)⁻¹)."""
-        rewards.draw_noise(ensemble, self.beta_r)
-        dynamics.add_noise(ensemble, 1.0, self.beta_p)
+        rewards.draw_noise(ensemble, self.beta_r * self.growth[0])
+        dynamics.add_noise(ensemble, 1.0, self.beta_p * self.growth[0])

@@ -16,11 +16,15 @@ from .weights import MemberWeights, PlayedWeights
 
 
 class Noise(Stateful, Protocol):
+    growth: Floats  # [1], by which held plans multiply its β's
+
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """Set every member's ζ."""
 
 
 class Bonus(Protocol):
+    growth: Floats
+
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
         """b_h(x, a) at the block of states from `slot` on."""
 
@@ -50,8 +54,11 @@ class Backup(Stateful, Protocol):
     ) -> None:
         """Write π_h(·|x) for the block at `at`, whose states are those from `first` on."""
 
-    def improve(self, weights: MemberWeights) -> None:
-        """The episode that was planned with these weights is over."""
+    def improve(self, weights: MemberWeights, episodes: int) -> None:
+        """The episodes that were planned with these weights are over."""
+
+    def grow(self, factor: float) -> None:
+        """From now on, multiply any bonus by this."""
 
 
 class Selector(Stateful, Protocol):

@@ -53,9 +53,9 @@ class SoftmaxBackup(Part):
         is_known = spread(value, dynamics.store.known, (dynamics.store.group(at.step), at.slot))
         return value * is_known / mass
 
-    def improve(self, weights: MemberWeights) -> None:
+    def improve(self, weights: MemberWeights, episodes: int) -> None:
         """π_h(a|x) ∝ π_h(a|x) exp(η Q_h(x, a)), as a sum in the exponent."""
-        self.summed.add(weights)
+        self.summed.add(weights, float(episodes))
 
     def restart(self) -> None:
         """Every policy returns to uniform."""
@@ -104,6 +104,9 @@ class SoftmaxBackup(Part):
             store(out, (step, action, first), load(out, (step, action, first)) * share)
 
     def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:
+        pass
+
+    def grow(self, factor: float) -> None:
         pass
 
     def new_policy(self, dynamics: Dynamics) -> Stochastic:

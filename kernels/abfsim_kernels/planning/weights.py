@@ -8,7 +8,7 @@ from ..arrays import Floats, zeros
 from ..estimators.ensemble import At, Ensemble, fill_spare_columns
 from ..estimators.protocols import Dynamics
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, full_block, full_tile, load, spread, store
+from ..simd.lanes import Lanes, fma, full_block, full_tile, load, spread, store
 from ..simd.layout import BLOCK, place_of
 from ..state import Listing, Stored
 
@@ -30,13 +30,17 @@ class MemberWeights(Part):
         """φᵀw + addend."""
         return dynamics.dot_members(self.array, at, action, addend)
 
-    def add(self, other: "MemberWeights") -> None:
+    def add(self, other: "MemberWeights", times: float) -> None:
         steps, _, columns = self.array.shape
         for step in range(steps):
             for row in self.rows:
                 for lane in range(0, columns, BLOCK):
                     place = (step, row, lane)
-                    store(self.array, place, load(self.array, place) + load(other.array, place))
+                    store(
+                        self.array,
+                        place,
+                        fma(load(other.array, place), times, load(self.array, place)),
+                    )
 
     def clear(self) -> None:
         steps, _, columns = self.array.shape

@@ -35,6 +35,14 @@ class NarrowTile(Part):
     """For small ensembles: few members, many states."""
 
 
+class BlockTile(Part):
+    """For matrix products: its rows are one block wide."""
+
+
+class DoubleBlockTile(Part):
+    """The same with two blocks, which loads less for each product."""
+
+
 Tile = WideTile | NarrowTile
 
 
@@ -49,12 +57,15 @@ def _has_32_registers() -> bool:
 _TILE_SHAPES = {
     WideTile: (2 if _has_32_registers() else 1, (8, 8, 8, 4)),
     NarrowTile: (8, (4,)),
+    BlockTile: (8 if _has_32_registers() else 4, (BLOCK,)),
+    DoubleBlockTile: (8 if _has_32_registers() else 2, (BLOCK, BLOCK)),
 }
 
 
 def choose_tile(members: int) -> tuple[Tile, int]:
     """The tile that serves an ensemble fastest, and the lanes that whole tiles then cover."""
-    wide, narrow = (-(-members // sum(pieces)) * sum(pieces) for _, pieces in _TILE_SHAPES.values())
+    widths = (sum(_TILE_SHAPES[kind][1]) for kind in (WideTile, NarrowTile))
+    wide, narrow = (-(-members // lanes) * lanes for lanes in widths)
     # A narrow tile loads more for each product, so it must save a quarter of the lanes.
     return (WideTile(), wide) if 3 * wide <= 4 * narrow else (NarrowTile(), narrow)
 
@@ -252,6 +263,11 @@ def as_integers(typing: Any, value: Any) -> Any:
 
 
 @_intrinsic
+def as_floats(typing: Any, value: Any) -> Any:
+    return _convert(value, types.float64, "sitofp")
+
+
+@_intrinsic
 def total(typing: Any, block: Any) -> Any:
     """The sum of a block, pairwise, in the same order on every processor."""
 
@@ -266,6 +282,19 @@ def total(typing: Any, block: Any) -> Any:
         return builder.extract_element(vector, index(0))
 
     return types.float64(block), generate
+
+
+@_intrinsic
+def add_squares(typing: Any, tile: Any, block: Any) -> Any:
+    """block + the square of each row of a `BlockTile`, in their order."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        summed = builder.extract_value(values[1], 0)
+        for row in _vectors(context, builder, tile, values[0], tile):
+            summed = _fma(builder, row, row, summed)
+        return cgutils.make_anonymous_struct(builder, [summed])
+
+    return block(tile, block), generate
 
 
 @_intrinsic

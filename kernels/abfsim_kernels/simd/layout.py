@@ -39,11 +39,19 @@ def blocked(outer: Any, item: Any, row: Any) -> tuple[Any, Any, Any, Any]:
     return outer, item >> _BLOCK_BITS, row, item & (BLOCK - 1)
 
 
+@kernel
+def unsigned(index: int) -> Any:
+    """An index that Numba need not test for counting from the end, in the innermost loops."""
+    return np.uint64(index)
+
+
+@kernel
 def blocks(count: int) -> int:
     """How many blocks hold `count` items."""
     return -(-count // BLOCK)
 
 
+@kernel
 def padded(count: int) -> int:
     """`count`, rounded up to whole blocks."""
     return blocks(count) * BLOCK

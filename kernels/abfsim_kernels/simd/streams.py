@@ -11,7 +11,8 @@ import numpy as np
 from ..arrays import Bits, Floats
 from ..jit.compiling import kernel
 from .elementary import ONE_BITS, log, sine_and_cosine
-from .lanes import Tile, as_bits, from_bits, load_row, sqrt, store, width
+from .lanes import Lanes, Tile, as_bits, from_bits, load, load_row, sqrt, store, width
+from .layout import BLOCK
 
 _ONE, _THREE, _ELEVEN, _LEFT, _RIGHT = (np.uint64(n) for n in (1, 3, 11, 24, 40))
 
@@ -40,7 +41,17 @@ def uniform(stream: Bits) -> float:
     bits, stream[0], stream[1], stream[2], stream[3] = advance(
         stream[0], stream[1], stream[2], stream[3]
     )
+    return as_uniform(bits)
+
+
+@kernel
+def as_uniform(bits: Any) -> float:
     return (bits >> _ELEVEN) * 2.0**-53
+
+
+@kernel
+def as_uniforms(bits: Lanes) -> Lanes:
+    return from_bits((bits >> 12) | ONE_BITS) - 1.0
 
 
 @kernel
@@ -77,6 +88,20 @@ def search(cumulative: Floats, first: int, stop: int, point: float) -> int:
         else:
             first = middle + 1
     return first
+
+
+@kernel
+def fill_bits(streams: Bits, out: Bits, count: int) -> None:
+    """At least `count` random words, from a block of streams."""
+    a, b = load(streams, (0, 0)), load(streams, (1, 0))
+    c, counter = load(streams, (2, 0)), load(streams, (3, 0))
+    for first in range(0, count, BLOCK):
+        bits, a, b, c, counter = advance(a, b, c, counter)
+        store(out, (first,), bits)
+    store(streams, (0, 0), a)
+    store(streams, (1, 0), b)
+    store(streams, (2, 0), c)
+    store(streams, (3, 0), counter)
 
 
 @kernel

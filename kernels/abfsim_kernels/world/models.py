@@ -16,8 +16,8 @@ from ..simd.lanes import fma, full_block, load, store
 from ..simd.layout import BLOCK, pad_last_axis, padded
 from ..simd.streams import search, uniform
 
-_NEGLIGIBLE_MASS = 1e-200  # dropped before it becomes a slow denormal
-_ROUNDING = 1e-14
+NEGLIGIBLE_MASS = 1e-200  # dropped before it becomes a slow denormal
+ROUNDING = 1e-14
 
 
 class OutcomeList(Part):
@@ -50,7 +50,7 @@ class OutcomeList(Part):
             later = self.row_starts[:-1][lengths > place] + place
             self.cumulative[later] += self.cumulative[later - 1]
 
-    def _row(self, step: int, state: int, action: int) -> int:
+    def row(self, step: int, state: int, action: int) -> int:
         return (min(step, self.layers - 1) * self.states + state) * self.actions + action
 
     def mean_reward(self, step: int, state: int, action: int) -> float:
@@ -58,9 +58,12 @@ class OutcomeList(Part):
 
     def draw_step(self, step: int, state: int, action: int, stream: Bits) -> tuple[int, float]:
         """The next state, and the reward before noise."""
-        row = self._row(step, state, action)
+        return self.pick_step(step, state, action, uniform(stream))
+
+    def pick_step(self, step: int, state: int, action: int, point: float) -> tuple[int, float]:
+        row = self.row(step, state, action)
         first, stop = self.row_starts[row], self.row_starts[row + 1]
-        outcome = search(self.cumulative, first, stop, uniform(stream))
+        outcome = search(self.cumulative, first, stop, point)
         return self.next_states[outcome], self.rewards[outcome]
 
     def evaluate(self, policy: Policy, start: int, masses: Floats) -> float:
@@ -72,7 +75,7 @@ class OutcomeList(Part):
             now, later = step % 2, 1 - step % 2
             for state in range(self.states):
                 state_mass, masses[now, state] = masses[now, state], 0.0
-                if state_mass < _NEGLIGIBLE_MASS:
+                if state_mass < NEGLIGIBLE_MASS:
                     continue
                 first, stop = policy.support(step, state, 0)
                 for action in range(first, stop):
@@ -80,7 +83,7 @@ class OutcomeList(Part):
                     if mass == 0.0:
                         continue
                     value += mass * self.mean_reward(step, state, action)
-                    row = self._row(step, state, action)
+                    row = self.row(step, state, action)
                     for outcome in range(self.row_starts[row], self.row_starts[row + 1]):
                         next_state = self.next_states[outcome]
                         masses[later, next_state] += mass * self.probabilities[outcome]
@@ -104,8 +107,11 @@ class LinearFactors(Part):
         return dot(self.features[state, action], self.theta[step])
 
     def draw_step(self, step: int, state: int, action: int, stream: Bits) -> tuple[int, float]:
-        features, point = self.features[state, action], uniform(stream)
-        states = self.states
+        next_state = self.pick_state(step, state, action, uniform(stream))
+        return next_state, self.mean_reward(step, state, action)
+
+    def pick_state(self, step: int, state: int, action: int, point: float) -> int:
+        features, states = self.features[state, action], self.states
         next_state, candidates = 0, states
         while candidates > 1:
             half = candidates >> 1
@@ -117,7 +123,7 @@ class LinearFactors(Part):
             if _is_possible(features, self.psi[step], next_state):
                 break
             next_state = (next_state + 1) % states
-        return next_state, self.mean_reward(step, state, action)
+        return next_state
 
     def evaluate(self, policy: Policy, start: int, masses: Floats) -> float:
         """V^π(x₁) = Σ_h E[φ]ᵀθ_h. `masses` is scratch."""
@@ -153,7 +159,7 @@ def _is_possible(features: Floats, psi: Floats, next_state: int) -> bool:
     for j in range(len(psi)):
         probability += features[j] * psi[j, next_state]
         magnitude += abs(features[j] * psi[j, next_state])
-    return probability > _ROUNDING * magnitude
+    return probability > ROUNDING * magnitude
 
 
 TrueModel = OutcomeList | LinearFactors

@@ -13,7 +13,7 @@ from ..state import Listing, Stored
 from .models import TrueModel
 
 NOISE_KINDS = ("none", "bernoulli", "gaussian")
-_BERNOULLI, _GAUSSIAN = NOISE_KINDS.index("bernoulli"), NOISE_KINDS.index("gaussian")
+BERNOULLI, GAUSSIAN = NOISE_KINDS.index("bernoulli"), NOISE_KINDS.index("gaussian")
 
 
 class World(Part):
@@ -31,7 +31,8 @@ class World(Part):
         self.horizon, self.states, self.actions = model.horizon, model.states, model.actions
         self.noise, self.noise_scale = NOISE_KINDS.index(noise), noise_scale
         self.start_states = np.flatnonzero(initial)
-        self.start_cumulative = np.cumsum(initial[self.start_states])
+        self.start_masses = initial[self.start_states]
+        self.start_cumulative = np.cumsum(self.start_masses)
         words = seed.generate_state(5, np.uint64)
         self.stream = words[:4].copy()
         # The loop draws each later start at the end of the episode before it.
@@ -71,8 +72,8 @@ class World(Part):
 
 @kernel
 def _add_noise(reward: float, noise: int, scale: float, stream: Bits) -> float:
-    if noise == _BERNOULLI:
+    if noise == BERNOULLI:
         return 1.0 if uniform(stream) < reward else 0.0
-    if noise == _GAUSSIAN:
+    if noise == GAUSSIAN:
         return reward + scale * normal(stream)
     return reward

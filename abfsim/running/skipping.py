@@ -1,0 +1,83 @@
+"""The simulations whose cost does not follow the number of episodes."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats
+from abfsim_kernels.state import require
+from abfsim_kernels.tally import HeldTally
+
+from ..storage.checkpoint import Checkpoint
+from .simulation import Simulation, Watcher, next_chunk
+
+
+class HeldSimulation(Simulation):
+    """`episodes` includes the block under way, whose regret is known before it is played.
+
+    Blocks never depend on K or on the recorded points, so a longer run extends a shorter one.
+    """
+
+    def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
+        return self.setup.feedback.compile_blocks(seed), HeldTally(tally)
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        super().resume(checkpoint)
+        observed, end = self.learner.episodes[0], self.learner.block_end[0]
+        is_whole = self.feedback.splitter.waiting_episodes() in (0, end - observed)
+        require(is_whole and observed <= self.episodes <= end, "its block under way is invalid")
+
+    def advance(self, seconds: float = math.inf, watcher: Watcher | None = None) -> None:
+        self.compile()
+        deadline, turns, plans, shown = time.perf_counter() + seconds, 1, 1, self.episodes
+        while self.episodes < self.setup.episodes:
+            plans_before = self.plans
+            taken, elapsed = self.take_turns(turns, plans)
+            # A plan can cost a thousand batches, so each has a limit of its own.
+            turns, plans = (
+                next_chunk(taken, elapsed),
+                next_chunk(self.plans - plans_before, elapsed),
+            )
+            is_done = self.episodes == self.setup.episodes
+            played = self.episodes if is_done else max(shown, int(self.learner.episodes[0]))
+            if (watcher and watcher(played - shown)) or time.perf_counter() > deadline:
+                if watcher:
+                    watcher(self.episodes - played)
+                break
+            shown = played
+
+    def take_turns(self, turns: int, plans: int) -> tuple[int, float]:
+        """One chunk, of up to so many turns and plans. Returns the turns taken, and the seconds."""
+        stop, curve = self.next_stop(), np.empty((turns, 4))
+        self.tally.last_episode[0], self.tally.last_plan[0] = stop, self.plans + plans
+        taken, elapsed = self.timed_loop(curve, keeps_policy=True)
+        earlier, gaps, plan_starts, block_ends = curve[:taken].T
+        points = self.pass_points(min(stop, int(block_ends[-1])))
+        rows = np.searchsorted(block_ends, points)
+        self.record({"regret": earlier[rows] + gaps[rows] * (points - plan_starts[rows])})
+        return taken, elapsed
+
+    @property
+    def plans(self) -> int:
+        return int(self.learner.plans[0])
+
+    def totals(self) -> Floats:
+        return self.tally.totals_at(self.episodes)
+
+
+class SteadySimulation(Simulation):
+    """A fixed policy that loses the same in every episode, so that none needs to be played."""
+
+    def advance(self, seconds: float = math.inf, watcher: Watcher | None = None) -> None:
+        gap, before, began = self.setup.steady_gap, self.episodes, time.perf_counter()
+        assert gap is not None
+        self.record({"regret": gap * self.pass_points(self.setup.episodes)})
+        self.seconds += time.perf_counter() - began
+        if watcher:
+            watcher(self.episodes - before)
+
+    @property
+    def plans(self) -> int:
+        return 1

@@ -1,0 +1,34 @@
+"""What a worker is asked to do: play one seed of an experiment for a while."""
+
+import math
+
+from abfsim_kernels.arrays import Ints
+
+from ..storage.checkpoint import Checkpoint
+from .experiment import Setup
+from .simulation import Simulation, Watcher
+from .skipping import HeldSimulation, SteadySimulation
+
+
+def new_simulation(setup: Setup, seed: int, points: Ints) -> Simulation:
+    if setup.steady_gap is not None:
+        return SteadySimulation(setup, seed, points)
+    return (HeldSimulation if setup.blueprint.parameters.hold else Simulation)(setup, seed, points)
+
+
+def advance_run(
+    setup: Setup,
+    seed: int,
+    points: Ints,
+    checkpoint: Checkpoint | None,
+    seconds: float,
+    watcher: Watcher | None,
+) -> Checkpoint:
+    """It reads no file, so workers need not share a disk."""
+    simulation = new_simulation(setup, seed, points)
+    if checkpoint:
+        simulation.resume(checkpoint)
+    if not setup.blueprint.is_built_in:  # it has no checkpoint to continue from
+        seconds = math.inf
+    simulation.advance(seconds, watcher)
+    return simulation.checkpoint(with_state=seconds < math.inf)

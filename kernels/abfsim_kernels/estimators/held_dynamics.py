@@ -1,0 +1,264 @@
+"""Transition estimators that learn from batches while a plan is held. See `HeldEstimator`."""
+
+import math
+
+import numpy as np
+
+from ..arrays import full, integers, zeros
+from ..exchange.batch import Batch
+from ..exchange.episode import UNKNOWN
+from ..jit.parts import Part
+from ..simd.lanes import fma, load, store
+from ..simd.layout import BLOCK, blocked, by_item, padded, unsigned
+from ..simd.matrices import (
+    LEFT_UPPER,
+    OUT_UPPER,
+    REPLACES,
+    TRANSPOSED,
+    Algebra,
+    clear,
+    matrices,
+    trace,
+)
+from ..state import Listing, Stored, require
+from .count_dynamics import CountDynamics
+from .feature_store import NOT_STORED
+from .linear_dynamics import LinearDynamics
+from .root_update import RootUpdate
+from .state_store import ENDED_SLOT, FIRST_SLOT
+
+_MOST_PAIRS_LISTED = 512
+_NOT_LISTED = -1
+
+
+class HeldLinearDynamics(Part):
+    """ψ̂ += Λ⁻¹ Σ φ (e(x′) − φᵀψ̂)ᵀ, for all transitions since the plan at once.
+
+    The sums are of w = Rᵀφ. Those of φ itself would have rounding errors as large as the ridge in
+    the directions that no feature spans. A pair is whitened once, and then only counted.
+    """
+
+    def __init__(self, dynamics: LinearDynamics) -> None:
+        groups, dim, slots = dynamics.groups, dynamics.dim, dynamics.store.slots
+        self.dynamics, self.size = dynamics, padded(dim)
+        self.update, self.algebra = RootUpdate(dynamics.covariance), Algebra()
+        self.capacity = padded(min(dynamics.states * dynamics.actions, _MOST_PAIRS_LISTED))
+        # The pairs seen, each with its φ, w, ‖w‖², visits, and visits whose x′ nobody recorded.
+        self.listed, self.pairs = integers(groups), integers(groups, self.capacity)
+        self.places = full(_NOT_LISTED, groups, dynamics.states * dynamics.actions)
+        self.features = zeros(groups, self.capacity, self.size)
+        self.whitened = zeros(groups, self.capacity, self.size)
+        self.norms, self.visits, self.blind_visits = (
+            zeros(groups, self.capacity) for _ in range(3)
+        )
+        self.whitened_gram = matrices(groups, dim, dim)  # Σ wwᵀ
+        self.mixed_gram = matrices(groups, dim, dim)  # Σ φwᵀ
+        self.arrivals = zeros(groups, slots, self.size)  # Σ w of each x′
+        self.arrival_counts = zeros(groups, slots)
+        self.weighted = zeros(self.capacity, self.size)  # scratch
+        self.psi, self.residuals = matrices(dim, slots), matrices(dim, slots)  # scratch
+
+    def add(self, batch: Batch) -> None:
+        dynamics = self.dynamics
+        for step in range(batch.horizon):
+            group, column = dynamics.store.group(step), self._add_visits(batch, step, 0)
+            while column < batch.size[0]:
+                pair = batch.states[step, column] * dynamics.actions + batch.actions[step, column]
+                if self.places[group, pair] == _NOT_LISTED:
+                    self._list_pair(group, pair)
+                else:
+                    dynamics.add_state(batch.states[step + 1, column])
+                column = self._add_visits(batch, step, column)
+        for group in range(0 if dynamics.store.is_numbered else dynamics.groups):
+            self._forget_places(group)  # the next episode's states take the same numbers
+
+    def _add_visits(self, batch: Batch, step: int, first: int) -> int:
+        """From this column on, up to one with a new pair or next state, which it returns."""
+        group, slot_of = self.dynamics.store.group(step), self.dynamics.store.slot_of
+        places, visits, whitened = self.places[group], self.visits[group], self.whitened[group]
+        states, actions, next_states = (
+            batch.states[step],
+            batch.actions[step],
+            batch.states[step + 1],
+        )
+        arrivals, arrival_counts = self.arrivals[group], self.arrival_counts[group]
+        shows_next = batch.shows_next_state(step, self.dynamics.groups)
+        for index in range(first, batch.size[0]):
+            column = unsigned(index)
+            if step >= batch.lengths[column]:
+                continue
+            place = places[unsigned(states[column] * self.dynamics.actions + actions[column])]
+            next_state, count = (
+                next_states[column] if shows_next else UNKNOWN,
+                float(batch.counts[column]),
+            )
+            slot = slot_of[unsigned(next_state)] if next_state >= 0 else ENDED_SLOT
+            if place == _NOT_LISTED or slot == NOT_STORED:
+                return index
+            visits[unsigned(place)] += count
+            if next_state == UNKNOWN:
+                self.blind_visits[group, place] += count
+                continue
+            arrival_counts[unsigned(slot)] += count
+            for j in range(0, self.size, BLOCK):
+                store(
+                    arrivals,
+                    (slot, j),
+                    fma(load(whitened, (place, j)), count, load(arrivals, (slot, j))),
+                )
+        return batch.size[0]
+
+    def _list_pair(self, group: int, pair: int) -> None:
+        if self.listed[group] == self.capacity:
+            self._fold(group)
+        dynamics, place = self.dynamics, self.listed[group]
+        self.listed[group] += 1
+        self.places[group, pair], self.pairs[group, place] = place, pair
+        features = self.features[group, place]
+        state, action = divmod(pair, dynamics.actions)
+        for j in range(dynamics.dim):
+            features[j] = dynamics.store.catalogue[state, action, j]
+        self.norms[group, place] = dynamics.covariance.whiten(group, features, dynamics.dim)
+        for j in range(dynamics.dim):
+            self.whitened[group, place, j] = dynamics.covariance.whitened[j]
+        self.visits[group, place] = self.blind_visits[group, place] = 0.0
+
+    def _forget_places(self, group: int) -> None:
+        for pair in self.pairs[group, : self.listed[group]]:
+            self.places[group, pair] = _NOT_LISTED
+
+    def _fold(self, group: int) -> None:
+        """Empty the list into the two Gram matrices."""
+        whitened, weighted, listed = self.whitened[group], self.weighted, self.listed[group]
+        square = (range(self.size), range(self.size), listed)
+        for place in range(listed):
+            for j in range(0, self.size, BLOCK):
+                store(weighted, (place, j), load(whitened, (place, j)) * self.visits[group, place])
+        gram = self.whitened_gram[group]
+        self.algebra.multiply(gram, 1.0, whitened, weighted, square, TRANSPOSED + OUT_UPPER)
+        for place in range(listed):
+            if self.blind_visits[group, place] > 0.0:
+                seen = self.visits[group, place] - self.blind_visits[group, place]
+                for j in range(0, self.size, BLOCK):
+                    store(weighted, (place, j), load(whitened, (place, j)) * seen)
+        features = self.features[group]
+        self.algebra.multiply(self.mixed_gram[group], 1.0, features, weighted, square, TRANSPOSED)
+        self._forget_places(group)
+        self.listed[group] = 0
+
+    def movement(self) -> float:
+        largest = 0.0
+        for group in range(self.dynamics.groups):
+            moved = trace(self.whitened_gram[group], self.size)
+            for place in range(self.listed[group]):
+                moved += self.visits[group, place] * self.norms[group, place]
+            largest = max(largest, moved)
+        return largest
+
+    def commit(self) -> None:
+        for group in range(self.dynamics.groups):
+            if self.listed[group] > 0:
+                self._fold(group)
+                self.update.merge(group, self.whitened_gram[group], self.size)
+                if group < self.dynamics.horizon - 1 or group == 0:
+                    self._update_psi(group)
+                clear(self.whitened_gram[group], self.size, self.size)
+                clear(self.mixed_gram[group], self.size, self.size)
+                if not self.dynamics.is_frozen[0]:
+                    self.dynamics.measure_all(group)
+
+    def _update_psi(self, group: int) -> None:
+        """The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, where `RootUpdate.merge` has left both factors."""
+        psi, residuals, arrivals = self.psi, self.residuals, self.arrivals[group]
+        size, slots = self.size, padded(self.dynamics.store.stop_slot())
+        extent = (range(size), range(slots), size)
+        for slot in range(0, slots, BLOCK):
+            for j in range(size):
+                store(psi, (j, slot), load(self.dynamics.psi, blocked(group, slot, j)))
+        form = TRANSPOSED + REPLACES
+        self.algebra.multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, form)
+        for slot in range(slots):
+            if self.arrival_counts[group, slot] > 0.0:
+                self.dynamics.note_arrivals(group, slot, self.arrival_counts[group, slot])
+                self.arrival_counts[group, slot] = 0.0
+                for j in range(size):
+                    residuals[j, slot] += arrivals[slot, j]
+                    arrivals[slot, j] = 0.0
+        self.algebra.solve(self.whitened_gram[group], size, residuals, slots, 0)
+        self.algebra.multiply(
+            psi, 1.0, self.update.lower, residuals, extent, TRANSPOSED + LEFT_UPPER
+        )
+        for slot in range(0, slots, BLOCK):
+            for j in range(size):
+                store(self.dynamics.psi, blocked(group, slot, j), load(psi, (j, slot)))
+
+    def stored(self) -> Listing:
+        dim, stop = self.dynamics.dim, self.dynamics.store.stop_slot()
+        yield "listed", Stored(self.listed, least=0, most=self.capacity)
+        is_listed = np.arange(self.capacity) < self.listed[:, None]
+        yield "pairs", Stored(self.pairs, is_listed, least=0, most=self.places.shape[1] - 1)
+        for name in ("features", "whitened"):
+            yield name, Stored(getattr(self, name)[:, :, :dim], is_listed)
+        for name in ("norms", "visits", "blind_visits"):
+            yield name, Stored(getattr(self, name), is_listed, least=0)
+        upper = (slice(None), np.tri(dim, dtype=bool).T)
+        yield "whitened_gram", Stored(self.whitened_gram[:, :dim, :dim], upper)
+        yield "mixed_gram", self.mixed_gram[:, :dim, :dim]
+        yield "arrivals", self.arrivals[:, ENDED_SLOT:stop, :dim]
+        yield "arrival_counts", Stored(self.arrival_counts[:, ENDED_SLOT:stop], least=0)
+
+    def restored(self) -> None:
+        for group, listed in enumerate(self.listed if self.dynamics.store.is_numbered else ()):
+            pairs = self.pairs[group, :listed]
+            require(len(np.unique(pairs)) == listed, "it lists a pair twice")
+            self.places[group, pairs] = np.arange(listed)
+
+
+class HeldCountDynamics(Part):
+    """The counts are kept up at once. The uncertainties wait, since the held policy reads them."""
+
+    def __init__(self, dynamics: CountDynamics) -> None:
+        self.dynamics = dynamics
+        self.moved = zeros(dynamics.groups)
+
+    def add(self, batch: Batch) -> None:
+        dynamics, variance = self.dynamics, self.dynamics.store.variance
+        for step in range(batch.horizon if dynamics.learns else 0):
+            group, shows_next = (
+                dynamics.store.group(step),
+                batch.shows_next_state(step, dynamics.groups),
+            )
+            for column in range(batch.size[0]):
+                if step >= batch.lengths[column]:
+                    continue
+                state, action = batch.states[step, column], batch.actions[step, column]
+                count = float(batch.counts[column])
+                self.moved[group] += count * variance[blocked(group, FIRST_SLOT + state, action)]
+                next_state = batch.states[step + 1, column] if shows_next else UNKNOWN
+                dynamics.count(group, dynamics.pair(state, action), next_state, count)
+
+    def movement(self) -> float:
+        largest = 0.0
+        for moved in self.moved:
+            largest = max(largest, moved)
+        return largest
+
+    def commit(self) -> None:
+        dynamics, variances = self.dynamics, self.dynamics.store.variance
+        for group in range(dynamics.groups if dynamics.learns else 0):
+            self.moved[group] = 0.0
+            for state in range(dynamics.states):
+                for action in range(dynamics.actions):
+                    visits = dynamics.visits[group, dynamics.pair(state, action)]
+                    place = blocked(group, FIRST_SLOT + state, action)
+                    variance = 1.0 / (visits + dynamics.ridge)
+                    if visits > 0.0 and variance != variances[place]:
+                        if dynamics.ridge > 0.0:
+                            dynamics.log_det[group] += math.log(variances[place] / variance)
+                        variances[place] = variance
+
+    def stored(self) -> Listing:
+        states = self.dynamics.store
+        variances = by_item(states.variance, states.used_slots())
+        yield "variance", Stored(*variances, least=0, most=math.inf)
+        yield "moved", Stored(self.moved, least=0, most=math.inf)

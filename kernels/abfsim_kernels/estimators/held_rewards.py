@@ -1,0 +1,192 @@
+"""Reward estimators that learn from batches while a plan is held. Each is a `HeldEstimator`."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats, fills_arrays, integers, zeros
+from ..exchange.batch import Batch
+from ..jit.parts import Part
+from ..simd.copying import copy_array
+from ..simd.elementary import dot
+from ..simd.lanes import full_block, load, store
+from ..simd.layout import BLOCK, block_start, padded, unsigned
+from ..simd.matrices import add_multiple
+from ..state import Listing, Stored
+from .count_dynamics import CountDynamics
+from .linear_dynamics import LinearDynamics
+from .pending_rows import PendingRows
+from .rewards import Means, Regression
+
+# Up to this many times the ridge, the rounding of a Gram matrix is 10⁻⁸ of the ridge.
+_LARGEST_RAW_GRAM = 1e8
+
+
+class _HeldRegression(Part):
+    """θ̂ += Λ⁻¹ Σ φ (v − φᵀθ̂), as in `Regression.regress`, for all rows since the plan at once."""
+
+    def __init__(self, regression: Regression, is_sparse: bool) -> None:
+        self.regression, covariance = regression, regression.covariance
+        steps = int(np.diff(regression.segment_starts).max())
+        largest = (steps if regression.stride else steps**2) * covariance.prior_root**2
+        self.pending = PendingRows(covariance, _LARGEST_RAW_GRAM / largest, is_sparse)
+        self.moment = zeros(covariance.groups, padded(covariance.size))  # Σ φ (v − φᵀθ̂)
+        self.estimate = zeros(covariance.groups, padded(covariance.size))  # θ̂ by position
+
+    def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
+        """out ← √count · φ^τ of these steps, by position."""
+        raise NotImplementedError
+
+    def add_rows(self, batch: Batch) -> None:
+        regression, starts, pending = self.regression, self.regression.segment_starts, self.pending
+        for segment in range(batch.segments):
+            group, first = segment if regression.stride else 0, starts[segment]
+            panel, moment, estimate = pending.panel[group], self.moment[group], self.estimate[group]
+            for column in range(batch.size[0]):
+                stop, count = min(starts[segment + 1], batch.lengths[column]), batch.counts[column]
+                if first < stop:
+                    row = panel[unsigned(pending.waiting[group])]
+                    self.write_row(batch, column, range(first, stop), group, row)
+                    active, target = regression.active[group], batch.feedback[segment, column]
+                    residual = target / math.sqrt(count) - dot(row[: padded(active)], estimate)
+                    add_multiple(moment, residual, row, active)
+                    pending.add_row(group, active, count)
+
+    def movement(self) -> float:
+        moved = 0.0
+        for group in range(len(self.moment)):
+            moved += self.pending.movement(group, self.regression.active[group])
+        return moved
+
+    def commit(self) -> None:
+        regression, covariance = self.regression, self.regression.covariance
+        for group in range(len(self.moment)):
+            active, first = regression.active[group], regression.group_starts[group]
+            self.pending.commit(group, active)
+            covariance.set_gain(group, self.moment[group], active)
+            for position in range(active):
+                self.moment[group, position] = 0.0
+                self.estimate[group, position] += covariance.gain[position]
+                coordinate = regression.order[first + position]
+                regression.estimate[coordinate] = self.estimate[group, position]
+
+    def stored(self) -> Listing:
+        yield "pending", self.pending
+        yield "moment", self.moment[:, : self.regression.covariance.size]
+
+    def restored(self) -> None:
+        self.copy_estimate()
+
+    def copy_estimate(self) -> None:
+        regression = self.regression
+        for group, order in enumerate(np.split(regression.order, regression.group_starts[1:-1])):
+            self.estimate[group, : len(order)] = regression.estimate[order]
+
+
+class HeldDenseRegression(_HeldRegression):
+    """Every coordinate counts as used from the start, so that features are copied as vectors."""
+
+    def __init__(self, regression: Regression, dynamics: LinearDynamics) -> None:
+        super().__init__(regression, is_sparse=False)
+        self.store = dynamics.store
+        self.features = zeros(dynamics.states, dynamics.actions, padded(dynamics.dim))
+        self._begin()
+
+    @fills_arrays
+    def _begin(self) -> None:
+        self.regression.active[:] = self.regression.covariance.sizes
+        self.features[:, :, : self.store.dim] = self.store.catalogue
+
+    def add(self, batch: Batch) -> None:
+        for state in range(0 if self.store.is_numbered else self.store.states):
+            for action in range(self.store.actions):
+                copy_array(self.store.catalogue[state, action], self.features[state, action])
+        self.add_rows(batch)
+
+    def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
+        features, stride, scale = (
+            self.features,
+            self.regression.stride,
+            math.sqrt(batch.counts[column]),
+        )
+        states, actions, size = batch.states, batch.actions, self.regression.active[group]
+        for j in range(block_start(len(steps) * stride), size, BLOCK):
+            store(out, (j,), full_block(0.0))
+        # Downwards, so that the zeros that pad one step's features are overwritten by the next's.
+        for j in range(features.shape[2] - BLOCK, -1, -BLOCK):
+            summed, place = full_block(0.0), j
+            for step in steps:
+                state, action = states[unsigned(step), column], actions[unsigned(step), column]
+                own = load(features, (state, action, j)) * scale
+                summed = own if stride else summed + own
+                store(out, (place,), summed)
+                place += stride
+
+
+class HeldOneHotRegression(_HeldRegression):
+    """A coordinate gets the next position when it is first used, as in `Regression`."""
+
+    def __init__(self, regression: Regression, dynamics: CountDynamics) -> None:
+        super().__init__(regression, is_sparse=True)
+        self.actions = dynamics.actions
+        self.places = integers(regression.coordinates)  # of each coordinate in `order`
+        self._invert_order()
+
+    @fills_arrays
+    def _invert_order(self) -> None:
+        self.places[:] = np.argsort(self.regression.order)
+
+    def add(self, batch: Batch) -> None:
+        self.add_rows(batch)
+
+    def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
+        regression, order, places = self.regression, self.regression.order, self.places
+        first, scale = regression.group_starts[group], math.sqrt(batch.counts[column])
+        for j in range(0, regression.active[group], BLOCK):
+            store(out, (j,), full_block(0.0))
+        for step in steps:
+            pair = batch.states[step, column] * self.actions + batch.actions[step, column]
+            coordinate, free = step * regression.stride + pair, first + regression.active[group]
+            if places[coordinate] >= free:
+                displaced = order[places[coordinate]] = order[free]
+                places[displaced] = places[coordinate]
+                order[free], places[coordinate] = coordinate, free
+                regression.active[group] += 1
+            out[places[coordinate] - first] += scale
+
+    def restored(self) -> None:
+        self.copy_estimate()
+        self._invert_order()
+
+
+class HeldMeans(Part):
+    """Nothing reads the means between plans, so they are kept up at once."""
+
+    def __init__(self, means: Means, dynamics: CountDynamics) -> None:
+        self.means, self.actions = means, dynamics.actions
+        self.planned_precision, self.moved = zeros(means.coordinates), zeros(1)
+        self._begin()
+
+    @fills_arrays
+    def _begin(self) -> None:
+        self.planned_precision[:] = self.means.precision
+
+    def add(self, batch: Batch) -> None:
+        for column in range(batch.size[0]):
+            for step in range(batch.lengths[column]):
+                pair = batch.states[step, column] * self.actions + batch.actions[step, column]
+                coordinate, count = step * self.means.stride + pair, float(batch.counts[column])
+                self.moved[0] += count / self.planned_precision[coordinate]
+                self.means.add_rewards(coordinate, count, batch.feedback[step, column])
+
+    def movement(self) -> float:
+        return self.moved[0]
+
+    def commit(self) -> None:
+        copy_array(self.means.precision, self.planned_precision)
+        self.moved[0] = 0.0
+
+    def stored(self) -> Listing:
+        precision = self.planned_precision.reshape(-1, self.means.dim)
+        yield "planned_precision", Stored(precision, least=0)
+        yield "moved", Stored(self.moved, least=0, most=math.inf)

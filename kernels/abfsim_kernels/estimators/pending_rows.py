@@ -1,0 +1,194 @@
+"""The rows that a regression has seen since its last plan, kept apart from its covariance."""
+
+import numpy as np
+
+from ..arrays import Floats, integers, zeros
+from ..jit.parts import Part
+from ..simd.lanes import any_greater, fma, full_block, load, store, total
+from ..simd.layout import BLOCK, block_start, blocked, padded
+from ..simd.matrices import (
+    LEFT_LOWER,
+    LEFT_UPPER,
+    OUT_UPPER,
+    REPLACES,
+    RIGHT_LOWER,
+    RIGHT_UPPER,
+    TRANSPOSED,
+    Algebra,
+    clear,
+    matrices,
+    trace,
+)
+from ..state import Listing, Stored
+from .covariance import Covariance
+from .root_update import RootUpdate
+
+_PANEL_ROWS = 128
+_GRAM = TRANSPOSED + OUT_UPPER
+
+
+class PendingRows(Part):
+    """ΔΛ = Σ xxᵀ of each group, in the cheapest of three forms.
+
+    A few rows wait in the panel, for rank-one updates. More are whitened, and added to Rᵀ ΔΛ R.
+    Many are added to ΔΛ itself at half that cost, for as long as its rounding stays far below the
+    ridge: while they stand for at most `most_raw_episodes`.
+    """
+
+    def __init__(self, covariance: Covariance, most_raw_episodes: float, is_sparse: bool) -> None:
+        groups, size = covariance.groups, covariance.size
+        self.covariance, self.update, self.algebra = covariance, RootUpdate(covariance), Algebra()
+        self.most_raw_episodes, self.is_sparse = most_raw_episodes, is_sparse
+        self.capacity = max(_PANEL_ROWS, padded(self._few(size) + 1))
+        self.panel = matrices(
+            groups, self.capacity, size + BLOCK - 1
+        )  # a row's last block overhangs
+        self.waiting = integers(groups)  # rows in the panel
+        self.whitened_gram, self.whitened_rows = matrices(groups, size, size), integers(groups)
+        self.raw_gram, self.raw_rows = matrices(groups, size, size), integers(groups)
+        self.episodes = zeros(groups)
+        self.earlier_rows = integers(groups)  # of the last commit, to foresee those of this one
+        # Caches, each with the rows or the size for which it is valid.
+        self.norms, self.norms_rows = zeros(groups), integers(groups)
+        self.root, self.root_size = matrices(groups, size, size), integers(groups)
+        self.inverse, self.inverse_size = matrices(groups, size, size), integers(groups)
+        self.whitened = matrices(self.capacity, size)  # scratch
+        self.nonzeros = integers(padded(size))  # scratch
+
+    def _few(self, active: int) -> int:
+        """Up to this many rank-one updates are cheaper than a factorisation."""
+        return 4 + active // 12
+
+    def add_row(self, group: int, active: int, count: int) -> None:
+        """Take in the panel's next row, into which the caller has written √count · x."""
+        self.waiting[group] += 1
+        self.episodes[group] += count
+        if self.waiting[group] == self.capacity:
+            self._fold(group, active)
+
+    def _has_few(self, group: int, active: int) -> bool:
+        has_gram = self.whitened_rows[group] + self.raw_rows[group] > 0
+        return not has_gram and self.waiting[group] <= self._few(active)
+
+    def movement(self, group: int, active: int) -> float:
+        """tr(Λ⁻¹ΔΛ) = Σ ‖x‖² in the norm of Λ⁻¹."""
+        if self._has_few(group, active):
+            for row in range(self.norms_rows[group], self.waiting[group]):
+                self.norms[group] += self.covariance.whiten(group, self.panel[group, row], active)
+            self.norms_rows[group] = self.waiting[group]
+            return self.norms[group]
+        self._fold(group, active)
+        raw = self._raw_movement(group, padded(active)) if self.raw_rows[group] else 0.0
+        return raw + trace(self.whitened_gram[group], active)
+
+    def commit(self, group: int, active: int) -> None:
+        """Λ += ΔΛ."""
+        size, gram = padded(active), self.whitened_gram[group]
+        if self._has_few(group, active):
+            for row in range(self.waiting[group]):
+                self.covariance.add_row(group, self.panel[group, row], active)
+        else:
+            self._fold(group, active)
+            if self.raw_rows[group]:
+                self._whiten_raw_gram(group, size)
+            self.update.merge(group, gram, size)
+            clear(gram, size, size)
+        self.earlier_rows[group] = self._rows(group)
+        self.waiting[group] = self.whitened_rows[group] = self.raw_rows[group] = 0
+        self.norms_rows[group] = self.root_size[group] = self.inverse_size[group] = 0
+        self.episodes[group] = self.norms[group] = 0.0
+
+    def _rows(self, group: int) -> int:
+        return self.waiting[group] + self.whitened_rows[group] + self.raw_rows[group]
+
+    def _fold(self, group: int, active: int) -> None:
+        """Empty the panel into one of the Gram matrices."""
+        rows, panel, size = self.waiting[group], self.panel[group], padded(active)
+        square = (range(size), range(size), rows)
+        if rows == 0:
+            return
+        # Whitening ΔΛ in the end costs as much as about twice its size in rows.
+        expected = max(self._rows(group), self.earlier_rows[group])
+        is_repaid = expected >= (size // 2 if self.is_sparse else 2 * size)
+        if not is_repaid or self.episodes[group] > self.most_raw_episodes:
+            self._copy_root(group, size)
+            root, extent = self.root[group], (range(rows), range(size), size)
+            self.algebra.multiply(self.whitened, 1.0, panel, root, extent, REPLACES + RIGHT_UPPER)
+            gram = self.whitened_gram[group]
+            self.algebra.multiply(gram, 1.0, self.whitened, self.whitened, square, _GRAM)
+            self.whitened_rows[group] += rows
+        else:
+            if self.is_sparse:
+                for row in range(rows):
+                    self._add_sparse(self.raw_gram[group], panel[row], size)
+            else:
+                self.algebra.multiply(self.raw_gram[group], 1.0, panel, panel, square, _GRAM)
+            self.raw_rows[group] += rows
+        self.waiting[group] = 0
+
+    def _add_sparse(self, gram: Floats, row: Floats, size: int) -> None:
+        nonzeros, count = self.nonzeros, 0
+        for first in range(0, size, BLOCK):
+            if any_greater(load(row, (first,)), 0.0):
+                for j in range(first, first + BLOCK):
+                    nonzeros[count] = j
+                    count += row[j] > 0.0
+        start = 0
+        for i in nonzeros[:count]:
+            while nonzeros[start] < block_start(i):
+                start += 1
+            for j in nonzeros[start:count]:
+                gram[i, j] += row[i] * row[j]
+
+    def _copy_root(self, group: int, size: int) -> None:
+        root = self.root[group]
+        for j in range(self.root_size[group], size):
+            for i in range(j + 1):
+                root[i, j] = self.covariance.root[blocked(group, i, j)]
+        self.root_size[group] = size
+
+    def _raw_movement(self, group: int, size: int) -> float:
+        inverse, gram, lower = self.inverse[group], self.raw_gram[group], self.update.lower
+        if self.inverse_size[group] != size:
+            self.inverse_size[group] = size
+            self.update.read_root(group, size)
+            form = REPLACES + _GRAM + LEFT_UPPER + RIGHT_LOWER
+            self.algebra.multiply(
+                inverse, 1.0, lower, lower, (range(size), range(size), size), form
+            )
+        products = full_block(0.0)
+        for i in range(size):
+            row = load(inverse, (i, block_start(i))) * load(gram, (i, block_start(i))) * 0.5
+            for j in range(block_start(i) + BLOCK, size, BLOCK):
+                row = fma(load(inverse, (i, j)), load(gram, (i, j)), row)
+            products = products + row
+        return 2.0 * total(products)
+
+    def _whiten_raw_gram(self, group: int, size: int) -> None:
+        """M += RᵀY + YᵀR, where Y = GR and ΔΛ = G + Gᵀ. Every factor is then triangular."""
+        half, gram, product = self.raw_gram[group], self.whitened_gram[group], self.update.lower
+        self._copy_root(group, size)
+        root, cube = self.root[group], (range(size), range(size), size)
+        for i in range(size):
+            store(half, (i, block_start(i)), load(half, (i, block_start(i))) * 0.5)
+        clear(product, size, size)
+        self.algebra.multiply(product, 1.0, half, root, cube, OUT_UPPER + LEFT_UPPER + RIGHT_UPPER)
+        self.algebra.multiply(gram, 1.0, root, product, cube, _GRAM + LEFT_LOWER)
+        self.algebra.multiply(gram, 1.0, product, root, cube, _GRAM + LEFT_LOWER)
+        clear(half, size, size)
+
+    def stored(self) -> Listing:
+        size = self.covariance.size
+        yield "waiting", Stored(self.waiting, least=0, most=self.capacity - 1)
+        is_waiting = np.arange(self.capacity) < self.waiting[:, None]
+        yield "rows", Stored(self.panel[:, :, :size], is_waiting)
+        for name in ("whitened_rows", "raw_rows", "earlier_rows", "episodes"):
+            yield name, Stored(getattr(self, name), least=0)
+        upper = (slice(None), np.tri(size, dtype=bool).T)
+        yield "whitened_gram", Stored(self.whitened_gram[:, :size, :size], upper)
+        yield "raw_gram", Stored(self.raw_gram[:, :size, :size], upper)
+
+    def restored(self) -> None:
+        for first in range(0, self.covariance.size, BLOCK):
+            block = self.raw_gram[:, first : first + BLOCK, first : first + BLOCK]
+            block += np.triu(block, 1).transpose(0, 2, 1)

@@ -1,0 +1,39 @@
+"""Adding many rows to a `Covariance` at once."""
+
+import math
+
+from ..arrays import Floats
+from ..jit.parts import Part
+from ..simd.lanes import full_block, load, store
+from ..simd.layout import BLOCK, block_start, blocked
+from ..simd.matrices import RIGHT_LOWER, Algebra, matrices
+from .covariance import Covariance
+
+
+class RootUpdate(Part):
+    """With M = Rᵀ ΔΛ R and UᵀU = I + M, the root of (Λ + ΔΛ)⁻¹ is RU⁻¹.
+
+    Λ itself is never formed: after 10¹² rows its rounding would be as large as the ridge.
+    """
+
+    def __init__(self, covariance: Covariance) -> None:
+        self.covariance, self.algebra = covariance, Algebra()
+        self.lower = matrices(covariance.size, covariance.size)  # scratch
+
+    def read_root(self, group: int, size: int) -> None:
+        """`lower` ← Rᵀ."""
+        root = self.covariance.root
+        for j in range(size):
+            for i in range(0, size, BLOCK):
+                entries = load(root, blocked(group, i, j)) if i <= j else full_block(0.0)
+                store(self.lower, (j, i), entries)
+
+    def merge(self, group: int, whitened_gram: Floats, size: int) -> None:
+        """Leaves U in place of M, and the new Rᵀ in `lower`."""
+        self.algebra.factorise(whitened_gram, size)
+        self.read_root(group, size)
+        self.algebra.solve(whitened_gram, size, self.lower, size, RIGHT_LOWER)
+        for j in range(size):
+            self.covariance.log_det[group] += 2.0 * math.log(whitened_gram[j, j])
+            for i in range(0, block_start(j) + BLOCK, BLOCK):
+                store(self.covariance.root, blocked(group, i, j), load(self.lower, (j, i)))

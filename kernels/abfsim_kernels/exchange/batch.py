@@ -1,0 +1,27 @@
+"""What a learner that holds its plans is shown: many episodes at once."""
+
+from ..arrays import integers, zeros
+from ..jit.parts import Part
+from .episode import Episode
+
+
+class Batch(Part):
+    """Each column is an `Episode` that was played `counts` times. Its feedback is their sum."""
+
+    def __init__(self, capacity: int, horizon: int, segments: int) -> None:
+        self.capacity, self.horizon, self.segments = capacity, horizon, segments
+        self.size = integers(1)  # the columns in use
+        self.counts, self.lengths = integers(capacity), integers(capacity)
+        self.states = integers(horizon + 1, capacity)
+        self.actions = integers(horizon, capacity)
+        self.feedback = zeros(segments, capacity)
+
+    def shows_next_state(self, step: int, groups: int) -> bool:
+        """Nothing follows the last step, so only tied steps have a use for where it led."""
+        return step < self.horizon - 1 or groups == 1
+
+    def set_episode(self, episode: Episode) -> None:
+        """Hold just this one. For Python only."""
+        self.size[0], self.counts[0], self.lengths[0] = 1, 1, episode.length[0]
+        self.states[:, 0], self.actions[:, 0] = episode.states, episode.actions
+        self.feedback[:, 0] = episode.feedback

@@ -1,0 +1,119 @@
+"""A learner that keeps each plan for blocks of episodes, until the data have moved."""
+
+import math
+from typing import Any, Protocol
+
+from ..arrays import Flags, flags, full, integers
+from ..estimators.protocols import HeldEstimator
+from ..estimators.rewards import has_grown
+from ..exchange.batch import Batch
+from ..exchange.learner import Learner
+from ..jit.parts import Part
+from ..state import Listing, Stateful, Stored, require
+
+_LONGEST_BLOCK = 2 * 10**15  # beyond any run, and still exact as a float
+_LOG_EPISODES_BEFORE_GROWTH = 7.0
+
+
+class Holdable(Learner, Stateful, Protocol):
+    rewards: Any
+    dynamics: Any
+    began_epoch: Flags  # whether the last plan drew fresh noise
+
+    def grow(self, factor: float) -> None:
+        """From now on, multiply the β's by this."""
+
+    def improve(self, episodes: int) -> None:
+        """The last plan was played this many times."""
+
+
+class Held(Part):
+    """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until tr(Λ⁻¹ΔΛ) reaches `hold`.
+
+    A learner that `improves` its policy plans before every block, whose length is that share of
+    the epoch's age. Its first `warmup` episodes are value iteration.
+    """
+
+    def __init__(
+        self,
+        learner: Holdable,
+        new_rewards: HeldEstimator,
+        new_transitions: HeldEstimator,
+        *,
+        hold: float,
+        grows: bool,
+        improves: bool,
+        warmup: int,
+    ) -> None:
+        self.learner, self.new_rewards, self.new_transitions = learner, new_rewards, new_transitions
+        self.policy, self.forecast = learner.policy, learner.forecast
+        self.rewards, self.dynamics = learner.rewards, learner.dynamics
+        self.hold, self.grows, self.improves, self.warmup = hold, grows, improves, warmup
+        self.episodes, self.plans = integers(1), integers(1)  # observed, and made
+        self.epoch_start, self.block_start, self.block_end = integers(1), integers(1), integers(1)
+        self.keeps_plan = flags(1)
+        self.growth = full(1.0, 1)
+
+    def plan(self, start: int) -> None:
+        """Begin a block, unless one is under way."""
+        episodes = self.episodes[0]
+        if episodes < self.block_end[0]:
+            return
+        if not self.keeps_plan[0]:
+            self._plan_anew(start)
+        age = episodes - self.epoch_start[0]
+        length = int(min(self.hold * age, _LONGEST_BLOCK)) if self._is_improving() else age
+        self.block_start[0], self.block_end[0] = episodes, episodes + max(1, length)
+        if episodes < self.warmup:
+            self.block_end[0] = min(self.block_end[0], self.warmup)
+
+    def _plan_anew(self, start: int) -> None:
+        """Few draws must free a learner from a wrong belief, so the β's grow like √ln k."""
+        if self.grows:
+            log_episodes = math.log(max(self.episodes[0], 1))
+            self.growth[0] = math.sqrt(max(1.0, log_episodes / _LOG_EPISODES_BEFORE_GROWTH))
+            self.learner.grow(self.growth[0])
+        self.learner.plan(start)
+        self.plans[0] += 1
+        if self.learner.began_epoch[0]:
+            self.epoch_start[0] = self.episodes[0]
+
+    def _is_improving(self) -> bool:
+        return self.improves and self.episodes[0] >= self.warmup
+
+    def write_policy(self, steps: range, states: range) -> None:
+        self.learner.write_policy(steps, states)
+
+    def observe(self, batch: Batch) -> None:
+        self.new_rewards.add(batch)
+        self.new_transitions.add(batch)
+        for count in batch.counts[: batch.size[0]]:
+            self.episodes[0] += count
+        if self.episodes[0] >= self.block_end[0]:
+            self.keeps_plan[0] = not (self._is_improving() or self._has_moved())
+            if not self.keeps_plan[0]:
+                self.new_rewards.commit()
+                self.new_transitions.commit()
+            self.learner.improve(self.block_end[0] - self.block_start[0])
+
+    def _has_moved(self) -> bool:
+        """Whether Σ ‖φ‖² in the norm of Λ⁻¹, or of some Λ_h⁻¹, has reached ε since the plan."""
+        return has_grown(
+            max(self.new_rewards.movement(), self.new_transitions.movement()), self.hold
+        )
+
+    def stored(self) -> Listing:
+        yield from self.learner.stored()
+        yield "new_rewards", self.new_rewards
+        yield "new_transitions", self.new_transitions
+        for name in ("episodes", "plans", "epoch_start", "block_start"):
+            yield name, Stored(getattr(self, name), least=0, most=_LONGEST_BLOCK)
+        yield "block_end", Stored(self.block_end, least=0, most=2 * _LONGEST_BLOCK)
+        yield "keeps_plan", self.keeps_plan
+        yield "growth", Stored(self.growth, least=1)
+
+    def restored(self) -> None:
+        self.learner.restored()
+        counts = (self.epoch_start, self.block_start, self.episodes, self.block_end)
+        require(list(counts) == sorted(counts), "its block does not hold its last episode")
+        self.learner.grow(float(self.growth[0]))

@@ -1,0 +1,148 @@
+"""Matrix products and Cholesky's factorisation, on rows that are padded to whole blocks.
+
+A triangular matrix holds zeros on its other side, but within the blocks on its diagonal.
+"""
+
+import math
+
+from ..arrays import Floats, zeros
+from ..jit.compiling import kernel
+from ..jit.parts import Part
+from .lanes import (
+    BlockTile,
+    DoubleBlockTile,
+    fma,
+    full_block,
+    full_tile,
+    height,
+    load,
+    load_row,
+    load_tile,
+    spread,
+    spread_column,
+    store,
+)
+from .layout import BLOCK, padded
+
+# The form of a product, as a sum of these. "Left" is the factor as it is multiplied.
+REPLACES, TRANSPOSED, OUT_UPPER, LEFT_UPPER, LEFT_LOWER, RIGHT_UPPER, RIGHT_LOWER = (
+    1 << bit for bit in range(7)
+)
+
+
+def matrices(*shape: int) -> Floats:
+    """Zeros whose rows are an odd number of cache lines long, so that a column fits the cache."""
+    *outer, rows, columns = shape
+    return zeros(*outer, padded(rows), padded(columns) | BLOCK)
+
+
+class Algebra(Part):
+    def __init__(self) -> None:
+        self.wide, self.narrow = DoubleBlockTile(), BlockTile()
+
+    def multiply(
+        self,
+        out: Floats,
+        scale: float,
+        left: Floats,
+        right: Floats,
+        extent: tuple[range, range, int],
+        form: int,
+    ) -> None:
+        """out += scale · left · right, over the rows, columns and terms in `extent`.
+
+        With TRANSPOSED, `left` is given as its transpose.
+        """
+        rows, columns, terms = extent
+        for column in range(columns.start, columns.stop, 2 * BLOCK):
+            end = min(column + 2 * BLOCK, columns.stop)
+            for i in range(
+                rows.start, min(rows.stop, end) if form & OUT_UPPER else rows.stop, BLOCK
+            ):
+                j = max(column, i) if form & OUT_UPPER else column
+                first = max(i if form & LEFT_UPPER else 0, j if form & RIGHT_LOWER else 0)
+                stop = min(terms, i + BLOCK) if form & LEFT_LOWER else terms
+                summed = range(first, min(stop, end) if form & RIGHT_UPPER else stop)
+                if end - j > BLOCK:
+                    _multiply_block(self.wide, out, scale, left, right, (i, j), summed, form)
+                else:
+                    _multiply_block(self.narrow, out, scale, left, right, (i, j), summed, form)
+
+    def factorise(self, matrix: Floats, size: int) -> None:
+        """Replace the upper triangle of M ≥ 0 by U, where UᵀU = I + M."""
+        for first in range(0, size, BLOCK):
+            columns = range(first, size)
+            extent = (range(first, first + BLOCK), columns, first)
+            self.multiply(matrix, -1.0, matrix, matrix, extent, TRANSPOSED)
+            for i in range(first, first + BLOCK):
+                pivot = matrix[i, i]
+                for k in range(first, i):
+                    pivot -= matrix[k, i] * matrix[k, i]
+                diagonal = math.sqrt(1.0 + max(pivot, 0.0))
+                _eliminate(matrix, matrix, range(first, i), columns, diagonal)
+                matrix[i, i] = diagonal
+
+    def solve(self, factor: Floats, size: int, matrix: Floats, columns: int, form: int) -> None:
+        """matrix ← U⁻ᵀ matrix. `form` is RIGHT_LOWER if the matrix is lower triangular, or 0."""
+        for first in range(0, size, BLOCK):
+            used = range(first + BLOCK if form else columns)
+            extent = (range(first, first + BLOCK), used, first)
+            self.multiply(matrix, -1.0, factor, matrix, extent, TRANSPOSED + form)
+            for i in range(first, first + BLOCK):
+                _eliminate(factor, matrix, range(first, i), used, factor[i, i])
+
+
+@kernel
+def _multiply_block(
+    tile: BlockTile | DoubleBlockTile,
+    out: Floats,
+    scale: float,
+    left: Floats,
+    right: Floats,
+    corner: tuple[int, int],
+    terms: range,
+    form: int,
+) -> None:
+    first, j = corner
+    for i in range(first, first + BLOCK, height(tile)):
+        sums = full_tile(tile, 0.0)
+        if form & TRANSPOSED:
+            for k in terms:
+                sums = fma(spread(tile, left, (k, i)), load_row(tile, right, (k, j)), sums)
+        else:
+            for k in terms:
+                sums = fma(spread_column(tile, left, (i, k)), load_row(tile, right, (k, j)), sums)
+        before = full_tile(tile, 0.0) if form & REPLACES else load_tile(tile, out, (i, j))
+        store(out, (i, j), fma(sums, scale, before))
+
+
+@kernel
+def _eliminate(factor: Floats, matrix: Floats, above: range, columns: range, pivot: float) -> None:
+    """A step of forward substitution, on the row that follows those `above`."""
+    i, inverse = above.stop, 1.0 / pivot
+    for j in range(columns.start, columns.stop, BLOCK):
+        row = load(matrix, (i, j))
+        for k in above:
+            row = fma(load(matrix, (k, j)), -factor[k, i], row)
+        store(matrix, (i, j), row * inverse)
+
+
+@kernel
+def clear(matrix: Floats, rows: int, columns: int) -> None:
+    for i in range(rows):
+        for j in range(0, columns, BLOCK):
+            store(matrix, (i, j), full_block(0.0))
+
+
+@kernel
+def add_multiple(out: Floats, scale: float, row: Floats, length: int) -> None:
+    for j in range(0, length, BLOCK):
+        store(out, (j,), fma(load(row, (j,)), scale, load(out, (j,))))
+
+
+@kernel
+def trace(matrix: Floats, size: int) -> float:
+    summed = 0.0
+    for i in range(size):
+        summed += matrix[i, i]
+    return summed

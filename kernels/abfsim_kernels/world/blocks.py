@@ -1,0 +1,123 @@
+"""The feedback of a held plan: blocks of episodes, with exactly the law of separate ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, zeros
+from ..exchange.batch import Batch
+from ..exchange.episode import UNKNOWN, segment_starts
+from ..exchange.policies import Policy, pick_action
+from ..jit.parts import Part
+from ..simd.copying import fill_array
+from ..simd.counts import binomial
+from ..simd.lanes import as_floats, load, store, where_greater
+from ..simd.layout import BLOCK, unsigned
+from ..simd.streams import as_uniform, as_uniforms, fill_bits, new_streams, normal
+from ..state import Listing
+from .splitting import Splitter
+from .world import BERNOULLI, GAUSSIAN, World
+
+_BATCH_SIZE = 17 * BLOCK  # an odd number of cache lines, so that a column fits the cache
+
+
+class Blocks(Part):
+    """As `Sums`, a batch at a time. Episodes stay together for as long as that saves work."""
+
+    def __init__(
+        self,
+        splitter: Splitter,
+        optimal_values: Floats,
+        segments: int,
+        scale: tuple[float, float],
+        seed: np.random.SeedSequence,
+    ) -> None:
+        self.splitter, self.branches = splitter, splitter.branches
+        self.observation = Batch(_BATCH_SIZE, splitter.horizon, segments)
+        self.optimal_values = optimal_values
+        self.segment_starts = segment_starts(splitter.horizon, segments)
+        self.low, self.span = scale
+        self.streams = np.ascontiguousarray(new_streams(seed, BLOCK))
+        self.rewards = zeros(splitter.horizon, _BATCH_SIZE)  # before noise, in the user's units
+        self.bits = zeros(2 * _BATCH_SIZE, dtype=np.uint64)  # scratch
+        self.running = zeros(_BATCH_SIZE, dtype=np.uint64)  # scratch: the columns that take a step
+
+    def gap(self, world: World, policy: Policy) -> float:
+        """V* − V^π in the mean over the starts. Subtracting would leave rounding, times 10¹⁵."""
+        fill_array(world.masses[0], 0.0)
+        for place in range(len(world.start_states)):
+            world.masses[0, world.start_states[place]] = world.start_masses[place]
+        return self.branches.expected_gap(policy, world.masses)
+
+    def play(self, world: World, learner: Any, is_written: bool) -> None:
+        """The next batch of the learner's block."""
+        if self.splitter.depth[0] == 0:
+            self.splitter.begin(world, learner.block_end[0] - learner.episodes[0])
+        self.splitter.fill(world, learner.policy, self.observation, self.rewards)
+        self._roll_out(learner.policy)
+        self._sum_rewards(world)
+
+    def _roll_out(self, policy: Policy) -> None:
+        """Finish the single episodes. Going a step at a time lets their draws overlap."""
+        batch, branches, size = self.observation, self.branches, self.observation.size[0]
+        for step in range(batch.horizon):
+            states, actions, rewards = batch.states[step], batch.actions[step], self.rewards[step]
+            count = 0
+            for column in range(size):
+                self.running[unsigned(count)] = column
+                count += (batch.lengths[column] == step) & (states[column] >= 0)
+            if count == 0:
+                continue
+            running = self.running[:count]
+            fill_bits(self.streams, self.bits, size)
+            for column in running:
+                state, point = unsigned(states[column]), as_uniform(self.bits[column])
+                actions[column] = pick_action(policy, step, state, 0, point)
+                batch.lengths[column] = step + 1
+            if step < batch.horizon - 1 or self.splitter.draws_last_step:
+                fill_bits(self.streams, self.bits, 2 * size)
+                branches.draw_steps(step, batch, running, self.bits, rewards)
+                continue
+            for column in running:
+                batch.states[step + 1, column] = UNKNOWN
+                rewards[column] = branches.mean_reward(step, states[column], actions[column])
+
+    def _sum_rewards(self, world: World) -> None:
+        batch, starts = self.observation, self.segment_starts
+        for segment in range(batch.segments):
+            sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]
+            if world.noise == BERNOULLI:
+                self._toss_coins(range(first, stop), sums)
+            for column in range(batch.size[0]):
+                if world.noise != BERNOULLI or batch.counts[column] > 1:
+                    steps = range(first, min(stop, batch.lengths[column]))
+                    sums[column] = self._draw_sum(world, steps, column)
+
+    def _toss_coins(self, steps: range, sums: Floats) -> None:
+        """The sums of single episodes. Bernoulli rewards are neither shifted nor scaled."""
+        batch = self.observation
+        fill_array(sums[: batch.size[0]], 0.0)
+        for step in steps:
+            fill_bits(self.streams, self.bits, batch.size[0])
+            for first in range(0, batch.size[0], BLOCK):
+                points = as_uniforms(load(self.bits, (first,)))
+                coins = where_greater(load(self.rewards, (step, first)), points, 1.0, 0.0)
+                coins = where_greater(as_floats(load(batch.lengths, (first,))), step, coins, 0.0)
+                store(sums, (first,), load(sums, (first,)) + coins)
+
+    def _draw_sum(self, world: World, steps: range, column: int) -> float:
+        count, total = self.observation.counts[column], 0.0
+        for step in steps:
+            reward = self.rewards[step, column]
+            if world.noise == BERNOULLI:
+                total += binomial(world.stream, count, reward, 1.0 - reward)
+            else:
+                total += count * (reward - self.low)
+        if world.noise == GAUSSIAN:
+            total += world.noise_scale * math.sqrt(float(count) * len(steps)) * normal(world.stream)
+        return total / self.span
+
+    def stored(self) -> Listing:
+        yield "streams", self.streams.T
+        yield "splitter", self.splitter

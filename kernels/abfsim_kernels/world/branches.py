@@ -1,0 +1,154 @@
+"""A true model as blocks of episodes need it: all outcomes of a step, and many draws of one.
+
+Both classes take the gaps V*_h(x) − Q*_h(x, a) as [H, S, A], and the fewest episodes at (h, x)
+that are worth keeping together as [H, S].
+"""
+
+import numpy as np
+
+from ..arrays import Bits, Floats, Ints
+from ..exchange.batch import Batch
+from ..exchange.policies import Policy
+from ..jit.parts import Part
+from ..simd.aliases import alias_tables, pick_alias
+from ..simd.copying import fill_array
+from ..simd.lanes import fma, full_block, load, maximum, store, where_greater
+from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.streams import as_uniform
+from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
+
+
+class TableBranches(Part):
+    def __init__(self, model: OutcomeList, gaps: Floats, fewest_together: Ints) -> None:
+        self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
+        lengths = np.diff(model.row_starts)
+        self.most_outcomes = int(lengths.max())
+        firsts = model.rewards[np.repeat(model.row_starts[:-1], lengths)]
+        self.reward_needs_outcome = bool((model.rewards != firsts).any())
+
+    def mean_reward(self, step: int, state: int, action: int) -> float:
+        return self.model.mean_reward(step, state, action)
+
+    def draw_steps(
+        self, step: int, batch: Batch, columns: Bits, bits: Bits, rewards: Floats
+    ) -> None:
+        """The next states and the rewards before noise, from two random words for each column."""
+        states, actions, next_states = (
+            batch.states[step],
+            batch.actions[step],
+            batch.states[step + 1],
+        )
+        for column in columns:
+            point = as_uniform(bits[column + column])
+            outcome = self.model.pick_step(step, states[column], actions[column], point)
+            next_states[column], rewards[column] = outcome
+
+    def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
+        """The probability of each outcome. Returns how many there are."""
+        row, starts = self.model.row(step, state, action), self.model.row_starts
+        for outcome in range(starts[row + 1] - starts[row]):
+            masses[outcome] = self.model.probabilities[starts[row] + outcome]
+        return starts[row + 1] - starts[row]
+
+    def outcome(self, step: int, state: int, action: int, outcome: int) -> tuple[int, float]:
+        place = self.model.row_starts[self.model.row(step, state, action)] + outcome
+        return self.model.next_states[place], self.model.rewards[place]
+
+    def expected_gap(self, policy: Policy, masses: Floats) -> float:
+        """V* − V^π = Σ_h E[gap], from the start distribution in `masses[0]`."""
+        model, summed = self.model, 0.0
+        for step in range(model.horizon):
+            now, later = masses[step % 2], masses[1 - step % 2]
+            fill_array(later, 0.0)
+            for state in range(model.states):
+                first, stop = policy.support(step, state, 0)
+                for action in range(first, stop if now[state] > NEGLIGIBLE_MASS else first):
+                    mass = now[state] * policy.probability(step, state, action)
+                    summed += mass * self.gaps[step, state, action]
+                    row = model.row(step, state, action)
+                    for outcome in range(model.row_starts[row], model.row_starts[row + 1]):
+                        later[model.next_states[outcome]] += mass * model.probabilities[outcome]
+        return summed
+
+
+class FactorBranches(Part):
+    """With nonnegative factors, φ picks a row of ψ and that row picks x′, each in constant time."""
+
+    def __init__(self, model: LinearFactors, gaps: Floats, fewest_together: Ints) -> None:
+        self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
+        self.most_outcomes, self.reward_needs_outcome = padded(model.states), False
+        self.means = np.ascontiguousarray(np.einsum("sad,hd->hsa", model.features, model.theta))
+        features, psi = model.features[..., : model.dim], model.psi[:, : model.dim, : model.states]
+        self.is_mixture = bool((features >= 0).all() and (psi >= 0).all())
+        masses = psi.sum(axis=2) if self.is_mixture else np.empty((0, model.dim))
+        if np.allclose(masses, masses[:1], rtol=ROUNDING, atol=0):
+            masses = masses[:1]
+        self.rows = alias_tables(features * masses[:, None, None])
+        self.next_states = alias_tables(psi if self.is_mixture else psi[:0])
+
+    def mean_reward(self, step: int, state: int, action: int) -> float:
+        return self.means[step, state, action]
+
+    def draw_steps(
+        self, step: int, batch: Batch, columns: Bits, bits: Bits, rewards: Floats
+    ) -> None:
+        states, actions, next_states = (
+            batch.states[step],
+            batch.actions[step],
+            batch.states[step + 1],
+        )
+        means = self.means[step]
+        if not self.is_mixture:
+            for column in columns:
+                state, action, point = (
+                    states[column],
+                    actions[column],
+                    as_uniform(bits[column + column]),
+                )
+                next_states[column] = self.model.pick_state(step, state, action, point)
+                rewards[column] = means[state, action]
+            return
+        rows, arrivals = self.rows[min(step, len(self.rows) - 1)], self.next_states[step]
+        for column in columns:
+            state, action = unsigned(states[column]), unsigned(actions[column])
+            next_states[column] = pick_alias(rows[state, action], bits[column + column])
+            rewards[column] = means[state, action]
+        for column in columns:
+            table = arrivals[unsigned(next_states[column])]
+            next_states[column] = pick_alias(table, bits[1:][column + column])
+
+    def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
+        model = self.model
+        for first in range(0, model.states, BLOCK):
+            mass = magnitude = full_block(0.0)
+            for j in range(model.dim):
+                term = load(model.psi, (step, j, first)) * model.features[state, action, j]
+                mass, magnitude = mass + term, magnitude + maximum(term, 0.0 - term)
+            # What signed terms have cancelled to is no probability.
+            store(masses, (first,), where_greater(mass, ROUNDING * magnitude, mass, 0.0))
+        return model.states
+
+    def outcome(self, step: int, state: int, action: int, outcome: int) -> tuple[int, float]:
+        return outcome, self.means[step, state, action]
+
+    def expected_gap(self, policy: Policy, masses: Floats) -> float:
+        model, mass, mean_features, summed = self.model, masses[0], masses[1], 0.0
+        for step in range(model.horizon):
+            for j in range(0, model.dim, BLOCK):
+                mean = full_block(0.0)
+                for state in range(model.states):
+                    first, stop = policy.support(step, state, 0)
+                    for action in range(first, stop):
+                        played = mass[state] * policy.probability(step, state, action)
+                        mean = fma(load(model.features, (state, action, j)), played, mean)
+                        summed += played * self.gaps[step, state, action] if j == 0 else 0.0
+                store(mean_features, (j,), mean)
+            for state in range(0, model.states, BLOCK):
+                arriving = full_block(0.0)
+                for j in range(model.dim):
+                    arriving = fma(load(model.psi, (step, j, state)), mean_features[j], arriving)
+                store(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))
+        return summed
+
+
+Branches = TableBranches | FactorBranches
