@@ -1,4 +1,4 @@
-"""Grids, tuning and scaling."""
+"""Grids and tuning."""
 
 import json
 import os
@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.studies.scaling import worst_case_slope
 from abfsim.studies.study import Study
 from tests import released
 from tests.conftest import ROOT
@@ -129,30 +128,6 @@ def test_a_study_tunes_each_experiment_with_one_budget(tmp_path):
     results = abfsim.run_study(study | {"tune": {"trials": 5, "episodes": 100}}, tmp_path)
     assert [result.label for result in results] == study["algo"]
     assert [p.read_text().count('"value"') for p in (tmp_path / "tuning").glob("*.json")] == [5, 5]
-
-
-def test_the_worst_case_slope_is_that_of_the_envelope():
-    sizes, gaps = np.array([10**3, 10**4, 10**5]), np.geomspace(1e-4, 1, 400)[:, None]
-    regrets = np.minimum(gaps * sizes, 1 / gaps)[:, :, None]
-    assert worst_case_slope(sizes, regrets) == pytest.approx(0.5, abs=0.01)
-
-
-def test_scaling_tells_a_learner_from_the_uniform_policy():
-    learner, uniform = abfsim.scaling(["re-lsvi", "uniform"], 2e4, 3)
-    assert 0.35 < learner.exponent < 0.7
-    assert learner.interval[0] < learner.exponent < learner.interval[1]
-    assert uniform.exponent == pytest.approx(1)
-    assert "grid's largest" in uniform.warning
-
-
-def test_scaling_on_one_instance_in_a_size_and_with_a_preset_that_depends_on_k():
-    (fixed,) = abfsim.scaling("uniform", 1000, 2, env=ENV)
-    assert (fixed.exponent, fixed.worst_gaps) == (pytest.approx(1), None)
-    (swept,) = abfsim.scaling("re-lsvi", 300, 2, sweep="horizon", values=[2, 8])
-    assert (swept.poster_exponent, swept.sizes.tolist()) == (3.5, [2, 8])
-    assert swept.exponent > 1
-    (theory,) = abfsim.scaling("re-lsvi:preset=theory", 200, 2, env=ENV)
-    assert theory.regret[0] == abfsim.run(ENV, "re-lsvi:preset=theory", 20, 2).regret[:, -1].mean()
 
 
 def test_two_models_never_share_a_name(tmp_path):

@@ -17,7 +17,15 @@ from . import options
 @options.env(help="Fit the curve on this one instance, in place of the worst case.")
 @options.horizon
 @click.option("--sweep", metavar="dim|horizon", help="Fit against that size, in place of K.")
-@click.option("--values", metavar="A,B,…", help="The gaps, or the sizes of the sweep.")
+@click.option("--values", metavar="A,B,…", help="The sizes of the sweep, or else the gaps.")
+@click.option(
+    "--family",
+    metavar="NAME[:KEY=VALUE,…]",
+    help="The instances: gap, hypercube or hidden-door. By default gap; in a sweep, random-linear.",
+)
+@click.option("--gaps", metavar="A,B,…", help="By default ½, ¼, … down to 1/√K.")
+@options.number("--instances", help="Average over this many of the family's seeds.")
+@options.number("--fit-from", help="Leave smaller sizes out of the exponent.")
 @options.out()
 @options.as_json
 @options.execution
@@ -26,30 +34,33 @@ def scaling(
     env: str | None,
     horizon: Any,
     values: str | None,
+    gaps: str | None,
     out: Path | None,
     as_json: bool,
     execution: dict[str, Any],
     **settings: Any,
 ) -> None:
     """Fit the exponent of the worst-case regret in K, or of the regret in d or H."""
-    from ..reports.tables import scaling_table
+    from ..reports.tables import scaling_points_table, scaling_table
 
     if horizon is not None and env is None:
-        raise click.UsageError("--horizon goes with --env.")
+        raise click.UsageError("--horizon goes with --env. In a family, write horizon=H.")
     model = None if env is None else options.build_env(env, horizon)
-    fits = abfsim.scaling(
-        algo, env=model, values=options.values(values), out=out, **settings, **execution
-    )
+    settings |= {"values": options.values(values), "gaps": options.values(gaps)}
+    fits = abfsim.scaling(algo, env=model, out=out, **settings, **execution)
     table = scaling_table(fits)
     if as_json:
         options.print_json(table.records)
     else:
-        click.echo(f"Regret against {fits[0].variable}: {fits[0].setting}\n\n{table.as_text()}")
+        fitted = f", fitted from {fits[0].fitted_from:,}" if settings["fit_from"] else ""
+        title = f"Regret against {fits[0].variable}: {fits[0].setting}{fitted}"
+        click.echo(f"{title}\n\n{table.as_text()}")
     options.say_notes(fit.warning for fit in fits)
     if out is not None:
         from ..figures.studies import scaling_figure
 
         table.write(out / "scaling")
+        scaling_points_table(fits).write(out / "scaling-points")
         options.write_figures(out, {"scaling": scaling_figure(fits)}, out / "scaling.csv")
 
 

@@ -15,44 +15,75 @@ from . import style
 from .curves import Curves, draw_regrets
 
 _AXIS_LABELS = {"episodes": "episodes K", "dim": "dimension d", "horizon": "horizon H"}
+_POINTS: dict[str, Any] = {"marker": "o", "markersize": 3}
+_BARS: dict[str, Any] = {"elinewidth": 0.9, "capsize": 2.5, "capthick": 0.9}
+_DOTTED = (0, (1, 2))
 
 
 def scaling_figure(fits: Sequence[Any]) -> Figure:
-    """From `Scaling`s of one study; a panel for each unit."""
+    """From `Scaling`s of one study. Each unit has its regret, and below it the local slopes."""
     units = list(dict.fromkeys(fit.unit for fit in fits))
-    figure, axes = style.new_figure(len(units), width=7.6, height=4.4)
-    for ax, unit in zip(axes, units, strict=True):
-        _draw_scaling(ax, [fit for fit in fits if fit.unit == unit])
+    figure = style.NotebookFigure((7.6 * len(units), 6.0), layout="constrained")
+    axes = figure.subplots(2, len(units), sharex="col", squeeze=False, height_ratios=(3, 1.1))
+    for (above, below), unit in zip(axes.T, units, strict=True):
+        own = [fit for fit in fits if fit.unit == unit]
+        _draw_scaling(above, own)
+        _draw_local_slopes(below, own)
     return figure
 
 
 def _draw_scaling(ax: Axes, fits: Sequence[Any]) -> None:
     first, named = fits[0], {}
     for index, fit in enumerate(fits):
-        (line,) = ax.plot(
-            fit.sizes, fit.regret, marker="o", markersize=4, **style.line_style(index)
-        )
+        (line,) = ax.plot(fit.sizes, fit.regret, **_POINTS, **style.line_style(index))
+        middle, reach = fit.regret_interval.mean(axis=0), np.ptp(fit.regret_interval, axis=0) / 2
+        ax.errorbar(fit.sizes, middle, reach, fmt="none", color=line.get_color(), **_BARS)
         low, high = fit.interval
         interval = "" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]"
         named[line] = f"{fit.label}: {fit.exponent:.2f}{interval}"
-    if first.variable == "episodes":
-        guides = {"√K": (0.5, min), "K": (1.0, max)}
-    else:
-        exponents = sorted({fit.poster_exponent for fit in fits if fit.poster_exponent})
-        guides = {f"bound: {exponent:g}": (exponent, min) for exponent in exponents}
-    ends = first.sizes[[0, -1]]
-    for name, (exponent, pick) in guides.items():
-        anchor = pick(fit.regret[0] for fit in fits) * (1.6 if pick is max else 0.6)
-        heights = anchor * (ends / ends[0]) ** exponent
-        ax.plot(ends, heights, linestyle=(0, (1, 2)), **style.GUIDE)
-        ax.annotate(name, (ends[1], heights[1]), (4, -3), textcoords="offset points", fontsize=9)
+    for name, exponent in _guides(fits).items():
+        is_above = first.variable == "episodes" and exponent == 1
+        _draw_guide(ax, fits, name, exponent, is_above)
     ax.set(xscale="log", yscale="log" if any(fit.regret.max() > 0 for fit in fits) else "linear")
+    y_label = "regret" if first.unit == REWARD else f"regret in {first.unit}"
+    held = ", with plans held" * any(fit.holds_plans for fit in fits)
+    style.finish(ax, f"Regret and its exponent: {first.setting}{held}", "", y_label, named)
+    if first.fitted_from > first.sizes[0]:
+        shaded = ax.axvspan(first.fitted_from, first.sizes[-1], color="#000000", alpha=0.04, lw=0)
+        ax.annotate("fitted here", (0.5, 0.02), xycoords=shaded, ha="center", fontsize=9)
+
+
+def _guides(fits: Sequence[Any]) -> dict[str, float]:
+    if fits[0].variable == "episodes":
+        return {"√K": 0.5, "K": 1.0}
+    exponents = sorted({fit.poster_exponent for fit in fits if fit.poster_exponent})
+    return {f"bound: {exponent:g}": exponent for exponent in exponents}
+
+
+def _draw_guide(ax: Axes, fits: Sequence[Any], name: str, exponent: float, is_above: bool) -> None:
+    """It begins beside the curves: the linear one at their start, others where the fit starts."""
+    first = fits[0]
+    start = first.sizes[0] if is_above else first.fitted_from
+    heights = [np.interp(start, fit.sizes, fit.regret) for fit in fits]
+    ends = np.array([start, first.sizes[-1]])
+    # A gap that the eye can see takes a larger factor where the axis spans many decades.
+    apart = max(1.6, (first.sizes[-1] / first.sizes[0]) ** 0.04)
+    line = (max(heights) * apart if is_above else min(heights) / apart) * (ends / start) ** exponent
+    ax.plot(ends, line, linestyle=_DOTTED, **style.GUIDE)
+    ax.annotate(name, (ends[1], line[1]), (4, -3), textcoords="offset points", fontsize=9)
+
+
+def _draw_local_slopes(ax: Axes, fits: Sequence[Any]) -> None:
+    first = fits[0]
+    for index, fit in enumerate(fits):
+        ax.plot(fit.sizes, fit.local_slopes, **_POINTS, **style.line_style(index))
+    for exponent in _guides(fits).values():
+        ax.axhline(exponent, linestyle=_DOTTED, **style.GUIDE)
+    ax.margins(y=0.15)
     if first.variable != "episodes":
         ax.set_xticks(first.sizes, map(str, first.sizes))
         ax.set_xticks([], minor=True)
-    y_label = "regret" if first.unit == REWARD else f"regret in {first.unit}"
-    title = f"Regret and its exponent: {first.setting}"
-    style.finish(ax, title, _AXIS_LABELS[first.variable], y_label, named)
+    style.finish(ax, "", _AXIS_LABELS[first.variable], "local slope", {})
 
 
 def optimism_figure(sizes: Sequence[int], shares: Mapping[str, Floats]) -> Figure:

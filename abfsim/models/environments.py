@@ -14,6 +14,7 @@ from .gym import MODEL_OPTIONS, from_gymnasium
 from .mdp import MDP, LinearMDP, TabularMDP, model_of
 
 _CONCENTRATION = 0.3
+_LARGEST_HYPERCUBE = 32
 
 
 def _dirichlet(rng: np.random.Generator, *shape: int) -> Any:
@@ -90,6 +91,37 @@ def gap(
     return _table(transitions, 0.5 + np.where(is_best, gap, -gap) / 2, horizon, **model)
 
 
+def hypercube(dim: int = 4, horizon: int = 3, gap: float = 0.1, seed: int = 0, **model: Any) -> MDP:
+    """One state. An action is d − 1 signs, and pays more for each that matches a hidden one."""
+    checks.whole_number("dim", dim, least=2, most=_LARGEST_HYPERCUBE)
+    _require(2**dim * (dim + horizon) * 8)
+    signs = 1 - 2 * (np.arange(2 ** (dim - 1))[:, None] >> np.arange(dim - 1) & 1)
+    features = np.column_stack([signs, np.ones(len(signs))])[None] / np.sqrt(dim)
+    hidden = np.random.default_rng(seed).choice([-1, 1], (horizon, dim - 1))
+    theta = np.column_stack([hidden * gap / (2 * (dim - 1)), np.full(horizon, 0.5)])
+    psi = np.tile(np.eye(dim)[:, -1:], (horizon, 1, 1))
+    return LinearMDP(features, psi * np.sqrt(dim), theta * np.sqrt(dim), **model)
+
+
+def hidden_door(
+    states: int = 4,
+    actions: int = 2,
+    horizon: int = 5,
+    gap: float = 0.1,
+    seed: int = 0,
+    **model: Any,
+) -> MDP:
+    """From a random start, one hidden action is likelier to reach the only state that pays."""
+    starts = checks.whole_number("states", states, least=3) - 2
+    _require(4 * states**2 * actions)
+    is_door = np.random.default_rng(seed).integers(actions, size=(starts, 1)) == np.arange(actions)
+    to_good = np.vstack([0.5 + is_door * gap / 2, np.ones(actions), np.zeros(actions)])
+    transitions, rewards = np.zeros((states, actions, states)), np.zeros((states, actions))
+    transitions[:, :, -2], transitions[:, :, -1], rewards[-2] = to_good, 1 - to_good, 1.0
+    own = {"initial": (np.arange(states) < starts) / starts, "noise": "none"}
+    return _table(transitions, rewards, horizon, **own | model)
+
+
 def combination_lock(actions: int = 2, horizon: int = 6, seed: int = 0, **model: Any) -> MDP:
     """One hidden action a step stays on the chain, whose last link pays 1."""
     _require(horizon**2 * actions)
@@ -133,6 +165,8 @@ ENVIRONMENTS: dict[str, Callable[..., MDP]] = {
     "riverswim": riverswim,
     "deepsea": deepsea,
     "gap": gap,
+    "hypercube": hypercube,
+    "hidden-door": hidden_door,
     "combination-lock": combination_lock,
     "block": block,
     "gym": gym,

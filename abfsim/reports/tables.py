@@ -137,13 +137,35 @@ def scaling_table(fits: Sequence[Scaling]) -> Table:
             "high": plain(fit.interval[1]),
             "poster_exponent": fit.poster_exponent,
             "warning": fit.warning,
+            "last_local_slope": plain(fit.local_slopes[-1]),
+            "fitted_from": fit.fitted_from,
         }
         for fit in fits
     ]
     numbers = {"exponent": "exponent", "95% from": "low", "to": "high"}
-    numbers["poster's bound"] = "poster_exponent"
+    numbers |= {"last local slope": "last_local_slope", "poster's bound": "poster_exponent"}
     columns = {header: cell(name, ".3f") for header, name in numbers.items()}
     return Table(records, {"algorithm": cell("algorithm")} | columns, 1)
+
+
+def scaling_points_table(fits: Sequence[Scaling]) -> Table:
+    records: list[dict[str, Any]] = [
+        {
+            "algorithm": fit.label,
+            fit.variable: int(size),
+            "regret": plain(fit.regret[place]),
+            "low": plain(fit.regret_interval[0, place]),
+            "high": plain(fit.regret_interval[1, place]),
+            "local_slope": plain(fit.local_slopes[place]),
+            "worst_gap": None if fit.worst_gaps is None else plain(fit.worst_gaps[place]),
+        }
+        for fit in fits
+        for place, size in enumerate(fit.sizes)
+    ]
+    columns = {"algorithm": cell("algorithm"), fits[0].variable: cell(fits[0].variable, ",")}
+    columns |= {"regret": cell("regret", ".4g"), "95% from": cell("low", ".4g")}
+    columns |= {"to": cell("high", ".4g"), "local slope": cell("local_slope", ".3f")}
+    return Table(records, columns | {"worst gap": cell("worst_gap", ".3g")}, 1)
 
 
 def optimism_table(sizes: Sequence[int], shares: dict[str, Any]) -> Table:

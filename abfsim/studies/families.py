@@ -1,0 +1,86 @@
+"""Families of instances: a model for each gap, size and instance seed."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import checks
+from ..errors import InputError
+from ..models.environments import environment_defaults, make_env
+from ..models.mdp import MDP
+from ..specs import parse_spec, spec_text
+
+_DOUBLINGS = (2, 4, 8, 16)
+_HYPERCUBE_DIMS = (2, 4, 6, 8)  # it has 2^(d−1) actions
+# Their seed only renames actions, so one instance stands for all.
+_SYMMETRIC = ("gap", "hypercube", "hidden-door")
+_INSTANCES = 4
+
+
+@dataclass(frozen=True)
+class Family:
+    """`build` takes those of `gap`, `seed`, `dim` and `horizon` that are `free`."""
+
+    name: str
+    build: Callable[..., MDP]
+    free: frozenset[str] = frozenset()
+    default_instances: int = 1
+    default_sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+
+    def require(self, parameter: str, purpose: str) -> None:
+        if parameter not in self.free:
+            raise InputError(f"{purpose} varies {parameter}, which {self.name} fixes or lacks")
+
+    def sizes(self, variable: str) -> tuple[int, ...]:
+        """The values of a sweep, unless others are given."""
+        return self.default_sizes.get(variable, _DOUBLINGS)
+
+
+def as_family(family: str | Callable[..., MDP]) -> Family:
+    if isinstance(family, str):
+        return _named(*parse_spec(family))
+    if not callable(family):
+        raise InputError(f"family must be a name or a function of the gap, not {family!r}")
+    return _own(family)
+
+
+def _named(name: str, settings: dict[str, Any]) -> Family:
+    defaults = environment_defaults(name)
+    free, own = defaults.keys() - settings.keys(), defaults | settings
+    sizes: dict[str, tuple[int, ...]] = {"dim": _HYPERCUBE_DIMS} if name == "hypercube" else {}
+    is_table = "states" in free and "actions" in defaults and "dim" not in defaults
+    if is_table := is_table and name != "block":
+        pairs = own["states"] * checks.whole_number("actions", own["actions"])
+        free, sizes = free | {"dim"}, {"dim": tuple(pairs * n // 2 for n in _DOUBLINGS)}
+
+    def build(**varied: Any) -> MDP:
+        if is_table and "dim" in varied:
+            varied["states"] = _states_of_table(name, varied.pop("dim"), own["actions"])
+        return make_env(name, **settings | varied)
+
+    instances = _INSTANCES if "seed" in free and name not in _SYMMETRIC else 1
+    return Family(spec_text(name, settings), build, frozenset(free), instances, sizes)
+
+
+def _states_of_table(name: str, dim: int, actions: int) -> int:
+    if dim % actions:
+        raise InputError(f"{name} has d = states × {actions} actions, so d cannot be {dim}")
+    return dim // actions
+
+
+def _own(function: Callable[..., MDP]) -> Family:
+    """Its first argument is the gap, whatever its name."""
+    name, parameters = getattr(function, "__name__", ""), inspect.signature(function).parameters
+    name = name if name.isidentifier() else "your family"
+    if not parameters:
+        raise InputError(f"{name} must take the gap as its first argument")
+
+    def build(gap: float, **varied: Any) -> MDP:
+        env = function(gap, **varied)
+        if not isinstance(env, MDP):
+            raise InputError(f"{name} must return a model, and for gap={gap:g} returned {env!r}")
+        return env
+
+    free = frozenset(["gap", *list(parameters)[1:]])
+    return Family(name, build, free, _INSTANCES if "seed" in free else 1)
