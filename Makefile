@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BASE ?= HEAD
 
-.PHONY: demo test test-slow test-checked lint faults bench bench-limits bench-suite bench-once bench-compare
+.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-limits bench-suite bench-once bench-compare
 
 demo: $(VENV)/.has-core
 	$(BIN)/abfsim run --env riverswim:states=6,horizon=12 --algo re-lsvi --algo repo \
@@ -30,6 +30,9 @@ faults: $(VENV)/.has-test
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench.ratios
+
+bench-held: $(VENV)/.has-bench
+	$(BIN)/python -m bench.held
 
 bench-limits: $(VENV)/.has-bench
 	$(BIN)/python -m bench.limits

@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import io
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -21,11 +22,19 @@ from bench.machine import pin_to_one_core, write_results
 SLOWDOWN_THAT_FAILS = 1.10
 _ROOT = Path(__file__).parent.parent
 _EPISODES = {"small": 4000, "medium": 800, "river": 800, "large": 60}
-_CASES = [(name, workload) for name in ("re-lsvi", "repo") for workload in _EPISODES]
+_CASES = [(name, *workload) for name in ("re-lsvi", "repo") for workload in _EPISODES.items()]
+# Held runs: mostly rollouts, one-hot sums, splitting, and plans.
+_CASES += [
+    ("re-lsvi:hold=0.25", "medium", 10**6),
+    ("re-lsvi:hold=0.25", "river", 10**4),
+    ("re-lsvi:hold=0.25", "gap", 10**12),
+    ("re-lsvi:hold=30", "large", 10**4),
+    ("repo:hold=0.25", "medium", 3000),
+]
 
 
 def serve(tree):
-    """Time one run for each line of standard input."""
+    """Time one run for each line of standard input. A version that refuses the run says nan."""
     import abfsim
     import abfsim_kernels
     from bench.workloads import seconds, workload_env
@@ -34,9 +43,13 @@ def serve(tree):
         if Path(tree) not in Path(package.__file__).parents:
             sys.exit(f"{package.__name__} was imported from outside {tree}")
     envs = {workload: workload_env(workload) for workload in _EPISODES}
+    envs["gap"] = abfsim.make_env("gap", gap=1e-4)
     for line in sys.stdin:
-        algorithm, workload = json.loads(line)
-        print(seconds(abfsim.run, envs[workload], algorithm, _EPISODES[workload]), flush=True)
+        algorithm, workload, episodes = json.loads(line)
+        try:
+            print(seconds(abfsim.run, envs[workload], algorithm, episodes), flush=True)
+        except abfsim.InputError:
+            print(math.nan, flush=True)
 
 
 @contextlib.contextmanager
@@ -90,16 +103,18 @@ def main():
         export(arguments.base, folder)
         with version(Path(folder).resolve()) as base, version(_ROOT.resolve()) as current:
             for case in _CASES:
-                median_ratio(base, current, case, 1)  # compiles
+                name = f"{case[0]:<19}{case[1]:<8}"
+                if math.isnan(current(case)):  # this compiles too
+                    sys.exit(f"the working tree refuses {name}")
+                if math.isnan(base(case)):
+                    print(f"{name}the base cannot run it")
+                    continue
                 ratio = median_ratio(base, current, case, arguments.turns)
                 if ratio > SLOWDOWN_THAT_FAILS:  # a real slowdown shows again, on more turns
                     ratio = median_ratio(base, current, case, 2 * arguments.turns)
-                ratios[" ".join(case)] = ratio
+                ratios[" ".join(case[:2])] = ratio
                 verdict = "SLOWER" if ratio > SLOWDOWN_THAT_FAILS else "ok"
-                print(
-                    f"{case[0]:<9}{case[1]:<8}{ratio:>6.3f} of the base's time  {verdict}",
-                    flush=True,
-                )
+                print(f"{name}{ratio:>6.3f} of the base's time  {verdict}", flush=True)
     write_results("compare", {"base": arguments.base, "ratios": ratios})
     sys.exit(int(max(ratios.values()) > SLOWDOWN_THAT_FAILS))
 

@@ -3,6 +3,8 @@
 from numba import njit
 
 from abfsim_kernels.planning.sweep import back_up
+from abfsim_kernels.simd.layout import padded
+from abfsim_kernels.simd.matrices import OUT_UPPER, TRANSPOSED
 
 _compiled = njit(_nrt=False, error_model="numpy")
 
@@ -64,6 +66,15 @@ def reward_update(world, feedback, learner, repeats):
 def transition_updates(world, feedback, learner, repeats):
     for _ in range(repeats):
         learner.dynamics.learn_transitions(feedback.observation)
+
+
+@_compiled
+def gram_updates(pending, repeats):
+    """A held learner's full panel of rows."""
+    panel, size = pending.panel[0], range(padded(pending.covariance.size))
+    for _ in range(repeats):
+        extent, form = (size, size, pending.capacity), TRANSPOSED + OUT_UPPER
+        pending.algebra.multiply(pending.raw_gram[0], 1.0, panel, panel, extent, form)
 
 
 _SHARED = (backups, weights, policy, evaluation, stepping, reward_update, transition_updates)

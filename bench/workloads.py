@@ -37,11 +37,11 @@ class Product:
     def __init__(self, env, algorithm, seed=0, episodes=NO_END, **options):
         # `compare` imports this module beside older versions, which have only the public names.
         from abfsim.running.experiment import setup_of
-        from abfsim.running.simulation import Simulation
+        from abfsim.running.tasks import new_simulation
 
         experiment = abfsim.Experiment(env, algorithm, episodes, **options)
         self.parameters = experiment.parameters
-        self.simulation = Simulation(setup_of(experiment), seed, np.array([episodes]))
+        self.simulation = new_simulation(setup_of(experiment), seed, np.array([episodes]))
         self.simulation.compile()
 
     def advance(self, episodes):
