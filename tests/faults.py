@@ -66,6 +66,48 @@ FAULTS = {
         "dot(self.theta[0], mean_features)",
         "test_relsvi.py",
     ),
+    "a block's episodes that share their coins": (
+        "world/blocks.py",
+        "binomial(world.stream, count, reward, 1.0 - reward)",
+        "count * binomial(world.stream, 1, reward, 1.0 - reward)",
+        "test_blocks.py -k enumerated",
+    ),
+    "a block's noise that ignores the steps": (
+        "world/blocks.py",
+        "float(count) * len(steps)",
+        "float(count)",
+        "test_blocks.py -k enumerated",
+    ),
+    "steps that share their coins, which only covariances show": (
+        "world/blocks.py",
+        "self.draws.refill(batch.size[0])",
+        "self.draws.refill(batch.size[0] * (step == steps.start))",
+        "test_blocks.py -k enumerated",
+    ),
+    "one random word for both stages of a draw": (
+        "world/branches.py",
+        "draws.refill(len(columns))\n            tables = self.by_row",
+        "tables = self.by_row",
+        "test_blocks.py -k enumerated",
+    ),
+    "a binomial that accepts too much": (
+        "simd/counts.py",
+        "0.92 - 4.2 / b",
+        "0.99",
+        "test_blocks.py -k binomial_has",
+    ),
+    "counts of the wrong two steps": (
+        "estimators/paths.py",
+        "load(words, (earlier, first))",
+        "load(words, (later, first))",
+        "test_held.py -k counting",
+    ),
+    "features summed at the wrong node": (
+        "estimators/paths.py",
+        "sources[episode], targets[episode]",
+        "sources[0], targets[episode]",
+        "test_held.py -k counting",
+    ),
     "normals of one sign": (
         "simd/streams.py",
         "x ^ (bits << 63)",

@@ -113,6 +113,7 @@ MODELS = {
     "ending, segments": (lambda: instances.ending(horizon=2), ",segments=2"),
     "mixture": (uneven_rows, ",segments=2"),
     "signed": (signed, ""),
+    "signed, listed": (signed, ""),
 }
 
 
@@ -199,11 +200,14 @@ def assert_law(samples, episodes, mean, covariance):
 
 @pytest.mark.parametrize("episodes", [3, 40, 10**15])
 @pytest.mark.parametrize("model", MODELS)
-def test_block_sums_have_the_enumerated_law(model, episodes):
+def test_block_sums_have_the_enumerated_law(model, episodes, monkeypatch):
+    if "listed" not in model:  # as in a large model
+        monkeypatch.setattr("abfsim_kernels.world.branches._MOST_LISTED_TRANSITIONS", 0)
     build, options = MODELS[model]
     sums = Sums(env := build(), options)
     simulation, samples = simulation_of(env, f"re-lsvi:hold=1{options}"), []
     blocks, player = simulation.feedback, Player(sums.policy, episodes)
+    blocks.read_policy(player.policy)
     for _ in range(3000 if episodes == 3 else 500):
         rows = []
         while not rows or blocks.splitter.depth[0]:

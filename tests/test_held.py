@@ -49,6 +49,27 @@ def follow_relsvi(run):
     follow(run, reference, check_plan)
 
 
+def follow_repo(run, is_tabular=False):
+    learner = test_repo.new_reference(run, is_tabular)
+    reference = HeldREPO(learner, **run.pick("hold", "growth"))
+
+    def check_plan(block):
+        plan = reference.plan(block.start, run.noise(), block.chosen)
+        assert_close(block.estimate, learner.estimators.reward_estimate())
+        if plan.warming_up:
+            assert_greedy(block.policy, plan.q)
+            return
+        assert run.learner.began_epoch[0] == plan.new_epoch
+        cumulative = run.learner.selector.cumulative
+        assert_close(np.diff(cumulative, prepend=0) / cumulative[-1], plan.hedge)
+        assert_close(block.values, plan.values)
+        assert_close(block.policy, plan.policy)
+
+    follow(run, reference, check_plan)
+    assert 3 <= learner.epochs < reference.plans < run.episodes
+    return learner
+
+
 RELSVI_CASES = [
     name for name, (_, own) in test_relsvi.CASES.items() if own.get("ensemble_size", 27) == 27
 ]
@@ -65,6 +86,18 @@ def test_relsvi_with_more_pairs_in_a_plan_than_it_lists():
     env = instances.linear(states=700, actions=2, dim=9, horizon=2)
     env = abfsim.LinearMDP(env.features, env.psi, env.theta, initial=np.full(700, 1 / 700))
     follow_relsvi(HeldLockstep(env, "re-lsvi:hold=30", 4000))
+
+
+@pytest.mark.parametrize("name", ["re-lsvi", "repo"])
+def test_blocks_that_are_summed_by_counting_their_paths(name, monkeypatch):
+    """Short blocks add up features, and long ones count and overflow the list of paths."""
+    monkeypatch.setattr("abfsim_kernels.estimators.new_data._MOST_PATHS", 1056)
+    env = instances.linear(states=25, actions=2, dim=9, horizon=5)
+    if name == "re-lsvi":
+        follow_relsvi(HeldLockstep(env, "re-lsvi:hold=40", 7000))
+    else:
+        rare_epochs = abfsim.REPO(hold=3, eta_policy=0.02, eta_hedge=0.02, ridge_r=3e3, ridge_p=1e3)
+        follow_repo(HeldLockstep(env, rare_epochs, 7000))
 
 
 def test_relsvi_on_features_of_the_users_own():
@@ -86,23 +119,7 @@ def test_held_repo(case):
     # A policy's exponent is η n Q, so a large η would magnify Q's rounding beyond the tolerance.
     algorithm = replace(algorithm, eta_policy=settings.get("eta_policy", 2), eta_hedge=1)
     run = HeldLockstep(build(), algorithm, 1500 if case in ("linear", "tabular, tied") else 150)
-    learner = test_repo.new_reference(run, name == "repo-tabular")
-    reference = HeldREPO(learner, **run.pick("hold", "growth"))
-
-    def check_plan(block):
-        plan = reference.plan(block.start, run.noise(), block.chosen)
-        assert_close(block.estimate, learner.estimators.reward_estimate())
-        if plan.warming_up:
-            assert_greedy(block.policy, plan.q)
-            return
-        assert run.learner.began_epoch[0] == plan.new_epoch
-        cumulative = run.learner.selector.cumulative
-        assert_close(np.diff(cumulative, prepend=0) / cumulative[-1], plan.hedge)
-        assert_close(block.values, plan.values)
-        assert_close(block.policy, plan.policy)
-
-    follow(run, reference, check_plan)
-    assert 3 <= learner.epochs < reference.plans < run.episodes
+    learner = follow_repo(run, name == "repo-tabular")
     if "known_threshold" in settings:
         assert 0 < learner.known.mean() < 1
 

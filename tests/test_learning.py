@@ -64,6 +64,27 @@ def test_label_learners(algorithm, seed):
     assert tails(env, algorithm).mean() <= 0.10
 
 
+@pytest.mark.parametrize("model", SUITE)
+@pytest.mark.parametrize("algorithm", ["re-lsvi", "repo"])
+def test_held_plans_lose_at_most_twice_as_much(algorithm, model):
+    name, sizes = SUITE[model]
+    env = abfsim.make_env(name, **sizes)
+    plain, held = (abfsim.run(env, f"{algorithm}:hold={hold}", 3e5, 8) for hold in (0, 0.25))
+    before, after = plain.regret[:, -1].mean(), held.regret[:, -1].mean()
+    print(
+        f"\n{algorithm} on {model}: {before:.0f}, held {after:.0f}, {held.plans.mean():.0f} plans"
+    )
+    assert after <= 2 * before
+
+
+@pytest.mark.parametrize("name", ["re-lsvi", "repo", "repo-tabular"])
+def test_held_plans_follow_the_root_of_k_and_no_seed_is_stuck(name, tmp_path):
+    (fit,) = abfsim.scaling(f"{name}:hold=0.25", 1e12, out=tmp_path)
+    print(f"\n{fit.label}: {fit.exponent:.3f} {fit.interval}")
+    assert 0.45 <= fit.exponent <= 0.58
+    assert max(result.regret.max() for result in abfsim.load(tmp_path)) < 10 * fit.regret[-1]
+
+
 def test_frozen_lake():
     env = abfsim.from_gymnasium("FrozenLake-v1", horizon=20)
     assert tails(env, "re-lsvi:tied=true", 50_000).max() <= 0.05

@@ -82,7 +82,10 @@ def stored_shapes():
     cases = [(released.linear, name, {}) for name in ("re-lsvi", released.WARMED, "pr-lsvi")]
     cases += [(released.linear, "greedy", {"evaluate": 0.5})]
     on_counts = ("repo-tabular", "psrl", "ucbvi-ts:switch_factor=2", "label-ucbvi")
-    for build, algorithm, options in cases + [(released.table, name, {}) for name in on_counts]:
+    cases += [(released.table, name, {}) for name in on_counts]
+    cases += [(released.linear, "re-lsvi:hold=1", {})]
+    cases += [(released.table, f"{name}:hold=1", {}) for name in ("repo-tabular", "ucbvi")]
+    for build, algorithm, options in cases:
         simulation = simulation_of(build(), algorithm, 50, **options)
         simulation.advance()
         for name, array in simulation.checkpoint(with_state=True).state.items():

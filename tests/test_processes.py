@@ -22,8 +22,8 @@ from tests.test_run import assert_same
 pytestmark = [pytest.mark.process, pytest.mark.skipif(os.name != "posix", reason="uses signals")]
 
 STUDY = """
-env = "random-linear"
-algo = ["re-lsvi", "repo"]
+env = "random-linear:horizon=7"
+algo = ["re-lsvi:hold={hold}", "repo:hold={hold}"]
 episodes = {episodes}
 seeds = 2
 """
@@ -49,8 +49,12 @@ def started(*arguments, **options):
             process.kill()
 
 
-def study_command(tmp_path, episodes):
-    (tmp_path / "study.toml").write_text(STUDY.format(episodes=episodes))
+# Under this `hold` nearly every moment lies inside a long block.
+PLAIN_AND_HELD = pytest.mark.parametrize(("hold", "factor"), [(0, 1), (30, 150)])
+
+
+def study_command(tmp_path, episodes, hold=0):
+    (tmp_path / "study.toml").write_text(STUDY.format(episodes=episodes, hold=hold))
     options = ["--checkpoint-seconds", "0.02", "--no-report", "--out", tmp_path / "out"]
     return [*COMMAND, "study", tmp_path / "study.toml", *options]
 
@@ -63,8 +67,10 @@ def assert_undisturbed(tmp_path):
 
 
 @pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
-def test_kills_at_random_moments_change_nothing(tmp_path, kills):
-    command, out, rng = study_command(tmp_path, 20_000 * kills), tmp_path / "out", random.Random(0)
+@PLAIN_AND_HELD
+def test_kills_at_random_moments_change_nothing(tmp_path, kills, hold, factor):
+    command = study_command(tmp_path, 15_000 * kills * factor, hold)
+    out, rng = tmp_path / "out", random.Random(0)
     for _ in range(kills):
         before = stamps(out)
         with started(*command) as process:
@@ -76,8 +82,9 @@ def test_kills_at_random_moments_change_nothing(tmp_path, kills):
     assert not list(out.rglob("*.draft"))
 
 
-def test_ctrl_c_saves_and_exits(tmp_path):
-    command = study_command(tmp_path, 10**9)
+@pytest.mark.parametrize("hold", [0, 10**6])
+def test_ctrl_c_saves_and_exits(tmp_path, hold):
+    command = study_command(tmp_path, 10**15 if hold else 10**9, hold)
     # A shell's background job ignores Ctrl-C, and the command would inherit that from the tests.
     listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with started(*command, "--workers", 4, stderr=subprocess.PIPE, preexec_fn=listen) as process:
@@ -115,9 +122,11 @@ def cluster(tmp_path):
     assert not list(elsewhere.rglob("*.npz"))
 
 
-def test_a_dask_cluster_survives_a_killed_worker(cluster, tmp_path):
+@PLAIN_AND_HELD
+def test_a_dask_cluster_survives_a_killed_worker(cluster, tmp_path, hold, factor):
     workers = [cluster.add_worker() for _ in range(2)]
-    with started(*study_command(tmp_path, 50_000), "--scheduler", cluster.address) as client:
+    command = study_command(tmp_path, 35_000 * factor, hold)
+    with started(*command, "--scheduler", cluster.address) as client:
         wait_for(lambda: len(stamps(tmp_path / "out")) == 4)
         assert client.poll() is None
         workers[0].kill()

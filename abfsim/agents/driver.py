@@ -148,13 +148,15 @@ class Driver:
         """
         assert self.blueprint
         if self._batch:
-            stepwise.commit(self.learner.new_rewards)
+            stepwise.commit(self.learner.new_data.rewards)
         rewards, ridge = self.learner.rewards, self.blueprint.parameters.ridge_r
         stacked = np.tile(constant, self.learner.dynamics.groups) * self.scale.low / self.scale.span
         orders = np.split(rewards.order, rewards.group_starts[1:-1])
         for root, order in zip(export_part(rewards.covariance)["root"], orders, strict=True):
             own = root[: len(order), : len(order)]
             rewards.estimate[order] += stacked[order] - ridge * own @ (own.T @ stacked[order])
+        if self._batch:
+            self.learner.new_data.rewards.copy_estimate()
         sums = self.scale.to_user(episode.feedback, steps := _segment_steps(episode))
         self.scale = self.scale.unshifted()
         episode.feedback[:] = self.scale.to_learner(sums, steps)
@@ -164,7 +166,7 @@ class Driver:
         learner, dynamics = self.learner, self.learner.dynamics
         if self._batch:  # the episodes since the plan count too, and the plan must not change
             learner = copy.deepcopy(learner)
-            stepwise.commit(learner.new_rewards)
+            stepwise.commit(learner.new_data.rewards)
         estimate = learner.rewards.estimate[: dynamics.groups * dynamics.dim]
         return np.broadcast_to(estimate.reshape(-1, dynamics.dim), (dynamics.horizon, dynamics.dim))
 

@@ -9,6 +9,7 @@ from abfsim_kernels.estimators.held_rewards import (
     HeldMeans,
     HeldOneHotRegression,
 )
+from abfsim_kernels.estimators.new_data import NewData, NewLinearData
 from abfsim_kernels.estimators.protocols import HeldEstimator
 from abfsim_kernels.estimators.rewards import Means
 from abfsim_kernels.learners.held import Held, Holdable
@@ -17,11 +18,9 @@ from .parameters import Parameters
 
 
 def held(learner: Holdable, parameters: Parameters, improves_policy: bool) -> Held:
-    dynamics, has_counts = learner.dynamics, isinstance(learner.dynamics, CountDynamics)
     return Held(
         learner,
-        _held_rewards(learner.rewards, dynamics),
-        HeldCountDynamics(dynamics) if has_counts else HeldLinearDynamics(dynamics),
+        _new_data(learner.rewards, learner.dynamics),
         hold=parameters.hold,
         grows=parameters.growth,
         improves=improves_policy,
@@ -29,9 +28,8 @@ def held(learner: Holdable, parameters: Parameters, improves_policy: bool) -> He
     )
 
 
-def _held_rewards(rewards: Any, dynamics: Any) -> HeldEstimator:
-    if isinstance(rewards, Means):
-        return HeldMeans(rewards, dynamics)
-    if isinstance(dynamics, CountDynamics):
-        return HeldOneHotRegression(rewards, dynamics)
-    return HeldDenseRegression(rewards, dynamics)
+def _new_data(rewards: Any, dynamics: Any) -> HeldEstimator:
+    if not isinstance(dynamics, CountDynamics):
+        return NewLinearData(HeldDenseRegression(rewards, dynamics), HeldLinearDynamics(dynamics))
+    kind = HeldMeans if isinstance(rewards, Means) else HeldOneHotRegression
+    return NewData(kind(rewards, dynamics), HeldCountDynamics(dynamics))

@@ -4,18 +4,20 @@ import math
 
 import numpy as np
 
-from ..arrays import full, integers, zeros
+from ..arrays import Floats, fills_arrays, full, integers, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN
 from ..jit.parts import Part
-from ..simd.lanes import fma, load, store
+from ..simd.lanes import Lanes, fma, full_block, load, store, total
 from ..simd.layout import BLOCK, blocked, by_item, padded, unsigned
 from ..simd.matrices import (
     LEFT_UPPER,
     OUT_UPPER,
     REPLACES,
+    RIGHT_UPPER,
     TRANSPOSED,
     Algebra,
+    add_multiple,
     clear,
     matrices,
     trace,
@@ -24,6 +26,7 @@ from ..state import Listing, Stored, require
 from .count_dynamics import CountDynamics
 from .feature_store import NOT_STORED
 from .linear_dynamics import LinearDynamics
+from .paths import Paths
 from .root_update import RootUpdate
 from .state_store import ENDED_SLOT, FIRST_SLOT
 
@@ -57,6 +60,43 @@ class HeldLinearDynamics(Part):
         self.arrival_counts = zeros(groups, slots)
         self.weighted = zeros(self.capacity, self.size)  # scratch
         self.psi, self.residuals = matrices(dim, slots), matrices(dim, slots)  # scratch
+        self.roots = zeros(groups, self.size, self.size)  # R, by rows
+        self._copy_roots()
+
+    @fills_arrays
+    def _copy_roots(self) -> None:
+        for group in range(self.dynamics.groups):
+            self._copy_root(group)
+
+    def _copy_root(self, group: int) -> None:
+        for j in range(self.dynamics.dim):
+            for i in range(j + 1):
+                self.roots[group, i, j] = self.dynamics.covariance.root[blocked(group, i, j)]
+
+    def _whiten(self, group: int, vector: Floats, j: int) -> Lanes:
+        """A block of Rᵀ vector."""
+        whitened = full_block(0.0)
+        for i in range(unsigned(min(j + BLOCK, self.dynamics.dim))):
+            whitened = fma(load(self.roots, (group, i, j)), vector[i], whitened)
+        return whitened
+
+    def add_nodes(self, paths: Paths, step: int) -> None:
+        """The visits of untied paths. `add_arrivals` says where they led."""
+        for node in range(paths.node_counts[step]):
+            pair, visits = paths.pairs[step, node], paths.visits[node]
+            if self.places[step, pair] == _NOT_LISTED:
+                self._list_pair(step, pair)
+            self.visits[step, self.places[step, pair]] += visits
+
+    def add_arrivals(self, paths: Paths, step: int) -> None:
+        """`paths.sums` holds Σ φ of the step before, for each node of this one."""
+        group, nodes, whitened = step - 1, paths.node_counts[step], paths.whitened
+        extent, form = (range(nodes), range(self.size), self.size), REPLACES + RIGHT_UPPER
+        self.algebra.multiply(whitened, 1.0, paths.sums, self.roots[group], extent, form)
+        for node in range(nodes):
+            slot = self.dynamics.store.slot_of[paths.pairs[step, node] // paths.actions]
+            self.arrival_counts[group, slot] += paths.visits[node]
+            add_multiple(self.arrivals[group, slot], 1.0, whitened[node], self.size)
 
     def add(self, batch: Batch) -> None:
         dynamics = self.dynamics
@@ -118,9 +158,12 @@ class HeldLinearDynamics(Part):
         state, action = divmod(pair, dynamics.actions)
         for j in range(dynamics.dim):
             features[j] = dynamics.store.catalogue[state, action, j]
-        self.norms[group, place] = dynamics.covariance.whiten(group, features, dynamics.dim)
-        for j in range(dynamics.dim):
-            self.whitened[group, place, j] = dynamics.covariance.whitened[j]
+        squares = full_block(0.0)
+        for j in range(0, self.size, BLOCK):
+            whitened = self._whiten(group, features, j)
+            store(self.whitened, (group, place, j), whitened)
+            squares = fma(whitened, whitened, squares)
+        self.norms[group, place] = total(squares)
         self.visits[group, place] = self.blind_visits[group, place] = 0.0
 
     def _forget_places(self, group: int) -> None:
@@ -160,6 +203,7 @@ class HeldLinearDynamics(Part):
             if self.listed[group] > 0:
                 self._fold(group)
                 self.update.merge(group, self.whitened_gram[group], self.size)
+                self._copy_root(group)
                 if group < self.dynamics.horizon - 1 or group == 0:
                     self._update_psi(group)
                 clear(self.whitened_gram[group], self.size, self.size)
@@ -208,6 +252,7 @@ class HeldLinearDynamics(Part):
         yield "arrival_counts", Stored(self.arrival_counts[:, ENDED_SLOT:stop], least=0)
 
     def restored(self) -> None:
+        self._copy_roots()
         for group, listed in enumerate(self.listed if self.dynamics.store.is_numbered else ()):
             pairs = self.pairs[group, :listed]
             require(len(np.unique(pairs)) == listed, "it lists a pair twice")

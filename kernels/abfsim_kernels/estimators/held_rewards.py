@@ -9,12 +9,13 @@ from ..exchange.batch import Batch
 from ..jit.parts import Part
 from ..simd.copying import copy_array
 from ..simd.elementary import dot
-from ..simd.lanes import full_block, load, store
+from ..simd.lanes import fma, full_block, load, store, total
 from ..simd.layout import BLOCK, block_start, padded, unsigned
 from ..simd.matrices import add_multiple
 from ..state import Listing, Stored
 from .count_dynamics import CountDynamics
 from .linear_dynamics import LinearDynamics
+from .paths import Paths
 from .pending_rows import PendingRows
 from .rewards import Means, Regression
 
@@ -30,8 +31,9 @@ class _HeldRegression(Part):
         steps = int(np.diff(regression.segment_starts).max())
         largest = (steps if regression.stride else steps**2) * covariance.prior_root**2
         self.pending = PendingRows(covariance, _LARGEST_RAW_GRAM / largest, is_sparse)
-        self.moment = zeros(covariance.groups, padded(covariance.size))  # Σ φ (v − φᵀθ̂)
-        self.estimate = zeros(covariance.groups, padded(covariance.size))  # θ̂ by position
+        length = padded(covariance.size) + BLOCK  # the last step's block overhangs
+        self.moment = zeros(covariance.groups, length)  # Σ φ (v − φᵀθ̂)
+        self.estimate = zeros(covariance.groups, length)  # θ̂ by position
 
     def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
         """out ← √count · φ^τ of these steps, by position."""
@@ -89,38 +91,58 @@ class HeldDenseRegression(_HeldRegression):
     def __init__(self, regression: Regression, dynamics: LinearDynamics) -> None:
         super().__init__(regression, is_sparse=False)
         self.store = dynamics.store
-        self.features = zeros(dynamics.states, dynamics.actions, padded(dynamics.dim))
+        self.features = zeros(dynamics.states * dynamics.actions, padded(dynamics.dim))
         self._begin()
 
     @fills_arrays
     def _begin(self) -> None:
         self.regression.active[:] = self.regression.covariance.sizes
-        self.features[:, :, : self.store.dim] = self.store.catalogue
+        self.features[:, : self.store.dim] = self.store.catalogue.reshape(-1, self.store.dim)
 
     def add(self, batch: Batch) -> None:
-        for state in range(0 if self.store.is_numbered else self.store.states):
-            for action in range(self.store.actions):
-                copy_array(self.store.catalogue[state, action], self.features[state, action])
+        for pair in range(0 if self.store.is_numbered else len(self.features)):
+            state, action = divmod(pair, self.store.actions)
+            copy_array(self.store.catalogue[state, action], self.features[pair])
         self.add_rows(batch)
 
     def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
-        features, stride, scale = (
-            self.features,
-            self.regression.stride,
-            math.sqrt(batch.counts[column]),
-        )
+        stride, scale = self.regression.stride, math.sqrt(batch.counts[column])
         states, actions, size = batch.states, batch.actions, self.regression.active[group]
         for j in range(block_start(len(steps) * stride), size, BLOCK):
             store(out, (j,), full_block(0.0))
         # Downwards, so that the zeros that pad one step's features are overwritten by the next's.
-        for j in range(features.shape[2] - BLOCK, -1, -BLOCK):
+        for j in range(self.features.shape[1] - BLOCK, -1, -BLOCK):
             summed, place = full_block(0.0), j
             for step in steps:
                 state, action = states[unsigned(step), column], actions[unsigned(step), column]
-                own = load(features, (state, action, j)) * scale
+                own = load(self.features, (state * self.store.actions + action, j)) * scale
                 summed = own if stride else summed + own
                 store(out, (place,), summed)
                 place += stride
+
+    def takes_raw_sums(self, rows: int) -> bool:
+        """Whether the next two methods may be used. They need one untied group."""
+        return self.pending.is_raw_best(0, self.regression.active[0], rows)
+
+    def add_totals(self, paths: Paths, step: int) -> None:
+        """This step's part of Σ φv."""
+        moment, dim = self.moment[0, step * self.store.dim :], self.store.dim
+        for node in range(paths.node_counts[step]):
+            add_multiple(moment, paths.totals[node], paths.features[step, node], dim)
+
+    def add_gram_block(self, earlier: int, later: int, block: Floats) -> None:
+        """Add Σ φ_earlier φ_laterᵀ to ΔΛ, and take its part of ΔΛθ̂ from the moment."""
+        gram, dim = self.pending.raw_gram[0], self.store.dim
+        moment, estimate, first = self.moment[0], self.estimate[0], later * dim
+        for j in range(0, dim, BLOCK):
+            predicted, own = full_block(0.0), load(estimate, (first + j,))
+            for i in range(earlier * dim, (earlier + 1) * dim):
+                entries = load(block, (i - earlier * dim, j))
+                store(gram, (i, first + j), load(gram, (i, first + j)) + entries)
+                predicted = fma(entries, estimate[i], predicted)
+                if earlier < later:
+                    moment[i] -= total(entries * own)
+            store(moment, (first + j,), load(moment, (first + j,)) - predicted)
 
 
 class HeldOneHotRegression(_HeldRegression):

@@ -45,7 +45,7 @@ class PendingRows(Part):
         )  # a row's last block overhangs
         self.waiting = integers(groups)  # rows in the panel
         self.whitened_gram, self.whitened_rows = matrices(groups, size, size), integers(groups)
-        self.raw_gram, self.raw_rows = matrices(groups, size, size), integers(groups)
+        self.raw_gram, self.raw_rows = matrices(groups, size, size + BLOCK - 1), integers(groups)
         self.episodes = zeros(groups)
         self.earlier_rows = integers(groups)  # of the last commit, to foresee those of this one
         # Caches, each with the rows or the size for which it is valid.
@@ -101,16 +101,34 @@ class PendingRows(Part):
     def _rows(self, group: int) -> int:
         return self.waiting[group] + self.whitened_rows[group] + self.raw_rows[group]
 
+    def is_raw_best(self, group: int, active: int, more_rows: int) -> bool:
+        """Whitening ΔΛ in the end costs as much as about twice its size in rows."""
+        expected, size = (
+            max(self._rows(group) + more_rows, self.earlier_rows[group]),
+            padded(active),
+        )
+        is_repaid = expected >= (size // 2 if self.is_sparse else 2 * size)
+        return is_repaid and self.episodes[group] <= self.most_raw_episodes
+
+    def count_raw_rows(self, group: int, rows: int) -> None:
+        """The caller has added this many single episodes to the upper triangle of `raw_gram`."""
+        self.raw_rows[group] += rows
+        self.episodes[group] += rows
+        self._mirror_diagonal_blocks(group)
+
+    def _mirror_diagonal_blocks(self, group: int) -> None:
+        gram = self.raw_gram[group]
+        for i in range(self.covariance.size):
+            for j in range(block_start(i), i):
+                gram[i, j] = gram[j, i]
+
     def _fold(self, group: int, active: int) -> None:
         """Empty the panel into one of the Gram matrices."""
         rows, panel, size = self.waiting[group], self.panel[group], padded(active)
         square = (range(size), range(size), rows)
         if rows == 0:
             return
-        # Whitening ΔΛ in the end costs as much as about twice its size in rows.
-        expected = max(self._rows(group), self.earlier_rows[group])
-        is_repaid = expected >= (size // 2 if self.is_sparse else 2 * size)
-        if not is_repaid or self.episodes[group] > self.most_raw_episodes:
+        if not self.is_raw_best(group, active, 0):
             self._copy_root(group, size)
             root, extent = self.root[group], (range(rows), range(size), size)
             self.algebra.multiply(self.whitened, 1.0, panel, root, extent, REPLACES + RIGHT_UPPER)
@@ -189,6 +207,5 @@ class PendingRows(Part):
         yield "raw_gram", Stored(self.raw_gram[:, :size, :size], upper)
 
     def restored(self) -> None:
-        for first in range(0, self.covariance.size, BLOCK):
-            block = self.raw_gram[:, first : first + BLOCK, first : first + BLOCK]
-            block += np.triu(block, 1).transpose(0, 2, 1)
+        for group in range(self.covariance.groups):
+            self._mirror_diagonal_blocks(group)

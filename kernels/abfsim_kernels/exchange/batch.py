@@ -20,6 +20,19 @@ class Batch(Part):
         """Nothing follows the last step, so only tied steps have a use for where it led."""
         return step < self.horizon - 1 or groups == 1
 
+    def episodes(self) -> int:
+        summed = 0
+        for count in self.counts[: self.size[0]]:
+            summed += count
+        return summed
+
+    def has_only_whole_singles(self) -> bool:
+        """Whether each column is one episode that took every step."""
+        excess = 0
+        for column in range(self.size[0]):
+            excess |= (self.counts[column] - 1) | (self.horizon - self.lengths[column])
+        return excess == 0
+
     def set_episode(self, episode: Episode) -> None:
         """Hold just this one. For Python only."""
         self.size[0], self.counts[0], self.lengths[0] = 1, 1, episode.length[0]

@@ -86,19 +86,11 @@ Policy = Deterministic | Stochastic | HistoryPolicy
 
 @kernel
 def draw_action(policy: Policy, step: int, state: int, history: int, stream: Bits) -> int:
-    first, stop = policy.support(step, state, history)
-    return (
-        first if stop - first == 1 else pick_action(policy, step, state, history, uniform(stream))
-    )
-
-
-@kernel
-def pick_action(policy: Policy, step: int, state: int, history: int, point: float) -> int:
-    """The action at a point of [0, 1). Never one of probability 0, whatever the rounding."""
+    """Never one of probability 0, whatever the rounding."""
     first, stop = policy.support(step, state, history)
     if stop - first == 1:
         return first
-    picked = first
+    picked, point = first, uniform(stream)
     for action in range(first, stop):
         probability = policy.probability(step, state, action)
         picked = action if (probability > 0.0) & (point >= 0.0) else picked

@@ -37,15 +37,14 @@ class Held(Part):
     def __init__(
         self,
         learner: Holdable,
-        new_rewards: HeldEstimator,
-        new_transitions: HeldEstimator,
+        new_data: HeldEstimator,
         *,
         hold: float,
         grows: bool,
         improves: bool,
         warmup: int,
     ) -> None:
-        self.learner, self.new_rewards, self.new_transitions = learner, new_rewards, new_transitions
+        self.learner, self.new_data = learner, new_data
         self.policy, self.forecast = learner.policy, learner.forecast
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
         self.hold, self.grows, self.improves, self.warmup = hold, grows, improves, warmup
@@ -85,27 +84,21 @@ class Held(Part):
         self.learner.write_policy(steps, states)
 
     def observe(self, batch: Batch) -> None:
-        self.new_rewards.add(batch)
-        self.new_transitions.add(batch)
-        for count in batch.counts[: batch.size[0]]:
-            self.episodes[0] += count
+        self.new_data.add(batch)
+        self.episodes[0] += batch.episodes()
         if self.episodes[0] >= self.block_end[0]:
             self.keeps_plan[0] = not (self._is_improving() or self._has_moved())
             if not self.keeps_plan[0]:
-                self.new_rewards.commit()
-                self.new_transitions.commit()
+                self.new_data.commit()
             self.learner.improve(self.block_end[0] - self.block_start[0])
 
     def _has_moved(self) -> bool:
         """Whether Σ ‖φ‖² in the norm of Λ⁻¹, or of some Λ_h⁻¹, has reached ε since the plan."""
-        return has_grown(
-            max(self.new_rewards.movement(), self.new_transitions.movement()), self.hold
-        )
+        return has_grown(self.new_data.movement(), self.hold)
 
     def stored(self) -> Listing:
         yield from self.learner.stored()
-        yield "new_rewards", self.new_rewards
-        yield "new_transitions", self.new_transitions
+        yield "new_data", self.new_data
         for name in ("episodes", "plans", "epoch_start", "block_start"):
             yield name, Stored(getattr(self, name), least=0, most=_LONGEST_BLOCK)
         yield "block_end", Stored(self.block_end, least=0, most=2 * _LONGEST_BLOCK)

@@ -45,8 +45,8 @@ def _pair_outcomes(shares: Floats, others: Bits, waiting: Ints) -> None:
 
 
 @kernel
-def pick_alias(table: Bits, bits: Any) -> Any:
-    """The outcome for 64 random bits."""
-    low = np.uint64(len(table) - 1)
-    entry = table[bits & low]
-    return (bits if (bits | low) < entry else entry) & low
+def pick_alias(tables: Bits, row: Any, word: Any) -> Any:
+    """The outcome of one of the tables for 64 random bits."""
+    low = np.uint64(tables.shape[1] - 1)
+    entry = tables[row, word & low]
+    return (word if (word | low) < entry else entry) & low

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Bits, Floats
+from ..arrays import Bits, Floats, zeros
 from ..jit.compiling import kernel
+from ..jit.parts import Part
+from ..state import Listing
 from .elementary import ONE_BITS, log, sine_and_cosine
 from .lanes import Lanes, Tile, as_bits, from_bits, load, load_row, sqrt, store, width
-from .layout import BLOCK
+from .layout import BLOCK, padded
 
 _ONE, _THREE, _ELEVEN, _LEFT, _RIGHT = (np.uint64(n) for n in (1, 3, 11, 24, 40))
 
@@ -90,18 +92,27 @@ def search(cumulative: Floats, first: int, stop: int, point: float) -> int:
     return first
 
 
-@kernel
-def fill_bits(streams: Bits, out: Bits, count: int) -> None:
-    """At least `count` random words, from a block of streams."""
-    a, b = load(streams, (0, 0)), load(streams, (1, 0))
-    c, counter = load(streams, (2, 0)), load(streams, (3, 0))
-    for first in range(0, count, BLOCK):
-        bits, a, b, c, counter = advance(a, b, c, counter)
-        store(out, (first,), bits)
-    store(streams, (0, 0), a)
-    store(streams, (1, 0), b)
-    store(streams, (2, 0), c)
-    store(streams, (3, 0), counter)
+class RandomWords(Part):
+    """Many random words at once, from a block of streams."""
+
+    def __init__(self, seed: np.random.SeedSequence, capacity: int) -> None:
+        self.streams = np.ascontiguousarray(new_streams(seed, BLOCK))
+        self.words = zeros(padded(capacity), dtype=np.uint64)
+
+    def refill(self, count: int) -> None:
+        streams = self.streams
+        a, b = load(streams, (0, 0)), load(streams, (1, 0))
+        c, counter = load(streams, (2, 0)), load(streams, (3, 0))
+        for first in range(0, count, BLOCK):
+            bits, a, b, c, counter = advance(a, b, c, counter)
+            store(self.words, (first,), bits)
+        store(streams, (0, 0), a)
+        store(streams, (1, 0), b)
+        store(streams, (2, 0), c)
+        store(streams, (3, 0), counter)
+
+    def stored(self) -> Listing:
+        yield "streams", self.streams.T
 
 
 @kernel

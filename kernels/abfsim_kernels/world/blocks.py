@@ -5,21 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, zeros
+from ..arrays import Floats, integers, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN, segment_starts
-from ..exchange.policies import Policy, pick_action
+from ..exchange.policies import Policy, draw_action
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.counts import binomial
 from ..simd.lanes import as_floats, load, store, where_greater
 from ..simd.layout import BLOCK, unsigned
-from ..simd.streams import as_uniform, as_uniforms, fill_bits, new_streams, normal
+from ..simd.streams import RandomWords, as_uniforms, normal
 from ..state import Listing
 from .splitting import Splitter
 from .world import BERNOULLI, GAUSSIAN, World
 
-_BATCH_SIZE = 17 * BLOCK  # an odd number of cache lines, so that a column fits the cache
+_UNSURE = -1
+_BATCH_SIZE = 129 * BLOCK  # an odd number of cache lines, so that a column fits the cache
 
 
 class Blocks(Part):
@@ -38,10 +39,21 @@ class Blocks(Part):
         self.optimal_values = optimal_values
         self.segment_starts = segment_starts(splitter.horizon, segments)
         self.low, self.span = scale
-        self.streams = np.ascontiguousarray(new_streams(seed, BLOCK))
+        self.draws = RandomWords(seed, _BATCH_SIZE)
         self.rewards = zeros(splitter.horizon, _BATCH_SIZE)  # before noise, in the user's units
-        self.bits = zeros(2 * _BATCH_SIZE, dtype=np.uint64)  # scratch
         self.running = zeros(_BATCH_SIZE, dtype=np.uint64)  # scratch: the columns that take a step
+        self.pairs = integers(_BATCH_SIZE)  # scratch: their x · A + a
+        self.sure_actions = integers(splitter.horizon, splitter.states)  # where π has no choice
+
+    def read_policy(self, policy: Policy) -> None:
+        """To be called whenever it has changed."""
+        for step in range(self.splitter.horizon):
+            for state in range(self.splitter.states):
+                (first, stop), played, last = policy.support(step, state, 0), 0, 0
+                for action in range(first, stop):
+                    is_played = policy.probability(step, state, action) > 0.0
+                    played, last = played + is_played, action if is_played else last
+                self.sure_actions[step, state] = last if played == 1 else _UNSURE
 
     def gap(self, world: World, policy: Policy) -> float:
         """V* − V^π in the mean over the starts. Subtracting would leave rounding, times 10¹⁵."""
@@ -55,33 +67,43 @@ class Blocks(Part):
         if self.splitter.depth[0] == 0:
             self.splitter.begin(world, learner.block_end[0] - learner.episodes[0])
         self.splitter.fill(world, learner.policy, self.observation, self.rewards)
-        self._roll_out(learner.policy)
+        self._roll_out(world, learner.policy)
         self._sum_rewards(world)
 
-    def _roll_out(self, policy: Policy) -> None:
+    def _roll_out(self, world: World, policy: Policy) -> None:
         """Finish the single episodes. Going a step at a time lets their draws overlap."""
-        batch, branches, size = self.observation, self.branches, self.observation.size[0]
+        batch, branches, count = self.observation, self.branches, 0
         for step in range(batch.horizon):
+            if step <= self.splitter.last_single[0] or branches.can_end:
+                count = self._list_running(step, count)
+            running, sure = self.running[:count], self.sure_actions[step]
             states, actions, rewards = batch.states[step], batch.actions[step], self.rewards[step]
-            count = 0
-            for column in range(size):
-                self.running[unsigned(count)] = column
-                count += (batch.lengths[column] == step) & (states[column] >= 0)
-            if count == 0:
-                continue
-            running = self.running[:count]
-            fill_bits(self.streams, self.bits, size)
-            for column in running:
-                state, point = unsigned(states[column]), as_uniform(self.bits[column])
-                actions[column] = pick_action(policy, step, state, 0, point)
-                batch.lengths[column] = step + 1
+            for place in range(unsigned(count)):
+                column = running[place]
+                state = states[column]
+                action = sure[unsigned(state)]
+                if action == _UNSURE:
+                    action = draw_action(policy, step, state, 0, world.stream)
+                actions[column], self.pairs[place] = action, state * self.splitter.actions + action
             if step < batch.horizon - 1 or self.splitter.draws_last_step:
-                fill_bits(self.streams, self.bits, 2 * size)
-                branches.draw_steps(step, batch, running, self.bits, rewards)
+                branches.draw_steps(step, self.pairs, running, self.draws, batch.states, rewards)
                 continue
             for column in running:
                 batch.states[step + 1, column] = UNKNOWN
                 rewards[column] = branches.mean_reward(step, states[column], actions[column])
+        for column in self.running[:count]:
+            batch.lengths[column] = batch.horizon
+
+    def _list_running(self, step: int, count: int) -> int:
+        """The columns that take this step, given the `count` that took the last."""
+        batch, running, states = self.observation, self.running, self.observation.states[step]
+        for column in running[:count]:
+            batch.lengths[column] = step
+        count = 0
+        for column in range(unsigned(batch.size[0])):
+            running[unsigned(count)] = column
+            count += (batch.lengths[column] == step) & (states[column] >= 0)
+        return count
 
     def _sum_rewards(self, world: World) -> None:
         batch, starts = self.observation, self.segment_starts
@@ -89,7 +111,7 @@ class Blocks(Part):
             sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]
             if world.noise == BERNOULLI:
                 self._toss_coins(range(first, stop), sums)
-            for column in range(batch.size[0]):
+            for column in range(unsigned(batch.size[0])):
                 if world.noise != BERNOULLI or batch.counts[column] > 1:
                     steps = range(first, min(stop, batch.lengths[column]))
                     sums[column] = self._draw_sum(world, steps, column)
@@ -99,9 +121,9 @@ class Blocks(Part):
         batch = self.observation
         fill_array(sums[: batch.size[0]], 0.0)
         for step in steps:
-            fill_bits(self.streams, self.bits, batch.size[0])
+            self.draws.refill(batch.size[0])
             for first in range(0, batch.size[0], BLOCK):
-                points = as_uniforms(load(self.bits, (first,)))
+                points = as_uniforms(load(self.draws.words, (first,)))
                 coins = where_greater(load(self.rewards, (step, first)), points, 1.0, 0.0)
                 coins = where_greater(as_floats(load(batch.lengths, (first,))), step, coins, 0.0)
                 store(sums, (first,), load(sums, (first,)) + coins)
@@ -119,5 +141,5 @@ class Blocks(Part):
         return total / self.span
 
     def stored(self) -> Listing:
-        yield "streams", self.streams.T
+        yield "draws", self.draws
         yield "splitter", self.splitter

@@ -7,15 +7,16 @@ that are worth keeping together as [H, S].
 import numpy as np
 
 from ..arrays import Bits, Floats, Ints
-from ..exchange.batch import Batch
 from ..exchange.policies import Policy
 from ..jit.parts import Part
 from ..simd.aliases import alias_tables, pick_alias
 from ..simd.copying import fill_array
 from ..simd.lanes import fma, full_block, load, maximum, store, where_greater
 from ..simd.layout import BLOCK, padded, unsigned
-from ..simd.streams import as_uniform
+from ..simd.streams import RandomWords, as_uniform
 from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
+
+_MOST_LISTED_TRANSITIONS = 2**17  # beyond this, the tables would leave the cache
 
 
 class TableBranches(Part):
@@ -23,6 +24,7 @@ class TableBranches(Part):
         self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
         lengths = np.diff(model.row_starts)
         self.most_outcomes = int(lengths.max())
+        self.can_end = bool((model.next_states < 0).any())
         firsts = model.rewards[np.repeat(model.row_starts[:-1], lengths)]
         self.reward_needs_outcome = bool((model.rewards != firsts).any())
 
@@ -30,18 +32,20 @@ class TableBranches(Part):
         return self.model.mean_reward(step, state, action)
 
     def draw_steps(
-        self, step: int, batch: Batch, columns: Bits, bits: Bits, rewards: Floats
+        self,
+        step: int,
+        pairs: Ints,
+        columns: Bits,
+        draws: RandomWords,
+        states: Ints,
+        rewards: Floats,
     ) -> None:
-        """The next states and the rewards before noise, from two random words for each column."""
-        states, actions, next_states = (
-            batch.states[step],
-            batch.actions[step],
-            batch.states[step + 1],
-        )
-        for column in columns:
-            point = as_uniform(bits[column + column])
-            outcome = self.model.pick_step(step, states[column], actions[column], point)
-            next_states[column], rewards[column] = outcome
+        """From each pair x · A + a, write the next state and the mean reward into its column."""
+        draws.refill(len(columns))
+        for place, column in enumerate(columns):
+            state, action = divmod(pairs[place], self.model.actions)
+            outcome = self.model.pick_step(step, state, action, as_uniform(draws.words[place]))
+            states[step + 1, column], rewards[column] = outcome
 
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
         """The probability of each outcome. Returns how many there are."""
@@ -72,50 +76,65 @@ class TableBranches(Part):
 
 
 class FactorBranches(Part):
-    """With nonnegative factors, φ picks a row of ψ and that row picks x′, each in constant time."""
+    """A small model has an alias table of x′ for each pair. In a larger one with nonnegative
+    factors, φ picks a row of ψ and that row picks x′. Otherwise x′ is found by bisection.
+    """
 
     def __init__(self, model: LinearFactors, gaps: Floats, fewest_together: Ints) -> None:
         self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
         self.most_outcomes, self.reward_needs_outcome = padded(model.states), False
-        self.means = np.ascontiguousarray(np.einsum("sad,hd->hsa", model.features, model.theta))
-        features, psi = model.features[..., : model.dim], model.psi[:, : model.dim, : model.states]
-        self.is_mixture = bool((features >= 0).all() and (psi >= 0).all())
-        masses = psi.sum(axis=2) if self.is_mixture else np.empty((0, model.dim))
-        if np.allclose(masses, masses[:1], rtol=ROUNDING, atol=0):
-            masses = masses[:1]
-        self.rows = alias_tables(features * masses[:, None, None])
-        self.next_states = alias_tables(psi if self.is_mixture else psi[:0])
+        self.can_end, self.actions = False, model.actions
+        features = model.features[..., : model.dim].reshape(-1, model.dim)
+        psi = model.psi[:, : model.dim, : model.states]
+        self.means = np.ascontiguousarray(model.theta[:, : model.dim] @ features.T)
+        by_pair, by_row = np.empty((0, 0, 1)), psi[:0]
+        if len(psi) * len(features) * model.states <= _MOST_LISTED_TRANSITIONS:
+            by_pair = features @ psi
+            by_pair *= by_pair > ROUNDING * (np.abs(features) @ np.abs(psi))
+        elif (features >= 0).all() and (psi >= 0).all():
+            masses = psi.sum(axis=2)
+            is_shared = np.allclose(masses, masses[:1], rtol=ROUNDING, atol=0)
+            by_pair, by_row = features * masses[: 1 if is_shared else None, None], psi
+        self.by_pair, self.by_row = alias_tables(by_pair), alias_tables(by_row)
 
     def mean_reward(self, step: int, state: int, action: int) -> float:
-        return self.means[step, state, action]
+        return self.means[step, unsigned(state * self.actions + action)]
 
     def draw_steps(
-        self, step: int, batch: Batch, columns: Bits, bits: Bits, rewards: Floats
+        self,
+        step: int,
+        pairs: Ints,
+        columns: Bits,
+        draws: RandomWords,
+        states: Ints,
+        rewards: Floats,
     ) -> None:
-        states, actions, next_states = (
-            batch.states[step],
-            batch.actions[step],
-            batch.states[step + 1],
-        )
-        means = self.means[step]
-        if not self.is_mixture:
-            for column in columns:
-                state, action, point = (
-                    states[column],
-                    actions[column],
-                    as_uniform(bits[column + column]),
+        next_states, means, words = states[step + 1], self.means[step], draws.words
+        draws.refill(len(columns))
+        if len(self.by_pair) == 0:
+            for place, column in enumerate(columns):
+                (state, action), point = (
+                    divmod(pairs[place], self.actions),
+                    as_uniform(words[place]),
                 )
                 next_states[column] = self.model.pick_state(step, state, action, point)
-                rewards[column] = means[state, action]
+                rewards[column] = means[pairs[place]]
             return
-        rows, arrivals = self.rows[min(step, len(self.rows) - 1)], self.next_states[step]
-        for column in columns:
-            state, action = unsigned(states[column]), unsigned(actions[column])
-            next_states[column] = pick_alias(rows[state, action], bits[column + column])
-            rewards[column] = means[state, action]
-        for column in columns:
-            table = arrivals[unsigned(next_states[column])]
-            next_states[column] = pick_alias(table, bits[1:][column + column])
+        tables = self.by_pair[min(step, len(self.by_pair) - 1)]
+        for index in range(unsigned(len(columns))):
+            column, pair = columns[index], unsigned(pairs[index])
+            next_states[column], rewards[column] = (
+                pick_alias(tables, pair, words[index]),
+                means[pair],
+            )
+        if len(self.by_row):
+            draws.refill(len(columns))
+            tables = self.by_row[step]
+            for index in range(unsigned(len(columns))):
+                column = columns[index]
+                next_states[column] = pick_alias(
+                    tables, unsigned(next_states[column]), words[index]
+                )
 
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
         model = self.model
@@ -129,7 +148,7 @@ class FactorBranches(Part):
         return model.states
 
     def outcome(self, step: int, state: int, action: int, outcome: int) -> tuple[int, float]:
-        return outcome, self.means[step, state, action]
+        return outcome, self.mean_reward(step, state, action)
 
     def expected_gap(self, policy: Policy, masses: Floats) -> float:
         model, mass, mean_features, summed = self.model, masses[0], masses[1], 0.0

@@ -6,6 +6,7 @@ from ..exchange.episode import ENDED, UNKNOWN
 from ..exchange.policies import Policy
 from ..jit.parts import Part
 from ..simd.counts import Multinomial
+from ..simd.layout import unsigned
 from ..state import Listing, Stored, require
 from .branches import Branches
 from .world import World
@@ -24,11 +25,9 @@ class Splitter(Part):
         self.horizon, self.states, self.actions = branches.gaps.shape
         self.draws_last_step = needs_last_state or branches.reward_needs_outcome
         capacity = starts + self.horizon * self.actions * branches.most_outcomes
-        self.nodes, self.node_rewards, self.depth = (
-            integers(capacity, 4),
-            zeros(capacity),
-            integers(1),
-        )
+        self.nodes, self.node_rewards = integers(capacity, 4), zeros(capacity)
+        self.depth = integers(1)
+        self.last_single = integers(1)  # the latest step at which one of the batch goes on alone
         # The way to the node last visited.
         self.path_states, self.path_actions = integers(self.horizon + 1), integers(self.horizon)
         self.path_rewards = zeros(self.horizon)
@@ -54,7 +53,7 @@ class Splitter(Part):
 
     def fill(self, world: World, policy: Policy, batch: Batch, rewards: Floats) -> None:
         """Each column is a whole trajectory, or the beginning of a single episode's."""
-        batch.size[0] = 0
+        batch.size[0] = self.last_single[0] = 0
         while self.depth[0] > 0 and batch.size[0] < batch.capacity:
             self.depth[0] -= 1
             step, action, state, count = self.nodes[self.depth[0]]
@@ -67,6 +66,7 @@ class Splitter(Part):
                 copies = min(count, batch.capacity - batch.size[0])
                 self._add_columns(batch, rewards, step, copies, 1)
                 self._push(step, action, (state, reward), count - copies)
+                self.last_single[0] = max(self.last_single[0], step)
             else:
                 self._split(world, policy, step, state, count)
 
@@ -91,12 +91,12 @@ class Splitter(Part):
     def _add_columns(
         self, batch: Batch, rewards: Floats, steps: int, copies: int, count: int
     ) -> None:
-        columns = range(batch.size[0], batch.size[0] + copies)
-        batch.size[0] += copies
-        for column in columns:
+        first = batch.size[0]
+        stop = batch.size[0] = first + copies
+        for column in range(unsigned(first), unsigned(stop)):
             batch.counts[column], batch.lengths[column] = count, steps
             batch.states[steps, column] = self.path_states[steps]
-            for step in range(steps):
+            for step in range(unsigned(steps)):
                 batch.states[step, column] = self.path_states[step]
                 batch.actions[step, column] = self.path_actions[step]
                 rewards[step, column] = self.path_rewards[step]
