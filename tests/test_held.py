@@ -96,7 +96,7 @@ def test_blocks_that_are_summed_by_counting_their_paths(name, monkeypatch):
     if name == "re-lsvi":
         follow_relsvi(HeldLockstep(env, "re-lsvi:hold=40", 7000))
     else:
-        rare_epochs = abfsim.REPO(hold=3, eta_policy=0.02, eta_hedge=0.02, ridge_r=3e3, ridge_p=1e3)
+        rare_epochs = abfsim.REPO(hold=3, eta_policy=0.02, eta_hedge=0.02, ridge_r=1e3, ridge_p=500)
         follow_repo(HeldLockstep(env, rare_epochs, 7000))
 
 
