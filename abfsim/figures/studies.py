@@ -46,8 +46,8 @@ def _draw_scaling(ax: Axes, fits: Sequence[Any]) -> None:
         _draw_guide(ax, fits, name, exponent, is_above)
     ax.set(xscale="log", yscale="log" if any(fit.regret.max() > 0 for fit in fits) else "linear")
     y_label = "regret" if first.unit == REWARD else f"regret in {first.unit}"
-    held = ", with plans held" * any(fit.holds_plans for fit in fits)
-    style.finish(ax, f"Regret and its exponent: {first.setting}{held}", "", y_label, named)
+    held = ", plans held" * any(fit.holds_plans for fit in fits)
+    style.finish(ax, f"Exponents: {first.setting}{held}", "", y_label, named)
     if first.fitted_from > first.sizes[0]:
         shaded = ax.axvspan(first.fitted_from, first.sizes[-1], color="#000000", alpha=0.04, lw=0)
         ax.annotate("fitted here", (0.5, 0.02), xycoords=shaded, ha="center", fontsize=9)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SYMBOLS = {"episodes": "K", "dim": "d", "horizon": "H"}
+_MOST_LISTED = 3
 # From the bounds √(d⁵H⁷K), √(d⁵H⁹K) and √(S⁴A³H⁷K).
 _POSTER_EXPONENTS = {
     "re-lsvi": {"episodes": 0.5, "dim": 2.5, "horizon": 3.5},
@@ -194,6 +195,10 @@ def _edge_warning(design: Design, sizes: Ints, worst_gaps: Floats) -> str | None
     for edge, name in ((design.gaps[0], "smallest"), (design.gaps[-1], "largest")):
         if len(at_edge := sizes[worst_gaps == edge]):
             listed = f"{symbol} = {', '.join(map(str, at_edge))}"
+            if len(at_edge) > _MOST_LISTED:
+                listed = (
+                    f"{len(at_edge)} values of {symbol}, from {at_edge[0]:,} to {at_edge[-1]:,},"
+                )
             return (
                 f"at {f'every {symbol}' if len(at_edge) == len(sizes) else listed} the worst gap "
                 f"is the grid's {name}, {edge:g}, so a worse one may lie beyond it."

@@ -20,7 +20,8 @@ def worst_case(regrets: Floats) -> Floats:
 def slope(sizes: Ints, curves: Floats) -> Floats:
     """By least squares, along the last axis. It is NaN for a curve that touches 0."""
     centred = np.log(sizes) - np.log(sizes).mean()
-    return np.log(np.where(curves > 0, curves, np.nan)) @ centred / (centred @ centred)
+    fitted = np.log(np.where(curves > 0, curves, np.nan)) @ centred / (centred @ centred)
+    return fitted.round(12) + 0.0  # a flat curve would show as -0.000
 
 
 def local_slopes(sizes: Ints, curve: Floats, reach: int) -> Floats:
