@@ -15,7 +15,7 @@ from bench.workloads import Product, linear_env, seconds, workload_env
 _IMPORT = [sys.executable, "-c", "import numba, scipy.linalg"]
 _PEAK_MEMORY = """
 import re, abfsim
-result = abfsim.run(abfsim.make_env({env}), "re-lsvi", {episodes})
+result = abfsim.run(abfsim.make_env({env}), "{algorithm}", {episodes})
 # getrusage would report the peak of the parent process, if that is higher.
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())
 print(1024 * int(peak[1]), result.tail_regret[0])
@@ -67,9 +67,11 @@ def linear_in_states():
     return {"S=500 over S=50": episode_ratio(many, few, 300)}
 
 
-def _peak_memory(env, episodes):
-    script = _PEAK_MEMORY.format(env=env, episodes=episodes)
-    _command([sys.executable, "-c", _PEAK_MEMORY.format(env=env, episodes=1)])  # compiles
+def _peak_memory(env, episodes, algorithm="re-lsvi"):
+    short, script = (
+        _PEAK_MEMORY.format(env=env, algorithm=algorithm, episodes=count) for count in (1, episodes)
+    )
+    _command([sys.executable, "-c", short])  # compiles
     return [float(word) for word in _command([sys.executable, "-c", script]).split()]
 
 
@@ -82,6 +84,14 @@ def _command(arguments, **variables):
 def flat_memory():
     short, long = (_peak_memory("'random-linear'", episodes)[0] for episodes in (1e4, 1e7))
     return {"peak memory at K=1e7 over K=1e4": long / short}
+
+
+def flat_memory_when_held():
+    ratios = {}
+    for env, episodes in (("'gap'", 1e15), ("'random-linear', states=50, horizon=10", 1e8)):
+        short, long = (_peak_memory(env, n, "re-lsvi:hold=0.25")[0] for n in (1e6, episodes))
+        ratios[f"held on {env}: peak memory at K={episodes:g} over K=1e6"] = long / short
+    return ratios
 
 
 def start_up():
@@ -175,7 +185,7 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         *(flat_in_episodes, linear_in_episodes, two_workers, linear_in_states, flat_memory),
-        *(start_up, study_overhead, log_fitting, many_states, rlberry),
+        *(flat_memory_when_held, start_up, study_overhead, log_fitting, many_states, rlberry),
     )
 }
 

@@ -22,6 +22,7 @@ PAGES_WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("ut
 def run_commands(script):
     """Returns how many were abfsim's. A cluster has a test of its own."""
     script = re.sub(r"--episodes \S+", "--episodes 100", script.replace("\\\n", " "))
+    script = re.sub(r"--fit-from \S+", "--fit-from 20", script)
     lines = [
         shlex.split(re.sub(r"--scheduler \S+", "", line), True) for line in script.splitlines()
     ]
