@@ -86,8 +86,8 @@ FAULTS = {
     ),
     "one random word for both stages of a draw": (
         "world/branches.py",
-        "draws.refill(len(columns))\n            tables = self.by_row",
-        "tables = self.by_row",
+        "draws.refill(batch.size[0])\n            for first",
+        "for first",
         "test_blocks.py -k enumerated",
     ),
     "a binomial that accepts too much": (
@@ -96,17 +96,17 @@ FAULTS = {
         "0.99",
         "test_blocks.py -k binomial_has",
     ),
-    "counts of the wrong two steps": (
+    "features of the wrong step": (
         "estimators/paths.py",
-        "load(words, (earlier, first))",
-        "load(words, (later, first))",
-        "test_held.py -k counting",
+        "pairs[at + 3]",
+        "pairs[at + 2]",
+        "test_held.py -k sorting",
     ),
     "features summed at the wrong node": (
         "estimators/paths.py",
-        "sources[episode], targets[episode]",
-        "sources[0], targets[episode]",
-        "test_held.py -k counting",
+        "paths.order[position] *",
+        "np.uint16(position) *",
+        "test_held.py -k sorting",
     ),
     "normals of one sign": (
         "simd/streams.py",

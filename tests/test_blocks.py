@@ -72,6 +72,7 @@ def test_the_binomials_acceptance_keeps_its_digits(digits, share, deviations):
 @given(st.lists(st.sampled_from([0, 1e-12, 0.1, 1, 1, 7]), min_size=1, max_size=20).filter(any))
 def test_an_alias_table_gives_each_outcome_its_mass(masses):
     (table,), masses = alias_tables(np.array([masses], float)), np.array(masses) / sum(masses)
+    table = table.view(np.uint64) ^ np.uint64(2**63)
     others = table % np.uint64(len(table))
     kept = (table - others) / 2.0**64
     found = (kept + np.bincount(others.astype(int), 1 - kept, len(table))) / len(table)

@@ -89,13 +89,14 @@ def test_relsvi_with_more_pairs_in_a_plan_than_it_lists():
 
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo"])
-def test_blocks_that_are_summed_by_counting_their_paths(name, monkeypatch):
-    """Short blocks add up features, and long ones count and overflow the list of paths."""
+def test_blocks_that_are_summed_by_sorting_their_paths(name, monkeypatch):
+    """The longest overflow the list of paths. Features fill one, two and three vectors."""
     monkeypatch.setattr("abfsim_kernels.estimators.new_data._MOST_PATHS", 1056)
-    env = instances.linear(states=25, actions=2, dim=9, horizon=5)
     if name == "re-lsvi":
+        env = instances.linear(states=25, actions=2, dim=17, horizon=3)
         follow_relsvi(HeldLockstep(env, "re-lsvi:hold=40", 7000))
     else:
+        env = instances.linear(states=25, actions=2, dim=5, horizon=7)
         rare_epochs = abfsim.REPO(hold=3, eta_policy=0.02, eta_hedge=0.02, ridge_r=1e3, ridge_p=500)
         follow_repo(HeldLockstep(env, rare_epochs, 7000))
 

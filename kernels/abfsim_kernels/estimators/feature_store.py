@@ -117,11 +117,14 @@ class FeatureStore(StateStore):
             variance = full_block(0.0)
             for first in range(0, self.dim, height(tile)):
                 whitened = full_tile(tile, 0.0)
-                for i in range(min(first + height(tile), self.dim)):
-                    feature = load(self.features, _feature_index(slot, action, i))
-                    whitened = fma(
-                        spread_column(tile, root, blocked(group, i, first)), feature, whitened
-                    )
+                stop = min(first + height(tile), self.dim)
+                for block in range(block_of(stop + BLOCK - 1)):
+                    for place in range(BLOCK):  # a fixed count, so that addresses are constants
+                        i = block * BLOCK + place
+                        if i < stop:
+                            entries = spread_column(tile, root, blocked(group, i, first))
+                            feature = load(self.features, _feature_index(slot, action, i))
+                            whitened = fma(entries, feature, whitened)
                 variance = add_squares(whitened, variance)
             store(self.variance, blocked(group, slot, action), variance)
 

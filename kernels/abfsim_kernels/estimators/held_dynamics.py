@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, full, integers, zeros
+from ..arrays import Floats, fills_arrays, flags, full, integers, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN
 from ..jit.parts import Part
+from ..simd.copying import fill_array
 from ..simd.lanes import Lanes, fma, full_block, load, store, total
-from ..simd.layout import BLOCK, blocked, by_item, padded, unsigned
+from ..simd.layout import BLOCK, block_of, blocked, by_item, padded, unsigned
 from ..simd.matrices import (
-    LEFT_UPPER,
     OUT_UPPER,
     REPLACES,
+    RIGHT_LOWER,
     RIGHT_UPPER,
     TRANSPOSED,
     Algebra,
@@ -41,8 +42,10 @@ class HeldLinearDynamics(Part):
     the directions that no feature spans. A pair is whitened once, and then only counted.
     """
 
+    last_axes = dict.fromkeys(("residuals",), BLOCK)
+
     def __init__(self, dynamics: LinearDynamics) -> None:
-        groups, dim, slots = dynamics.groups, dynamics.dim, dynamics.store.slots
+        groups, dim, slots = dynamics.groups, dynamics.dim, padded(dynamics.store.slots)
         self.dynamics, self.size = dynamics, padded(dim)
         self.update, self.algebra = RootUpdate(dynamics.covariance), Algebra()
         self.capacity = padded(min(dynamics.states * dynamics.actions, _MOST_PAIRS_LISTED))
@@ -57,9 +60,9 @@ class HeldLinearDynamics(Part):
         self.whitened_gram = matrices(groups, dim, dim)  # Σ wwᵀ
         self.mixed_gram = matrices(groups, dim, dim)  # Σ φwᵀ
         self.arrivals = zeros(groups, slots, self.size)  # Σ w of each x′
-        self.arrival_counts = zeros(groups, slots)
-        self.weighted = zeros(self.capacity, self.size)  # scratch
-        self.psi, self.residuals = matrices(dim, slots), matrices(dim, slots)  # scratch
+        self.arrival_counts, self.is_pending = zeros(groups, slots), flags(groups)
+        self.weighted = zeros(max(self.capacity, self.size), self.size)  # scratch
+        self.gain, self.residuals = matrices(dim, dim), zeros(self.size, BLOCK)  # scratch
         self.roots = zeros(groups, self.size, self.size)  # R, by rows
         self._copy_roots()
 
@@ -80,23 +83,27 @@ class HeldLinearDynamics(Part):
             whitened = fma(load(self.roots, (group, i, j)), vector[i], whitened)
         return whitened
 
-    def add_nodes(self, paths: Paths, step: int) -> None:
-        """The visits of untied paths. `add_arrivals` says where they led."""
-        for node in range(paths.node_counts[step]):
-            pair, visits = paths.pairs[step, node], paths.visits[node]
-            if self.places[step, pair] == _NOT_LISTED:
-                self._list_pair(step, pair)
-            self.visits[step, self.places[step, pair]] += visits
+    def add_gram(self, group: int, gram: Floats) -> None:
+        """Σ φφᵀ of a few untied paths. `add_arrivals` says where they led."""
+        root, product, size = self.roots[group], self.weighted, self.size
+        cube, form = (range(size), range(size), size), TRANSPOSED + OUT_UPPER
+        self.algebra.multiply(product, 1.0, gram, root, cube, REPLACES)
+        self.algebra.multiply(self.whitened_gram[group], 1.0, root, product, cube, form)
+        for i in range(size):
+            add_multiple(self.mixed_gram[group, i], 1.0, product[i], size)
+        self.is_pending[group] = True
 
-    def add_arrivals(self, paths: Paths, step: int) -> None:
-        """`paths.sums` holds Σ φ of the step before, for each node of this one."""
-        group, nodes, whitened = step - 1, paths.node_counts[step], paths.whitened
+    def add_arrivals(self, group: int, paths: Paths, sums: Floats) -> None:
+        """`sums` is Σ φ of this step, for each node of the next."""
+        whitened, arrivals, nodes = paths.whitened, self.arrivals[group], paths.node_count[0]
         extent, form = (range(nodes), range(self.size), self.size), REPLACES + RIGHT_UPPER
-        self.algebra.multiply(whitened, 1.0, paths.sums, self.roots[group], extent, form)
-        for node in range(nodes):
-            slot = self.dynamics.store.slot_of[paths.pairs[step, node] // paths.actions]
-            self.arrival_counts[group, slot] += paths.visits[node]
-            add_multiple(self.arrivals[group, slot], 1.0, whitened[node], self.size)
+        self.algebra.multiply(whitened, 1.0, sums, self.roots[group], extent, form)
+        for node in range(unsigned(nodes)):
+            state = unsigned(paths.node_pairs[node]) // unsigned(paths.actions)
+            slot = unsigned(self.dynamics.store.slot_of[state])
+            self.arrival_counts[group, slot] += paths.node_visits(node)
+            for j in range(0, self.size, BLOCK):
+                store(arrivals, (slot, j), load(arrivals, (slot, j)) + load(whitened, (node, j)))
 
     def add(self, batch: Batch) -> None:
         dynamics = self.dynamics
@@ -152,7 +159,7 @@ class HeldLinearDynamics(Part):
         if self.listed[group] == self.capacity:
             self._fold(group)
         dynamics, place = self.dynamics, self.listed[group]
-        self.listed[group] += 1
+        self.listed[group], self.is_pending[group] = place + 1, True
         self.places[group, pair], self.pairs[group, place] = place, pair
         features = self.features[group, place]
         state, action = divmod(pair, dynamics.actions)
@@ -199,45 +206,52 @@ class HeldLinearDynamics(Part):
         return largest
 
     def commit(self) -> None:
-        for group in range(self.dynamics.groups):
-            if self.listed[group] > 0:
+        dynamics = self.dynamics
+        for group in range(dynamics.groups):
+            if self.is_pending[group]:
                 self._fold(group)
                 self.update.merge(group, self.whitened_gram[group], self.size)
                 self._copy_root(group)
-                if group < self.dynamics.horizon - 1 or group == 0:
+                if group < dynamics.horizon - 1 or group == 0:
                     self._update_psi(group)
                 clear(self.whitened_gram[group], self.size, self.size)
                 clear(self.mixed_gram[group], self.size, self.size)
-                if not self.dynamics.is_frozen[0]:
-                    self.dynamics.measure_all(group)
+        if not dynamics.is_frozen[0]:
+            dynamics.measure_groups(self.is_pending)
+        fill_array(self.is_pending, False)
 
     def _update_psi(self, group: int) -> None:
         """The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, where `RootUpdate.merge` has left both factors."""
-        psi, residuals, arrivals = self.psi, self.residuals, self.arrivals[group]
-        size, slots = self.size, padded(self.dynamics.store.stop_slot())
-        extent = (range(size), range(slots), size)
-        for slot in range(0, slots, BLOCK):
-            for j in range(size):
-                store(psi, (j, slot), load(self.dynamics.psi, blocked(group, slot, j)))
-        form = TRANSPOSED + REPLACES
-        self.algebra.multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, form)
-        for slot in range(slots):
-            if self.arrival_counts[group, slot] > 0.0:
-                self.dynamics.note_arrivals(group, slot, self.arrival_counts[group, slot])
-                self.arrival_counts[group, slot] = 0.0
-                for j in range(size):
-                    residuals[j, slot] += arrivals[slot, j]
-                    arrivals[slot, j] = 0.0
-        self.algebra.solve(self.whitened_gram[group], size, residuals, slots, 0)
-        self.algebra.multiply(
-            psi, 1.0, self.update.lower, residuals, extent, TRANSPOSED + LEFT_UPPER
-        )
-        for slot in range(0, slots, BLOCK):
-            for j in range(size):
-                store(self.dynamics.psi, blocked(group, slot, j), load(psi, (j, slot)))
+        size, residuals, gain, inverse = self.size, self.residuals, self.gain, self.weighted
+        clear(inverse, size, size)
+        for i in range(size):
+            inverse[i, i] = 1.0
+        self.algebra.solve(self.whitened_gram[group], size, inverse, size, RIGHT_LOWER)
+        cube, extent = (range(size), range(size), size), (range(size), range(BLOCK), size)
+        self.algebra.multiply(gain, 1.0, inverse, self.update.lower, cube, TRANSPOSED + REPLACES)
+        for first in range(0, self.dynamics.store.stop_slot(), BLOCK):
+            psi = self.dynamics.psi[group, block_of(first)]
+            self._take_arrivals(group, first)
+            self.algebra.multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, TRANSPOSED)
+            self.algebra.multiply(psi, 1.0, gain, residuals, extent, TRANSPOSED)
+
+    def _take_arrivals(self, group: int, first: int) -> None:
+        """Move those of a block of slots into the columns of `residuals`."""
+        arrivals, counts = self.arrivals[group, first:], self.arrival_counts[group, first:]
+        clear(self.residuals, self.size, BLOCK)
+        for place in range(BLOCK):
+            if counts[place] > 0.0:
+                self.dynamics.note_arrivals(group, first + place, counts[place])
+                counts[place] = 0.0
+                for j in range(0, self.size, BLOCK):
+                    for i in range(BLOCK):
+                        row = unsigned(j + i)
+                        self.residuals[row, place] = arrivals[place, row]
+                    store(arrivals, (place, j), full_block(0.0))
 
     def stored(self) -> Listing:
         dim, stop = self.dynamics.dim, self.dynamics.store.stop_slot()
+        yield "is_pending", self.is_pending
         yield "listed", Stored(self.listed, least=0, most=self.capacity)
         is_listed = np.arange(self.capacity) < self.listed[:, None]
         yield "pairs", Stored(self.pairs, is_listed, least=0, most=self.places.shape[1] - 1)

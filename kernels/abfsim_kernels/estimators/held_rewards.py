@@ -16,11 +16,8 @@ from ..state import Listing, Stored
 from .count_dynamics import CountDynamics
 from .linear_dynamics import LinearDynamics
 from .paths import Paths
-from .pending_rows import PendingRows
+from .pending_rows import LARGEST_RAW_GRAM, PendingRows
 from .rewards import Means, Regression
-
-# Up to this many times the ridge, the rounding of a Gram matrix is 10⁻⁸ of the ridge.
-_LARGEST_RAW_GRAM = 1e8
 
 
 class _HeldRegression(Part):
@@ -30,7 +27,7 @@ class _HeldRegression(Part):
         self.regression, covariance = regression, regression.covariance
         steps = int(np.diff(regression.segment_starts).max())
         largest = (steps if regression.stride else steps**2) * covariance.prior_root**2
-        self.pending = PendingRows(covariance, _LARGEST_RAW_GRAM / largest, is_sparse)
+        self.pending = PendingRows(covariance, LARGEST_RAW_GRAM / largest, is_sparse)
         length = padded(covariance.size) + BLOCK  # the last step's block overhangs
         self.moment = zeros(covariance.groups, length)  # Σ φ (v − φᵀθ̂)
         self.estimate = zeros(covariance.groups, length)  # θ̂ by position
@@ -126,9 +123,11 @@ class HeldDenseRegression(_HeldRegression):
 
     def add_totals(self, paths: Paths, step: int) -> None:
         """This step's part of Σ φv."""
-        moment, dim = self.moment[0, step * self.store.dim :], self.store.dim
-        for node in range(paths.node_counts[step]):
-            add_multiple(moment, paths.totals[node], paths.features[step, node], dim)
+        for j in range(0, paths.width, BLOCK):
+            place, summed = (0, step * self.store.dim + j), full_block(0.0)
+            for node in range(unsigned(paths.node_count[0])):
+                summed = fma(load(paths.node_features, (node, j)), paths.node_totals[node], summed)
+            store(self.moment, place, load(self.moment, place) + summed)
 
     def add_gram_block(self, earlier: int, later: int, block: Floats) -> None:
         """Add Σ φ_earlier φ_laterᵀ to ΔΛ, and take its part of ΔΛθ̂ from the moment."""

@@ -1,13 +1,14 @@
 """The rewards and the transitions since a plan, together. Each part here is a `HeldEstimator`."""
 
+from ..arrays import Floats
 from ..exchange.batch import Batch
 from ..jit.parts import Part
-from ..simd.layout import padded
 from ..simd.matrices import REPLACES, TRANSPOSED, Algebra, matrices
 from ..state import Listing
 from .held_dynamics import HeldLinearDynamics
 from .held_rewards import HeldDenseRegression
-from .paths import Paths
+from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
+from .pending_rows import LARGEST_RAW_GRAM
 from .protocols import HeldEstimator
 
 _MOST_PATHS = 2**14 + 32
@@ -38,15 +39,16 @@ class NewLinearData(Part):
     """The same for general features, where many episodes pass through few states.
 
     The block of Σ φ^τφ^τᵀ for steps h ≤ h′ is Σ (Σ φ_h) φ_h′ᵀ, over the nodes of h′. For each two
-    steps an episode then costs d additions, or one count, in place of d² products.
+    steps an episode then costs d additions in place of d² products.
     """
 
     def __init__(self, rewards: HeldDenseRegression, transitions: HeldLinearDynamics) -> None:
         own, self.rewards, self.transitions = transitions.dynamics, rewards, transitions
         self.separately = NewData(rewards, transitions)
         has_one_total = len(rewards.regression.segment_starts) == 2
-        pays = own.groups > 1 and has_one_total and 2 * own.states <= _MOST_PATHS
-        self.paths = Paths(_MOST_PATHS * pays, own.horizon, own.states, own.actions, own.dim)
+        pays = own.groups > 1 and has_one_total and len(rewards.features) <= MOST_PAIRS
+        capacity = int(min(_MOST_PATHS * pays, LARGEST_RAW_GRAM / own.covariance.prior_root**2))
+        self.paths = Paths(capacity, own.horizon, own.actions, rewards.features)
         self.block, self.algebra = matrices(own.dim, own.dim), Algebra()  # scratch
 
     def add(self, batch: Batch) -> None:
@@ -60,23 +62,30 @@ class NewLinearData(Part):
         paths.add(batch)
 
     def _sum_paths(self) -> None:
-        paths, width = self.paths, range(padded(self.paths.dim))
+        paths = self.paths
         if paths.size[0] == 0:
             return
         for later in range(paths.horizon):
-            paths.describe_nodes(later, self.rewards.features)
-            features, extent = paths.features[later], (width, width, paths.node_counts[later])
+            paths.sort(later)
             self.rewards.add_totals(paths, later)
-            self.transitions.add_nodes(paths, later)
-            for earlier in range(later + 1):
-                paths.sum_features(earlier, later)
-                form = TRANSPOSED + REPLACES
-                self.algebra.multiply(self.block, 1.0, paths.sums, features, extent, form)
-                self.rewards.add_gram_block(earlier, later, self.block)
+            paths.sum_own_features()
+            self._add_block(later, later, paths.sums[0])
+            self.transitions.add_gram(later, self.block)
+            for earlier in range(later):
+                word, place = divmod(earlier, STEPS_IN_A_WORD)
+                if place == 0:
+                    paths.sum_features(word, later - earlier)
+                self._add_block(earlier, later, paths.sums[place])
                 if earlier == later - 1:
-                    self.transitions.add_arrivals(paths, later)
+                    self.transitions.add_arrivals(earlier, paths, paths.sums[place])
         self.rewards.pending.count_raw_rows(0, paths.size[0])
-        paths.clear()
+        paths.size[0] = 0
+
+    def _add_block(self, earlier: int, later: int, sums: Floats) -> None:
+        paths, form = self.paths, TRANSPOSED + REPLACES
+        extent = (range(paths.width), range(paths.width), paths.node_count[0])
+        self.algebra.multiply(self.block, 1.0, sums, paths.node_features, extent, form)
+        self.rewards.add_gram_block(earlier, later, self.block)
 
     def movement(self) -> float:
         self._sum_paths()

@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Floats, integers, zeros
 from ..jit.parts import Part
 from ..simd.lanes import any_greater, fma, full_block, load, store, total
-from ..simd.layout import BLOCK, block_start, blocked, padded
+from ..simd.layout import BLOCK, block_of, block_start, padded, unsigned
 from ..simd.matrices import (
     LEFT_LOWER,
     LEFT_UPPER,
@@ -22,6 +22,9 @@ from ..simd.matrices import (
 from ..state import Listing, Stored
 from .covariance import Covariance
 from .root_update import RootUpdate
+
+LARGEST_RAW_GRAM = 1e8
+"""Up to this many times the ridge, the rounding of a Gram matrix is 10⁻⁸ of the ridge."""
 
 _PANEL_ROWS = 128
 _GRAM = TRANSPOSED + OUT_UPPER
@@ -159,10 +162,12 @@ class PendingRows(Part):
                 gram[i, j] += row[i] * row[j]
 
     def _copy_root(self, group: int, size: int) -> None:
-        root = self.root[group]
-        for j in range(self.root_size[group], size):
-            for i in range(j + 1):
-                root[i, j] = self.covariance.root[blocked(group, i, j)]
+        for first in range(0, size, BLOCK):
+            block = self.covariance.root[group, block_of(first)]
+            for i in range(BLOCK):
+                row = self.root[group, first + i]
+                for j in range(unsigned(max(first, self.root_size[group])), unsigned(size)):
+                    row[j] = block[j, i]
         self.root_size[group] = size
 
     def _raw_movement(self, group: int, size: int) -> float:

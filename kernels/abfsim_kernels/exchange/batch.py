@@ -2,6 +2,8 @@
 
 from ..arrays import integers, zeros
 from ..jit.parts import Part
+from ..simd.lanes import Lanes, load
+from ..simd.layout import padded
 from .episode import Episode
 
 
@@ -10,7 +12,7 @@ class Batch(Part):
 
     def __init__(self, capacity: int, horizon: int, segments: int) -> None:
         self.capacity, self.horizon, self.segments = capacity, horizon, segments
-        self.size = integers(1)  # the columns in use
+        self.size, capacity = integers(1), padded(capacity)  # the columns in use, and with room
         self.counts, self.lengths = integers(capacity), integers(capacity)
         self.states = integers(horizon + 1, capacity)
         self.actions = integers(horizon, capacity)
@@ -19,6 +21,10 @@ class Batch(Part):
     def shows_next_state(self, step: int, groups: int) -> bool:
         """Nothing follows the last step, so only tied steps have a use for where it led."""
         return step < self.horizon - 1 or groups == 1
+
+    def pairs(self, step: int, first: int, actions: int) -> Lanes:
+        """x · A + a, for the block of columns from `first` on."""
+        return load(self.states, (step, first)) * actions + load(self.actions, (step, first))
 
     def episodes(self) -> int:
         summed = 0

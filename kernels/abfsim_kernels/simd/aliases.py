@@ -1,18 +1,18 @@
 """Walker's alias tables: a draw from a fixed distribution in constant time.
 
 A table's length is a power of two. The low bits of a draw pick an entry, and its high bits are
-compared with the entry's. If they are not below, the entry's own low bits name the outcome.
+compared with the entry's, as signed numbers. If they are not below, the entry's own low bits
+name the outcome.
 """
-
-from typing import Any
 
 import numpy as np
 
 from ..arrays import Bits, Floats, Ints
 from ..jit.compiling import entry_point, kernel
+from .lanes import Lanes, gather, where_greater
 
 
-def alias_tables(masses: Floats) -> Bits:
+def alias_tables(masses: Floats) -> Ints:
     """One table for each row of nonnegative masses, along the last axis."""
     outcomes, sums = masses.shape[-1], masses.sum(axis=-1, keepdims=True)
     length = 1 << (outcomes - 1).bit_length()
@@ -22,7 +22,7 @@ def alias_tables(masses: Floats) -> Bits:
     waiting = np.empty(length, np.int64)
     _pair_outcomes(shares.reshape(-1, length), others.reshape(-1, length), waiting)
     thresholds = (np.minimum(shares, np.nextafter(1, 0)) * 2.0**64).astype(np.uint64)
-    return thresholds & ~np.uint64(length - 1) | others
+    return (thresholds & ~np.uint64(length - 1) | others).view(np.int64) ^ -(2**63)
 
 
 @entry_point
@@ -45,8 +45,8 @@ def _pair_outcomes(shares: Floats, others: Bits, waiting: Ints) -> None:
 
 
 @kernel
-def pick_alias(tables: Bits, row: Any, word: Any) -> Any:
-    """The outcome of one of the tables for 64 random bits."""
-    low = np.uint64(tables.shape[1] - 1)
-    entry = tables[row, word & low]
-    return (word if (word | low) < entry else entry) & low
+def pick_aliases(tables: Ints, rows: Lanes, words: Lanes) -> Lanes:
+    """The outcomes of a block of the tables, for 64 random bits each."""
+    low = tables.shape[1] - 1
+    entries = gather(tables, rows * tables.shape[1] + (words & low))
+    return where_greater(entries, words | low, words, entries) & low

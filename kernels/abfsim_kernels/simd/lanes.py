@@ -187,8 +187,14 @@ def _fma(builder: Any, *values: Any) -> Any:
     return _call_llvm(builder, "fmuladd", values[0].type, *values)
 
 
+def _is_greater(builder: Any, left: Any, right: Any) -> Any:
+    """Integers count as signed."""
+    is_float = isinstance(left.type.element, ir.DoubleType)
+    return (builder.fcmp_ordered if is_float else builder.icmp_signed)(">", left, right)
+
+
 def _select(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", left, right), then, otherwise)
+    return builder.select(_is_greater(builder, left, right), then, otherwise)
 
 
 @_intrinsic
@@ -305,7 +311,7 @@ def any_greater(typing: Any, value: Any, threshold: Any) -> Any:
         found = cgutils.false_bit
         limits = _vectors(context, builder, threshold, values[1], value)
         for piece, limit in enumerate(limits):
-            mask = builder.fcmp_ordered(">", builder.extract_value(values[0], piece), limit)
+            mask = _is_greater(builder, builder.extract_value(values[0], piece), limit)
             found = builder.or_(found, _call_llvm(builder, "vector.reduce.or", found.type, mask))
         return found
 
@@ -394,6 +400,28 @@ def _read_neighbours(builder: Any, address: Any, element: Any, *place: int) -> A
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The block that starts at `array[index]`."""
     return _read(_LanesType(array.dtype, 1, (BLOCK,)), _read_neighbours, array, index)
+
+
+@_intrinsic
+def gather(typing: Any, array: Any, places: Any) -> Any:
+    """The block of `array.flat[place]`, for each of a block of places.
+
+    It loads them one by one, since many processors run their gather instruction slowly.
+    """
+    _require(array.layout == "C", "vectors need contiguous arrays")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        own = context.make_array(array)(context, builder, values[0])
+        found = ir.VectorType(context.get_value_type(array.dtype), BLOCK)(None)
+        for lane in map(ir.IntType(32), range(BLOCK)):
+            index = builder.extract_element(builder.extract_value(values[1], 0), lane)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, index, own.nitems)
+            entry = builder.load(builder.gep(own.data, [index]))
+            found = builder.insert_element(found, entry, lane)
+        return cgutils.make_anonymous_struct(builder, [found])
+
+    return _LanesType(array.dtype, 1, (BLOCK,))(array, places), generate
 
 
 @_intrinsic

@@ -12,8 +12,8 @@ from ..exchange.policies import Policy, draw_action
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.counts import binomial
-from ..simd.lanes import as_floats, load, store, where_greater
-from ..simd.layout import BLOCK, unsigned
+from ..simd.lanes import any_greater, as_floats, gather, load, maximum, store, where_greater
+from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.streams import RandomWords, as_uniforms, normal
 from ..state import Listing
 from .splitting import Splitter
@@ -41,8 +41,7 @@ class Blocks(Part):
         self.low, self.span = scale
         self.draws = RandomWords(seed, _BATCH_SIZE)
         self.rewards = zeros(splitter.horizon, _BATCH_SIZE)  # before noise, in the user's units
-        self.running = zeros(_BATCH_SIZE, dtype=np.uint64)  # scratch: the columns that take a step
-        self.pairs = integers(_BATCH_SIZE)  # scratch: their x · A + a
+        self.running = integers(_BATCH_SIZE)  # scratch: 1 for the columns that take a step
         self.sure_actions = integers(splitter.horizon, splitter.states)  # where π has no choice
 
     def read_policy(self, policy: Policy) -> None:
@@ -72,38 +71,36 @@ class Blocks(Part):
 
     def _roll_out(self, world: World, policy: Policy) -> None:
         """Finish the single episodes. Going a step at a time lets their draws overlap."""
-        batch, branches, count = self.observation, self.branches, 0
+        batch, branches, running = self.observation, self.branches, self.running
+        fill_array(batch.lengths[batch.size[0] : padded(batch.size[0])], batch.horizon)
         for step in range(batch.horizon):
-            if step <= self.splitter.last_single[0] or branches.can_end:
-                count = self._list_running(step, count)
-            running, sure = self.running[:count], self.sure_actions[step]
-            states, actions, rewards = batch.states[step], batch.actions[step], self.rewards[step]
-            for place in range(unsigned(count)):
-                column = running[place]
-                state = states[column]
-                action = sure[unsigned(state)]
-                if action == _UNSURE:
-                    action = draw_action(policy, step, state, 0, world.stream)
-                actions[column], self.pairs[place] = action, state * self.splitter.actions + action
+            if self._play_sure_actions(step):
+                self._draw_other_actions(world, policy, step)
             if step < batch.horizon - 1 or self.splitter.draws_last_step:
-                branches.draw_steps(step, self.pairs, running, self.draws, batch.states, rewards)
-                continue
-            for column in running:
-                batch.states[step + 1, column] = UNKNOWN
-                rewards[column] = branches.mean_reward(step, states[column], actions[column])
-        for column in self.running[:count]:
-            batch.lengths[column] = batch.horizon
+                branches.draw_steps(step, batch, running, self.rewards[step], self.draws)
+            else:
+                branches.write_means(step, batch, running, self.rewards[step])
+                fill_array(batch.states[step + 1, : batch.size[0]], UNKNOWN)
 
-    def _list_running(self, step: int, count: int) -> int:
-        """The columns that take this step, given the `count` that took the last."""
-        batch, running, states = self.observation, self.running, self.observation.states[step]
-        for column in running[:count]:
-            batch.lengths[column] = step
-        count = 0
-        for column in range(unsigned(batch.size[0])):
-            running[unsigned(count)] = column
-            count += (batch.lengths[column] == step) & (states[column] >= 0)
-        return count
+    def _play_sure_actions(self, step: int) -> bool:
+        """Mark the columns that take this step. Returns whether some action is still to draw."""
+        batch, sure, is_unsure = self.observation, self.sure_actions[step], False
+        for first in range(0, batch.size[0], BLOCK):
+            states, lengths = load(batch.states, (step, first)), load(batch.lengths, (first,))
+            running = where_greater((lengths ^ step) | (states >> 63), 0, 0, 1)
+            actions = gather(sure, maximum(states, 0))
+            actions = where_greater(running, 0, actions, load(batch.actions, (step, first)))
+            is_unsure |= any_greater(0 - actions, 0)
+            store(self.running, (first,), running)
+            store(batch.lengths, (first,), lengths + running)
+            store(batch.actions, (step, first), actions)
+        return is_unsure
+
+    def _draw_other_actions(self, world: World, policy: Policy, step: int) -> None:
+        states, actions = self.observation.states[step], self.observation.actions[step]
+        for column in range(unsigned(self.observation.size[0])):
+            if actions[column] == _UNSURE:
+                actions[column] = draw_action(policy, step, states[column], 0, world.stream)
 
     def _sum_rewards(self, world: World) -> None:
         batch, starts = self.observation, self.segment_starts

@@ -7,11 +7,13 @@ that are worth keeping together as [H, S].
 import numpy as np
 
 from ..arrays import Bits, Floats, Ints
+from ..exchange.batch import Batch
 from ..exchange.policies import Policy
+from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.aliases import alias_tables, pick_alias
+from ..simd.aliases import alias_tables, pick_aliases
 from ..simd.copying import fill_array
-from ..simd.lanes import fma, full_block, load, maximum, store, where_greater
+from ..simd.lanes import Lanes, fma, full_block, gather, load, maximum, store, where_greater
 from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.streams import RandomWords, as_uniform
 from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
@@ -24,28 +26,29 @@ class TableBranches(Part):
         self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
         lengths = np.diff(model.row_starts)
         self.most_outcomes = int(lengths.max())
-        self.can_end = bool((model.next_states < 0).any())
         firsts = model.rewards[np.repeat(model.row_starts[:-1], lengths)]
         self.reward_needs_outcome = bool((model.rewards != firsts).any())
 
     def mean_reward(self, step: int, state: int, action: int) -> float:
         return self.model.mean_reward(step, state, action)
 
+    def write_means(self, step: int, batch: Batch, running: Ints, rewards: Floats) -> None:
+        """The mean reward of each column that is `running`."""
+        for column in range(unsigned(batch.size[0])):
+            if running[column]:
+                state, action = batch.states[step, column], batch.actions[step, column]
+                rewards[column] = self.mean_reward(step, state, action)
+
     def draw_steps(
-        self,
-        step: int,
-        pairs: Ints,
-        columns: Bits,
-        draws: RandomWords,
-        states: Ints,
-        rewards: Floats,
+        self, step: int, batch: Batch, running: Ints, rewards: Floats, draws: RandomWords
     ) -> None:
-        """From each pair x · A + a, write the next state and the mean reward into its column."""
-        draws.refill(len(columns))
-        for place, column in enumerate(columns):
-            state, action = divmod(pairs[place], self.model.actions)
-            outcome = self.model.pick_step(step, state, action, as_uniform(draws.words[place]))
-            states[step + 1, column], rewards[column] = outcome
+        """The next state of each column that is `running`, and that outcome's mean reward."""
+        draws.refill(batch.size[0])
+        for column in range(unsigned(batch.size[0])):
+            if running[column]:
+                state, action = batch.states[step, column], batch.actions[step, column]
+                outcome = self.model.pick_step(step, state, action, as_uniform(draws.words[column]))
+                batch.states[step + 1, column], rewards[column] = outcome
 
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
         """The probability of each outcome. Returns how many there are."""
@@ -83,7 +86,7 @@ class FactorBranches(Part):
     def __init__(self, model: LinearFactors, gaps: Floats, fewest_together: Ints) -> None:
         self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
         self.most_outcomes, self.reward_needs_outcome = padded(model.states), False
-        self.can_end, self.actions = False, model.actions
+        self.actions = model.actions
         features = model.features[..., : model.dim].reshape(-1, model.dim)
         psi = model.psi[:, : model.dim, : model.states]
         self.means = np.ascontiguousarray(model.theta[:, : model.dim] @ features.T)
@@ -100,41 +103,39 @@ class FactorBranches(Part):
     def mean_reward(self, step: int, state: int, action: int) -> float:
         return self.means[step, unsigned(state * self.actions + action)]
 
+    def write_means(self, step: int, batch: Batch, running: Ints, rewards: Floats) -> None:
+        """No episode ends, so every column has a pair."""
+        for first in range(0, batch.size[0], BLOCK):
+            pairs = batch.pairs(step, first, self.actions)
+            store(rewards, (first,), gather(self.means[step], pairs))
+
     def draw_steps(
-        self,
-        step: int,
-        pairs: Ints,
-        columns: Bits,
-        draws: RandomWords,
-        states: Ints,
-        rewards: Floats,
+        self, step: int, batch: Batch, running: Ints, rewards: Floats, draws: RandomWords
     ) -> None:
-        next_states, means, words = states[step + 1], self.means[step], draws.words
-        draws.refill(len(columns))
+        self.write_means(step, batch, running, rewards)
+        draws.refill(batch.size[0])
         if len(self.by_pair) == 0:
-            for place, column in enumerate(columns):
-                (state, action), point = (
-                    divmod(pairs[place], self.actions),
-                    as_uniform(words[place]),
-                )
-                next_states[column] = self.model.pick_state(step, state, action, point)
-                rewards[column] = means[pairs[place]]
+            self._bisect(step, batch, running, draws.words)
             return
-        tables = self.by_pair[min(step, len(self.by_pair) - 1)]
-        for index in range(unsigned(len(columns))):
-            column, pair = columns[index], unsigned(pairs[index])
-            next_states[column], rewards[column] = (
-                pick_alias(tables, pair, words[index]),
-                means[pair],
-            )
+        words, columns = draws.words.view(np.int64), range(0, batch.size[0], BLOCK)
+        tables, states = self.by_pair[min(step, len(self.by_pair) - 1)], batch.states[step + 1]
+        for first in columns:
+            pairs = batch.pairs(step, first, self.actions)
+            picked = pick_aliases(tables, pairs, load(words, (first,)))
+            _store_running(states, first, running, picked)
         if len(self.by_row):
-            draws.refill(len(columns))
-            tables = self.by_row[step]
-            for index in range(unsigned(len(columns))):
-                column = columns[index]
-                next_states[column] = pick_alias(
-                    tables, unsigned(next_states[column]), words[index]
-                )
+            draws.refill(batch.size[0])
+            for first in columns:
+                rows = where_greater(load(running, (first,)), 0, load(states, (first,)), 0)
+                picked = pick_aliases(self.by_row[step], rows, load(words, (first,)))
+                _store_running(states, first, running, picked)
+
+    def _bisect(self, step: int, batch: Batch, running: Ints, words: Bits) -> None:
+        for column in range(batch.size[0]):
+            if running[column]:
+                state, action = batch.states[step, column], batch.actions[step, column]
+                point = as_uniform(words[column])
+                batch.states[step + 1, column] = self.model.pick_state(step, state, action, point)
 
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
         model = self.model
@@ -168,6 +169,12 @@ class FactorBranches(Part):
                     arriving = fma(load(model.psi, (step, j, state)), mean_features[j], arriving)
                 store(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))
         return summed
+
+
+@kernel
+def _store_running(states: Ints, first: int, running: Ints, drawn: Lanes) -> None:
+    kept = load(states, (first,))
+    store(states, (first,), where_greater(load(running, (first,)), 0, drawn, kept))
 
 
 Branches = TableBranches | FactorBranches

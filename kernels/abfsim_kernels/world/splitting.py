@@ -27,7 +27,6 @@ class Splitter(Part):
         capacity = starts + self.horizon * self.actions * branches.most_outcomes
         self.nodes, self.node_rewards = integers(capacity, 4), zeros(capacity)
         self.depth = integers(1)
-        self.last_single = integers(1)  # the latest step at which one of the batch goes on alone
         # The way to the node last visited.
         self.path_states, self.path_actions = integers(self.horizon + 1), integers(self.horizon)
         self.path_rewards = zeros(self.horizon)
@@ -53,7 +52,7 @@ class Splitter(Part):
 
     def fill(self, world: World, policy: Policy, batch: Batch, rewards: Floats) -> None:
         """Each column is a whole trajectory, or the beginning of a single episode's."""
-        batch.size[0] = self.last_single[0] = 0
+        batch.size[0] = 0
         while self.depth[0] > 0 and batch.size[0] < batch.capacity:
             self.depth[0] -= 1
             step, action, state, count = self.nodes[self.depth[0]]
@@ -66,7 +65,6 @@ class Splitter(Part):
                 copies = min(count, batch.capacity - batch.size[0])
                 self._add_columns(batch, rewards, step, copies, 1)
                 self._push(step, action, (state, reward), count - copies)
-                self.last_single[0] = max(self.last_single[0], step)
             else:
                 self._split(world, policy, step, state, count)
 
