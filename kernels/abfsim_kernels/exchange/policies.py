@@ -10,9 +10,11 @@ import numpy as np
 from ..arrays import Bits, Floats, Ints, fills_arrays, integers, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, as_integers, store, where_greater
+from ..simd.lanes import Lanes, as_integers, full_block, load, store, where_greater
 from ..simd.layout import padded
 from ..simd.streams import uniform
+
+UNSURE = -1
 
 
 class Deterministic(Part):
@@ -29,6 +31,10 @@ class Deterministic(Part):
     def set_choices(self, step: int, first: int, choices: Lanes) -> None:
         """Play these actions, given as floats, at the block of states from `first` on."""
         store(self.choices, (step, first), as_integers(choices))
+
+    def sure_actions(self, step: int, first: int) -> Lanes:
+        """For the block of states from `first` on, the only action played, or `UNSURE`."""
+        return load(self.choices, (step, first))
 
     def as_probabilities(self) -> Floats:
         """[H, S, A]."""
@@ -51,6 +57,14 @@ class Stochastic(Part):
             distance = choices - action
             certain = where_greater(distance * distance, 0.0, 0.0, 1.0)
             store(self.probabilities, (step, action, first), certain)
+
+    def sure_actions(self, step: int, first: int) -> Lanes:
+        played = last = full_block(0.0)
+        for action in range(self.actions):
+            probabilities = load(self.probabilities, (step, action, first))
+            played = played + where_greater(probabilities, 0.0, 1.0, 0.0)
+            last = where_greater(probabilities, 0.0, action, last)
+        return as_integers(where_greater(played, 1.0, UNSURE, last))
 
     def as_probabilities(self) -> Floats:
         return self.probabilities[:, :, : self.states].transpose(0, 2, 1).copy()

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Floats, integers, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN, segment_starts
-from ..exchange.policies import Policy, draw_action
+from ..exchange.policies import UNSURE, Deterministic, Policy, Stochastic, draw_action
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.counts import binomial
@@ -19,7 +19,6 @@ from ..state import Listing
 from .splitting import Splitter
 from .world import BERNOULLI, GAUSSIAN, World
 
-_UNSURE = -1
 _BATCH_SIZE = 129 * BLOCK  # an odd number of cache lines, so that a column fits the cache
 
 
@@ -42,17 +41,13 @@ class Blocks(Part):
         self.draws = RandomWords(seed, _BATCH_SIZE)
         self.rewards = zeros(splitter.horizon, _BATCH_SIZE)  # before noise, in the user's units
         self.running = integers(_BATCH_SIZE)  # scratch: 1 for the columns that take a step
-        self.sure_actions = integers(splitter.horizon, splitter.states)  # where π has no choice
+        self.sure_actions = integers(splitter.horizon, padded(splitter.states))
 
-    def read_policy(self, policy: Policy) -> None:
+    def read_policy(self, policy: Deterministic | Stochastic) -> None:
         """To be called whenever it has changed."""
         for step in range(self.splitter.horizon):
-            for state in range(self.splitter.states):
-                (first, stop), played, last = policy.support(step, state, 0), 0, 0
-                for action in range(first, stop):
-                    is_played = policy.probability(step, state, action) > 0.0
-                    played, last = played + is_played, action if is_played else last
-                self.sure_actions[step, state] = last if played == 1 else _UNSURE
+            for first in range(0, self.splitter.states, BLOCK):
+                store(self.sure_actions, (step, first), policy.sure_actions(step, first))
 
     def gap(self, world: World, policy: Policy) -> float:
         """V* − V^π in the mean over the starts. Subtracting would leave rounding, times 10¹⁵."""
@@ -99,7 +94,7 @@ class Blocks(Part):
     def _draw_other_actions(self, world: World, policy: Policy, step: int) -> None:
         states, actions = self.observation.states[step], self.observation.actions[step]
         for column in range(unsigned(self.observation.size[0])):
-            if actions[column] == _UNSURE:
+            if actions[column] == UNSURE:
                 actions[column] = draw_action(policy, step, states[column], 0, world.stream)
 
     def _sum_rewards(self, world: World) -> None:
