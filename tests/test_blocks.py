@@ -92,6 +92,11 @@ def play(world, feedback, player):
     world.draw_start()
 
 
+@njit
+def read_policy(blocks, policy):
+    blocks.read_policy(policy)
+
+
 def signed():
     base = instances.linear(states=2, actions=2, dim=3, horizon=3)
     basis = np.random.default_rng(0).standard_normal((3, 3))
@@ -208,7 +213,7 @@ def test_block_sums_have_the_enumerated_law(model, episodes, monkeypatch):
     sums = Sums(env := build(), options)
     simulation, samples = simulation_of(env, f"re-lsvi:hold=1{options}"), []
     blocks, player = simulation.feedback, Player(sums.policy, episodes)
-    blocks.read_policy(player.policy)
+    read_policy(blocks, player.policy)
     for _ in range(3000 if episodes == 3 else 500):
         rows = []
         while not rows or blocks.splitter.depth[0]:

@@ -130,6 +130,13 @@ def test_a_stalled_run_says_what_to_try(algorithm, advice):
     assert re.search(f"has stopped learning.*{advice}", result.advice)
 
 
+def test_the_advice_is_about_the_seeds_that_are_stuck():
+    env = abfsim.make_env("hidden-door", gap=0.01)
+    result = abfsim.run(env, "re-lsvi:hold=0.25,beta_p=0.3", 1e10, 20)
+    stuck = (result.tail_regret > 0.1).sum()
+    assert re.search(f"in {stuck} of 20 seeds.*settled too early", result.advice)
+
+
 def test_no_global_state_changes():
     def state():
         handler = signal.getsignal(signal.SIGINT)

@@ -40,13 +40,12 @@ def test_local_slopes_show_a_bend():
     assert found == pytest.approx([1, 1, 1, 0.75, 0.5, 0.5, 0.5])
 
 
-def test_intervals_cover_the_slope_of_all_instances(monkeypatch):
-    monkeypatch.setattr(slopes, "_BOOTSTRAP_SAMPLES", 200)
+@pytest.mark.parametrize("varying", [(4, 1), (1, 4)], ids=["instances", "seeds"])
+def test_intervals_cover_the_slope_of_all_instances_and_seeds(varying):
     rng, sizes, covered = np.random.default_rng(0), np.array([2, 4, 8]), []
-    for _ in range(200):
-        regrets = sizes[:, None, None] * rng.uniform(0.7, 1.3, (1, 3, 4, 1)) * np.ones(2)
-        curves = slopes.worst_case(regrets), slopes.resampled_worst_cases(regrets)
-        low, high = slopes.interval(*(slopes.slope(sizes, curve) for curve in curves), 4, 2)
+    for _ in range(300):
+        regrets = sizes[:, None, None] * rng.uniform(0.7, 1.3, (1, 3, *varying)) * np.ones((4, 4))
+        low, high = slopes.interval(regrets, lambda curves: slopes.slope(sizes, curves))
         covered.append(low < 1 < high)
     assert 0.89 < np.mean(covered) < 0.99
 
@@ -113,6 +112,16 @@ def test_a_function_of_the_gap_is_a_family(tmp_path):
     assert fit.setting == "worst case over the gaps of two_arms, mean of 4 instances"
     (swept,) = abfsim.scaling("uniform", 10, 1, sweep="horizon", instances=1, **options)
     assert swept.regret == pytest.approx(swept.sizes)
+    (one,) = abfsim.scaling(
+        "uniform", 100, 1, family=lambda gap, seed: two_arms(gap, seed), gaps=0.2, instances=1
+    )
+    assert one.regret == pytest.approx(one.sizes * 0.05)
+
+
+def test_a_family_without_regret_has_no_exponent():
+    (fit,) = abfsim.scaling("uniform", 100, 2, family="hidden-door:horizon=1")
+    assert np.isnan(fit.exponent)
+    assert "regret is 0" in fit.warning
 
 
 @pytest.mark.parametrize(
@@ -125,6 +134,7 @@ def test_a_function_of_the_gap_is_a_family(tmp_path):
         ({"family": "gap", "sweep": "dim", "values": [4, 5]}, "d cannot be 5"),
         ({"family": "riverswim", "gaps": [0.1]}, "varies gap"),
         ({"family": lambda gap: gap}, "must return a model"),
+        ({"family": lambda gap, dim: ENV}, "only the gap.*'dim'"),
         ({"family": lambda: ENV}, "must take the gap"),
         ({"family": lambda gap: ENV, "instances": 2}, "varies seed"),
         ({"family": ENV}, "a name or a function"),

@@ -170,7 +170,7 @@ class Result:
         # One seed's tail is noisy, so it takes more to call that seed stalled than the mean.
         stalled = self.tail_regret > np.maximum(_FLAT_RATIO * earlier, 10 * _NEGLIGIBLE_TAIL)
         if self.tail_regret.mean() > max(_FLAT_RATIO * earlier.mean(), _NEGLIGIBLE_TAIL):
-            stalled[:] = True
+            stalled |= self.tail_regret > _NEGLIGIBLE_TAIL
         if not stalled.any() or np.isnan(earlier).any():
             return None
         seeds = "" if stalled.all() else f" in {stalled.sum()} of {len(stalled)} seeds"
@@ -182,7 +182,9 @@ class Result:
         planned = np.median(self._summary("planned_value")[stalled])
         if np.isnan(planned):  # labels and preferences give no V̂ to set against V*
             return f"{opening}. Try a larger and a smaller {current}."
-        if planned > self.optimal_value:
+        # A seed that is wrongly sure can still plan a hair above V*.
+        loss = self.tail_regret[stalled].mean() * (self.optimal_value - self.uniform_value)
+        if planned > self.optimal_value + loss / 10:
             return f"{opening}: it is still exploring. Run more episodes, or lower {current}."
         if self.parameters.get("warmup"):  # states that it left unknown are worth 0 for ever
             current = f"warmup or known_threshold, or else {current}"

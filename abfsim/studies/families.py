@@ -71,12 +71,19 @@ def _states_of_table(name: str, dim: int, actions: int) -> int:
 
 def _own(function: Callable[..., MDP]) -> Family:
     """Its first argument is the gap, whatever its name."""
-    name, parameters = getattr(function, "__name__", ""), inspect.signature(function).parameters
-    name = name if name.isidentifier() else "your family"
+    name, signature = getattr(function, "__name__", ""), inspect.signature(function)
+    name, parameters = name if name.isidentifier() else "your family", signature.parameters
     if not parameters:
         raise InputError(f"{name} must take the gap as its first argument")
 
     def build(gap: float, **varied: Any) -> MDP:
+        if "seed" in parameters and parameters["seed"].default is inspect.Parameter.empty:
+            varied.setdefault("seed", 0)
+        try:
+            signature.bind(gap, **varied)
+        except TypeError as error:
+            given = ", ".join(["the gap, by position", *varied])
+            raise InputError(f"this study gives {name} only {given}: {error}") from None
         env = function(gap, **varied)
         if not isinstance(env, MDP):
             raise InputError(f"{name} must return a model, and for gap={gap:g} returned {env!r}")

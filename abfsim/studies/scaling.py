@@ -129,13 +129,14 @@ def scaling(
     listed = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
     settings, count = [as_algorithm(algorithm) for algorithm in listed], checks.episodes(episodes)
     seeds = checks.seeds(seeds)
+    values, gaps = (None if own is None else np.ravel(own).tolist() for own in (values, gaps))
     if not sweep and values is not None:
         if gaps is not None:
             raise InputError("without a sweep, values are the gaps: give only one of the two")
         gaps = values
     if env is None:
         chosen = as_family(("random-linear" if sweep else "gap") if family is None else family)
-    elif sweep or family is not None or (gaps is not None and len(gaps)):
+    elif sweep or family is not None or gaps:
         raise InputError("env fixes the instance, so it goes with no family, sweep or values")
     else:
         chosen = Family(model_of(env).name, lambda: env)
@@ -162,15 +163,18 @@ def _fitted(sizes: list[int], fit_from: float | None) -> Flags:
 
 def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted: Flags) -> Scaling:
     regrets, sizes = design.regrets(algorithm, results), np.array(design.sizes(algorithm))
-    worst, samples = slopes.worst_case(regrets), slopes.resampled_worst_cases(regrets)
-    exponent, resampled = (
-        slopes.slope(sizes[is_fitted], curves[..., is_fitted]) for curves in (worst, samples)
-    )
-    low, high = slopes.interval(exponent, resampled, *regrets.shape[2:])
+    worst = slopes.worst_case(regrets)
+
+    def exponent(curves: Floats) -> Floats:
+        return slopes.slope(sizes[is_fitted], curves[..., is_fitted])
+
+    low, high = slopes.interval(regrets, exponent)
     worst_gaps = warning = None
     if design.gaps:
         worst_gaps = np.array(design.gaps)[regrets.mean(axis=(2, 3)).argmax(axis=0)]
         warning = _edge_warning(design, sizes[is_fitted], worst_gaps[is_fitted])
+    if not worst[is_fitted].all():
+        warning = "the regret is 0 at some size, so it has no exponent."
     return Scaling(
         str(algorithm),
         results[0].unit,
@@ -178,12 +182,12 @@ def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted:
         design.setting,
         sizes,
         regret=worst,
-        exponent=float(exponent),
+        exponent=float(exponent(worst)),
         interval=(float(low), float(high)),
         poster_exponent=_POSTER_EXPONENTS.get(algorithm.name, {}).get(design.variable),
         worst_gaps=worst_gaps,
         warning=warning and f"{algorithm}: {warning}",
-        regret_interval=np.maximum(slopes.interval(worst, samples, *regrets.shape[2:]), 0),
+        regret_interval=np.maximum(slopes.interval(regrets, np.asarray), 0),
         local_slopes=slopes.local_slopes(sizes, worst, 10 if design.variable == "episodes" else 1),
         fitted_from=int(sizes[is_fitted][0]),
         holds_plans=bool(results[0].parameters.get("hold")),

@@ -113,7 +113,7 @@ class Design:
 
 
 def _gaps(family: Family, given: Sequence[float] | None, episodes: int) -> list[float]:
-    if given is not None and len(given):
+    if given:
         family.require("gap", "a list of gaps")
         return sorted({checks.number("gap", gap) for gap in given})
     halvings = max(1, math.ceil(math.log2(episodes) / 2)) if "gap" in family.free else 0
@@ -122,7 +122,7 @@ def _gaps(family: Family, given: Sequence[float] | None, episodes: int) -> list[
 
 def _swept_sizes(family: Family, variable: str, given: Sequence[float] | None) -> list[int]:
     family.require(variable, "this sweep")
-    listed = given if given is not None and len(given) else family.sizes(variable)
+    listed = given or family.sizes(variable)
     sizes = sorted({checks.whole_number(variable, size, 2) for size in listed})
     if len(sizes) < 2:
         raise InputError("a sweep needs at least two different values")

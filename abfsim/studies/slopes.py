@@ -4,6 +4,7 @@ Regrets are given as [gap, size, instance, seed].
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,31 +33,23 @@ def local_slopes(sizes: Ints, curve: Floats, reach: int) -> Floats:
     return np.array([slope(sizes[near], curve[near]) for near in is_near])
 
 
-def resampled_worst_cases(regrets: Floats) -> Floats:
-    """[sample, size]. Seeds and instances are drawn apart, as each seed plays every instance."""
-    rng, (instances, seeds) = np.random.default_rng(0), regrets.shape[2:]
-    by_seed, by_instance = (
-        rng.integers(count, size=(_BOOTSTRAP_SAMPLES, count)) for count in (seeds, instances)
-    )
-    return np.array(
-        [
-            worst_case(regrets[:, :, own_instances[:, None], own_seeds])
-            for own_instances, own_seeds in zip(by_instance, by_seed, strict=True)
-        ]
-    )
+def interval(regrets: Floats, statistic: Callable[[Floats], Floats]) -> Floats:
+    """The two ends of a 95% interval for a statistic of the worst case, which takes [..., size].
 
-
-def interval(estimate: Floats, samples: Floats, instances: int, seeds: int) -> Floats:
-    """The two ends of a 95% interval, from bootstrap samples along the first axis.
-
-    A bootstrap of a few instances is too narrow, so it is widened as Student's t is.
+    Instances and seeds each get a bootstrap. One of a few draws is too narrow, so it is widened
+    as Student's t is. The two then add up as independent errors do.
     """
     from scipy.special import ndtri, stdtrit
 
-    if instances == seeds == 1:
+    estimate, rng, reaches = statistic(worst_case(regrets)), np.random.default_rng(0), []
+    for axis, other in ((2, 3), (3, 2)):
+        if (count := regrets.shape[axis]) > 1:
+            shares = rng.multinomial(count, [1 / count] * count, _BOOTSTRAP_SAMPLES) / count
+            samples = statistic((regrets.mean(axis=other) @ shares.T).max(axis=0).T)
+            low, high = np.percentile(samples, [2.5, 97.5], axis=0)
+            widening = math.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / ndtri(0.975)
+            reaches.append(widening * np.maximum([estimate - low, high - estimate], 0))
+    if not reaches:
         return np.full((2, *np.shape(estimate)), np.nan)
-    ends = np.percentile(samples, [2.5, 97.5], axis=0)
-    if instances == 1:
-        return ends
-    widening = math.sqrt(instances / (instances - 1)) * stdtrit(instances - 1, 0.975) / ndtri(0.975)
-    return estimate + widening * (ends - estimate)
+    below, above = np.linalg.norm(reaches, axis=0)
+    return np.array([estimate - below, estimate + above])
