@@ -24,7 +24,7 @@ from ..simd.lanes import (
     total,
     width,
 )
-from ..simd.layout import BLOCK, block_start, blocked, blocks, by_item, padded
+from ..simd.layout import BLOCK, block_of, block_start, blocked, blocks, by_item, padded, unsigned
 from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 
@@ -73,6 +73,15 @@ class Covariance(Part):
     def copy_from(self, other: "Covariance") -> None:
         copy_array(other.root, self.root)
         copy_array(other.log_det, self.log_det)
+
+    def write_root(self, group: int, columns: range, out: Floats) -> None:
+        """Copy these columns of R's upper blocks into an ordinary matrix."""
+        for first in range(0, columns.stop, BLOCK):
+            block = self.root[group, block_of(first)]
+            for i in range(BLOCK):
+                row = out[first + i]
+                for j in range(unsigned(max(first, columns.start)), unsigned(columns.stop)):
+                    row[j] = block[j, i]
 
     def whiten(self, group: int, row: Floats, active: int) -> float:
         """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""

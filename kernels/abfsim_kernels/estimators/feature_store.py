@@ -118,7 +118,7 @@ class FeatureStore(StateStore):
             for first in range(0, self.dim, height(tile)):
                 whitened = full_tile(tile, 0.0)
                 stop = min(first + height(tile), self.dim)
-                for block in range(block_of(stop + BLOCK - 1)):
+                for block in range(blocks(stop)):
                     for place in range(BLOCK):  # a fixed count, so that addresses are constants
                         i = block * BLOCK + place
                         if i < stop:

@@ -8,13 +8,11 @@ from ..arrays import Floats, fills_arrays, flags, full, integers, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN
 from ..jit.parts import Part
-from ..simd.copying import fill_array
 from ..simd.lanes import Lanes, fma, full_block, load, store, total
 from ..simd.layout import BLOCK, block_of, blocked, by_item, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
     REPLACES,
-    RIGHT_LOWER,
     RIGHT_UPPER,
     TRANSPOSED,
     Algebra,
@@ -72,9 +70,7 @@ class HeldLinearDynamics(Part):
             self._copy_root(group)
 
     def _copy_root(self, group: int) -> None:
-        for j in range(self.dynamics.dim):
-            for i in range(j + 1):
-                self.roots[group, i, j] = self.dynamics.covariance.root[blocked(group, i, j)]
+        self.dynamics.covariance.write_root(group, range(self.size), self.roots[group])
 
     def _whiten(self, group: int, vector: Floats, j: int) -> Lanes:
         """A block of Rᵀ vector."""
@@ -216,9 +212,9 @@ class HeldLinearDynamics(Part):
                     self._update_psi(group)
                 clear(self.whitened_gram[group], self.size, self.size)
                 clear(self.mixed_gram[group], self.size, self.size)
-        if not dynamics.is_frozen[0]:
-            dynamics.measure_groups(self.is_pending)
-        fill_array(self.is_pending, False)
+                if not dynamics.is_frozen[0]:
+                    dynamics.measure_all(group)
+                self.is_pending[group] = False
 
     def _update_psi(self, group: int) -> None:
         """The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, where `RootUpdate.merge` has left both factors."""
@@ -226,7 +222,7 @@ class HeldLinearDynamics(Part):
         clear(inverse, size, size)
         for i in range(size):
             inverse[i, i] = 1.0
-        self.algebra.solve(self.whitened_gram[group], size, inverse, size, RIGHT_LOWER)
+        self.algebra.solve(self.whitened_gram[group], size, inverse)
         cube, extent = (range(size), range(size), size), (range(size), range(BLOCK), size)
         self.algebra.multiply(gain, 1.0, inverse, self.update.lower, cube, TRANSPOSED + REPLACES)
         for first in range(0, self.dynamics.store.stop_slot(), BLOCK):

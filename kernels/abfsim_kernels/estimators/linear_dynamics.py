@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, fills_arrays, flags, zeros
+from ..arrays import Floats, Ints, fills_arrays, flags, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode
 from ..jit.parts import Part
 from ..simd.lanes import (
@@ -181,13 +181,6 @@ class LinearDynamics(Part):
     def measure_all(self, group: int) -> None:
         for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
             self._measure(group, slot)
-
-    def measure_groups(self, is_due: Flags) -> None:
-        # The states' loop is outermost, so that their features stay in cache.
-        for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
-            for group in range(self.groups):
-                if is_due[group]:
-                    self._measure(group, slot)
 
     def _update_psi(self, group: int, arrival: int, step_size: float) -> None:
         """ψ̂ += Λ⁻¹φ (e(x′) − φᵀψ̂)ᵀ, where x′ has the slot `arrival`."""

@@ -34,7 +34,7 @@ class Paths(Part):
         self.order, self.starts = zeros(capacity, dtype=np.uint16), integers(nodes + 1)
         self.ranks = zeros(capacity, dtype=np.uint16)  # of each episode within its node
         self.node_features, self.node_totals = zeros(nodes, self.width), zeros(nodes)
-        self.sums = zeros(STEPS_IN_A_WORD, nodes + 1, self.width)
+        self.sums = zeros(STEPS_IN_A_WORD, nodes + 1, self.width)  # odd, against cache conflicts
         self.whitened = zeros(nodes, self.width)
         self.visits, self.totals = integers(pairs), zeros(pairs)  # by pair; 0 between uses
         self.wide, self.narrow = DoubleBlockTile(), BlockTile()

@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Floats, integers, zeros
 from ..jit.parts import Part
 from ..simd.lanes import any_greater, fma, full_block, load, store, total
-from ..simd.layout import BLOCK, block_of, block_start, padded, unsigned
+from ..simd.layout import BLOCK, block_start, padded
 from ..simd.matrices import (
     LEFT_LOWER,
     LEFT_UPPER,
@@ -162,12 +162,7 @@ class PendingRows(Part):
                 gram[i, j] += row[i] * row[j]
 
     def _copy_root(self, group: int, size: int) -> None:
-        for first in range(0, size, BLOCK):
-            block = self.covariance.root[group, block_of(first)]
-            for i in range(BLOCK):
-                row = self.root[group, first + i]
-                for j in range(unsigned(max(first, self.root_size[group])), unsigned(size)):
-                    row[j] = block[j, i]
+        self.covariance.write_root(group, range(self.root_size[group], size), self.root[group])
         self.root_size[group] = size
 
     def _raw_movement(self, group: int, size: int) -> float:

@@ -6,7 +6,7 @@ from ..arrays import Floats
 from ..jit.parts import Part
 from ..simd.lanes import full_block, load, store
 from ..simd.layout import BLOCK, block_start, blocked
-from ..simd.matrices import RIGHT_LOWER, Algebra, matrices
+from ..simd.matrices import Algebra, matrices
 from .covariance import Covariance
 
 
@@ -32,7 +32,7 @@ class RootUpdate(Part):
         """Leaves U in place of M, and the new Rᵀ in `lower`."""
         self.algebra.factorise(whitened_gram, size)
         self.read_root(group, size)
-        self.algebra.solve(whitened_gram, size, self.lower, size, RIGHT_LOWER)
+        self.algebra.solve(whitened_gram, size, self.lower)
         for j in range(size):
             self.covariance.log_det[group] += 2.0 * math.log(whitened_gram[j, j])
             for i in range(0, block_start(j) + BLOCK, BLOCK):

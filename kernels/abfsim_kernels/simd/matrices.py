@@ -82,12 +82,12 @@ class Algebra(Part):
                 _eliminate(matrix, matrix, range(first, i), columns, diagonal)
                 matrix[i, i] = diagonal
 
-    def solve(self, factor: Floats, size: int, matrix: Floats, columns: int, form: int) -> None:
-        """matrix ← U⁻ᵀ matrix. `form` is RIGHT_LOWER if the matrix is lower triangular, or 0."""
+    def solve(self, factor: Floats, size: int, matrix: Floats) -> None:
+        """matrix ← U⁻ᵀ matrix, where the matrix is lower triangular."""
         for first in range(0, size, BLOCK):
-            used = range(first + BLOCK if form else columns)
+            used = range(first + BLOCK)
             extent = (range(first, first + BLOCK), used, first)
-            self.multiply(matrix, -1.0, factor, matrix, extent, TRANSPOSED + form)
+            self.multiply(matrix, -1.0, factor, matrix, extent, TRANSPOSED + RIGHT_LOWER)
             for i in range(first, first + BLOCK):
                 _eliminate(factor, matrix, range(first, i), used, factor[i, i])
 
