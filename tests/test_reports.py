@@ -101,6 +101,7 @@ def test_every_table_compiles_with_pdftex(cli, folder, tmp_path, monkeypatch):
         "optimism",
         "claims",
         "scaling",
+        "scaling-points",
         "summary",
         "comparisons",
     }
