@@ -85,6 +85,9 @@ def stored_shapes():
     cases += [(released.table, name, {}) for name in on_counts]
     cases += [(released.linear, "re-lsvi:hold=1", {})]
     cases += [(released.table, f"{name}:hold=1", {}) for name in ("repo-tabular", "ucbvi")]
+    cases += [(released.linear, "re-lsvi:preset=auto", {})]
+    cases += [(released.table, "repo:preset=auto,reward_features=outcome", {})]
+    cases += [(released.table, "re-lsvi:reward_features=additive", {})]
     for build, algorithm, options in cases:
         simulation = simulation_of(build(), algorithm, 50, **options)
         simulation.advance()

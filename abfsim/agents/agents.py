@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Floats
-from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode
+from abfsim_kernels.estimators.outcome_dynamics import OUTCOME
+from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, ending
 from abfsim_kernels.state import export_part, export_state, import_state
 
 from .. import checks
 from ..archives import Arrays
 from ..errors import InputError, note
 from ..learners.blueprint import blueprint_class
+from ..learners.settings import is_auto
 from ..models.features import (
     constant_direction,
     distinct_rows,
@@ -87,13 +89,13 @@ class Agent(_BaseAgent):
         self._features = table = checks.feature_array(features)
         states, actions, _ = table.shape
         self._offered = checks.offered_actions(options.offered, options.horizon, states, actions)
-        self._start = 0
+        self._start, self._noted = 0, set[str]()
         self._classes, self._divisor = np.arange(states), 1.0
         self._is_tabular = is_one_hot(table) or not blueprint_class(driver.algorithm).uses_features
         if self._is_tabular:
             driver.build(None, self._offered)
             return
-        if driver.scale.low != 0 and not spans_constant(table, self._offered):
+        if driver.scale.shift != 0 and not spans_constant(table, self._offered):
             if may_unshift:
                 driver.scale = driver.scale.unshifted()
             else:
@@ -133,15 +135,34 @@ class Agent(_BaseAgent):
             raise InputError(f"actions[{step}] is not offered in state {visited[step]}")
         known = steps + 1 if episode.states[steps] == 0 else steps
         episode.states[:known] = self._classes[visited[:known]]
+        if self.parameters.get("reward_features", "pair") != "pair":
+            if episode.states[steps] == ENDED and len(visited) > steps:
+                episode.states[steps] = ending(visited[steps])
+            self._note_missing_outcomes(episode.states[steps] == UNKNOWN)
         self._plan_from(int(visited[0]))
         return episode
+
+    def _note_missing_outcomes(self, lacks_last_state: bool) -> None:
+        dynamics = self._driver.learner.dynamics
+        is_full = dynamics.columns_used.max() == dynamics.dim < dynamics.capacity
+        notes = {
+            "an episode lacks its last state, on which its last reward may depend. Give n + 1 "
+            "states for n actions, or use reward_features='pair'": lacks_last_state,
+            "this agent has no room for more outcomes, so each new one shares its pair's reward. "
+            "Start it afresh with a larger max_outcomes": dynamics.form == OUTCOME and is_full,
+        }
+        for text, applies in notes.items():
+            if applies and text not in self._noted:
+                self._noted.add(text)
+                note(text)
 
     @property
     def reward_estimate(self) -> Floats:
         """θ̂ [H, d], such that `features @ θ̂[h]` estimates step h's rewards in your units.
 
         Totals cannot tell reward moved between steps, and rewards that depend on the next state
-        bias it. Trust the totals that it predicts, more than its entries.
+        bias it unless `reward_features` fits them. Trust the totals that it predicts, more than
+        its entries.
         """
         scale = self._driver.scale
         estimate = self._driver.estimate() * (scale.span / self._divisor)
@@ -176,6 +197,8 @@ class FunctionAgent(_BaseAgent):
             name = driver.algorithm.name
             raise InputError(f"{name} counts states, so it needs an array of features")
         self._driver, self._function, self._capacity = driver, features, 0
+        if is_auto(driver.algorithm):  # its regression could not take a shift back later
+            driver.scale = driver.scale.unshifted()
         # The first call of the function tells A and d, so the learner is built then.
         self._start_features: Floats = np.zeros((0, 0))
         self._constant: ConstantFit | None = None  # while the rewards' shift may yet prove wrong
@@ -201,10 +224,10 @@ class FunctionAgent(_BaseAgent):
         features = self._features_of(listed)
         episode = self._driver.checked_episode(listed, actions, total, ended, features.shape[1])
         steps = episode.length[0]
-        if episode.states[steps] == 0:
-            episode.states[steps] = steps if self._driver.algorithm.tied else UNKNOWN
-        episode.states[:steps] = np.arange(steps)
         self._plan_from(features[0])
+        if episode.states[steps] == 0:
+            episode.states[steps] = steps if self.parameters["tied"] else UNKNOWN
+        episode.states[:steps] = np.arange(steps)
         self._make_room(self.stored_states + steps)
         if self._constant and not self._constant.admits(features.reshape(-1, features.shape[2])):
             self._drop_shift(self._constant, episode)

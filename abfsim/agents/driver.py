@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.exchange.batch import Batch
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
 from abfsim_kernels.simd.streams import new_stream
@@ -20,6 +21,7 @@ from .. import checks
 from ..errors import InputError
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.knowledge import Knowledge
+from ..learners.settings import is_auto
 from ..models.scale import RewardScale
 
 _LARGEST_TOTAL = 1e100
@@ -35,12 +37,13 @@ class AgentOptions:
     offered: Any = None
     max_states: int | None = None
     feature_norm: float = 1.0
+    max_outcomes: int | None = None
 
     @classmethod
     def checked(
         cls, horizon: Any, seed: Any, given: dict[str, Any], is_function: bool
     ) -> "AgentOptions":
-        own = ("max_states", "feature_norm") if is_function else ("offered",)
+        own = ("max_states", "feature_norm") if is_function else ("offered", "max_outcomes")
         valid = ("reward_range", "return_bound", "planned_episodes", *own)
         rules: dict[str, Any] = {
             "reward_range": lambda key, value: checks.finite_array(key, value).tolist(),
@@ -48,6 +51,7 @@ class AgentOptions:
             "planned_episodes": checks.whole_number,
             "offered": lambda key, value: value,
             "max_states": checks.whole_number,
+            "max_outcomes": checks.whole_number,
             "feature_norm": lambda key, value: checks.number(key, value, 0, strict=True),
         }
         options = {
@@ -61,13 +65,14 @@ class AgentOptions:
 class Driver:
     def __init__(self, algorithm: Any, options: AgentOptions) -> None:
         self.algorithm, self.options = algorithm, options
-        self.scale = RewardScale.from_range(options.reward_range)
+        self.scale = RewardScale.from_range(options.reward_range, is_auto(algorithm))
         self.stream = new_stream(np.random.SeedSequence(options.seed, spawn_key=(0,)))
         self.blueprint: Blueprint | None = None
         self.learner: Any = None
         self.episodes, self.is_planned, self.value = 0, False, math.nan
         self._has_noted_range = False
-        self._batch = Batch(1, options.horizon, algorithm.segments) if algorithm.hold else None
+        plays_blocks = algorithm.hold or is_auto(algorithm)
+        self._batch = Batch(1, options.horizon, algorithm.segments) if plays_blocks else None
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
         """Make a fresh learner. `storage` says, in `Knowledge`'s terms, how it keeps states."""
@@ -79,6 +84,8 @@ class Driver:
             self.scale,
             own.return_bound,
             own.planned_episodes,
+            stationary=len(offered) == 1,
+            max_outcomes=own.max_outcomes,
             **storage,
         )
         self.blueprint = blueprint_class(self.algorithm)(self.algorithm, known)
@@ -162,13 +169,19 @@ class Driver:
         episode.feedback[:] = self.scale.to_learner(sums, steps)
 
     def estimate(self) -> Floats:
-        """θ̂ [H, d] in the learner's units."""
+        """θ̂ [H, d] in the learner's units; for each pair, in the mean over its outcomes."""
         learner, dynamics = self.learner, self.learner.dynamics
         if self._batch:  # the episodes since the plan count too, and the plan must not change
             learner = copy.deepcopy(learner)
+            if is_auto(self.algorithm):
+                stepwise.refit(learner.rewards)
             stepwise.commit(learner.new_data.rewards)
-        estimate = learner.rewards.estimate[: dynamics.groups * dynamics.dim]
-        return np.broadcast_to(estimate.reshape(-1, dynamics.dim), (dynamics.horizon, dynamics.dim))
+        if isinstance(dynamics, OutcomeDynamics):
+            estimate = dynamics.mean_rewards(learner.rewards.estimate)
+        else:
+            estimate = learner.rewards.estimate[: dynamics.groups * dynamics.dim]
+        estimate = estimate.reshape(dynamics.groups, -1)
+        return np.broadcast_to(estimate, (dynamics.horizon, estimate.shape[1]))
 
 
 def _segment_steps(episode: Episode) -> Ints:

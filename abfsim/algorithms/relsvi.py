@@ -8,7 +8,7 @@ import numpy as np
 
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
-from ..learners import assembly, presets
+from ..learners import assembly, auto, presets
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
@@ -33,6 +33,7 @@ class RELSVI(StepwiseAlgorithm):
     segments: int = 1
     hold: float = 0.0
     growth: bool | None = None
+    reward_features: str = "pair"
 
 
 class _RELSVI(Blueprint, of=RELSVI):
@@ -40,6 +41,12 @@ class _RELSVI(Blueprint, of=RELSVI):
 
     def defaults(self, given: RELSVI) -> Values:
         known, shared = self.known, presets.shared(self.known, given)
+        if given.preset == "auto":
+            return shared | {
+                "beta_clip": max(presets.PRACTICAL_BETA_CLIP, float(known.horizon)),
+                "ridge_p": 1.0 if known.features is None else presets.optimistic_ridge(known),
+                "hold": 1.0,
+            }
         if given.preset == "practical":
             return shared | {
                 "beta_r": math.sqrt(known.total_bound) / 4,
@@ -56,7 +63,10 @@ class _RELSVI(Blueprint, of=RELSVI):
         return shared | {"beta_p": beta_p, "beta_clip": beta_clip, "ridge_p": 1.0}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        return assembly.ridge_value_iteration(self.known, self.parameters, seed)
+        compose = (
+            auto.value_iteration if self.parameters.is_auto else assembly.ridge_value_iteration
+        )
+        return compose(self.known, self.parameters, seed)
 
 
 @dataclass(frozen=True, kw_only=True)

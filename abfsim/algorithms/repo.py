@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from abfsim_kernels.planning.schedules import DeterminantDoubling
 from abfsim_kernels.planning.selectors import Argmax, Hedge
 from abfsim_kernels.planning.softmax import SoftmaxBackup
 
-from ..learners import assembly, presets
+from ..errors import InputError
+from ..learners import assembly, auto, presets
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
@@ -42,6 +44,7 @@ class REPO(StepwiseAlgorithm):
     segments: int = 1
     hold: float = 0.0
     growth: bool | None = None
+    reward_features: str = "pair"
 
 
 class _REPO(Blueprint, of=REPO):
@@ -50,6 +53,12 @@ class _REPO(Blueprint, of=REPO):
 
     def defaults(self, given: REPO) -> Values:
         known, shared = self.known, presets.shared(self.known, given)
+        if given.preset == "auto":
+            if given.warmup:
+                raise InputError(f"{given}: preset=auto explores as it learns, and has no warmup")
+            # The best of the members draws about two deviations, so half a width is enough.
+            steps = {"eta_policy": 30.0, "eta_hedge": 30.0}
+            return shared | steps | {"beta_p": 0.5, "warmup": 0, "hold": 0.25}
         if given.preset == "practical":
             return shared | {
                 "beta_r": math.sqrt(known.total_bound) / 2,
@@ -68,7 +77,18 @@ class _REPO(Blueprint, of=REPO):
         }
 
     def new_dynamics(self) -> Dynamics:
-        return assembly.ridge_dynamics(self.known, self.parameters, self.parameters.warmup > 0)
+        own = self.parameters
+        return assembly.ridge_dynamics(self.known, own, own.warmup > 0, has_noise=True)
+
+    def _estimating_parts(self, dynamics: Dynamics) -> dict[str, Any]:
+        own = self.parameters
+        if own.is_auto:
+            return auto.policy_optimisation_parts(self.known, own, dynamics)
+        return {
+            "rewards": assembly.ridge_rewards(dynamics, own),
+            "noise": RewardAndTransitionNoise(own.beta_r, own.beta_p),
+            "schedule": DeterminantDoubling(dynamics),
+        }
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner | WarmedUp:
         own, dynamics = self.parameters, self.new_dynamics()
@@ -76,14 +96,12 @@ class _REPO(Blueprint, of=REPO):
         ensemble = Ensemble(own.ensemble_size, dynamics.dim, dynamics.store, noise_seed)
         hedge = Hedge(own.ensemble_size, own.eta_hedge, hedge_seed)
         learner = EnsembleLearner(
-            assembly.ridge_rewards(dynamics, own),
-            dynamics,
-            ensemble,
-            noise=RewardAndTransitionNoise(own.beta_r, own.beta_p),
+            dynamics=dynamics,
+            ensemble=ensemble,
             backup=SoftmaxBackup(dynamics, ensemble, own.eta_policy),
             selector=hedge if own.selector == "hedge" else Argmax(),
-            schedule=DeterminantDoubling(dynamics),
             ended_reward=self.known.scale.ended_reward,
+            **self._estimating_parts(dynamics),
         )
         if own.warmup == 0:
             return learner
@@ -102,4 +120,5 @@ class _TabularREPO(_REPO, of=TabularREPO):
 
     def new_dynamics(self) -> Dynamics:
         own, ridge = self.parameters, self.parameters.ridge_p
-        return assembly.count_dynamics(self.known, own, ridge=ridge, untried_variance=1 / ridge)
+        prior = {"ridge": ridge, "untried_variance": 1 / ridge}
+        return assembly.count_dynamics(self.known, own, has_noise=True, **prior)

@@ -34,6 +34,9 @@ class StepwiseAlgorithm(Algorithm):
             K, for `preset="theory"`.
         offered : bool array [S, A] or [H, S, A]
             With an array of features: the actions that each state offers.
+        max_outcomes : int
+            With `reward_features="outcome"`: how many outcomes, beyond each pair's first, get a
+            reward of their own. By default three times the pairs, up to 2,048.
         max_states : int
             With a function: the most states to store. Later ones count as their nearest.
         feature_norm : float

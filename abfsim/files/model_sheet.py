@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.arrays import Flags
-from abfsim_kernels.exchange.episode import ENDED
+from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import checks
 from ..errors import InputError
@@ -35,9 +35,9 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
     steps, first_step, horizon = _steps(sheet, horizon)
     shape = (int(steps.max()) + 1, len(state_labels), len(action_labels))
     rows = (steps * shape[1] + states) * shape[2] + actions
-    outcomes = Outcomes(
-        shape, rows, np.where(is_terminal, ENDED, next_states), probabilities, rewards
-    )
+    endings = np.where(next_states == EMPTY, ENDED, ending(next_states))
+    arrivals = np.where(is_terminal, endings, next_states)
+    outcomes = Outcomes(shape, rows, arrivals, probabilities, rewards)
 
     def describe(row: int) -> str:
         own = np.flatnonzero(rows == row)
@@ -63,7 +63,7 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
         action_labels=None if isinstance(action_labels, range) else action_labels,
         **options,
     )
-    _refuse_dead_ends(sheet.refuse, model, outcomes, is_dead)
+    _refuse_dead_ends(sheet.refuse, model, outcomes.without_endings(), is_dead)
     return model
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.exchange.episode import ENDED
+from abfsim_kernels.exchange.episode import UNKNOWN, ending
 
 from .. import archives, checks
 from ..errors import InputError, note, placed
@@ -178,7 +178,8 @@ def _from_saved_outcomes(variables: dict[str, Any]) -> TabularMDP:
         is_whole and len({len(rows), len(next_states), len(probabilities), len(rewards)}) == 1
     )
     is_whole = is_whole and 0 <= rows.min() <= rows.max() < shape.prod()
-    if not (is_whole and ENDED <= next_states.min() <= next_states.max() < shape[1]):
+    is_whole = is_whole and UNKNOWN not in next_states and next_states.max() < shape[1]
+    if not (is_whole and ending(shape[1]) < next_states.min()):
         raise InputError("its outcome arrays do not fit together")
     check_nonnegative(probabilities, lambda place: f"outcome_probabilities[{place[0]}]")
     sizes = (int(shape[0]), int(shape[1]), int(shape[2]))

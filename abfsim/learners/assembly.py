@@ -1,11 +1,14 @@
 """Choosing the parts that several learners share."""
 
+from typing import Any
+
 import numpy as np
 
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.ensemble import Ensemble
 from abfsim_kernels.estimators.feature_store import FeatureStore
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
+from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.estimators.protocols import Dynamics, Rewards
 from abfsim_kernels.estimators.rewards import Means, Regression
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
@@ -20,26 +23,42 @@ from .knowledge import Knowledge
 from .parameters import Parameters
 
 
-def count_dynamics(known: Knowledge, parameters: Parameters, **prior: float) -> CountDynamics:
+def count_dynamics(
+    known: Knowledge, own: Parameters, has_noise: bool = False, **prior: Any
+) -> CountDynamics:
     """By default P̂ = counts / max(n, 1), with an uncertainty of 1 / √max(n, 1)."""
-    return CountDynamics(known.horizon, parameters.tied, known.offered, known.transitions, **prior)
+    sizes = (known.horizon, own.tied, known.offered, known.room(own.sees_outcomes))
+    if not (own.sees_outcomes or own.is_auto):
+        return CountDynamics(*sizes, known.transitions, **prior)
+    return OutcomeDynamics(
+        *sizes,
+        form=own.reward_features,
+        columns=known.reward_columns(own.reward_features),
+        members=own.ensemble_size,
+        has_noise=has_noise,
+        top_reward=known.scale.limits(0.0, 1.0)[1] if own.is_auto else None,
+        **prior,
+    )
 
 
-def ridge_dynamics(known: Knowledge, parameters: Parameters, needs_bonus: bool) -> Dynamics:
+def ridge_dynamics(
+    known: Knowledge, parameters: Parameters, needs_bonus: bool, has_noise: bool = False
+) -> Dynamics:
     """ψ̂ by ridge regression; on counts if the features are one-hot."""
     ridge, groups = parameters.ridge_p, 1 if parameters.tied else known.horizon
     if known.features is None:
-        prior = {"ridge": ridge, "shrinkage": ridge, "untried_variance": 1 / ridge}
-        return count_dynamics(known, parameters, **prior)
-    lacks_constant = not known.scale.is_shifted
+        shrinkage = 0.0 if parameters.is_auto else ridge
+        prior = {"ridge": ridge, "shrinkage": shrinkage, "untried_variance": 1 / ridge}
+        return count_dynamics(known, parameters, has_noise, **prior)
+    centres = parameters.is_auto or not known.scale.is_shifted
     store = FeatureStore(
-        groups, known.features, known.offered, known.capacity, known.numbers_states, lacks_constant
+        groups, known.features, known.offered, known.capacity, known.numbers_states, centres
     )
     return LinearDynamics(known.horizon, store, ridge, needs_bonus)
 
 
 def ridge_rewards(dynamics: Dynamics, own: Parameters) -> Rewards:
-    if isinstance(dynamics, CountDynamics) and own.segments == dynamics.horizon:
+    if type(dynamics) is CountDynamics and own.segments == dynamics.horizon:
         return Means(dynamics, own.tied, own.ridge_r)
     return Regression(dynamics, own.tied, own.segments, own.ridge_r)
 

@@ -46,9 +46,14 @@ class Blueprint(abc.ABC):
             is_practical = self.values.get("preset") != "theory"
             self.values.setdefault("growth", self.values["hold"] > 0 and is_practical)
         self.parameters = Parameters(**{n: v for n, v in self.values.items() if n in PARAMETERS})
-        if self.parameters.growth and not self.parameters.hold:
+        if self.parameters.growth and not self.parameters.plays_blocks:
             raise InputError(
                 f"{algorithm}: growth applies to held plans, so it needs a hold above 0"
+            )
+        if self.parameters.sees_outcomes and known.features is not None:
+            raise NotApplicableError(
+                f"{algorithm}: reward_features={self.parameters.reward_features} counts "
+                "transitions, so it needs one-hot features"
             )
         if self.parameters.segments > known.horizon:
             raise NotApplicableError(
@@ -66,11 +71,9 @@ class Blueprint(abc.ABC):
     def new_learner(self, seed: np.random.SeedSequence) -> Any:
         """What `build` returns, holding its plans if it is to."""
         learner = self.build(seed)
-        return (
-            held(learner, self.parameters, self.improves_policy)
-            if self.parameters.hold
-            else learner
-        )
+        if not self.parameters.plays_blocks:
+            return learner
+        return held(learner, self.parameters, self.improves_policy)
 
     def steady_gap(self, model: Model) -> float | None:
         """The regret of every episode, if that is known without playing any."""

@@ -10,6 +10,7 @@ from abfsim_kernels.exchange.history_tree import HistoryTree
 from abfsim_kernels.exchange.policies import HistoryPolicy, as_stochastic
 from abfsim_kernels.world import feedback as kernels
 from abfsim_kernels.world.blocks import Blocks
+from abfsim_kernels.world.scatter import ScatteredBlocks
 from abfsim_kernels.world.splitting import Splitter
 
 from ..models.model import Model, uniform_policy
@@ -45,11 +46,11 @@ class Feedback:
 
     def compile_blocks(self, seed: np.random.SeedSequence) -> Blocks:
         """The same sums, for a learner that holds its plans."""
-        model, scale = self.model, (self.scale.shift, self.scale.span)
-        splitter = Splitter(
-            model.branches, len(np.flatnonzero(model.initial)), self.parameters.tied
-        )
-        return Blocks(splitter, self.optimal_values, self.segments, scale, seed)
+        model, own, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
+        starts = len(np.flatnonzero(model.initial))
+        splitter = Splitter(model.branches, starts, own.tied or own.sees_outcomes)
+        kind = ScatteredBlocks if own.is_auto else Blocks
+        return kind(splitter, self.optimal_values, self.segments, scale, seed)
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:
         """A learner's policy as probabilities [H, S, A], and its value."""

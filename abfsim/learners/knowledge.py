@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
-from abfsim_kernels.arrays import Flags, Floats
+import numpy as np
+
+from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from ..models.scale import RewardScale
+
+_MOST_LATER_OUTCOMES = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,10 @@ class Knowledge:
     numbers_states: bool = True  # or `features` holds only the states of the episode at hand
     watches_clip: bool = False
     transitions: Floats | None = None  # only for a learner that is told the model
+    stationary: bool = True
+    reward_form: str = "outcome"  # the smallest `reward_features` that is sure to fit
+    branching: Ints | None = None  # of each pair [H or 1, S·A]; it only sizes arrays
+    max_outcomes: int | None = None  # without `branching`: the columns beyond one for each pair
 
     @property
     def states(self) -> int:
@@ -34,6 +42,24 @@ class Knowledge:
     @property
     def dim(self) -> int:
         return self.states * self.actions if self.features is None else self.features.shape[2]
+
+    def room(self, sees_outcomes: bool) -> Ints:
+        """How many next states each pair can come to [H or 1, S·A]."""
+        if self.branching is not None:
+            return self.branching
+        endings = 1 + self.states * sees_outcomes
+        return np.full((1, self.states * self.actions), self.states + endings)
+
+    def reward_columns(self, form: str) -> int:
+        """The length of one step's θ under these `reward_features`."""
+        if form == "outcome":
+            later = int(np.maximum(self.room(True) - 1, 0).sum(axis=1).max())
+            if self.branching is None:
+                later = min(later, self.max_outcomes or min(3 * self.dim, _MOST_LATER_OUTCOMES))
+            return self.dim + later
+        # Each state, ENDED and UNKNOWN, and each state as an ending.
+        arrivals = self.states + 2 + self.states * self.can_end
+        return self.dim * (form != "next-state") + arrivals * (form != "pair")
 
     @property
     def total_bound(self) -> float:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from abfsim_kernels.estimators.outcome_dynamics import REWARD_FORMS
+
 from .. import checks
 
 # Beyond these, a square or a product of parameters could leave the range of a float.
@@ -38,7 +40,7 @@ class Parameters:
     parameter, and in runs stored before it had. So they switch a feature off, and never change.
     """
 
-    preset: str = _choice(("practical", "theory"), "practical or theory")
+    preset: str = _choice(("practical", "theory", "auto"), "practical, theory or auto")
     delta: float = _parameter(0.05, _probability, "failure probability δ")
     ensemble_size: int = _parameter(1, _members, "members m")
     beta_r: float = _parameter(0.0, _scale, "scale of the reward noise, β_r")
@@ -56,6 +58,7 @@ class Parameters:
     segments: int = _parameter(1, checks.whole_number, "sums reported in an episode, M")
     hold: float = _parameter(0.0, _hold, "keep a plan until the data have moved this far; 0 never")
     growth: bool = _parameter(False, checks.flag, "let a held plan's β's grow like √ln k")
+    reward_features: str = _choice(REWARD_FORMS, "pair, next-state, additive or outcome")
     known_model: bool = _parameter(False, checks.flag, "plan in the true transitions")
     switch_factor: float = _parameter(
         1.0, _factor, "growth of det Λ between refreshes; 1 refreshes always"
@@ -65,6 +68,20 @@ class Parameters:
     offset: float = _parameter(0.0, checks.number, "the total at which a label is a fair coin")
     truncation: float = _parameter(0.5, _positive, "uncertainty beyond which ψ̂ is not trusted, α")
     query_threshold: float = _parameter(0.0, _scale, "disagreement above which to ask, ε")
+
+    @property
+    def is_auto(self) -> bool:
+        return self.preset == "auto"
+
+    @property
+    def plays_blocks(self) -> bool:
+        """Under preset=auto, hold=0 gives blocks of one episode."""
+        return self.hold > 0 or self.is_auto
+
+    @property
+    def sees_outcomes(self) -> bool:
+        """Whether a reward's features depend on the next state."""
+        return self.reward_features != "pair"
 
     @property
     def clip_limits(self) -> tuple[float, float]:

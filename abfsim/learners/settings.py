@@ -11,6 +11,9 @@ from .parameters import PARAMETERS, checked
 Values = dict[str, Any]
 Settings = TypeVar("Settings", bound="Algorithm")
 
+# Their defaults are values and not None, so only the call shows whether they were given.
+_CHOSEN_BY_AUTO = ("tied", "hold", "reward_features")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Algorithm:
@@ -18,10 +21,19 @@ class Algorithm:
 
     name: ClassVar[str]
 
+    def __new__(cls, *arguments: Any, **given: Any) -> Any:
+        algorithm = super().__new__(cls)
+        if isinstance(given.get("preset"), str) and given["preset"] == "auto":
+            vars(algorithm)["_unset"] = [own for own in _CHOSEN_BY_AUTO if own not in given]
+        return algorithm
+
     def __post_init__(self) -> None:
+        vars(self).update(dict.fromkeys(vars(self).pop("_unset", ())))
         for field in _parameter_fields(self):
             value = getattr(self, field.name)
-            if not (value is None and field.default is None):
+            if value is None and field.name in _CHOSEN_BY_AUTO:
+                value = vars(self)[field.name] = _default(self, field)
+            if not (value is None and _default(self, field) is None):
                 with placed(self.name):
                     object.__setattr__(self, field.name, checked(field.name, value))
 
@@ -36,13 +48,22 @@ def _parameter_fields(algorithm: Algorithm) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(algorithm) if field.name in PARAMETERS]
 
 
+def is_auto(algorithm: Algorithm) -> bool:
+    return getattr(algorithm, "preset", None) == "auto"
+
+
+def _default(algorithm: Algorithm, field: dataclasses.Field[Any]) -> Any:
+    return None if is_auto(algorithm) and field.name in _CHOSEN_BY_AUTO else field.default
+
+
 def values_of(algorithm: Algorithm) -> Values:
     return {field.name: getattr(algorithm, field.name) for field in _parameter_fields(algorithm)}
 
 
 def defaulted_names(algorithm: Algorithm) -> list[str]:
     """The parameters that the user left alone."""
-    return [f.name for f in _parameter_fields(algorithm) if getattr(algorithm, f.name) == f.default]
+    fields = _parameter_fields(algorithm)
+    return [own.name for own in fields if getattr(algorithm, own.name) == _default(algorithm, own)]
 
 
 def with_stored_values(algorithm: Settings, stored: Mapping[str, Any]) -> Settings:

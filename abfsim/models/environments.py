@@ -122,6 +122,23 @@ def hidden_door(
     return _table(transitions, rewards, horizon, **own | model)
 
 
+def good_bad(
+    size: int = 4, actions: int = 5, horizon: int = 100, seed: int = 0, **model: Any
+) -> MDP:
+    """A cycle of good and bad states. One hidden action is likely to reach the next good one."""
+    states = 2 * size + 1
+    _require(4 * states**2 * actions)
+    is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
+    every, transitions = np.arange(states), np.zeros((states, actions, states))
+    next_good = 1 + 2 * ((every + 1) // 2 % size)  # the start is 0, and each bad state is even
+    transitions[every, :, next_good] = np.where(is_best, 0.9, 0.1)
+    transitions[every, :, next_good + 1] = np.where(is_best, 0.1, 0.9)
+    rewards = np.repeat(np.append(0.0, np.tile([0.5, -0.5], size))[:, None], actions, axis=1)
+    if model.setdefault("noise", "gaussian") == "gaussian":
+        model.setdefault("noise_scale", 1.0)
+    return _table(transitions, rewards, horizon, **model)
+
+
 def combination_lock(actions: int = 2, horizon: int = 6, seed: int = 0, **model: Any) -> MDP:
     """One hidden action a step stays on the chain, whose last link pays 1."""
     _require(horizon**2 * actions)
@@ -167,6 +184,7 @@ ENVIRONMENTS: dict[str, Callable[..., MDP]] = {
     "gap": gap,
     "hypercube": hypercube,
     "hidden-door": hidden_door,
+    "good-bad": good_bad,
     "combination-lock": combination_lock,
     "block": block,
     "gym": gym,

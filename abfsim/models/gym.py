@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.arrays import Floats
-from abfsim_kernels.exchange.episode import ENDED
+from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import checks
 from ..errors import InputError, note
@@ -149,8 +149,9 @@ def _start(name: str, layers: list[Any], states: list[Any]) -> Floats | int:
 def _outcomes(name: str, table: Table, states: list[Any]) -> tuple[Outcomes, Sequence[int]]:
     """The outcomes, and the number that the table gives each action."""
     index = {state: place for place, state in enumerate(states)}
+    endings = {state: ending(place) for state, place in index.items()}
     listed = [
-        (index[state], action, p, ENDED if ends else index.get(to, np.nan), reward)
+        (index[state], action, p, endings.get(to, ENDED) if ends else index.get(to, np.nan), reward)
         for state, by_action in table.items()
         for action, outcomes in by_action.items()
         for p, to, reward, ends in outcomes

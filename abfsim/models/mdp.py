@@ -93,7 +93,7 @@ class MDP:
 
     def save(self, path: checks.AnyPath) -> None:
         """Write the model as an .npz file that `load_env` reads."""
-        archives.write_arrays(Path(path), self._model.archive())
+        archives.write_arrays(Path(path), self._model.saved_arrays())
 
     def __repr__(self) -> str:
         sizes = f"S={self.states}, A={self.actions}, d={self.dim}, H={self.horizon}"

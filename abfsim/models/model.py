@@ -40,6 +40,8 @@ class Model(abc.ABC):
     can_end: bool
     features: Floats | None = None  # None if they are one-hot, and so never formed
     recipe: dict[str, Any] | None = None  # the arguments from which `make_env` builds it
+    branching: Ints | None = None  # how many outcomes each pair of a table has [H or 1, S·A]
+    reward_form = "pair"  # the smallest `reward_features` that fits
     steps_cut = 0  # by which a time limit has shortened the horizon that was asked for
 
     def set_options(
@@ -74,6 +76,8 @@ class Model(abc.ABC):
                 f"Bernoulli noise needs rewards in [0, 1], and these span [{lowest:g}, "
                 f"{highest:g}]. Use noise='gaussian' or noise='none'"
             )
+        seen = (0.0, 1.0) if self.noise == "bernoulli" else (lowest, highest)
+        self.centred_scale = RewardScale.covering(*seen, self.can_end, is_centred=True)
         if noise_scale is not None and self.noise != "gaussian":
             raise InputError("noise_scale applies only to noise='gaussian'")
         # Half the range is the largest deviation that a bounded reward can have.
@@ -139,6 +143,10 @@ class Model(abc.ABC):
         States that `features` tells apart stay apart. The index is None if none merged.
         """
         return self, None
+
+    def naming_endings(self) -> "Model":
+        """The same model, in which a learner sees the state that an episode ended in."""
+        return self
 
     def at_start(self, values: Floats) -> float:
         return float((self.initial * values).sum())
@@ -236,6 +244,9 @@ class Model(abc.ABC):
         }
         arrays = {key: np.asarray(value) for key, value in options.items() if value is not None}
         return self.defining_arrays() | arrays
+
+    def saved_arrays(self) -> archives.Arrays:
+        return self.archive()
 
     @functools.cached_property
     def fingerprint(self) -> str:

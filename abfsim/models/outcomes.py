@@ -31,7 +31,7 @@ class Outcomes:
 
     shape: tuple[int, int, int]  # layers, S, A
     rows: Ints
-    next_states: Ints  # or ENDED
+    next_states: Ints  # or ENDED, or an `ending`
     probabilities: Floats
     rewards: Floats
 
@@ -55,6 +55,9 @@ class Outcomes:
     def without(self, is_dropped: Flags) -> "Outcomes":
         columns = (self.rows, self.next_states, self.probabilities, self.rewards)
         return Outcomes(self.shape, *(column[~is_dropped] for column in columns))  # type: ignore[arg-type]
+
+    def without_endings(self) -> "Outcomes":
+        return replace(self, next_states=np.maximum(self.next_states, ENDED))
 
     def normalised(self, describe: Callable[[int], str]) -> "Outcomes":
         """Every row that has outcomes as a distribution. `describe` names a row in a message."""

@@ -21,36 +21,42 @@ _FAR_OUTSIDE = 3.0  # times the range and √steps: six deviations of the defaul
 class RewardScale:
     """A reward r reaches the learner as (r − low) / span, or unshifted as r / span.
 
-    The shift is linear in the features only if a constant lies in their span.
+    A centred one is shifted by the middle of the range. The shift is linear in the features only
+    if a constant lies in their span.
     """
 
     low: float = 0.0
     span: float = 1.0
     is_shifted: bool = True
+    is_centred: bool = False
 
     @classmethod
-    def covering(cls, lowest: float, highest: float, can_end: bool) -> "RewardScale":
-        if lowest >= -_ROUNDING and highest <= 1 + _ROUNDING:
+    def covering(
+        cls, lowest: float, highest: float, can_end: bool, is_centred: bool = False
+    ) -> "RewardScale":
+        """Rewards within [0, 1] are left as they are, unless they are to be centred."""
+        if lowest >= -_ROUNDING and highest <= 1 + _ROUNDING and not is_centred:
             return cls()
         if can_end:  # the steps after the end pay 0
             lowest, highest = min(lowest, 0.0), max(highest, 0.0)
         span = checks.number("the range of the rewards", float(highest) - float(lowest))
-        return cls(float(lowest), span or 1.0)
+        return cls(float(lowest), span or 1.0, is_centred=is_centred)
 
     @classmethod
-    def from_range(cls, reward_range: Any) -> "RewardScale":
+    def from_range(cls, reward_range: Any, is_centred: bool = False) -> "RewardScale":
         """For a system whose episodes may end, from the user's (lowest, highest) step reward."""
         bounds = checks.finite_array("reward_range", reward_range)
         if bounds.shape != (2,) or bounds[0] > bounds[1]:
             raise InputError(f"reward_range must be (lowest, highest), not {reward_range!r}")
-        return cls.covering(bounds[0], bounds[1], can_end=True)
+        return cls.covering(bounds[0], bounds[1], can_end=True, is_centred=is_centred)
 
     def unshifted(self) -> "RewardScale":
-        return replace(self.covering(*self.range, can_end=True), is_shifted=False)
+        widened = self.covering(*self.range, can_end=True, is_centred=self.is_centred)
+        return replace(widened, is_shifted=False)
 
     @property
     def shift(self) -> float:
-        return self.low if self.is_shifted else 0.0
+        return self.low + self.is_centred * self.span / 2 if self.is_shifted else 0.0
 
     def limits(self, low: float, high: float) -> tuple[float, float]:
         """An interval for a shifted reward, as one for the reward that the learner sees."""

@@ -1,5 +1,7 @@
 """Models given by a table of transitions."""
 
+import copy
+import functools
 from typing import Any, cast
 
 import numpy as np
@@ -12,11 +14,14 @@ from abfsim_kernels.world.models import OutcomeList
 from .. import archives, memory
 from .model import Model
 from .outcomes import Outcomes
+from .reward_forms import smallest_form
 
 
 class TabularModel(Model):
     def __init__(self, outcomes: Outcomes, horizon: int, **options: Any) -> None:
-        self._outcomes = outcomes = outcomes.canonical()
+        # Only learners that ask are told endings apart, since that changes the draws.
+        self._with_endings = outcomes if (outcomes.next_states < ENDED).any() else None
+        self._outcomes = self._drawn = outcomes = outcomes.without_endings().canonical()
         layers, self.states, self.actions = outcomes.shape
         self.horizon, self.dim = horizon, self.states * self.actions
         self.offered = outcomes.offered()
@@ -25,9 +30,26 @@ class TabularModel(Model):
         self.stationary = layers == 1
         self.can_end = bool((outcomes.next_states == ENDED).any())
         self.means = outcomes.per_row(outcomes.probabilities * outcomes.rewards)
+        self.branching = outcomes.per_row().reshape(layers, -1)
         self.set_options(outcomes.rewards.min(), outcomes.rewards.max(), **options)
         if self.can_end and self.return_bound is None and self.noise == "none":
             self.return_bound = float(outcomes.largest_totals(horizon)[self.initial > 0].max())
+
+    def naming_endings(self) -> "TabularModel":
+        return self._named or self
+
+    @functools.cached_property
+    def _named(self) -> "TabularModel | None":
+        if self._with_endings is None:
+            return None
+        named, drawn = copy.copy(self), self._with_endings.canonical()
+        named._drawn, named._with_endings = drawn, None
+        named.branching = drawn.per_row().reshape(drawn.shape[0], -1)
+        return named
+
+    @functools.cached_property
+    def reward_form(self) -> str:  # type: ignore[override]
+        return smallest_form(self.naming_endings()._drawn)
 
     def mean_rewards(self, step: int) -> Floats:
         return self.means[min(step, len(self.means) - 1)]
@@ -46,9 +68,10 @@ class TabularModel(Model):
         return dense.reshape(*outcomes.shape, width)
 
     def compile(self) -> OutcomeList:
-        own = self._outcomes
+        own = self._drawn
+        means = np.broadcast_to(self.means, own.shape)
         return OutcomeList(
-            self.horizon, own.rows, own.next_states, own.probabilities, own.rewards, self.means
+            self.horizon, own.rows, own.next_states, own.probabilities, own.rewards, means
         )
 
     def compile_branches(self, gaps: Floats, fewest_together: Ints) -> TableBranches:
@@ -59,6 +82,12 @@ class TabularModel(Model):
         return layer.per_row(layer.probabilities**2)[0]
 
     def defining_arrays(self) -> archives.Arrays:
-        arrays = {f"outcome_{name}": own for name, own in vars(self._outcomes).items()}
-        arrays |= {"state_labels": self.state_labels, "action_labels": self.action_labels}
-        return {name: np.asarray(own) for name, own in arrays.items()}
+        labels = {"state_labels": self.state_labels, "action_labels": self.action_labels}
+        return _as_arrays(self._outcomes) | {name: np.asarray(own) for name, own in labels.items()}
+
+    def saved_arrays(self) -> archives.Arrays:
+        return self.archive() | _as_arrays(self._with_endings or self._outcomes)
+
+
+def _as_arrays(outcomes: Outcomes) -> archives.Arrays:
+    return {f"outcome_{name}": np.asarray(own) for name, own in vars(outcomes).items()}

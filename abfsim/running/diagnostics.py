@@ -42,14 +42,15 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     own, holds_all = setup.blueprint.parameters, setup.blueprint.known.capacity is None
     if (clip := learner.backup.clip).high < np.inf:
         measured["clip_hits"] = totals["clip_hits"] / evaluated
-        if clip.low < 0:
+        if clip.low < 0 and not own.sees_outcomes:
             measured["clip_ratio"] = _largest_reward(setup, learner) / clip.high
     if isinstance(learner.schedule, DeterminantDoubling):
         measured["epochs"] = float(learner.schedule.epochs[0])
         measured["hedge_entropy"] = _entropy(learner.summed_values, own.eta_hedge)
         if holds_all:
             measured["known_share"] = np.nan if is_warming_up else _known_share(setup, learner)
-    if not setup.has_own_features:
+    # The ratios are those of the analysis, which has fixed β's and features of pairs.
+    if not (setup.has_own_features or own.is_auto or own.sees_outcomes):
         if own.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
             measured["reward_ratio"] = _reward_error(setup, learner.rewards) / (growth * own.beta_r)
         if own.beta_p > 0 and holds_all:
@@ -129,13 +130,18 @@ def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
 def _transition_error(setup: Setup, learner: EnsembleLearner) -> float:
     """The largest over the steps of ‖(ψ_h − ψ̂_h) V̂_{h+1}‖ in the norm of Λ_h."""
     model, dynamics, errors = setup.model, learner.dynamics, [0.0]
-    state = {} if isinstance(dynamics, CountDynamics) else export_part(dynamics)
+    if isinstance(dynamics, CountDynamics):
+        groups, entries = dynamics.seen_transitions()
+    else:
+        state = export_part(dynamics)
     for step, values in enumerate(_planned_values(setup, learner)[1:]):
         group, ended = dynamics.store.group(step), (model.horizon - 1 - step) * learner.ended_reward
         if isinstance(dynamics, CountDynamics):
             visits = dynamics.visits[group]
-            arrivals = np.append(values, ended)[dynamics.successors[group]]
-            sums = (dynamics.counts[group] * arrivals).sum(axis=1)
+            pairs = np.repeat(np.arange(dynamics.pairs), dynamics.successor_count[group])
+            own = slice(*np.searchsorted(groups, [group, group + 1]))
+            arrivals = np.append(values, ended)[dynamics.successors[group, entries[own]]]
+            sums = np.bincount(pairs, dynamics.counts[group, entries[own]] * arrivals, len(visits))
             true = model.expected_next(step, values, ended).ravel()
             error = true - sums / np.where(visits > 0, visits + dynamics.shrinkage, 1)
             error *= model.offered[min(step, len(model.offered) - 1)].ravel()

@@ -20,7 +20,7 @@ from ..errors import InputError, NotApplicableError, note
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.feedback import Feedback
 from ..learners.knowledge import Knowledge
-from ..learners.settings import Algorithm, Values, defaulted_names, with_stored_values
+from ..learners.settings import Algorithm, Values, defaulted_names, is_auto, with_stored_values
 from ..models.features import norm_divisor, spans_constant
 from ..models.mdp import MDP, model_of
 from ..models.model import Model
@@ -101,14 +101,18 @@ class Experiment:
             features = merged
         elif features is None and kind.uses_features:
             features = model.features
-        scale, regresses = model.scale, kind.is_built_in and kind.feedback.compares_values
-        may_lack_constant = regresses and scale.low != 0 and not keeps_shift
+        scale = model.centred_scale if is_auto(algorithm) else model.scale
+        regresses = kind.is_built_in and kind.feedback.compares_values
+        may_lack_constant = regresses and scale.shift != 0 and not keeps_shift
         if (
             may_lack_constant
             and self._features is not None
             and not spans_constant(self._features, env.offered)
         ):
             scale = scale.unshifted()
+        form = getattr(algorithm, "reward_features", "pair") or model.reward_form
+        if form != "pair" and features is None:
+            model = model.naming_endings()
         is_told_model = getattr(algorithm, "known_model", False)
         known = Knowledge(
             env.horizon,
@@ -121,6 +125,9 @@ class Experiment:
             capacity=model.states if evaluate < 1 and features is not None else None,
             watches_clip=diagnostics,
             transitions=model.dense_transitions()[0] if is_told_model else None,
+            stationary=env.stationary,
+            reward_form=form,
+            branching=model.branching,
         )
         blueprint = kind(algorithm, known)
         if blueprint.parameters.tied and not env.stationary:
@@ -129,7 +136,7 @@ class Experiment:
                 f"{algorithm}: {cause} one model between all steps, and {env.name} changes with "
                 "the step"
             )
-        if blueprint.parameters.hold and evaluate < 1:
+        if blueprint.parameters.plays_blocks and evaluate < 1:
             raise InputError(f"{algorithm} evaluates each held plan just once: leave out evaluate")
         return Setup(
             model,

@@ -13,7 +13,8 @@ from .skipping import HeldSimulation, SteadySimulation
 def new_simulation(setup: Setup, seed: int, points: Ints) -> Simulation:
     if setup.steady_gap is not None:
         return SteadySimulation(setup, seed, points)
-    return (HeldSimulation if setup.blueprint.parameters.hold else Simulation)(setup, seed, points)
+    kind = HeldSimulation if setup.blueprint.parameters.plays_blocks else Simulation
+    return kind(setup, seed, points)
 
 
 def advance_run(

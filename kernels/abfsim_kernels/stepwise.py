@@ -1,6 +1,7 @@
 """Entry points for driving a learner one call at a time, on the loop's own kernels."""
 
 from .arrays import Bits, Floats
+from .estimators.adaptive import AdaptiveRegression
 from .estimators.linear_dynamics import LinearDynamics
 from .estimators.protocols import HeldEstimator
 from .exchange.batch import Batch
@@ -32,6 +33,11 @@ def observe(learner: Learner, observation: Episode | Batch) -> None:
 @entry_point
 def commit(rewards: HeldEstimator) -> None:
     rewards.commit()
+
+
+@entry_point
+def refit(rewards: AdaptiveRegression) -> None:
+    rewards.refit()
 
 
 @entry_point

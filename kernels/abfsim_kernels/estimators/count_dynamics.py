@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints, fills_arrays, integers, zeros
-from ..exchange.episode import ENDED, UNKNOWN, Episode
+from ..exchange.episode import ENDED, UNKNOWN, Episode, ending
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma, full_row, load, load_row, load_tile, store, width
-from ..simd.layout import BLOCK, block_of, blocked, padded, place_of, set_items
+from ..simd.layout import BLOCK, block_of, blocked, padded, place_of, set_items, unsigned
 from ..state import Listing, Stored, require
 from .ensemble import At, Ensemble
 from .state_store import FIRST_SLOT, StateStore
+
+NONE = -1
+"""In place of an entry or a column."""
 
 
 class CountDynamics(Part):
     """P̂ = counts / (visits + shrinkage), and Λ_h = ridge + visits. It is a `Dynamics`.
 
-    Every state is stored, and (x, a) is pair x·A + a. Given the true stationary transitions
+    Every state is stored, and (x, a) is pair x·A + a. Each transition seen has an *entry*, and
+    `room` [H or 1, pairs] says how many a pair can need. Given the true stationary transitions
     [S, A, S + 1] as `truth`, it holds those, has no uncertainty and never changes.
     """
 
@@ -27,24 +31,31 @@ class CountDynamics(Part):
         horizon: int,
         tied: bool,
         offered: Flags,
+        room: Ints,
         truth: Floats | None = None,
         *,
         ridge: float = 0.0,
         shrinkage: float = 0.0,
         untried_variance: float = 1.0,
+        outcome_columns: int = 0,
     ) -> None:
         self.horizon = horizon
         self.groups = groups = 1 if tied else horizon
         _, self.states, self.actions = offered.shape
-        self.dim = self.states * self.actions
+        self.pairs = self.states * self.actions
+        self.dim = outcome_columns or self.pairs
+        self.sees_last_state = groups == 1 or outcome_columns > 0
+        self.last_successor = ending(self.states - 1) if outcome_columns else ENDED
         self.weight_rows = padded(self.states) * self.actions
-        self.rows = self._weight_row(*np.divmod(np.arange(self.dim), self.actions))  # of each pair
+        self.rows = self._weight_row(*np.divmod(np.arange(self.pairs), self.actions))  # by pair
         self.store = StateStore(groups, self.states, offered)
-        self.visits = zeros(groups, self.dim)
-        self.successor_count = integers(groups, self.dim)
-        # Each pair's next states or ENDED, in the order of first arrival, and how often each came.
-        self.successors = zeros(groups, self.dim, self.states + 1, dtype=np.int32)
-        self.counts = zeros(groups, self.dim, self.states + 1)
+        self.visits = zeros(groups, self.pairs)
+        self.firsts = np.pad(room[:groups].cumsum(axis=1), [(0, 0), (1, 0)])  # a pair's first entry
+        self.successor_count = integers(groups, self.pairs)
+        # Each entry's next state or ENDED, in a pair's order of first arrival, and its count.
+        self.capacity = int(self.firsts.max())
+        self.successors = zeros(groups, self.capacity, dtype=np.int32)
+        self.counts = zeros(groups, self.capacity)
         self.log_det = zeros(groups)
         self.ridge, self.shrinkage, self.learns = ridge, shrinkage, truth is None
         self._write_prior(untried_variance, truth)
@@ -55,14 +66,19 @@ class CountDynamics(Part):
         if truth is None:
             self.store.variance[:] = untried_variance
             return
-        rows = truth.reshape(self.dim, self.states + 1)
-        possible_first = np.argsort(rows == 0, axis=1, kind="stable")
+        rows = truth.reshape(self.pairs, self.states + 1)
+        pairs, successors = np.nonzero(rows)
         self.visits[:] = 1.0
         self.successor_count[0] = np.count_nonzero(rows, axis=1)
-        self.successors[0] = np.where(possible_first == self.states, ENDED, possible_first)
-        self.counts[0] = np.take_along_axis(rows, possible_first, axis=1)
+        _, entries = self.seen_transitions()
+        self.successors[0, entries] = np.where(successors == self.states, ENDED, successors)
+        self.counts[0, entries] = rows[pairs, successors]
         self.store.is_reached[0, self.store.used_slots()] = True
         self.store.list_reached()
+
+    def entries(self, group: int, pair: int) -> range:
+        first = self.firsts[min(group, len(self.firsts) - 1), pair]
+        return range(first, first + self.successor_count[group, pair])
 
     def pair(self, state: int, action: int) -> int:
         return state * self.actions + action
@@ -77,6 +93,16 @@ class CountDynamics(Part):
     def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
         out[first + self.pair(state, action)] += sign
 
+    def reward_columns(self, group: int, pair: int, next_state: int) -> tuple[int, int]:
+        """The one or two coordinates of θ whose sum is this step's reward."""
+        return pair, NONE
+
+    def add_step(self, episode: Episode, step: int, out: Floats, first: int) -> None:
+        pair = self.pair(episode.states[step], episode.actions[step])
+        for column in self.reward_columns(self.store.group(step), pair, episode.states[step + 1]):
+            if column != NONE:
+                out[first + column] += 1.0
+
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         row = self._weight_row(at.slot - FIRST_SLOT, action)
         return addend + load_tile(addend, weights, (at.step, row, at.lane))
@@ -90,15 +116,16 @@ class CountDynamics(Part):
         theta, noise = estimate[group * self.dim :], ensemble.noise[group * self.dim :]
         successor_count, visits = self.successor_count[group], self.visits[group]
         successors, counts, weights = self.successors[group], self.counts[group], out[step]
+        firsts = self.firsts[min(group, len(self.firsts) - 1)]
         for lane in range(0, ensemble.lanes, width(tile)):
-            for pair in range(self.dim):
+            for pair in range(self.pairs):
                 w = load_row(tile, noise, (pair, lane)) + theta[pair]
                 if step < self.horizon - 1 and successor_count[pair] > 0:
-                    future = full_row(tile, 0.0)
-                    for place in range(successor_count[pair]):
-                        slot = FIRST_SLOT + successors[pair, place]
+                    future, first = full_row(tile, 0.0), unsigned(firsts[pair])
+                    for entry in range(first, first + unsigned(successor_count[pair])):
+                        slot = FIRST_SLOT + successors[entry]
                         value = load_row(tile, ensemble.values, (slot, lane))
-                        future = fma(value, counts[pair, place], future)
+                        future = fma(value, counts[entry], future)
                     w = fma(future, 1.0 / (visits[pair] + self.shrinkage), w)
                 store(weights, (self.rows[pair], lane), w)
 
@@ -124,24 +151,36 @@ class CountDynamics(Part):
             self.store.variance[blocked(group, FIRST_SLOT + state, action)] = variance
             if self.ridge > 0.0:
                 self.log_det[group] += math.log1p(1.0 / (visits + self.ridge))
-            self.count(group, pair, episode.next_state(step, self.groups), 1.0)
+            self.count(group, pair, episode.next_state(step, self.sees_last_state), 1.0)
 
     def count(self, group: int, pair: int, next_state: int, times: float) -> None:
         visits = self.visits[group, pair]
         self.visits[group, pair] = visits + times
-        successor_count = self.successor_count[group, pair]
-        if next_state == UNKNOWN:  # count the visit and leave P̂ as it is
-            for place in range(successor_count):
-                self.counts[group, pair, place] *= 1.0 + times / (visits + self.shrinkage)
+        found = self.find(group, pair, next_state)
+        if found != NONE:
+            self.counts[group, found] += times
             return
-        place = 0
-        while place < successor_count and self.successors[group, pair, place] != next_state:
-            place += 1
-        if place == successor_count:
-            self.successors[group, pair, place] = next_state
-            self.successor_count[group, pair] += 1
-            self.store.mark_reached(group, FIRST_SLOT + next_state)
-        self.counts[group, pair, place] += times
+        for entry in self.entries(group, pair):  # count the visit and leave P̂ as it is
+            self.counts[group, entry] *= 1.0 + times / (visits + self.shrinkage)
+
+    def find(self, group: int, pair: int, next_state: int) -> int:
+        """The entry of a transition, which is made if it is new. An unknown one has NONE."""
+        entries, successors = self.entries(group, pair), self.successors[group]
+        for entry in entries:
+            if successors[unsigned(entry)] == next_state:
+                return entry
+        # Only a damaged state, which lists what the model cannot do, leaves no room.
+        is_full = entries.stop == self.firsts[min(group, len(self.firsts) - 1), pair + 1]
+        if next_state == UNKNOWN or is_full:
+            return NONE
+        successors[entries.stop] = next_state
+        self.successor_count[group, pair] += 1
+        self.store.mark_reached(group, FIRST_SLOT + max(next_state, ENDED))
+        self.begin_entry(group, pair, entries.stop)
+        return entries.stop
+
+    def begin_entry(self, group: int, pair: int, entry: int) -> None:
+        pass
 
     def freeze_known(self, threshold: float) -> None:
         for group in range(self.groups):
@@ -156,15 +195,19 @@ class CountDynamics(Part):
         """The counts of one pair as a row over the states, with the episode's end last."""
         for next_state in range(len(out)):
             out[next_state] = 0.0
-        for place in range(self.successor_count[group, pair]):
-            out[self.successors[group, pair, place]] = self.counts[group, pair, place]
+        for entry in self.entries(group, pair):
+            out[self.successors[group, entry]] = self.counts[group, entry]
 
-    def seen_transitions(self) -> tuple[Ints, Ints, Ints]:
-        """The index into `successors` and `counts` of every transition seen, pair after pair."""
-        lengths = self.successor_count.ravel()
-        rows = np.repeat(np.arange(len(lengths)), lengths)
-        groups, pairs = np.divmod(rows, self.dim)
-        return groups, pairs, np.arange(len(rows)) - (lengths.cumsum() - lengths)[rows]
+    def seen_rows(self) -> Ints:
+        """group · pairs + pair, of every transition seen."""
+        return np.repeat(np.arange(self.visits.size), self.successor_count.ravel())
+
+    def seen_transitions(self) -> tuple[Ints, Ints]:
+        """Their index into `successors` and `counts`, in the same order."""
+        rows, lengths = self.seen_rows(), self.successor_count.ravel()
+        offsets = np.broadcast_to(self.firsts[:, :-1], self.visits.shape).ravel()
+        offsets = offsets - (lengths.cumsum() - lengths)
+        return rows // self.pairs, np.arange(len(rows)) + offsets[rows]
 
     def stored(self) -> Listing:
         if not self.learns:
@@ -173,21 +216,22 @@ class CountDynamics(Part):
         yield "store", self.store
         yield "visits", Stored(self.visits.reshape(by_pair), least=0)
         yield "log_det", Stored(self.log_det, least=0)
-        lengths = self.successor_count.reshape(by_pair)
-        yield "successor_count", Stored(lengths, least=0, most=self.states + 1)
-        seen = self.seen_transitions()
-        yield "successors", Stored(self.successors, seen, least=ENDED, most=self.states - 1)
+        yield "successor_count", Stored(self.successor_count.reshape(by_pair), least=0)
+        is_within = (self.successor_count <= np.diff(self.firsts)).all()
+        require(is_within, "it has more transitions than its model")
+        seen, least = self.seen_transitions(), self.last_successor
+        yield "successors", Stored(self.successors, seen, least=least, most=self.states - 1)
         yield "counts", Stored(self.counts, seen, least=1)
 
     def restored(self) -> None:
         if not self.learns:
             return
-        groups, pairs, _ = seen = self.seen_transitions()
-        slots = FIRST_SLOT + self.successors[seen]
-        keys = (groups * self.dim + pairs) * self.store.slots + slots
+        groups, _ = seen = self.seen_transitions()
+        successors = self.successors[seen]
+        keys = self.seen_rows() * (self.states - self.last_successor) + successors
         require(len(np.unique(keys)) == len(keys), "it lists a transition twice")
         require((self.visits >= self.successor_count).all(), "it has more transitions than visits")
-        self.store.is_reached[groups, slots] = True
+        self.store.is_reached[groups, FIRST_SLOT + np.maximum(successors, ENDED)] = True
         self.store.list_reached()
         visits = self.visits.reshape(self.groups, self.states, self.actions)
         untried = np.full(visits.shape, self.store.variance.flat[0])

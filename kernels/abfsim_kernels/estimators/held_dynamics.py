@@ -125,7 +125,7 @@ class HeldLinearDynamics(Part):
             batch.states[step + 1],
         )
         arrivals, arrival_counts = self.arrivals[group], self.arrival_counts[group]
-        shows_next = batch.shows_next_state(step, self.dynamics.groups)
+        shows_next = batch.shows_next_state(step, self.dynamics.sees_last_state)
         for index in range(first, batch.size[0]):
             column = unsigned(index)
             if step >= batch.lengths[column]:
@@ -279,10 +279,8 @@ class HeldCountDynamics(Part):
     def add(self, batch: Batch) -> None:
         dynamics, variance = self.dynamics, self.dynamics.store.variance
         for step in range(batch.horizon if dynamics.learns else 0):
-            group, shows_next = (
-                dynamics.store.group(step),
-                batch.shows_next_state(step, dynamics.groups),
-            )
+            group = dynamics.store.group(step)
+            shows_next = batch.shows_next_state(step, dynamics.sees_last_state)
             for column in range(batch.size[0]):
                 if step >= batch.lengths[column]:
                     continue

@@ -4,39 +4,38 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, integers, zeros
+from ..arrays import Floats, fills_arrays, zeros
 from ..exchange.batch import Batch
 from ..jit.parts import Part
 from ..simd.copying import copy_array
 from ..simd.elementary import dot
 from ..simd.lanes import fma, full_block, load, store, total
-from ..simd.layout import BLOCK, block_start, padded, unsigned
+from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.matrices import add_multiple
 from ..state import Listing, Stored
+from .adaptive import AdaptiveRegression
 from .count_dynamics import CountDynamics
-from .linear_dynamics import LinearDynamics
 from .paths import Paths
 from .pending_rows import LARGEST_RAW_GRAM, PendingRows
-from .rewards import Means, Regression
+from .rewards import Means
+from .rows import DenseRows, Rows
 
 
-class _HeldRegression(Part):
+class HeldRegression(Part):
     """θ̂ += Λ⁻¹ Σ φ (v − φᵀθ̂), as in `Regression.regress`, for all rows since the plan at once."""
 
-    def __init__(self, regression: Regression, is_sparse: bool) -> None:
-        self.regression, covariance = regression, regression.covariance
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.regression = rows, rows.regression
+        regression, covariance = self.regression, self.regression.covariance
         steps = int(np.diff(regression.segment_starts).max())
         largest = (steps if regression.stride else steps**2) * covariance.prior_root**2
-        self.pending = PendingRows(covariance, LARGEST_RAW_GRAM / largest, is_sparse)
+        self.pending = PendingRows(covariance, LARGEST_RAW_GRAM / largest, rows.is_sparse)
         length = padded(covariance.size) + BLOCK  # the last step's block overhangs
         self.moment = zeros(covariance.groups, length)  # Σ φ (v − φᵀθ̂)
         self.estimate = zeros(covariance.groups, length)  # θ̂ by position
 
-    def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
-        """out ← √count · φ^τ of these steps, by position."""
-        raise NotImplementedError
-
-    def add_rows(self, batch: Batch) -> None:
+    def add(self, batch: Batch) -> None:
+        self.rows.begin_batch()
         regression, starts, pending = self.regression, self.regression.segment_starts, self.pending
         for segment in range(batch.segments):
             group, first = segment if regression.stride else 0, starts[segment]
@@ -45,7 +44,7 @@ class _HeldRegression(Part):
                 stop, count = min(starts[segment + 1], batch.lengths[column]), batch.counts[column]
                 if first < stop:
                     row = panel[unsigned(pending.waiting[group])]
-                    self.write_row(batch, column, range(first, stop), group, row)
+                    self.rows.write(batch, column, range(first, stop), group, row)
                     active, target = regression.active[group], batch.feedback[segment, column]
                     residual = target / math.sqrt(count) - dot(row[: padded(active)], estimate)
                     add_multiple(moment, residual, row, active)
@@ -75,6 +74,7 @@ class _HeldRegression(Part):
 
     def restored(self) -> None:
         self.copy_estimate()
+        self.rows.restored()
 
     def copy_estimate(self) -> None:
         regression = self.regression
@@ -82,40 +82,12 @@ class _HeldRegression(Part):
             self.estimate[group, : len(order)] = regression.estimate[order]
 
 
-class HeldDenseRegression(_HeldRegression):
-    """Every coordinate counts as used from the start, so that features are copied as vectors."""
+class HeldDenseRegression(HeldRegression):
+    """It also takes the sums of `Paths`."""
 
-    def __init__(self, regression: Regression, dynamics: LinearDynamics) -> None:
-        super().__init__(regression, is_sparse=False)
-        self.store = dynamics.store
-        self.features = zeros(dynamics.states * dynamics.actions, padded(dynamics.dim))
-        self._begin()
-
-    @fills_arrays
-    def _begin(self) -> None:
-        self.regression.active[:] = self.regression.covariance.sizes
-        self.features[:, : self.store.dim] = self.store.catalogue.reshape(-1, self.store.dim)
-
-    def add(self, batch: Batch) -> None:
-        for pair in range(0 if self.store.is_numbered else len(self.features)):
-            state, action = divmod(pair, self.store.actions)
-            copy_array(self.store.catalogue[state, action], self.features[pair])
-        self.add_rows(batch)
-
-    def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
-        stride, scale = self.regression.stride, math.sqrt(batch.counts[column])
-        states, actions, size = batch.states, batch.actions, self.regression.active[group]
-        for j in range(block_start(len(steps) * stride), size, BLOCK):
-            store(out, (j,), full_block(0.0))
-        # Downwards, so that the zeros that pad one step's features are overwritten by the next's.
-        for j in range(self.features.shape[1] - BLOCK, -1, -BLOCK):
-            summed, place = full_block(0.0), j
-            for step in steps:
-                state, action = states[unsigned(step), column], actions[unsigned(step), column]
-                own = load(self.features, (state * self.store.actions + action, j)) * scale
-                summed = own if stride else summed + own
-                store(out, (place,), summed)
-                place += stride
+    def __init__(self, rows: DenseRows) -> None:
+        super().__init__(rows)
+        self.store, self.features = rows.store, rows.features
 
     def takes_raw_sums(self, rows: int) -> bool:
         """Whether the next two methods may be used. They need one untied group."""
@@ -144,40 +116,20 @@ class HeldDenseRegression(_HeldRegression):
             store(moment, (first + j,), load(moment, (first + j,)) - predicted)
 
 
-class HeldOneHotRegression(_HeldRegression):
-    """A coordinate gets the next position when it is first used, as in `Regression`."""
+class HeldAdaptive(Part):
+    """This regression keeps its new rows itself, and the learner's schedule refits it."""
 
-    def __init__(self, regression: Regression, dynamics: CountDynamics) -> None:
-        super().__init__(regression, is_sparse=True)
-        self.actions = dynamics.actions
-        self.places = integers(regression.coordinates)  # of each coordinate in `order`
-        self._invert_order()
-
-    @fills_arrays
-    def _invert_order(self) -> None:
-        self.places[:] = np.argsort(self.regression.order)
+    def __init__(self, regression: AdaptiveRegression) -> None:
+        self.regression = regression
 
     def add(self, batch: Batch) -> None:
-        self.add_rows(batch)
+        self.regression.add(batch)
 
-    def write_row(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
-        regression, order, places = self.regression, self.regression.order, self.places
-        first, scale = regression.group_starts[group], math.sqrt(batch.counts[column])
-        for j in range(0, regression.active[group], BLOCK):
-            store(out, (j,), full_block(0.0))
-        for step in steps:
-            pair = batch.states[step, column] * self.actions + batch.actions[step, column]
-            coordinate, free = step * regression.stride + pair, first + regression.active[group]
-            if places[coordinate] >= free:
-                displaced = order[places[coordinate]] = order[free]
-                places[displaced] = places[coordinate]
-                order[free], places[coordinate] = coordinate, free
-                regression.active[group] += 1
-            out[places[coordinate] - first] += scale
+    def movement(self) -> float:
+        return self.regression.movement()
 
-    def restored(self) -> None:
-        self.copy_estimate()
-        self._invert_order()
+    def commit(self) -> None:
+        pass
 
 
 class HeldMeans(Part):

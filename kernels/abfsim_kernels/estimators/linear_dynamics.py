@@ -46,7 +46,7 @@ class LinearDynamics(Part):
         self.horizon, self.groups = horizon, store.groups
         self.states, self.actions, self.dim = store.states, store.actions, store.dim
         self.weight_rows, self.centres = padded(store.terms), store.terms > store.dim
-        self.store = store
+        self.store, self.sees_last_state = store, store.groups == 1
         self.covariance = Covariance([self.dim] * self.groups, ridge)
         self.log_det = self.covariance.log_det
         self.psi = zeros(self.groups, blocks(store.slots), padded(self.dim), BLOCK)
@@ -73,6 +73,9 @@ class LinearDynamics(Part):
     def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
         for j in range(self.dim):
             out[first + j] += sign * self.store.catalogue[state, action, j]
+
+    def add_step(self, episode: Episode, step: int, out: Floats, first: int) -> None:
+        self.add_features(episode.states[step], episode.actions[step], 1.0, out, first)
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         return self.store.dot_members(weights, at, action, addend)
@@ -123,18 +126,22 @@ class LinearDynamics(Part):
 
     def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
         for group in range(self.groups):
-            self.covariance.sample(group, self.dim, ensemble)
-            for j in range(self.dim):
-                ensemble.mix_noise(group * self.dim + j, kept, j, scale)
+            self.add_group_noise(ensemble, group, kept, scale)
+
+    def add_group_noise(self, ensemble: Ensemble, group: int, kept: float, scale: float) -> None:
+        self.covariance.sample(group, self.dim, ensemble)
+        for j in range(self.dim):
+            ensemble.mix_noise(group * self.dim + j, kept, j, scale)
 
     def learn_transitions(self, episode: Episode) -> None:
         steps, slot_of = episode.length[0], self.store.slot_of
         for step in range(steps):
-            next_state = episode.next_state(step, self.groups)
+            next_state = episode.next_state(step, self.sees_last_state)
             if next_state >= 0 and slot_of[next_state] == NOT_STORED:
                 self.add_state(next_state)
         for step in range(steps):
-            group, next_state = self.store.group(step), episode.next_state(step, self.groups)
+            group = self.store.group(step)
+            next_state = episode.next_state(step, self.sees_last_state)
             for j in range(self.dim):
                 self.row[j] = self.store.catalogue[episode.states[step], episode.actions[step], j]
             step_size = 1.0 / self.covariance.add_row(group, self.row, self.dim)

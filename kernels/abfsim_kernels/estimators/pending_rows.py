@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arrays import Floats, integers, zeros
+from ..arrays import integers, zeros
 from ..jit.parts import Part
-from ..simd.lanes import any_greater, fma, full_block, load, store, total
+from ..simd.lanes import fma, full_block, load, store, total
 from ..simd.layout import BLOCK, block_start, padded
 from ..simd.matrices import (
     LEFT_LOWER,
@@ -15,6 +15,7 @@ from ..simd.matrices import (
     RIGHT_UPPER,
     TRANSPOSED,
     Algebra,
+    add_sparse_square,
     clear,
     matrices,
     trace,
@@ -141,25 +142,11 @@ class PendingRows(Part):
         else:
             if self.is_sparse:
                 for row in range(rows):
-                    self._add_sparse(self.raw_gram[group], panel[row], size)
+                    add_sparse_square(self.raw_gram[group], panel[row], size, self.nonzeros)
             else:
                 self.algebra.multiply(self.raw_gram[group], 1.0, panel, panel, square, _GRAM)
             self.raw_rows[group] += rows
         self.waiting[group] = 0
-
-    def _add_sparse(self, gram: Floats, row: Floats, size: int) -> None:
-        nonzeros, count = self.nonzeros, 0
-        for first in range(0, size, BLOCK):
-            if any_greater(load(row, (first,)), 0.0):
-                for j in range(first, first + BLOCK):
-                    nonzeros[count] = j
-                    count += row[j] > 0.0
-        start = 0
-        for i in nonzeros[:count]:
-            while nonzeros[start] < block_start(i):
-                start += 1
-            for j in nonzeros[start:count]:
-                gram[i, j] += row[i] * row[j]
 
     def _copy_root(self, group: int, size: int) -> None:
         self.covariance.write_root(group, range(self.root_size[group], size), self.root[group])

@@ -16,8 +16,9 @@ class Dynamics(Stateful, Protocol):
     horizon: int
     states: int
     actions: int
-    dim: int
+    dim: int  # of one step's θ
     groups: int  # H, or 1 if the steps are tied
+    sees_last_state: bool  # no step follows it, so it mostly has no use
     weight_rows: int  # of an array that holds one step's w
     store: Any  # a `StateStore`
     log_det: Floats  # log (det Λ_h / det λI) [group]
@@ -27,6 +28,9 @@ class Dynamics(Stateful, Protocol):
 
     def add_features(self, state: int, action: int, sign: float, out: Floats, first: int) -> None:
         """out[first : first + d] += sign · φ(state, action)."""
+
+    def add_step(self, episode: Episode, step: int, out: Floats, first: int) -> None:
+        """out[first : first + d] += the features of that step's reward."""
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         """addend + φᵀw for a tile of states and members, where `weights` is [H, rows, columns]."""

@@ -51,8 +51,7 @@ class Regression(Part):
             first = self.segment_starts[segment]
             stop = min(self.segment_starts[segment + 1], episode.length[0])
             for step in range(first, stop):
-                state, action = episode.states[step], episode.actions[step]
-                dynamics.add_features(state, action, 1.0, self.features, step * self.stride)
+                dynamics.add_step(episode, step, self.features, step * self.stride)
             if first < stop:
                 group = segment if self.stride else 0
                 self._gather_row(group)

@@ -6,7 +6,7 @@ from ..arrays import Floats
 from ..jit.parts import Part
 from ..simd.lanes import full_block, load, store
 from ..simd.layout import BLOCK, block_start, blocked
-from ..simd.matrices import Algebra, matrices
+from ..simd.matrices import Algebra, clear, matrices
 from .covariance import Covariance
 
 
@@ -30,8 +30,22 @@ class RootUpdate(Part):
 
     def merge(self, group: int, whitened_gram: Floats, size: int) -> None:
         """Leaves U in place of M, and the new Rᵀ in `lower`."""
-        self.algebra.factorise(whitened_gram, size)
         self.read_root(group, size)
+        self._divide(group, whitened_gram, size)
+
+    def replace(self, group: int, whitened_gram: Floats, size: int, ridge: float) -> None:
+        """The same from Λ = λI, for another λ."""
+        covariance, prior_root = self.covariance, 1.0 / math.sqrt(ridge)
+        clear(self.lower, size, size)
+        covariance.log_det[group] = 0.0
+        for i in range(covariance.sizes[group]):
+            covariance.root[blocked(group, i, i)] = prior_root
+            if i < size:
+                self.lower[i, i] = prior_root
+        self._divide(group, whitened_gram, size)
+
+    def _divide(self, group: int, whitened_gram: Floats, size: int) -> None:
+        self.algebra.factorise(whitened_gram, size)
         self.algebra.solve(whitened_gram, size, self.lower)
         for j in range(size):
             self.covariance.log_det[group] += 2.0 * math.log(whitened_gram[j, j])

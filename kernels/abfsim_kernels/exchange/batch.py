@@ -17,10 +17,10 @@ class Batch(Part):
         self.states = integers(horizon + 1, capacity)
         self.actions = integers(horizon, capacity)
         self.feedback = zeros(segments, capacity)
+        self.scatter = zeros(segments, capacity)  # Σ (v − v̄)², for a learner that asks for it
 
-    def shows_next_state(self, step: int, groups: int) -> bool:
-        """Nothing follows the last step, so only tied steps have a use for where it led."""
-        return step < self.horizon - 1 or groups == 1
+    def shows_next_state(self, step: int, sees_last_state: bool) -> bool:
+        return step < self.horizon - 1 or sees_last_state
 
     def pairs(self, step: int, first: int, actions: int) -> Lanes:
         """x · A + a, for the block of columns from `first` on."""

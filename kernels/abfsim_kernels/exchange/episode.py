@@ -1,5 +1,7 @@
 """What a learner is shown after it has played."""
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Ints, integers, zeros
@@ -11,6 +13,11 @@ UNKNOWN = -2
 """In place of the state after the last step: nobody recorded it."""
 
 
+def ending(state: Any) -> Any:
+    """In place of ENDED, for a learner whose rewards depend on the state in which it ended."""
+    return UNKNOWN - 1 - state
+
+
 class Episode(Part):
     def __init__(self, horizon: int, segments: int = 1) -> None:
         self.horizon = horizon
@@ -19,10 +26,9 @@ class Episode(Part):
         self.length = integers(1)  # the steps taken
         self.feedback = zeros(segments)  # the sum of each segment's rewards, or a label
 
-    def next_state(self, step: int, groups: int) -> int:
-        """Nothing follows the last step, so only tied steps have a use for where it led."""
-        is_needed = step < self.horizon - 1 or groups == 1
-        return self.states[step + 1] if is_needed else UNKNOWN
+    def next_state(self, step: int, sees_last_state: bool) -> int:
+        is_shown = step < self.horizon - 1 or sees_last_state
+        return self.states[step + 1] if is_shown else UNKNOWN
 
 
 class Comparison(Part):

@@ -7,13 +7,14 @@ from typing import Any
 
 from ..arrays import flags, zeros
 from ..estimators.ensemble import Ensemble
-from ..estimators.protocols import Dynamics, Rewards
+from ..estimators.protocols import Dynamics
 from ..exchange.episode import Episode
 from ..exchange.learner import Forecast
 from ..jit.parts import Part
 from ..planning import sweep
-from ..planning.protocols import Backup, Noise, Schedule, Selector
+from ..planning.protocols import Backup, Noise, Schedule, Selector, Widths
 from ..planning.weights import MemberWeights, PlayedWeights
+from ..planning.widths import NoWidths
 from ..simd.copying import fill_array
 from ..state import Listing
 
@@ -21,6 +22,7 @@ _STORED = (
     "rewards",
     "dynamics",
     "ensemble",
+    "widths",
     "noise",
     "backup",
     "selector",
@@ -37,7 +39,7 @@ class EnsembleLearner(Part):
 
     def __init__(
         self,
-        rewards: Rewards,
+        rewards: Any,
         dynamics: Dynamics,
         ensemble: Ensemble,
         *,
@@ -46,11 +48,12 @@ class EnsembleLearner(Part):
         selector: Selector,
         schedule: Schedule,
         ended_reward: float,
+        widths: Widths | None = None,
         watches_clip: bool = False,
     ) -> None:
         self.rewards, self.dynamics, self.ensemble = rewards, dynamics, ensemble
         self.noise, self.backup, self.selector, self.schedule = noise, backup, selector, schedule
-        self.ended_reward = ended_reward
+        self.ended_reward, self.widths = ended_reward, widths or NoWidths()
         self.weights = MemberWeights(dynamics, ensemble)  # w + ζ of the last plan
         self.played = PlayedWeights(dynamics)  # what determines the chosen member's policy
         self.summed_values = zeros(ensemble.members)  # ΣV̂ⁱ(x₁) over the epoch
@@ -70,6 +73,7 @@ class EnsembleLearner(Part):
         forecast.clipped[0] = False
         for step in range(horizon - 1, -1, -1):
             sweep.set_ended_value(ensemble, (horizon - 1 - step) * self.ended_reward)
+            self.widths.measure(dynamics, rewards.estimate, ensemble, step)
             dynamics.fit_weights(step, rewards.estimate, ensemble, self.weights.array)
             sweep.back_up(backup, dynamics, ensemble, self.weights, step, start)
             if forecast.watches_clip and sweep.meets_clip(backup.clip, dynamics, ensemble, step):
@@ -92,9 +96,10 @@ class EnsembleLearner(Part):
         self.backup.grow(factor)
 
     def improve(self, episodes: int) -> None:
-        self.backup.improve(self.weights, episodes)
+        weight = episodes * self.schedule.pace(self.rewards)
+        self.backup.improve(self.weights, weight)
         for member in range(self.ensemble.members):
-            self.summed_values[member] += episodes * self.forecast.values[member]
+            self.summed_values[member] += weight * self.forecast.values[member]
 
     def observe(self, episode: Episode) -> None:
         self.learn(episode)

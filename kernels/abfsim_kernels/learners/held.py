@@ -9,6 +9,7 @@ from ..estimators.rewards import has_grown
 from ..exchange.batch import Batch
 from ..exchange.learner import Learner
 from ..jit.parts import Part
+from ..planning.schedules import fewest_between_fits
 from ..state import Listing, Stateful, Stored, require
 
 _LONGEST_BLOCK = 2 * 10**15  # beyond any run, and still exact as a float
@@ -31,7 +32,8 @@ class Held(Part):
     """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until tr(Λ⁻¹ΔΛ) reaches `hold`.
 
     A learner that `improves` its policy plans before every block, whose length is that share of
-    the epoch's age. Its first `warmup` episodes are value iteration.
+    the epoch's age. Its first `warmup` episodes are value iteration. Where a plan costs as much as
+    `plan_cost` episodes, value iteration's first block is longer.
     """
 
     def __init__(
@@ -43,11 +45,13 @@ class Held(Part):
         grows: bool,
         improves: bool,
         warmup: int,
+        plan_cost: int = 0,
     ) -> None:
         self.learner, self.new_data = learner, new_data
         self.policy, self.forecast = learner.policy, learner.forecast
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
         self.hold, self.grows, self.improves, self.warmup = hold, grows, improves, warmup
+        self.plan_cost = plan_cost
         self.episodes, self.plans = integers(1), integers(1)  # observed, and made
         self.epoch_start, self.block_start, self.block_end = integers(1), integers(1), integers(1)
         self.keeps_plan = flags(1)
@@ -61,7 +65,9 @@ class Held(Part):
         if not self.keeps_plan[0]:
             self._plan_anew(start)
         age = episodes - self.epoch_start[0]
-        length = int(min(self.hold * age, _LONGEST_BLOCK)) if self._is_improving() else age
+        length = age if age > 0 else fewest_between_fits(episodes, self.plan_cost)
+        if self._is_improving():
+            length = int(min(self.hold * age, _LONGEST_BLOCK))
         self.block_start[0], self.block_end[0] = episodes, episodes + max(1, length)
         if episodes < self.warmup:
             self.block_end[0] = min(self.block_end[0], self.warmup)

@@ -65,7 +65,7 @@ class GreedyBackup(Part):
     def restart(self) -> None:
         pass
 
-    def improve(self, weights: MemberWeights, episodes: int) -> None:
+    def improve(self, weights: MemberWeights, episodes: float) -> None:
         pass
 
     def grow(self, factor: float) -> None:

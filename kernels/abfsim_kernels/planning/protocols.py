@@ -29,6 +29,13 @@ class Bonus(Protocol):
         """b_h(x, a) at the block of states from `slot` on."""
 
 
+class Widths(Stateful, Protocol):
+    """What a bonus or noise needs to know of the values. The poster's need nothing."""
+
+    def measure(self, dynamics: Any, estimate: Floats, ensemble: Ensemble, step: int) -> None:
+        """Called before each step's backup, while `ensemble.values` holds V of the next."""
+
+
 class Backup(Stateful, Protocol):
     """From the weights w + ζ of a step to the members' values V, and to a policy."""
 
@@ -54,7 +61,7 @@ class Backup(Stateful, Protocol):
     ) -> None:
         """Write π_h(·|x) for the block at `at`, whose states are those from `first` on."""
 
-    def improve(self, weights: MemberWeights, episodes: int) -> None:
+    def improve(self, weights: MemberWeights, episodes: float) -> None:
         """The episodes that were planned with these weights are over."""
 
     def grow(self, factor: float) -> None:
@@ -69,5 +76,8 @@ class Selector(Stateful, Protocol):
 class Schedule(Stateful, Protocol):
     """When to plan anew: an *epoch* begins with fresh noise, and forgets what was summed."""
 
-    def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
+    def begins_epoch(self, rewards: Any, dynamics: Dynamics) -> bool:
         """Asked once before each episode. The first answer must be yes."""
+
+    def pace(self, rewards: Any) -> float:
+        """What the step sizes are multiplied by, throughout an epoch."""

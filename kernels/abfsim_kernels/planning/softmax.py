@@ -53,9 +53,9 @@ class SoftmaxBackup(Part):
         is_known = spread(value, dynamics.store.known, (dynamics.store.group(at.step), at.slot))
         return value * is_known / mass
 
-    def improve(self, weights: MemberWeights, episodes: int) -> None:
+    def improve(self, weights: MemberWeights, episodes: float) -> None:
         """π_h(a|x) ∝ π_h(a|x) exp(η Q_h(x, a)), as a sum in the exponent."""
-        self.summed.add(weights, float(episodes))
+        self.summed.add(weights, episodes)
 
     def restart(self) -> None:
         """Every policy returns to uniform."""

@@ -5,12 +5,13 @@ A triangular matrix holds zeros on its other side, but within the blocks on its 
 
 import math
 
-from ..arrays import Floats, zeros
+from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from .lanes import (
     BlockTile,
     DoubleBlockTile,
+    any_greater,
     fma,
     full_block,
     full_tile,
@@ -22,12 +23,13 @@ from .lanes import (
     spread_column,
     store,
 )
-from .layout import BLOCK, padded
+from .layout import BLOCK, block_start, padded
 
 # The form of a product, as a sum of these. "Left" is the factor as it is multiplied.
 REPLACES, TRANSPOSED, OUT_UPPER, LEFT_UPPER, LEFT_LOWER, RIGHT_UPPER, RIGHT_LOWER = (
     1 << bit for bit in range(7)
 )
+_PANEL = 128  # rows that stay in the cache while others pass by
 
 
 def matrices(*shape: int) -> Floats:
@@ -71,9 +73,12 @@ class Algebra(Part):
     def factorise(self, matrix: Floats, size: int) -> None:
         """Replace the upper triangle of M ≥ 0 by U, where UᵀU = I + M."""
         for first in range(0, size, BLOCK):
-            columns = range(first, size)
-            extent = (range(first, first + BLOCK), columns, first)
-            self.multiply(matrix, -1.0, matrix, matrix, extent, TRANSPOSED)
+            top, columns = first - first % _PANEL, range(first, size)
+            for k in range(0, top if first == top else 0, _PANEL):
+                extent = (range(top, min(top + _PANEL, size)), columns, _PANEL)
+                self.multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
+            extent = (range(first, first + BLOCK), columns, first - top)
+            self.multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
             for i in range(first, first + BLOCK):
                 pivot = matrix[i, i]
                 for k in range(first, i):
@@ -85,9 +90,13 @@ class Algebra(Part):
     def solve(self, factor: Floats, size: int, matrix: Floats) -> None:
         """matrix ← U⁻ᵀ matrix, where the matrix is lower triangular."""
         for first in range(0, size, BLOCK):
-            used = range(first + BLOCK)
-            extent = (range(first, first + BLOCK), used, first)
-            self.multiply(matrix, -1.0, factor, matrix, extent, TRANSPOSED + RIGHT_LOWER)
+            top, used = first - first % _PANEL, range(first + BLOCK)
+            for k in range(0, top if first == top else 0, _PANEL):
+                extent = (range(top, min(top + _PANEL, size)), range(k + _PANEL), _PANEL)
+                self.multiply(matrix, -1.0, factor[k:], matrix[k:], extent, TRANSPOSED)
+            extent = (range(first, first + BLOCK), used, first - top)
+            form = TRANSPOSED + RIGHT_LOWER * (top == 0)
+            self.multiply(matrix, -1.0, factor[top:], matrix[top:], extent, form)
             for i in range(first, first + BLOCK):
                 _eliminate(factor, matrix, range(first, i), used, factor[i, i])
 
@@ -138,6 +147,23 @@ def clear(matrix: Floats, rows: int, columns: int) -> None:
 def add_multiple(out: Floats, scale: float, row: Floats, length: int) -> None:
     for j in range(0, length, BLOCK):
         store(out, (j,), fma(load(row, (j,)), scale, load(out, (j,))))
+
+
+@kernel
+def add_sparse_square(gram: Floats, row: Floats, size: int, nonzeros: Ints) -> None:
+    """The upper blocks of gram += xxᵀ, for x ≥ 0 that is mostly 0. `nonzeros` is scratch."""
+    count = 0
+    for first in range(0, size, BLOCK):
+        if any_greater(load(row, (first,)), 0.0):
+            for j in range(first, first + BLOCK):
+                nonzeros[count] = j
+                count += row[j] > 0.0
+    start = 0
+    for i in nonzeros[:count]:
+        while nonzeros[start] < block_start(i):
+            start += 1
+        for j in nonzeros[start:count]:
+            gram[i, j] += row[i] * row[j]
 
 
 @kernel

@@ -62,7 +62,7 @@ class Blocks(Part):
             self.splitter.begin(world, learner.block_end[0] - learner.episodes[0])
         self.splitter.fill(world, learner.policy, self.observation, self.rewards)
         self._roll_out(world, learner.policy)
-        self._sum_rewards(world)
+        self.sum_rewards(world)
 
     def _roll_out(self, world: World, policy: Policy) -> None:
         """Finish the single episodes. Going a step at a time lets their draws overlap."""
@@ -97,19 +97,19 @@ class Blocks(Part):
             if actions[column] == UNSURE:
                 actions[column] = draw_action(policy, step, states[column], 0, world.stream)
 
-    def _sum_rewards(self, world: World) -> None:
+    def sum_rewards(self, world: World) -> None:
         batch, starts = self.observation, self.segment_starts
         for segment in range(batch.segments):
             sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]
             if world.noise == BERNOULLI:
-                self._toss_coins(range(first, stop), sums)
+                self.toss_coins(range(first, stop), sums)
             for column in range(unsigned(batch.size[0])):
                 if world.noise != BERNOULLI or batch.counts[column] > 1:
                     steps = range(first, min(stop, batch.lengths[column]))
-                    sums[column] = self._draw_sum(world, steps, column)
+                    sums[column] = self.draw_sum(world, steps, column)
 
-    def _toss_coins(self, steps: range, sums: Floats) -> None:
-        """The sums of single episodes. Bernoulli rewards are neither shifted nor scaled."""
+    def toss_coins(self, steps: range, sums: Floats) -> None:
+        """The sums of single episodes, neither shifted nor scaled."""
         batch = self.observation
         fill_array(sums[: batch.size[0]], 0.0)
         for step in steps:
@@ -120,7 +120,7 @@ class Blocks(Part):
                 coins = where_greater(as_floats(load(batch.lengths, (first,))), step, coins, 0.0)
                 store(sums, (first,), load(sums, (first,)) + coins)
 
-    def _draw_sum(self, world: World, steps: range, column: int) -> float:
+    def draw_sum(self, world: World, steps: range, column: int) -> float:
         count, total = self.observation.counts[column], 0.0
         for step in steps:
             reward = self.rewards[step, column]

@@ -28,6 +28,7 @@ class TableBranches(Part):
         self.most_outcomes = int(lengths.max())
         firsts = model.rewards[np.repeat(model.row_starts[:-1], lengths)]
         self.reward_needs_outcome = bool((model.rewards != firsts).any())
+        self.names_endings = bool((model.arrivals != model.next_states).any())
 
     def mean_reward(self, step: int, state: int, action: int) -> float:
         return self.model.mean_reward(step, state, action)
@@ -59,7 +60,7 @@ class TableBranches(Part):
 
     def outcome(self, step: int, state: int, action: int, outcome: int) -> tuple[int, float]:
         place = self.model.row_starts[self.model.row(step, state, action)] + outcome
-        return self.model.next_states[place], self.model.rewards[place]
+        return self.model.arrivals[place], self.model.rewards[place]
 
     def expected_gap(self, policy: Policy, masses: Floats) -> float:
         """V* − V^π = Σ_h E[gap], from the start distribution in `masses[0]`."""
@@ -86,7 +87,7 @@ class FactorBranches(Part):
     def __init__(self, model: LinearFactors, gaps: Floats, fewest_together: Ints) -> None:
         self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
         self.most_outcomes, self.reward_needs_outcome = padded(model.states), False
-        self.actions = model.actions
+        self.actions, self.names_endings = model.actions, False
         features = model.features[..., : model.dim].reshape(-1, model.dim)
         psi = model.psi[:, : model.dim, : model.states]
         self.means = np.ascontiguousarray(model.theta[:, : model.dim] @ features.T)

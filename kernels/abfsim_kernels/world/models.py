@@ -7,6 +7,7 @@ actions played and, in a table, only the states reached.
 import numpy as np
 
 from ..arrays import Bits, Floats, Ints
+from ..exchange.episode import ENDED
 from ..exchange.policies import Policy
 from ..jit.compiling import kernel
 from ..jit.parts import Part
@@ -30,7 +31,7 @@ class OutcomeList(Part):
         self,
         horizon: int,
         rows: Ints,
-        next_states: Ints,
+        arrivals: Ints,
         probabilities: Floats,
         rewards: Floats,
         means: Floats,
@@ -39,7 +40,8 @@ class OutcomeList(Part):
         self.layers, self.states, self.actions = means.shape
         self.scratch_size = self.states + 1
         self.row_starts = np.searchsorted(rows, np.arange(means.size + 1))
-        self.next_states = np.array(next_states, np.int64)  # or ENDED
+        self.arrivals = np.array(arrivals, np.int64)  # a state, ENDED or an `ending`
+        self.next_states = np.maximum(self.arrivals, ENDED)
         self.probabilities = np.array(probabilities)
         self.rewards = np.array(rewards)
         self.means = np.array(means)
@@ -64,7 +66,7 @@ class OutcomeList(Part):
         row = self.row(step, state, action)
         first, stop = self.row_starts[row], self.row_starts[row + 1]
         outcome = search(self.cumulative, first, stop, point)
-        return self.next_states[outcome], self.rewards[outcome]
+        return self.arrivals[outcome], self.rewards[outcome]
 
     def evaluate(self, policy: Policy, start: int, masses: Floats) -> float:
         """V^π(x₁). `masses` is scratch, in whose last column episodes end."""

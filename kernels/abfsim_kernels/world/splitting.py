@@ -2,7 +2,7 @@
 
 from ..arrays import Floats, integers, zeros
 from ..exchange.batch import Batch
-from ..exchange.episode import ENDED, UNKNOWN
+from ..exchange.episode import UNKNOWN, ending
 from ..exchange.policies import Policy
 from ..jit.parts import Part
 from ..simd.counts import Multinomial
@@ -24,6 +24,7 @@ class Splitter(Part):
         self.branches = branches
         self.horizon, self.states, self.actions = branches.gaps.shape
         self.draws_last_step = needs_last_state or branches.reward_needs_outcome
+        self.last_arrival = ending(self.states - 1) if branches.names_endings else UNKNOWN
         capacity = starts + self.horizon * self.actions * branches.most_outcomes
         self.nodes, self.node_rewards = integers(capacity, 4), zeros(capacity)
         self.depth = integers(1)
@@ -59,7 +60,7 @@ class Splitter(Part):
             reward, self.path_states[step] = self.node_rewards[self.depth[0]], state
             if step > 0:
                 self.path_actions[step - 1], self.path_rewards[step - 1] = action, reward
-            if step == self.horizon or state == ENDED:
+            if step == self.horizon or state < 0:
                 self._add_columns(batch, rewards, step, 1, count)
             elif count < self.branches.fewest_together[step, state]:
                 copies = min(count, batch.capacity - batch.size[0])
@@ -108,7 +109,7 @@ class Splitter(Part):
         nodes = self.nodes[: self.depth[0]]
         yield "steps", Stored(nodes[:, _STEP], least=0, most=self.horizon)
         yield "actions", Stored(nodes[:, _ACTION], least=0, most=last_action)
-        yield "states", Stored(nodes[:, _STATE], least=UNKNOWN, most=last_state)
+        yield "states", Stored(nodes[:, _STATE], least=self.last_arrival, most=last_state)
         yield "counts", Stored(nodes[:, _COUNT], least=1, most=1e15)
         yield "rewards", Stored(self.node_rewards[: len(nodes)], least=-1e308, most=1e308)
         steps = nodes[:, _STEP].max(initial=0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Bits, Floats, zeros
-from ..exchange.episode import ENDED, Episode
+from ..exchange.episode import Episode
 from ..exchange.learner import Learner
 from ..exchange.policies import draw_action
 from ..jit.compiling import kernel
@@ -65,7 +65,7 @@ class World(Part):
             episode.length[0] = step + 1
             node = history * self.actions + action
             history = node * self.states + state
-            if state == ENDED:
+            if state < 0:  # it has ended
                 break
         return node
 

@@ -1,0 +1,172 @@
+"""Counts, for a learner whose rewards may depend on the next state."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Flags, Floats, Ints, full, zeros
+from ..exchange.episode import ENDED
+from ..simd.lanes import Lanes, choose_tile, fma, full_row, load_row, maximum, store, width
+from ..simd.layout import padded, unsigned
+from ..state import Listing, Stored
+from .count_dynamics import NONE, CountDynamics
+from .ensemble import Ensemble, fill_spare_columns
+from .state_store import FIRST_SLOT
+
+REWARD_FORMS = ("pair", "next-state", "additive", "outcome")
+PAIR, NEXT_STATE, ADDITIVE, OUTCOME = range(4)
+
+
+class OutcomeDynamics(CountDynamics):
+    """Plans on r̂(x, a) = Σ P̂(x′ | x, a) φ(x, a, x′)ᵀ(θ̂ + ζ), where θ has `columns` entries a step.
+
+    The pairs' columns come first, unless the form has none, and the next states' last. In the
+    form "outcome" a pair's first outcome takes the pair's column, and later ones the columns left.
+
+    With a `top_reward`, an untried pair is worth that, and then the most that any state is.
+    """
+
+    def __init__(
+        self,
+        horizon: int,
+        tied: bool,
+        offered: Flags,
+        room: Ints,
+        *,
+        form: str,
+        columns: int,
+        members: int,
+        has_noise: bool,
+        top_reward: float | None,
+        **prior: Any,
+    ) -> None:
+        self.form, self.has_noise = REWARD_FORMS.index(form), has_noise
+        own_columns = columns * (self.form != PAIR)
+        super().__init__(horizon, tied, offered, room, outcome_columns=own_columns, **prior)
+        self.is_optimistic, self.top_reward = top_reward is not None, top_reward or 0.0
+        self.members, lanes = members, padded(choose_tile(members)[1])
+        self.columns = zeros(self.groups, self.capacity * (self.form == OUTCOME), dtype=np.int32)
+        self.columns_used = full(self.pairs, self.groups)
+        self.noise = zeros(self.groups * has_noise, self.pairs, lanes)  # for the transitions
+        self.rewards = zeros(self.pairs, lanes)  # scratch: r̂ of the group last fitted
+
+    def begin_entry(self, group: int, pair: int, entry: int) -> None:
+        if self.form == OUTCOME:
+            is_later = self.successor_count[group, pair] > 1
+            takes_new = is_later and self.columns_used[group] < self.dim
+            self.columns[group, entry] = self.columns_used[group] if takes_new else pair
+            self.columns_used[group] += takes_new
+
+    def _state_column(self, next_state: Any) -> Any:
+        return self.dim - self.states + next_state
+
+    def entry_column(self, group: int, entry: int) -> int:
+        """Of the part of the reward that depends on the next state, where there is one."""
+        if self.form == OUTCOME:
+            return self.columns[group, entry]
+        return self._state_column(self.successors[group, entry])
+
+    def reward_columns(self, group: int, pair: int, next_state: int) -> tuple[int, int]:
+        if self.form == OUTCOME:
+            entry = self.find(group, pair, next_state)
+            return pair if entry == NONE else self.columns[group, entry], NONE
+        if self.form == NEXT_STATE:
+            return self._state_column(next_state), NONE
+        return pair, self._state_column(next_state) if self.form == ADDITIVE else NONE
+
+    def mean_rewards(self, estimate: Floats) -> Floats:
+        """r̂ without ζ [groups, pairs]. For Python only."""
+        theta = estimate[: self.groups * self.dim].reshape(self.groups, self.dim)
+        by_pair = np.zeros(self.visits.shape) if self.form == NEXT_STATE else theta[:, : self.pairs]
+        if self.form == PAIR:
+            return by_pair
+        rows, seen = self.seen_rows(), self.seen_transitions()
+        is_outcome = self.form == OUTCOME
+        columns = self.columns[seen] if is_outcome else self._state_column(self.successors[seen])
+        shares = self.counts[seen] / np.bincount(rows, self.counts[seen])[rows]
+        means: Any = np.bincount(rows, shares * theta[seen[0], columns], self.visits.size)
+        is_replaced = is_outcome & (self.successor_count > 0)
+        return means.reshape(by_pair.shape) + np.where(is_replaced, 0.0, by_pair)
+
+    def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
+        """w + ζ = r̂_h + P̂_h V, for every member."""
+        tile, group, is_last = ensemble.tile, self.store.group(step), step == self.horizon - 1
+        successors, counts, weights = self.successors[group], self.counts[group], out[step]
+        if is_last or self.groups > 1:
+            self._fit_rewards(group, estimate, ensemble)
+        for lane in range(0, ensemble.lanes, width(tile)):
+            best = self._best_future(step, ensemble, lane)
+            for pair in range(self.pairs):
+                w = load_row(tile, self.rewards, (pair, lane))
+                if self.successor_count[group, pair] == 0:
+                    w = w + best
+                elif not is_last:
+                    future, mass = full_row(tile, 0.0), self.shrinkage
+                    for entry in self.entries(group, pair):
+                        slot = FIRST_SLOT + max(successors[unsigned(entry)], ENDED)
+                        value = load_row(tile, ensemble.values, (slot, lane))
+                        future = fma(value, counts[unsigned(entry)], future)
+                        mass += counts[unsigned(entry)]
+                    w = fma(future, 1.0 / mass, w)
+                store(weights, (self.rows[pair], lane), w)
+
+    def _best_future(self, step: int, ensemble: Ensemble, lane: int) -> Lanes:
+        """What follows a pair that has led nowhere yet."""
+        group, steps_left = self.store.group(step), self.horizon - 1 - step
+        best = full_row(ensemble.tile, steps_left * self.top_reward)
+        if self.is_optimistic and steps_left > 0:
+            for slot in self.store.reached[group, : self.store.reached_count[group]]:
+                best = maximum(load_row(ensemble.tile, ensemble.values, (slot, lane)), best)
+        return best
+
+    def _fit_rewards(self, group: int, estimate: Floats, ensemble: Ensemble) -> None:
+        tile = ensemble.tile
+        theta, zeta = estimate[group * self.dim :], ensemble.noise[group * self.dim :]
+        for lane in range(0, ensemble.lanes, width(tile)):
+            for pair in range(self.pairs):
+                reward, entries = full_row(tile, 0.0), self.entries(group, pair)
+                is_seen = self.form != PAIR and len(entries) > 0
+                if is_seen:
+                    mass = 0.0
+                    for entry in entries:
+                        column = self.entry_column(group, entry)
+                        own = load_row(tile, zeta, (column, lane)) + theta[column]
+                        reward = fma(own, self.counts[group, entry], reward)
+                        mass += self.counts[group, entry]
+                    reward = reward / mass
+                if self.form == ADDITIVE or not (is_seen or self.form == NEXT_STATE):
+                    reward = reward + load_row(tile, zeta, (pair, lane)) + theta[pair]
+                if self.is_optimistic and self.visits[group, pair] == 0.0:
+                    reward = full_row(tile, self.top_reward)
+                if self.has_noise:
+                    reward = reward + load_row(tile, self.noise, (group, pair, lane))
+                store(self.rewards, (pair, lane), reward)
+
+    def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
+        """It belongs to pairs, not columns, so it is kept apart and always drawn afresh."""
+        for group in range(self.groups):
+            for pair in range(self.pairs):
+                deviation = scale / math.sqrt(self.visits[group, pair] + self.ridge)
+                self.draw_pair_noise(ensemble, group, pair, deviation)
+
+    def draw_pair_noise(self, ensemble: Ensemble, group: int, pair: int, deviation: float) -> None:
+        """To be called for the pairs in their order, since normals come in twos."""
+        if pair % 2 == 0:
+            ensemble.draw_normals(2)
+        for lane in range(0, ensemble.lanes, width(ensemble.tile)):
+            draws = load_row(ensemble.tile, ensemble.draws, (pair % 2, lane))
+            store(self.noise, (group, pair, lane), draws * deviation)
+
+    def stored(self) -> Listing:
+        yield from super().stored()
+        if self.form == OUTCOME:
+            yield "columns_used", Stored(self.columns_used, least=self.pairs, most=self.dim)
+            most = self.columns_used.max() - 1
+            yield "columns", Stored(self.columns, self.seen_transitions(), least=0, most=most)
+        if self.has_noise:
+            yield "noise", self.noise.transpose(2, 0, 1)[: self.members]
+
+    def restored(self) -> None:
+        super().restored()
+        fill_spare_columns(self.noise, self.members)

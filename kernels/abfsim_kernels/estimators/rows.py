@@ -1,0 +1,95 @@
+"""Writing the columns of a batch as rows of a `Regression`, for each kind of features."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats, fills_arrays, integers, zeros
+from ..exchange.batch import Batch
+from ..jit.parts import Part
+from ..simd.copying import copy_array
+from ..simd.lanes import full_block, load, store
+from ..simd.layout import BLOCK, block_start, padded, unsigned
+from .count_dynamics import NONE, CountDynamics
+from .linear_dynamics import LinearDynamics
+from .rewards import Regression
+
+
+class DenseRows(Part):
+    """Every coordinate counts as used from the start, so that features are copied as vectors."""
+
+    def __init__(self, regression: Regression, dynamics: LinearDynamics) -> None:
+        self.regression, self.store, self.is_sparse = regression, dynamics.store, False
+        self.features = zeros(dynamics.states * dynamics.actions, padded(dynamics.dim))
+        self._begin()
+
+    @fills_arrays
+    def _begin(self) -> None:
+        self.regression.active[:] = self.regression.covariance.sizes
+        self.features[:, : self.store.dim] = self.store.catalogue.reshape(-1, self.store.dim)
+
+    def begin_batch(self) -> None:
+        for pair in range(0 if self.store.is_numbered else len(self.features)):
+            state, action = divmod(pair, self.store.actions)
+            copy_array(self.store.catalogue[state, action], self.features[pair])
+
+    def write(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
+        """out ← √count · φ^τ of these steps, by position."""
+        stride, scale = self.regression.stride, math.sqrt(batch.counts[column])
+        states, actions, size = batch.states, batch.actions, self.regression.active[group]
+        for j in range(block_start(len(steps) * stride), size, BLOCK):
+            store(out, (j,), full_block(0.0))
+        # Downwards, so that the zeros that pad one step's features are overwritten by the next's.
+        for j in range(self.features.shape[1] - BLOCK, -1, -BLOCK):
+            summed, place = full_block(0.0), j
+            for step in steps:
+                state, action = states[unsigned(step), column], actions[unsigned(step), column]
+                own = load(self.features, (state * self.store.actions + action, j)) * scale
+                summed = own if stride else summed + own
+                store(out, (place,), summed)
+                place += stride
+
+
+class OneHotRows(Part):
+    """A coordinate gets the next position when it is first used, as in `Regression`."""
+
+    def __init__(self, regression: Regression, dynamics: CountDynamics) -> None:
+        self.regression, self.dynamics, self.is_sparse = regression, dynamics, True
+        self.places = integers(regression.coordinates)  # of each coordinate in `order`
+        self.restored()
+
+    @fills_arrays
+    def restored(self) -> None:
+        self.places[:] = np.argsort(self.regression.order)
+
+    def begin_batch(self) -> None:
+        pass
+
+    def write(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
+        regression, dynamics, scale = (
+            self.regression,
+            self.dynamics,
+            math.sqrt(batch.counts[column]),
+        )
+        for j in range(0, regression.active[group], BLOCK):
+            store(out, (j,), full_block(0.0))
+        for step in steps:
+            pair = dynamics.pair(batch.states[step, column], batch.actions[step, column])
+            next_state = batch.states[step + 1, column]
+            for own in dynamics.reward_columns(dynamics.store.group(step), pair, next_state):
+                if own != NONE:
+                    out[self._position(group, step * regression.stride + own)] += scale
+
+    def _position(self, group: int, coordinate: int) -> int:
+        regression, order, places = self.regression, self.regression.order, self.places
+        first = regression.group_starts[group]
+        free = first + regression.active[group]
+        if places[coordinate] >= free:
+            displaced = order[places[coordinate]] = order[free]
+            places[displaced] = places[coordinate]
+            order[free], places[coordinate] = coordinate, free
+            regression.active[group] += 1
+        return places[coordinate] - first
+
+
+Rows = DenseRows | OneHotRows

@@ -1,0 +1,167 @@
+"""Bernstein's confidence widths, from the variance of the next value. Each part is a `Widths`."""
+
+import math
+from typing import Any
+
+from ..arrays import Floats, full, zeros
+from ..estimators.ensemble import Ensemble
+from ..estimators.linear_dynamics import LinearDynamics
+from ..estimators.outcome_dynamics import PAIR, OutcomeDynamics
+from ..estimators.protocols import Dynamics
+from ..estimators.state_store import FIRST_SLOT
+from ..exchange.episode import ENDED
+from ..jit.parts import Part
+from ..simd.lanes import Lanes, load
+from ..simd.layout import BLOCK, blocked, blocks, by_item
+from ..state import Listing, Stored
+
+# The weights of the terms for what has not been seen: any outcome, and the best one.
+_RARE_EVENTS, _MISSED_BEST = 0.05, 2.0
+
+
+class NoWidths(Part):
+    def measure(self, dynamics: Dynamics, estimate: Floats, ensemble: Ensemble, step: int) -> None:
+        pass
+
+
+class _Widths(Part):
+    """It is also a `Bonus`. `total_bound` is B."""
+
+    def __init__(self, dynamics: Dynamics, beta_p: float, total_bound: float) -> None:
+        self.horizon, self.beta_p, self.total_bound = dynamics.horizon, beta_p, total_bound
+        self.growth = full(1.0, 1)  # √g
+        self.means = zeros(dynamics.store.slots)  # scratch: V, in the mean over the members
+
+    def factor(self, step: int, deviation: Any, norm: Any) -> Any:
+        """The width is this times ‖φ‖: β_p √g (deviation + 0.05 √g min(B, steps left) ‖φ‖)."""
+        reach = _RARE_EVENTS * self.growth[0] * min(self.total_bound, self.horizon - step)
+        return (norm * reach + deviation) * (self.beta_p * self.growth[0])
+
+    def average_members(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
+        group, members = dynamics.store.group(step), ensemble.members
+        for slot in dynamics.store.reached[group, : dynamics.store.reached_count[group]]:
+            summed = 0.0
+            for member in range(members if step < self.horizon - 1 else 0):
+                summed += ensemble.values[slot, member]
+            self.means[slot] = summed / members
+
+
+class TableWidths(_Widths):
+    """Var is each pair's own, of the next value plus whatever reward depends on the outcome.
+
+    A pair whose first few outcomes were all bad has no variance, and would never be tried again.
+    So its deviation also counts how far it lies below the best outcome of any pair.
+    """
+
+    last_axes = dict.fromkeys(("deviations",), BLOCK)
+
+    def __init__(self, dynamics: OutcomeDynamics, beta_p: float, total_bound: float) -> None:
+        super().__init__(dynamics, beta_p, total_bound)
+        self.store = dynamics.store
+        self.outcome_values = zeros(dynamics.capacity)  # scratch
+        self.deviations = zeros(self.horizon, blocks(self.store.slots), dynamics.actions, BLOCK)
+
+    def measure(
+        self, dynamics: OutcomeDynamics, estimate: Floats, ensemble: Ensemble, step: int
+    ) -> None:
+        self.average_members(dynamics, ensemble, step)
+        group, reach = self.store.group(step), min(self.total_bound, self.horizon - step)
+        best = self._value_outcomes(dynamics, estimate, group)
+        for state in range(dynamics.states):
+            for action in range(dynamics.actions):
+                entries = dynamics.entries(group, dynamics.pair(state, action))
+                if len(entries) > 0:
+                    mean, deviation = self._moments(dynamics.counts[group], entries)
+                    norm = self._norm(group, state, action)
+                    missed = min(max(best - mean, 0.0), reach)
+                    deviation += _MISSED_BEST * self.growth[0] * norm * missed
+                    self.deviations[blocked(step, FIRST_SLOT + state, action)] = deviation
+
+    def _norm(self, group: int, state: int, action: int) -> float:
+        return math.sqrt(self.store.variance[blocked(group, FIRST_SLOT + state, action)])
+
+    def _value_outcomes(self, dynamics: OutcomeDynamics, estimate: Floats, group: int) -> float:
+        """Fill in `outcome_values`, and return the largest."""
+        best = -math.inf
+        for pair in range(dynamics.pairs):
+            for entry in dynamics.entries(group, pair):
+                value = self.means[FIRST_SLOT + max(dynamics.successors[group, entry], ENDED)]
+                if dynamics.form != PAIR:
+                    value += estimate[group * dynamics.dim + dynamics.entry_column(group, entry)]
+                self.outcome_values[entry], best = value, max(best, value)
+        return best
+
+    def _moments(self, counts: Floats, entries: range) -> tuple[float, float]:
+        origin = self.outcome_values[entries.start]  # sums about one of the values hardly cancel
+        mass = summed = squares = 0.0
+        for entry in entries:
+            count, distance = counts[entry], self.outcome_values[entry] - origin
+            mass, summed = mass + count, summed + count * distance
+            squares += count * distance * distance
+        return origin + summed / mass, math.sqrt(max(squares - summed * summed / mass, 0.0) / mass)
+
+    def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        norms = self.store.norms(step, slot, action)
+        return norms * self.factor(step, load(self.deviations, blocked(step, slot, action)), norms)
+
+    def draw_noise(self, dynamics: OutcomeDynamics, ensemble: Ensemble) -> None:
+        """With the widths of the last plan as deviations. Tied steps share their mean Var."""
+        steps = self.horizon // dynamics.groups
+        for group in range(dynamics.groups):
+            for pair in range(dynamics.pairs):
+                state, action = divmod(pair, dynamics.actions)
+                variance = 0.0
+                for step in range(group, group + steps):
+                    variance += self.deviations[blocked(step, FIRST_SLOT + state, action)] ** 2
+                norm = self._norm(group, state, action)
+                width = norm * self.factor(group, math.sqrt(variance / steps), norm)
+                dynamics.draw_pair_noise(ensemble, group, pair, width)
+
+    def stored(self) -> Listing:
+        yield "deviations", Stored(*by_item(self.deviations, self.store.used_slots()), least=0)
+
+
+class PooledWidths(_Widths):
+    """Var is over all next states seen at a step. It is cut to what a true value's can be."""
+
+    def __init__(self, dynamics: LinearDynamics, beta_p: float, total_bound: float) -> None:
+        super().__init__(dynamics, beta_p, total_bound)
+        self.deviations = zeros(self.horizon)
+
+    def measure(
+        self, dynamics: LinearDynamics, estimate: Floats, ensemble: Ensemble, step: int
+    ) -> None:
+        self.average_members(dynamics, ensemble, step)
+        group = dynamics.store.group(step)
+        slots = dynamics.store.reached[group, : dynamics.store.reached_count[group]]
+        arrivals, mean, variance = dynamics.arrivals[group], 0.0, 0.0
+        mass = max(self._transitions(dynamics, group), 1.0)
+        for slot in slots:
+            mean += arrivals[slot] / mass * self.means[slot]
+        for slot in slots:
+            variance += arrivals[slot] / mass * (self.means[slot] - mean) ** 2
+        self.deviations[step] = min(math.sqrt(variance), (self.horizon - 1 - step) / 2)
+
+    def _transitions(self, dynamics: LinearDynamics, group: int) -> float:
+        count = 0.0
+        for slot in dynamics.store.reached[group, : dynamics.store.reached_count[group]]:
+            count += dynamics.arrivals[group, slot]
+        return count
+
+    def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        norms = dynamics.store.norms(step, slot, action)
+        return norms * self.factor(step, self.deviations[step], norms)
+
+    def draw_noise(self, dynamics: LinearDynamics, ensemble: Ensemble) -> None:
+        """Noise is linear in φ, so the second term takes the typical ‖φ‖² = d / (d + n)."""
+        steps = self.horizon // dynamics.groups
+        for group in range(dynamics.groups):
+            variance = 0.0
+            for step in range(group, group + steps):
+                variance += self.deviations[step] ** 2
+            norm = math.sqrt(dynamics.dim / (dynamics.dim + self._transitions(dynamics, group)))
+            scale = self.factor(group, math.sqrt(variance / steps), norm)
+            dynamics.add_group_noise(ensemble, group, 1.0, scale)
+
+    def stored(self) -> Listing:
+        yield "deviations", Stored(self.deviations, least=0)
