@@ -7,10 +7,10 @@ import pytest
 
 import abfsim
 from abfsim.offline import estimators
-from tests import instances
+from tests import instances, tasks
 from tests.conftest import ROOT
 from tests.lockstep import assert_close, assert_greedy
-from tests.reference.parted import fit_log, parted
+from tests.reference.parted import fit_log, outcome_rewards, parted
 
 
 def episodes_of(log, low, span):
@@ -41,6 +41,7 @@ def test_matches_the_reference(build, settings, sparse_cost, monkeypatch):
     features = env.features / max(1, np.linalg.norm(env.features, axis=2).max())
     episodes, span = list(episodes_of(log, low, high - low)), high - low
     known = {"ended_reward": -low / span, "offered": env.offered[0]}
+    assert fit.parameters.pop("reward_features") == "pair"
     plan = parted(episodes, features, env.horizon, **fit.parameters, **known)
     assert_greedy(fit.policy, plan.q)
     if "clip" not in settings and "beta_clip" not in settings:
@@ -61,6 +62,53 @@ def loss(env, policy):
 def test_ten_thousand_uniform_episodes_nearly_give_the_optimum(seed):
     env = abfsim.make_env("random-linear", seed=seed)
     assert loss(env, abfsim.fit_offline(abfsim.simulate_log(env, episodes=1e4)).policy) <= 0.05
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("form", ["next-state", "additive", "outcome"])
+def test_rewards_of_outcomes_match_the_reference(form, tied):
+    env = instances.ending()
+    log, (low, high) = abfsim.simulate_log(env, episodes=150), env.reward_range
+    last_states = np.random.default_rng(0).integers(-1, 2, len(log))
+    fit = abfsim.fit_offline(
+        dataclasses.replace(log, last_states=last_states),
+        reward_range=(low, high),
+        offered=env.offered,
+        tied=tied,
+        reward_features=form,
+    )
+    episodes, whole = list(episodes_of(log, low, high - low)), []
+    for (states, actions, total), last in zip(episodes, last_states.tolist(), strict=True):
+        named = None if last < 0 else last
+        arrival = ("end", named) if len(actions) < env.horizon else named
+        whole.append(([*states[: len(actions)], arrival], actions, total))
+    rewards, visits = outcome_rewards(whole, fit.policy.shape, form, tied, 1.0)
+    assert_close(fit.rewards, low + (high - low) * rewards)
+    assert fit.parameters.pop("reward_features") == form
+    known = {"ended_reward": -low / (high - low), "offered": env.offered[0]}
+    known["rewards"] = rewards - 0.3 / np.sqrt(visits + 1)
+    plan = parted(episodes, env.features, env.horizon, **fit.parameters, **known)
+    assert_greedy(fit.policy, plan.q)
+
+
+def test_only_the_right_reward_features_learn_an_inventory():
+    env = tasks.inventory(room=8, orders=6, horizon=10)
+    log = abfsim.simulate_log(env, episodes=3e4)
+    fits = (abfsim.fit_offline(log, tied=True, reward_features=f) for f in ("pair", "additive"))
+    by_pair, additive = (loss(env, fit.policy) for fit in fits)
+    assert additive < 0.02 < 0.05 < by_pair
+
+
+def test_a_log_keeps_the_states_that_its_episodes_ended_in(tmp_path):
+    (path := tmp_path / "log.csv").write_text(
+        "episode,step,state,action,total_reward\n"
+        "a,1,ice,left,\na,2,goal,,1\nb,1,ice,left,\nb,2,ice,up,0\nc,1,ice,up,\nc,2,hole,,0\n"
+    )
+    for _ in range(2):
+        log = abfsim.load_log(path)
+        assert log.state_labels == ("goal", "hole", "ice")
+        assert (log.last_states.tolist(), log.totals.tolist()) == ([0, -1, 1], [1, 0, 0])
+        log.save(path)
 
 
 def test_pessimism_wins_where_the_log_barely_covers_some_actions():
@@ -91,3 +139,5 @@ def test_features_must_fit_the_log():
     log = dataclasses.replace(abfsim.simulate_log(instances.linear(), episodes=5), features=None)
     with pytest.raises(abfsim.InputError, match="11 states and 3 actions"):
         abfsim.fit_offline(log, np.ones((10, 3, 2)))
+    with pytest.raises(abfsim.InputError, match="outcome needs one-hot features"):
+        abfsim.fit_offline(log, np.ones((11, 3, 2)), reward_features="outcome")

@@ -52,19 +52,20 @@ def load_log(
     action_labels, (taken,) = number_names(sheet, "action", known=known["action"], blank=blank)
     sheet.refuse((visited == EMPTY) & (taken != EMPTY), "state", "names no state")
     lengths, visited, taken = ends + 1 - starts, visited[order], taken[order]
+    last_states = None
     if (is_blank := taken == EMPTY).any():
         # A last row without an action only says where the episode stopped.
         is_final = np.zeros(len(steps), bool)
         is_final[ends[lengths > 1]] = True
         sheet.refuse(episodes.unsorted(is_blank & ~is_final), "action", "names no action")
+        last_states = np.where(is_blank[ends], visited[ends], EMPTY)
         lengths, visited, taken = lengths - is_blank[ends], visited[~is_blank], taken[~is_blank]
     totals = read_totals(sheet, episodes, is_blank)
     horizon = int(lengths.max()) if horizon is None else checks.horizon(horizon)
     if lengths.max() > horizon:
         sheet.refuse(steps >= horizon, "step", f"is beyond the horizon of {horizon} steps")
-    return Log(
-        visited, taken, lengths, totals, horizon, state_labels, action_labels, first_step=first_step
-    )
+    labels = (state_labels, action_labels)
+    return Log(visited, taken, lengths, totals, horizon, *labels, None, first_step, last_states)
 
 
 def _name_and_text(source: checks.AnyPath | pandas.DataFrame) -> tuple[Path | str, str]:

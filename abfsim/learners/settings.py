@@ -21,12 +21,6 @@ class Algorithm:
 
     name: ClassVar[str]
 
-    def __new__(cls, *arguments: Any, **given: Any) -> Any:
-        algorithm = super().__new__(cls)
-        if isinstance(given.get("preset"), str) and given["preset"] == "auto":
-            vars(algorithm)["_unset"] = [own for own in _CHOSEN_BY_AUTO if own not in given]
-        return algorithm
-
     def __post_init__(self) -> None:
         vars(self).update(dict.fromkeys(vars(self).pop("_unset", ())))
         for field in _parameter_fields(self):
@@ -42,6 +36,16 @@ class Algorithm:
         defaulted = defaulted_names(self)
         changed = {name: value for name, value in values_of(self).items() if name not in defaulted}
         return spec_text(self.name, changed)
+
+
+class WithPresets(Algorithm):
+    """Under preset=auto, what the call leaves out becomes None, for the preset to choose."""
+
+    def __new__(cls, *arguments: Any, **given: Any) -> Any:
+        algorithm = super().__new__(cls)
+        if isinstance(given.get("preset"), str) and given["preset"] == "auto":
+            vars(algorithm)["_unset"] = [own for own in _CHOSEN_BY_AUTO if own not in given]
+        return algorithm
 
 
 def _parameter_fields(algorithm: Algorithm) -> list[dataclasses.Field[Any]]:

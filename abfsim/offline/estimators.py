@@ -68,6 +68,17 @@ def _gram(visits: Any, embedding: Any) -> Floats:
     return np.asarray(embedding.T @ (embedding.T @ gram).T) if is_narrow else gram
 
 
+def inverse_gram(visits: Any, embedding: Any, ridge: float) -> Floats:
+    """Λ⁻¹, where each episode's row is its visits times the embedding."""
+    return _inverse(_gram(visits, embedding), ridge)
+
+
+def visit_matrix(columns: Ints, lengths: Ints, width: int) -> Any:
+    """A row for each episode, with an entry for each of its steps."""
+    starts = np.append(0, np.cumsum(lengths))
+    return scipy.sparse.csr_matrix((np.ones(len(columns)), columns, starts), (len(lengths), width))
+
+
 def fit_rewards(
     cells: Ints,
     lengths: Ints,
@@ -84,12 +95,9 @@ def fit_rewards(
     is_used = np.bincount(cells, minlength=groups * pairs) > 0
     used = np.flatnonzero(is_used)
     columns = cells if is_used.all() else (np.cumsum(is_used) - 1)[cells]
-    starts = np.append(0, np.cumsum(lengths))
-    visits = scipy.sparse.csr_matrix(
-        (np.ones(len(cells)), columns, starts), (len(lengths), len(used))
-    )
+    visits = visit_matrix(columns, lengths, len(used))
     if features is None:  # pairs that were never played stay out of the matrix
-        inverse = _inverse(_gram(visits, scipy.sparse.identity(len(used), format="csr")), ridge)
+        inverse = inverse_gram(visits, scipy.sparse.identity(len(used), format="csr"), ridge)
         theta, variances = np.zeros(groups * pairs), np.full(groups * pairs, 1 / ridge)
         theta[used], variances[used] = inverse @ (visits.T @ totals), inverse.diagonal()
         return theta.reshape(shape), np.sqrt(variances).reshape(shape)
@@ -97,7 +105,7 @@ def fit_rewards(
     by_group = np.split(used % pairs, np.searchsorted(used, np.arange(1, groups) * pairs))
     blocks = [scipy.sparse.csr_matrix(features[own]) for own in by_group]
     embedding = scipy.sparse.block_diag(blocks, format="csr")
-    inverse = _inverse(_gram(visits, embedding), ridge)
+    inverse = inverse_gram(visits, embedding, ridge)
     theta = inverse @ (embedding.T @ (visits.T @ totals))
     diagonal_blocks = inverse.reshape(groups, dim, groups, dim)[
         np.arange(groups), :, np.arange(groups)

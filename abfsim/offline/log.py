@@ -29,6 +29,8 @@ class Log:
         Those of the linear model that it was simulated from.
     first_step : int
         The number, 0 or 1, that tables give the first step.
+    last_states : ndarray [episodes] or None
+        Where each last step led, or -1 if the log does not say.
     """
 
     states: Ints
@@ -40,6 +42,7 @@ class Log:
     action_labels: Sequence[Hashable]
     features: Floats | None = None
     first_step: int = 0
+    last_states: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -54,13 +57,28 @@ class Log:
 
     def save(self, path: checks.AnyPath) -> None:
         """Write the .csv file that `load_log` reads."""
-        write_csv(Path(path), [_columns(self)], COLUMNS)
+        write_csv(Path(path), [_with_last_states(self)], COLUMNS)
 
 
 def steps_of(log: Log) -> Ints:
     """Each row's step, from 0."""
     starts = np.cumsum(log.lengths) - log.lengths
     return np.arange(len(log.states)) - np.repeat(starts, log.lengths)
+
+
+def _with_last_states(log: Log) -> dict[str, Any]:
+    """Each is a row without an action, after its episode."""
+    columns = _columns(log)
+    if log.last_states is None:
+        return columns
+    episodes = np.flatnonzero(log.last_states >= 0)
+    states = np.array(log.state_labels)[log.last_states[episodes]]
+    rows: Any = (episodes, log.lengths[episodes] + log.first_step, states, "", log.totals[episodes])
+    ends = np.cumsum(log.lengths)[episodes]
+    return {
+        name: np.insert(column.astype(object), ends, own)
+        for (name, column), own in zip(columns.items(), rows, strict=True)
+    }
 
 
 def _columns(log: Log) -> dict[str, Any]:

@@ -13,11 +13,12 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from .. import checks, memory
 from ..errors import InputError
 from ..learners.parameters import PARAMETERS, Parameters, checked
-from ..models.features import constant_direction, norm_divisor, spans_constant
+from ..models.features import constant_direction, is_one_hot, norm_divisor, spans_constant
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
 from .estimators import TransitionFit, fit_rewards
 from .log import Log, steps_of
+from .outcomes import fit_outcome_rewards
 
 _FEW_VISITS = 10
 
@@ -67,8 +68,8 @@ class OfflineFit:
             f"fewer than {_FEW_VISITS} times.",
             "Totals cannot identify single rewards: adding a constant at one step and taking it "
             "from another, or moving reward to the state that a step leads to, changes no total. "
-            "Rewards that depend on the next state bias the estimates too. Trust the totals that "
-            "they predict more than their entries.",
+            "Rewards that depend on the next state bias the estimates too, unless reward_features "
+            "fits them. Trust the totals that they predict more than their entries.",
         ]
 
     def to_pandas(self) -> Frame:
@@ -101,6 +102,7 @@ def fit_offline(
     tied: bool = False,
     reward_range: tuple[float, float] | None = None,
     offered: ArrayLike | None = None,
+    reward_features: str = "pair",
 ) -> OfflineFit:
     """Learn a policy from a log by PARTED, which subtracts its uncertainty from every Q.
 
@@ -114,11 +116,14 @@ def fit_offline(
         Of one step's reward. By default the range of the episodes' average rewards.
     offered : bool array [S, A] or [H, S, A]
         With one-hot features, by default the actions that the log shows in each state.
+    reward_features : "pair", "next-state", "additive" or "outcome"
+        What a reward depends on. All but the first need one-hot features.
     """
     if not isinstance(log, Log):
         raise InputError(f"log must come from load_log or simulate_log, not {log!r}")
-    given = {"beta_r": beta_r, "beta_p": beta_p, "ridge_r": ridge_r, "ridge_p": ridge_p}
-    given |= {"clip": clip, "beta_clip": beta_clip, "tied": tied}  # type: ignore[dict-item]
+    given: dict[str, Any] = {"beta_r": beta_r, "beta_p": beta_p, "ridge_r": ridge_r}
+    given |= {"ridge_p": ridge_p, "clip": clip, "beta_clip": beta_clip, "tied": tied}
+    given |= {"reward_features": reward_features}
     parameters = {name: checked(name, value) for name, value in given.items()}
     shape = horizon, states, actions = log.horizon, len(log.state_labels), len(log.action_labels)
     memory.require(80 * horizon * states * actions, f"a policy of shape {shape}", "Merge states.")
@@ -126,6 +131,10 @@ def fit_offline(
     if features is not None:
         remedy = f". The log has {states} states and {actions} actions; see load_log's states="
         table = checks.feature_array(features, states, actions, remedy=remedy)
+    if reward_features != "pair" and table is not None:
+        if not is_one_hot(table):
+            raise InputError(f"reward_features={reward_features} needs one-hot features")
+        table = None
     divisor = 1.0 if table is None else norm_divisor(table)
     rows = None if table is None else table.reshape(states * actions, -1) / divisor
     checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_SUM)
@@ -143,13 +152,12 @@ def fit_offline(
     if table is not None and scale.low != 0 and not spans_constant(table, flags):
         scale = scale.unshifted()
 
-    theta, reward_uncertainty = fit_rewards(
-        pairs if tied else cells,
-        log.lengths,
-        scale.to_learner(log.totals, log.lengths),
-        (1 if tied else horizon, states * actions),
-        rows,
-        ridge_r,
+    own_cells, totals = pairs if tied else cells, scale.to_learner(log.totals, log.lengths)
+    sizes = (1 if tied else horizon, states * actions)
+    theta, reward_uncertainty = (
+        fit_rewards(own_cells, log.lengths, totals, sizes, rows, ridge_r)
+        if reward_features == "pair"
+        else fit_outcome_rewards(log, own_cells, totals, sizes, reward_features, ridge_r)
     )
     rewards = theta if rows is None else theta @ rows.T
     pessimistic = np.broadcast_to(

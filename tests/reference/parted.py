@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.reference.estimators import ENDED, Estimators, norm
+from tests.reference.estimators import ENDED, Estimators, gram_matrix, norm
 from tests.reference.planning import greedy_plan, offered_mask
 
 
@@ -33,12 +33,17 @@ def parted(
     ended_reward=0.0,
     offered=None,
     start=0,
+    rewards=None,
 ):
+    """Penalised `rewards` [H, S, A] take the place of the regression on pairs."""
     fit = fit_log(log, features, horizon, ridge_r=ridge_r, ridge_p=ridge_p, tied=tied)
     theta = fit.reward_estimate()
     inverse_blocks = np.linalg.inv(fit.reward_gram()).reshape(*theta.shape, *theta.shape)
 
     def backup(h, next_values):
+        if rewards is not None:
+            future = fit.features @ fit.transition_estimate(h, next_values)
+            return rewards[h] + future - beta_p * fit.uncertainty(h)
         group = fit.group(h)
         w = theta[group] + fit.transition_estimate(h, next_values)
         reward_penalty = beta_r * norm(fit.features, inverse_blocks[group, :, group, :])
@@ -53,3 +58,39 @@ def parted(
         beta_clip=beta_clip,
         ended_reward=ended_reward,
     )
+
+
+def outcome_rewards(log, shape, form, tied, ridge):
+    """r-hat and visits, both [H, S, A]. A last state is None if unknown, or ("end", which)."""
+
+    def columns(cell, arrival):
+        if form == "outcome" or arrival in (None, ("end", None)):
+            return [(cell, arrival)]
+        return [(cell[0], arrival), *[cell] * (form == "additive")]
+
+    steps = [
+        [((0 if tied else h, states[h], action), states[h + 1]) for h, action in enumerate(actions)]
+        for states, actions, _ in log
+    ]
+    arrivals = {}
+    for cell, arrival in (step for episode in steps for step in episode):
+        arrivals.setdefault(cell, []).append(arrival)
+    names = list({name for cell, own in arrivals.items() for x in own for name in columns(cell, x)})
+
+    def features(cell, arrival):
+        return np.array([name in columns(cell, arrival) for name in names], float)
+
+    means = {
+        cell: np.mean([features(cell, x) for x in [x for x in own if x is not None] or own], axis=0)
+        for cell, own in arrivals.items()
+    }
+    rows = np.array(
+        [sum(means[cell] if x is None else features(cell, x) for cell, x in own) for own in steps]
+    )
+    totals = [total for *_, total in log]
+    theta = np.linalg.solve(gram_matrix(rows, ridge), rows.T @ totals)
+    rewards, visits = np.zeros((2, *shape))
+    for (group, *pair), mean in means.items():
+        place = (slice(None) if tied else group, *pair)
+        rewards[place], visits[place] = mean @ theta, len(arrivals[(group, *pair)])
+    return rewards, visits

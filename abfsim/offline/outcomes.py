@@ -1,0 +1,67 @@
+"""The reward regression of a log, on features of (x, a, x′)."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, ending
+
+from .estimators import inverse_gram, visit_matrix
+from .log import Log
+
+
+def fit_outcome_rewards(
+    log: Log, cells: Ints, totals: Floats, shape: tuple[int, int], form: str, ridge: float
+) -> tuple[Floats, Floats]:
+    """r̂ = φ̄ᵀθ̂ and its uncertainty, both [groups, S·A], where φ̄ is the mean of a pair's φ.
+
+    The uncertainty is 1/√(visits + λ). Reward can move from a state to the steps that lead there
+    without changing any total or choice, and ‖φ̄‖ in the norm of Λ⁻¹ would charge for that for ever.
+    """
+    width = 2 * len(log.state_labels) + 2
+    keys, outcomes = np.unique(cells * width + _arrivals(log) % width, return_inverse=True)
+    tried, owners = np.unique(keys // width, return_inverse=True)
+    # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
+    is_kept = (keys % width != UNKNOWN % width) | (np.bincount(owners)[owners] == 1)
+    counts, own = np.bincount(outcomes)[is_kept], owners[is_kept]
+    features = _features(keys[is_kept], width, shape[1], form)
+    shares = (counts / np.bincount(own, counts)[own], (own, np.arange(len(own))))
+    means = scipy.sparse.csr_matrix(shares) @ features
+    rows = np.where(is_kept, np.cumsum(is_kept) - 1, len(own) + owners)
+    embedding = scipy.sparse.vstack([features, means], format="csr")[rows]
+    visits = visit_matrix(outcomes, log.lengths, len(keys))
+    theta = inverse_gram(visits, embedding, ridge) @ (embedding.T @ (visits.T @ totals))
+    rewards = np.zeros(shape)
+    rewards.flat[tried] = means @ theta
+    return rewards, 1 / np.sqrt(np.bincount(cells, minlength=rewards.size) + ridge).reshape(shape)
+
+
+def _arrivals(log: Log) -> Ints:
+    """Each step's next state. A last one is an `ending`, ENDED or UNKNOWN, as in an `Episode`."""
+    has_ended = log.lengths < log.horizon
+    last = np.where(has_ended, ENDED, UNKNOWN)
+    if log.last_states is not None:
+        named = np.where(has_ended, ending(log.last_states), log.last_states)
+        last = np.where(log.last_states < 0, last, named)
+    arrivals = np.append(log.states[1:], 0).astype(np.int64)
+    arrivals[np.cumsum(log.lengths) - 1] = last
+    return arrivals
+
+
+def _features(keys: Ints, width: int, pairs: int, form: str) -> Any:
+    """Each outcome's φ. One whose next state is not logged has a column of its own."""
+    cells, arrivals = np.divmod(keys, width)
+    is_own = np.isin(arrivals - width, (ENDED, UNKNOWN)) | (form == "outcome")
+    kinds = (
+        (keys, is_own),
+        (cells, ~is_own & (form == "additive")),
+        (cells // pairs * width + arrivals, ~is_own),
+    )
+    blocks = []
+    for names, applies in kinds:
+        used, columns = np.unique(names[applies], return_inverse=True)
+        entries = (np.ones(len(columns)), (np.flatnonzero(applies), columns))
+        blocks.append(scipy.sparse.csr_matrix(entries, (len(keys), len(used))))
+    return scipy.sparse.hstack(blocks, format="csr")
