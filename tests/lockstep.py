@@ -3,12 +3,14 @@
 from types import SimpleNamespace
 
 import numpy as np
+from numba import njit
 
 import abfsim
 from abfsim.running.experiment import setup_of
 from abfsim.running.tasks import new_simulation
-from abfsim_kernels.exchange.episode import ENDED
+from abfsim_kernels.exchange.episode import UNKNOWN
 from abfsim_kernels.exchange.policies import HistoryPolicy
+from abfsim_kernels.simd.streams import fill_normals
 from abfsim_kernels.state import export_part
 from tests.instances import dense
 from tests.reference.dynamic_programming import optimal_values, policy_values
@@ -37,6 +39,23 @@ def dense_root(covariance, group=0):
     return export_part(covariance)["root"][group]
 
 
+@njit
+def next_normals(tile, streams, lanes, count, out):
+    fill_normals(tile, streams, lanes, count, out)
+
+
+def coming_normals(ensemble):
+    """A function of a count that repeats the ensemble's next draws, [count, m] at a time."""
+    streams = ensemble.streams.copy()
+
+    def draw(count):
+        out = np.zeros((count + 1, ensemble.columns))  # rows are written in pairs
+        next_normals(ensemble.tile, streams, ensemble.lanes, count, out)
+        return out[:count, : ensemble.members]
+
+    return draw
+
+
 class Lockstep:
     def __init__(self, env, algorithm, episodes, features=None, seed=0, is_shifted=True):
         self.simulation = simulation_of(env, algorithm, episodes, seed, features=features)
@@ -62,7 +81,9 @@ class Lockstep:
         return {name: self.parameters[name] for name in names}
 
     def by_step(self, flat):
-        return flat[: self.groups * self.features.shape[2]].reshape(self.groups, -1).copy()
+        is_by_pair = self.parameters.get("reward_features", "pair") == "pair"
+        columns = self.features.shape[2] if is_by_pair else self.learner.dynamics.dim
+        return flat[: self.groups * columns].reshape(self.groups, -1).copy()
 
     def noise(self, ensemble=None):
         """[m, groups, d]."""
@@ -139,15 +160,22 @@ class HeldLockstep(Lockstep):
 
     def rows(self):
         """(count, states, actions, sums) for each distinct trajectory of the block."""
+        return [row[:-1] for row in self.rows_with_squares()]
+
+    def rows_with_squares(self):
+        """Each also has its segments' Σv², which is whole only if the learner asks for it."""
         found, end = {}, self.held.block_end[0]
         while self.held.episodes[0] < end:
             self.take_turn(pauses=False)
-            for count, states, actions, sums in columns(self.simulation.feedback.observation):
+            batch = self.simulation.feedback.observation
+            for column, (count, states, actions, sums) in enumerate(columns(batch)):
                 # A last state that was not drawn is one that nothing reads.
-                states = tuple(ENDED if x == ENDED else self.firsts[max(x, 0)] for x in states)
-                before = found.get((states, actions), (0, 0.0))
-                found[states, actions] = before[0] + count, before[1] + sums
-        return [(count, *episode, sums) for episode, (count, sums) in found.items()]
+                states = (0 if x == UNKNOWN else x for x in states)
+                episode = tuple(self.firsts[x] if x >= 0 else x for x in states), actions
+                squares = batch.scatter[:, column] + sums**2 / count
+                before = found.get(episode, (0, 0.0, 0.0))
+                found[episode] = before[0] + count, before[1] + sums, before[2] + squares
+        return [(count, *episode, *sums) for episode, (count, *sums) in found.items()]
 
     def expected_gap(self, policy):
         return self.env.initial @ self.regret_of(policy, slice(None))

@@ -1,5 +1,6 @@
 """A block's sums have the law of separate episodes, and the samplers have theirs."""
 
+from collections import Counter, defaultdict
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -234,3 +235,102 @@ def test_separate_rollouts_have_the_same_law(model):
         play(simulation.world, simulation.feedback, player)
         samples.append(sums.of(1, *trajectory(episode), episode.feedback))
     assert_law(np.reshape(samples, (3000, 3, -1)).sum(axis=1), 3, *sums.moments())
+
+
+# The two states take turns, and the first may end the episode. So a segment has 0 to 3 steps.
+TURNS = {0: {0: [(0.7, 1, 0.3, False), (0.3, 0, 0.8, True)]}, 1: {0: [(1.0, 0, 0.55, False)]}}
+
+
+def scattered_segments(episodes, blocks, **noise):
+    """Each segment's (count, sum, scatter) under preset=auto, listed by its mean rewards."""
+    env = abfsim.from_gymnasium(instances.Table(TURNS, [1, 0]), 6, **noise)
+    simulation, found = simulation_of(env, "re-lsvi:preset=auto,segments=2"), defaultdict(list)
+    feedback, player = simulation.feedback, Player(np.ones((6, 2, 1)), episodes)
+    read_policy(feedback, player.policy)
+    for _ in range(blocks):
+        play(simulation.world, feedback, player)
+        for column, (count, states, _, sums) in enumerate(columns(feedback.observation)):
+            means = [0.8 if x < 0 else 0.3 if x == 1 else 0.55 for x in states[1:]]
+            for segment, scatter in enumerate(feedback.observation.scatter[:, column]):
+                own = tuple(means[3 * segment : 3 * segment + 3])
+                found[own].append((count, sums[segment], scatter))
+    assert not np.array(found.pop(()))[:, 1:].any()
+    assert {len(means) for means in found} == {1, 2, 3}
+    return found
+
+
+def law_of_a_total(means):
+    """The totals of these coins, each centred on 0, and their chances."""
+    chances = np.ones(1)
+    for mean in means:
+        chances = np.convolve(chances, [1 - mean, mean])
+    return np.arange(len(chances)) - len(means) / 2, chances
+
+
+def assert_independent_uniforms(points):
+    cells = np.histogram2d(*np.transpose(points), bins=6, range=[(0, 1)] * 2)[0]
+    assert cells.sum() == len(points) > 2000
+    assert stats.chisquare(cells.ravel()).pvalue > 1e-4
+
+
+def law_of_sum_and_squares(means, count):
+    """The chance of each (Σv, Σv²) of separate episodes. Quarters are exact as floats."""
+    law, (totals, chances) = {(0.0, 0.0): 1.0}, law_of_a_total(means)
+    for _ in range(count):
+        before, law = law, Counter()
+        for (summed, squares), earlier in before.items():
+            for total, chance in zip(totals.tolist(), chances.tolist(), strict=True):
+                law[summed + total, squares + total**2] += earlier * chance
+    return law
+
+
+def test_the_scatter_of_a_few_coins_has_the_enumerated_law_with_their_sum():
+    statistic = freedom = 0
+    for means, samples in scattered_segments(20, 4000, noise="bernoulli").items():
+        for count, repeats in Counter(count for count, *_ in samples).items():
+            law, own = law_of_sum_and_squares(means, count), [s for s in samples if s[0] == count]
+            seen = Counter((v, round(scatter + v**2 / count, 9)) for _, v, scatter in own)
+            assert seen.keys() <= law.keys()
+            common = {key: repeats * p for key, p in law.items() if repeats * p > 5}
+            statistic += sum((seen[key] - mean) ** 2 / mean for key, mean in common.items())
+            freedom += len(common) - (len(common) == len(law))
+    assert freedom > 300
+    assert stats.chi2.sf(statistic, freedom) > 1e-4
+
+
+def test_the_scatter_of_very_many_coins_has_the_limiting_law_with_their_sum():
+    points = []
+    for means, samples in scattered_segments(10**15, 2000, noise="bernoulli").items():
+        (totals, chances), (counts, sums, scatters) = law_of_a_total(means), np.transpose(samples)
+        if len(means) == 1:  # one coin's squares are all ¼
+            np.testing.assert_allclose(scatters + sums**2 / counts, counts / 4, rtol=1e-12)
+            continue
+        terms = np.array([totals, (totals - chances @ totals) ** 2])
+        errors = (np.array([sums, scatters]) - np.outer(terms @ chances, counts)) / np.sqrt(counts)
+        root = np.linalg.cholesky(np.cov(terms, aweights=chances, ddof=0))
+        points += list(stats.norm.cdf(np.linalg.solve(root, errors)).T)
+    assert_independent_uniforms(points)
+
+
+@pytest.mark.parametrize("episodes", [20, 10**15])
+def test_gaussian_scatter_is_chi_squared_and_independent_of_the_sum(episodes):
+    points, found = [], scattered_segments(episodes, 2000, noise="gaussian", noise_scale=0.2)
+    for means, samples in found.items():
+        counts, sums, scatters = np.transpose(samples)
+        # An episode can end, so the rewards' range is [0, 0.8].
+        mean, variance = (sum(means) - 0.4 * len(means)) / 0.8, len(means) * (0.2 / 0.8) ** 2
+        assert not scatters[counts == 1].any()
+        of_sums = stats.norm.cdf((sums - counts * mean) / np.sqrt(counts * variance))
+        if episodes < 1000:
+            of_scatters = stats.chi2.cdf(scatters / variance, counts - 1)
+        else:
+            of_scatters = stats.norm.cdf((scatters / variance - counts) / np.sqrt(2 * counts))
+        points += list(np.transpose([of_sums, of_scatters])[counts > 1])
+    assert_independent_uniforms(points)
+
+
+def test_rewards_without_noise_have_no_scatter():
+    for means, samples in scattered_segments(40, 20, noise="none").items():
+        counts, sums, scatters = np.transpose(samples)
+        assert sums == pytest.approx(counts * (sum(means) - 0.4 * len(means)) / 0.8)
+        assert not scatters.any()

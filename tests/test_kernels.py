@@ -12,14 +12,15 @@ from scipy import stats
 import abfsim
 from abfsim.models.mdp import model_of
 from abfsim.offline.log import steps_of
-from abfsim_kernels.arrays import zeros
+from abfsim_kernels.arrays import integers, zeros
 from abfsim_kernels.estimators.covariance import Covariance
 from abfsim_kernels.exchange.policies import as_stochastic, draw_action
 from abfsim_kernels.jit.compiling import entry_point
 from abfsim_kernels.planning.sweep import back_up
 from abfsim_kernels.simd import elementary, streams
 from abfsim_kernels.simd.lanes import WideTile, load, store
-from abfsim_kernels.simd.layout import pad_last_axis
+from abfsim_kernels.simd.layout import pad_last_axis, padded
+from abfsim_kernels.simd.matrices import Algebra, add_sparse_square, matrices
 from tests import instances
 from tests.lockstep import dense_root, simulation_of
 
@@ -123,6 +124,43 @@ def test_maintained_uncertainties_stay_exact_under_a_tiny_ridge():
     dynamics = simulation.learner.dynamics
     fresh = ((env.features @ dense_root(dynamics.covariance, 2)) ** 2).sum(axis=2)
     np.testing.assert_allclose(dynamics.store.variances()[2], fresh, rtol=1e-9)
+
+
+@njit
+def factorise_and_solve(algebra, matrix, size, lower):
+    algebra.factorise(matrix, size)
+    algebra.solve(matrix, size, lower)
+
+
+@pytest.mark.parametrize("size", [5, 128, 136, 256, 300, 400])
+@pytest.mark.parametrize("rank", [3, 500])
+def test_factorising_and_solving_within_and_beyond_one_panel(size, rank):
+    rng, used = np.random.default_rng(size), np.s_[:size, :size]
+    rows, given = rng.standard_normal((rank, size)), np.tril(rng.standard_normal((size, size)))
+    matrix, lower = matrices(size, size), matrices(size, size)
+    matrix[used], lower[used] = np.triu(rows.T @ rows), given
+    factorise_and_solve(Algebra(), matrix, padded(size), lower)
+    factor = np.linalg.cholesky(np.eye(size) + rows.T @ rows)
+    np.testing.assert_allclose(np.triu(matrix[used]), factor.T, atol=1e-10)
+    np.testing.assert_allclose(lower[used], np.linalg.solve(factor, given), atol=1e-10)
+    assert not np.triu(lower, 1).any()
+
+
+@njit
+def add_sparse_squares(gram, rows, nonzeros):
+    for index in range(len(rows)):
+        add_sparse_square(gram, rows[index], len(nonzeros), nonzeros)
+
+
+@pytest.mark.parametrize("size", [8, 24, 136])
+def test_sparse_squares_fill_the_upper_blocks_of_the_gram_matrix(size):
+    rng = np.random.default_rng(size)
+    shares = np.linspace(0, 1, 30)[:, None] ** 3  # from an empty row to a full one
+    rows = rng.uniform(0.1, 9, (30, size)) * (rng.random((30, size)) < shares)
+    gram, blocks = matrices(size, size), np.arange(size) // 8
+    add_sparse_squares(gram, rows, integers(size))
+    np.testing.assert_allclose(gram[:, :size], rows.T @ rows * (blocks[:, None] <= blocks))
+    assert not gram[:, size:].any()
 
 
 def stream_that_draws(point):
