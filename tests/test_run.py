@@ -1,6 +1,5 @@
 """`abfsim.run`: what a result holds, and what its numbers do not depend on."""
 
-import re
 import signal
 import sys
 import tracemalloc
@@ -115,26 +114,6 @@ def test_with_sampled_evaluation_only_states_seen_are_stored():
     simulation = simulation_of(instances.linear(states=5000), "re-lsvi", 10, evaluate=0.1)
     simulation.advance()
     assert 10 < simulation.learner.dynamics.store.count[0] <= 30
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "advice"),
-    [
-        ("re-lsvi:beta_r=0,beta_p=0", "settled too early. Raise beta_p"),
-        ("repo:warmup=50", "Raise warmup or known_threshold"),
-        ("re-lsvi:beta_p=1000", "still exploring.*lower beta_p"),
-    ],
-)
-def test_a_stalled_run_says_what_to_try(algorithm, advice):
-    result = abfsim.run(abfsim.make_env("riverswim", horizon=12), algorithm, 3000, 2)
-    assert re.search(f"has stopped learning.*{advice}", result.advice)
-
-
-def test_the_advice_is_about_the_seeds_that_are_stuck():
-    env = abfsim.make_env("hidden-door", gap=0.01)
-    result = abfsim.run(env, "re-lsvi:hold=0.25,beta_p=0.3", 1e10, 20)
-    stuck = (result.tail_regret > 0.1).sum()
-    assert re.search(f"in {stuck} of 20 seeds.*settled too early", result.advice)
 
 
 def test_no_global_state_changes():

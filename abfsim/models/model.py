@@ -151,23 +151,26 @@ class Model(abc.ABC):
     def at_start(self, values: Floats) -> float:
         return float((self.initial * values).sum())
 
-    def _action_values(self, step: int, values: Floats) -> Floats:
+    def offered_at(self, step: int) -> Flags:
+        return self.offered[min(step, len(self.offered) - 1)]
+
+    def action_values(self, step: int, values: Floats) -> Floats:
         return self.mean_rewards(step) + self.expected_next(step, values)
 
     @functools.cached_property
     def optimal_values(self) -> Floats:
         values = np.zeros(self.states)
         for step in reversed(range(self.horizon)):
-            offered = self.offered[min(step, len(self.offered) - 1)]
-            values = np.where(offered, self._action_values(step, values), -np.inf).max(axis=1)
+            offered = self.offered_at(step)
+            values = np.where(offered, self.action_values(step, values), -np.inf).max(axis=1)
         return values
 
     def gaps(self) -> Floats:
         """V*_h(x) − Q*_h(x, a) [H, S, A]. It is 0 for a tie within rounding, or if not offered."""
         gaps, values = np.empty((self.horizon, self.states, self.actions)), np.zeros(self.states)
         for step in reversed(range(self.horizon)):
-            offered = self.offered[min(step, len(self.offered) - 1)]
-            q = self._action_values(step, values)
+            offered = self.offered_at(step)
+            q = self.action_values(step, values)
             values = np.where(offered, q, -np.inf).max(axis=1)
             gap = values[:, None] - q
             gaps[step] = gap * (offered & (gap > _TIE * np.abs(values[:, None])))
@@ -184,7 +187,7 @@ class Model(abc.ABC):
         """[H, S], from a lower bound on the entropy of the rest of any policy's trajectory."""
         entropies = np.zeros((self.horizon, self.states))
         for step in reversed(range(self.horizon - 1)):
-            offered = self.offered[min(step, len(self.offered) - 1)]
+            offered = self.offered_at(step)
             own = -np.log(np.clip(self.repeat_chances(step), 1 / (self.states + 1), 1))
             own += self.expected_next(step, entropies[step + 1])
             entropies[step] = np.where(offered, own, np.inf).min(axis=1)
@@ -211,7 +214,7 @@ class Model(abc.ABC):
     def policy_values(self, policy: Floats) -> Floats:
         values = np.zeros(self.states)
         for step in reversed(range(self.horizon)):
-            values = (policy[step] * self._action_values(step, values)).sum(axis=1)
+            values = (policy[step] * self.action_values(step, values)).sum(axis=1)
         return values
 
     @functools.cached_property

@@ -14,15 +14,12 @@ from ..errors import InputError
 from ..spreadsheets import Frame, as_frame
 from ..storage.checkpoint import Checkpoint
 from ..storage.description import Description
+from .advice import FEWEST_EPISODES_JUDGED, Advisor
 from .recording import record_points, tail_start
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_FEWEST_EPISODES_JUDGED = 1000
-_NEGLIGIBLE_TAIL = 0.02
-_FLAT_RATIO = 0.85  # regret growing like √K brings its rate down to 0.6 between the two windows
 
 
 class Result:
@@ -107,7 +104,9 @@ class Result:
         gap = self.optimal_value - self.uniform_value
         if high == low:
             return np.nan
-        if gap <= 1e-12 * max(1.0, abs(self.optimal_value)):  # every policy is optimal
+        if gap <= 1e-12 * max(
+            abs(self.optimal_value), abs(self.uniform_value)
+        ):  # every policy is optimal
             return 0.0
         return float((regret[high] - regret[low]) / ((points[high] - points[low]) * gap))
 
@@ -158,37 +157,13 @@ class Result:
 
     @property
     def advice(self) -> str | None:
-        """If the regret has stopped flattening: a sentence that says so, and what to try."""
-        parameter = self._description.explores_with
-        if (
-            parameter is None
-            or self.planned_episodes < _FEWEST_EPISODES_JUDGED
-            or not self.finished
-        ):
+        """If the run fails to learn: a sentence that says why, and what to try."""
+        is_judged = self.finished and self.planned_episodes >= FEWEST_EPISODES_JUDGED
+        if not (is_judged and self._description.explores_with):
             return None
         earlier = np.array([self._relative_rate(run, 0.2, 0.5) for run in self._runs])
-        # One seed's tail is noisy, so it takes more to call that seed stalled than the mean.
-        stalled = self.tail_regret > np.maximum(_FLAT_RATIO * earlier, 10 * _NEGLIGIBLE_TAIL)
-        if self.tail_regret.mean() > max(_FLAT_RATIO * earlier.mean(), _NEGLIGIBLE_TAIL):
-            stalled |= self.tail_regret > _NEGLIGIBLE_TAIL
-        if not stalled.any() or np.isnan(earlier).any():
-            return None
-        seeds = "" if stalled.all() else f" in {stalled.sum()} of {len(stalled)} seeds"
-        opening = f"{self.label} on {self.environment} has stopped learning{seeds}"
-        opening += f" (tail regret {self.tail_regret[stalled].mean():.2g})"
-        if self.algorithm == "greedy":
-            return f"{opening}: it does not explore. Try re-lsvi, whose beta_p does."
-        current = f"{parameter} (now {self.parameters[parameter]:.3g})"
-        planned = np.median(self._summary("planned_value")[stalled])
-        if np.isnan(planned):  # labels and preferences give no V̂ to set against V*
-            return f"{opening}. Try a larger and a smaller {current}."
-        # A seed that is wrongly sure can still plan a hair above V*.
-        loss = self.tail_regret[stalled].mean() * (self.optimal_value - self.uniform_value)
-        if planned > self.optimal_value + loss / 10:
-            return f"{opening}: it is still exploring. Run more episodes, or lower {current}."
-        if self.parameters.get("warmup"):  # states that it left unknown are worth 0 for ever
-            current = f"warmup or known_threshold, or else {current}"
-        return f"{opening}: it settled too early. Raise {current}."
+        summaries = [run.summary for run in self._runs]
+        return Advisor(self._description, summaries, self.tail_regret, earlier).advice()
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the mean regret with its 95% band, on `ax` or in a new figure."""

@@ -17,6 +17,7 @@ from abfsim_kernels.tally import TOTALS
 
 from ..models.features import norm_divisor
 from ..models.linear import LinearModel
+from .beliefs import Beliefs, on_pairs
 from .experiment import Setup
 
 
@@ -71,19 +72,11 @@ def _known_share(setup: Setup, learner: EnsembleLearner) -> float:
     return float((known if setup.state_classes is None else known[setup.state_classes]).mean())
 
 
-def _on_pairs(setup: Setup, weights: Floats) -> Floats:
-    """φᵀw [S, A, ...] for weights [d, ...]."""
-    known = setup.blueprint.known
-    if known.features is None:
-        return weights.reshape(known.states, known.actions, *weights.shape[1:])
-    return known.features @ weights
-
-
 def _largest_reward(setup: Setup, learner: Any) -> float:
     """max |φᵀ(θ̂ + ζ)|, which the analysis needs to stay within β̄."""
-    noise = export_part(learner.ensemble)["noise"]
+    noise, known = export_part(learner.ensemble)["noise"], setup.blueprint.known
     perturbed = noise + learner.rewards.estimate[: noise[0].size].reshape(noise[0].shape)
-    return max(np.abs(_on_pairs(setup, own)).max() for own in perturbed.transpose(1, 2, 0))
+    return max(np.abs(on_pairs(known, own)).max() for own in perturbed.transpose(1, 2, 0))
 
 
 def _true_theta(setup: Setup, step: int) -> Floats:
@@ -118,7 +111,7 @@ def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
     """V̂_h of the member played, at every step and state [H, S]."""
     store, clip = learner.dynamics.store, learner.backup.clip
     weights = export_part(learner.weights)["vectors"][learner.forecast.chosen[0]]
-    q = np.moveaxis(_on_pairs(setup, weights.T), -1, 0)
+    q = np.moveaxis(on_pairs(setup.blueprint.known, weights.T), -1, 0)
     if isinstance(learner.backup, GreedyBackup):
         beta_p = setup.blueprint.parameters.beta_p * learner.backup.bonus.growth[0]
         q = q + beta_p * np.sqrt(store.variances())
@@ -130,25 +123,16 @@ def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
 def _transition_error(setup: Setup, learner: EnsembleLearner) -> float:
     """The largest over the steps of ‖(ψ_h − ψ̂_h) V̂_{h+1}‖ in the norm of Λ_h."""
     model, dynamics, errors = setup.model, learner.dynamics, [0.0]
-    if isinstance(dynamics, CountDynamics):
-        groups, entries = dynamics.seen_transitions()
-    else:
-        state = export_part(dynamics)
+    beliefs = Beliefs(learner, setup.blueprint.known)
     for step, values in enumerate(_planned_values(setup, learner)[1:]):
         group, ended = dynamics.store.group(step), (model.horizon - 1 - step) * learner.ended_reward
+        estimated, _ = beliefs.future(step, values, ended)
         if isinstance(dynamics, CountDynamics):
-            visits = dynamics.visits[group]
-            pairs = np.repeat(np.arange(dynamics.pairs), dynamics.successor_count[group])
-            own = slice(*np.searchsorted(groups, [group, group + 1]))
-            arrivals = np.append(values, ended)[dynamics.successors[group, entries[own]]]
-            sums = np.bincount(pairs, dynamics.counts[group, entries[own]] * arrivals, len(visits))
-            true = model.expected_next(step, values, ended).ravel()
-            error = true - sums / np.where(visits > 0, visits + dynamics.shrinkage, 1)
-            error *= model.offered[min(step, len(model.offered) - 1)].ravel()
-            errors.append(float(np.sqrt(((visits + dynamics.ridge) * error**2).sum())))
+            error = model.expected_next(step, values, ended).ravel() - estimated
+            error *= model.offered_at(step).ravel()
+            errors.append(np.sqrt(((dynamics.visits[group] + dynamics.ridge) * error**2).sum()))
         else:
             assert isinstance(model, LinearModel)
-            true = model.psi[step] @ values * norm_divisor(model.features)
-            error = true - np.append(ended, values) @ state["psi"][group]
-            errors.append(_norm(state["covariance.root"][group], error))
-    return max(errors)
+            error = model.psi[step] @ values * norm_divisor(model.features) - estimated
+            errors.append(_norm(beliefs.state["covariance.root"][group], error))
+    return float(max(errors))

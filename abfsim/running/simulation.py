@@ -11,8 +11,10 @@ from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.state import export_state, import_state
 from abfsim_kernels.tally import Tally
 
+from ..results.advice import FEWEST_EPISODES_JUDGED
 from ..storage.checkpoint import Checkpoint, Summary
 from .diagnostics import measure
+from .examining import examine
 from .experiment import Setup
 
 _CHUNK_SECONDS = 0.1
@@ -132,6 +134,8 @@ class Simulation:
         feedback, learner = self.setup.feedback, self.learner
         policy, value = feedback.describe_policy(learner.policy)
         planned = float(self._terms.in_regret_unit(learner.forecast.planned_value()))
+        is_judged = self.episodes == self.setup.episodes >= FEWEST_EPISODES_JUDGED
+        greedy_value, misfit = examine(self.setup, learner) if is_judged else (None, None)
         summary = Summary(
             self.episodes,
             self.seconds,
@@ -139,6 +143,8 @@ class Simulation:
             planned_value=planned if feedback.compares_values and math.isfinite(planned) else None,
             queries=int(learner.rewards.rows_used[0]) if feedback.counts_queries else None,
             plans=self.plans,
+            greedy_value=greedy_value,
+            misfit=misfit,
         )
         curves = {name: np.concatenate(pieces) for name, pieces in self._pieces.items()}
         return Checkpoint(

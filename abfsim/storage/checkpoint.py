@@ -15,6 +15,7 @@ from .format_1 import origins
 from .records import FORMAT, as_record, reading
 
 REMEDY = "Move that file away and repeat the command to run this seed again; the others are intact"
+_NOT_IN_FORMAT_1 = dict.fromkeys(("plans", "greedy_value", "misfit"))
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Summary:
     planned_value: float | None  # V̂(x₁) of the last plan, where it can be set against V*
     queries: int | None
     plans: int | None  # format 1 has no count: it planned in every episode
+    greedy_value: float | None = None  # of the best policy in a finished learner's own model
+    misfit: str | None = None  # "features" if they cannot fit, or the reward_features needed
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Checkpoint:
     def read(cls, path: Path, seed: int, described: Description, with_state: bool) -> "Checkpoint":
         with reading(path, REMEDY):
             header, curves, state, version = read_document(path, "run", whole=with_state)
-            summary = as_record(Summary, {"plans": None} | header)
+            summary = as_record(Summary, _NOT_IN_FORMAT_1 | header)
             if version == 1:
                 origins.check(path, seed, summary.episodes, state)
             else:

@@ -1,0 +1,57 @@
+"""Setting a finished learner's estimates against the truth, for `Result.advice`."""
+
+from typing import Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats
+
+from .beliefs import Beliefs
+from .experiment import Setup
+
+_FEW_VISITS = 100
+_FITTING = {"pair": ("pair", "additive"), "next-state": ("next-state", "additive")}
+
+
+def examine(setup: Setup, learner: Any) -> tuple[float | None, str | None]:
+    """The value of the best policy in the learner's model, and what that model cannot fit."""
+    blueprint, model = setup.blueprint, setup.model
+    if not (blueprint.tuned and setup.feedback.compares_values and setup.evaluate == 1):
+        return None, None
+    beliefs = Beliefs(learner, blueprint.known)
+    value = model.policy_value(beliefs.greedy_policy())
+    if blueprint.known.features is not None:
+        if not setup.has_own_features:
+            return value, None
+        least_loss = model.optimal_value - _best_fitted_value(setup, blueprint.known.features)
+        return value, "features" if least_loss > (model.optimal_value - value) / 4 else None
+    own = blueprint.parameters
+    if own.segments == model.horizon and not own.sees_outcomes:  # no later step shares a row
+        return value, None
+    needed = model.reward_form
+    fits = own.reward_features in (needed, "outcome", *_FITTING.get(needed, ()))
+    return value, None if fits or _has_shunned_the_optimum(setup, beliefs) else needed
+
+
+def _best_fitted_value(setup: Setup, features: Floats) -> float:
+    """Of least-squares value iteration on these features, given the true model at every pair."""
+    model = setup.model
+    policy, values = np.zeros((model.horizon, *features.shape[:2])), np.zeros(model.states)
+    features = np.pad(features, [(0, 0), (0, 0), (0, 1)], constant_values=1.0)
+    for step in reversed(range(model.horizon)):
+        offered = model.offered_at(step)
+        targets = model.action_values(step, values)[offered]
+        weights = np.linalg.lstsq(features[offered], targets, rcond=None)[0]
+        q = np.where(offered, features @ weights, -np.inf)
+        policy[step, np.arange(model.states), q.argmax(axis=1)], values = 1.0, q.max(axis=1)
+    return model.policy_value(policy)
+
+
+def _has_shunned_the_optimum(setup: Setup, beliefs: Beliefs) -> bool:
+    """Whether every optimal policy often takes a step that the learner has hardly tried."""
+    model, gaps = setup.model, setup.model.gaps()
+    rare_steps = np.zeros(model.states)
+    for step in reversed(range(model.horizon)):
+        own = (beliefs.visits(step) < _FEW_VISITS) + model.expected_next(step, rare_steps)
+        rare_steps = np.where(model.offered_at(step) & (gaps[step] == 0), own, np.inf).min(axis=1)
+    return model.at_start(rare_steps) > 0.5

@@ -1,0 +1,120 @@
+"""A run that fails is told why, and the remedy that it is given works."""
+
+import re
+
+import numpy as np
+import pytest
+
+import abfsim
+from abfsim.running.beliefs import Beliefs
+from tests import instances, tasks
+from tests.lockstep import HeldLockstep, assert_close
+
+SURE, EXPLORING = "wrongly sure", "still exploring"
+
+
+def river():
+    return abfsim.make_env("riverswim", horizon=12)
+
+
+def small():
+    return abfsim.make_env("random-linear")
+
+
+def tiny_rewards():
+    env = instances.tabular()
+    return abfsim.TabularMDP(env.transitions, 5e-4 * env.rewards, noise="none")
+
+
+def cliff(horizon=20, **options):
+    return abfsim.from_gymnasium("CliffWalking-v1", horizon, **options)
+
+
+FAILURES = {
+    "no exploration": (river, "greedy", 3000, "does not explore"),
+    "no noise or bonus": (river, "re-lsvi:beta_r=0,beta_p=0", 3000, SURE),
+    "a bonus too small": (small, "re-lsvi:beta_r=0.05,beta_p=0.1", 1e4, SURE),
+    "a ridge that hides actions": (small, "re-lsvi:ridge_p=100", 1e4, SURE),
+    "a short warm-up": (river, "repo:warmup=50", 3000, SURE),
+    "a default that sticks": (lambda: abfsim.make_env("hidden-door"), "re-lsvi", 3e4, SURE),
+    "a timid baseline": (river, "ucbvi:beta_p=0", 3000, SURE),
+    "a timid auto": (tasks.queue, "re-lsvi:preset=auto,beta_r=0,beta_p=0", 3e4, SURE),
+    "a bonus too large": (river, "re-lsvi:beta_p=30", 3000, EXPLORING),
+    "noise too large": (small, "repo:beta_r=10,beta_p=5", 1e4, EXPLORING),
+    "a restless baseline": (river, "rlsvi:beta_r=30", 2e4, EXPLORING),
+    "tiny rewards": (tiny_rewards, "re-lsvi", 3000, EXPLORING),
+    "one large penalty": (cliff, "re-lsvi:tied=true,hold=0.25", 1e5, EXPLORING),
+    "slipping": (lambda: cliff(60, is_slippery=True), "re-lsvi:tied=true,hold=1", 3e4, EXPLORING),
+    "rewards of outcomes": (
+        lambda: tasks.inventory(room=8, orders=6, horizon=10),
+        "re-lsvi:tied=true,hold=1",
+        1e6,
+        "reward model cannot fit.*additive",
+    ),
+    "the wrong reward features": (
+        tasks.machine,
+        "re-lsvi:preset=auto,reward_features=next-state",
+        3e4,
+        "reward model cannot fit.*outcome",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FAILURES)
+def test_the_cause_is_named_and_the_first_remedy_lowers_the_regret(case):
+    build, algorithm, episodes, cause = FAILURES[case]
+    result = abfsim.run(env := build(), algorithm, episodes, 4)
+    assert re.search(cause, result.advice)
+    remedy = re.search(r"Try .*?([\w-]+:\S*=\S*[^\s,.])", result.advice)[1]
+    followed = abfsim.run(env, remedy, episodes, 4)
+    assert followed.regret[:, -1].mean() < 0.7 * result.regret[:, -1].mean()
+
+
+def test_features_that_cannot_fit():
+    coarse = np.random.default_rng(0).dirichlet(np.ones(3), small().features.shape[:2])
+    result = abfsim.run(small(), "re-lsvi", 1e4, 4, features=coarse)
+    assert "features cannot fit" in result.advice
+    assert abfsim.run(small(), "re-lsvi", 1e4, 4).regret[:, -1].mean() < result.regret[:, -1].mean()
+
+
+@pytest.mark.parametrize("episodes", [1e4, 1e5])
+@pytest.mark.parametrize(
+    ("build", "algorithm"),
+    [
+        *((build, "re-lsvi:preset=auto") for build in (small, river, cliff, tasks.machine)),
+        *((build, name) for build in (small, river) for name in ("re-lsvi", "lsvi-ucb")),
+        (instances.tabular, "repo"),
+    ],
+)
+def test_runs_that_learn_get_none(build, algorithm, episodes):
+    assert abfsim.run(build(), algorithm, episodes, 4).advice is None
+
+
+def test_the_advice_is_about_the_seeds_that_are_stuck(tmp_path):
+    env = abfsim.make_env("hidden-door", gap=0.01)
+    result = abfsim.run(env, "re-lsvi:hold=0.25,beta_p=0.3", 1e10, 20, out=tmp_path)
+    stuck = (result.tail_regret > 0.1).sum()
+    assert re.search(f"stopped learning in {stuck} of 20 seeds.*{SURE}", result.advice)
+    assert abfsim.load(tmp_path)[0].advice == result.advice
+
+
+@pytest.mark.parametrize(
+    ("build", "settings"),
+    [
+        (instances.linear, ""),
+        (instances.signed_linear, ",preset=auto"),
+        (instances.ending, ",tied=true"),
+        (instances.ending, ",preset=auto"),
+    ],
+)
+def test_beliefs_are_what_a_learner_without_noise_or_bonus_plans_on(build, settings):
+    run = HeldLockstep(build(), "re-lsvi:hold=1,beta_r=0,beta_p=0,clip=none" + settings, 10**4)
+    for block in run:
+        if block.is_new and run.held.episodes[0] > 500:
+            break
+        run.rows()
+    beliefs = Beliefs(run.learner, run.simulation.setup.blueprint.known)
+    values = np.zeros(run.env.states)
+    for step in reversed(range(run.env.horizon)):
+        values = (block.policy[step] * beliefs.action_values(step, values)).sum(axis=1)
+    assert_close(values[block.start], block.values[block.chosen])
