@@ -24,6 +24,10 @@ CASES = {
     "repo-tabular:hold=1": (lambda: GAP, 10**11),
     "ucbvi:hold=1": (instances.tabular, 10**6),
     "psrl:hold=1": (instances.ending, 10**6),
+    "re-lsvi:preset=auto": (instances.ending, 10**7),
+    "re-lsvi:preset=auto,segments=2": (instances.signed_linear, 30_000),
+    "repo:preset=auto,tied=false,hold=1": (instances.ending, 10**4),
+    "re-lsvi:hold=1,reward_features=additive": (instances.ending, 10**5),
 }
 
 

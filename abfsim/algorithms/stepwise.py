@@ -36,7 +36,7 @@ class StepwiseAlgorithm(WithPresets):
             With an array of features: the actions that each state offers.
         max_outcomes : int
             With `reward_features="outcome"`: how many outcomes, beyond each pair's first, get a
-            reward of their own. By default three times the pairs, up to 2,048.
+            reward of their own. By default 2,048; if not tied, at most three times the pairs.
         max_states : int
             With a function: the most states to store. Later ones count as their nearest.
         feature_norm : float

@@ -33,7 +33,7 @@ def count_dynamics(
     return OutcomeDynamics(
         *sizes,
         form=own.reward_features,
-        columns=known.reward_columns(own.reward_features),
+        columns=known.reward_columns(own.reward_features, own.tied),
         members=own.ensemble_size,
         has_noise=has_noise,
         top_reward=known.scale.limits(0.0, 1.0)[1] if own.is_auto else None,

@@ -53,7 +53,7 @@ class Blueprint(abc.ABC):
         if self.parameters.sees_outcomes and known.features is not None:
             raise NotApplicableError(
                 f"{algorithm}: reward_features={self.parameters.reward_features} counts "
-                "transitions, so it needs one-hot features"
+                "transitions, so it needs one-hot features: a table, and no linear model"
             )
         if self.parameters.segments > known.horizon:
             raise NotApplicableError(

@@ -50,12 +50,13 @@ class Knowledge:
         endings = 1 + self.states * sees_outcomes
         return np.full((1, self.states * self.actions), self.states + endings)
 
-    def reward_columns(self, form: str) -> int:
+    def reward_columns(self, form: str, tied: bool) -> int:
         """The length of one step's θ under these `reward_features`."""
         if form == "outcome":
             later = int(np.maximum(self.room(True) - 1, 0).sum(axis=1).max())
             if self.branching is None:
-                later = min(later, self.max_outcomes or min(3 * self.dim, _MOST_LATER_OUTCOMES))
+                usual = min(later if tied else 3 * self.dim, _MOST_LATER_OUTCOMES)
+                later = min(later, self.max_outcomes or usual)
             return self.dim + later
         # Each state, ENDED and UNKNOWN, and each state as an ending.
         arrivals = self.states + 2 + self.states * self.can_end

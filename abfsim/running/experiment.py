@@ -21,7 +21,7 @@ from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.feedback import Feedback
 from ..learners.knowledge import Knowledge
 from ..learners.settings import Algorithm, Values, defaulted_names, is_auto, with_stored_values
-from ..models.features import norm_divisor, spans_constant
+from ..models.features import is_one_hot, norm_divisor, spans_constant
 from ..models.mdp import MDP, model_of
 from ..models.model import Model
 from ..models.scale import KEEPS_WRONG_SHIFT, LARGEST_SUM
@@ -93,6 +93,10 @@ class Experiment:
     def _set_up(self, evaluate: float, diagnostics: bool, keeps_shift: bool = False) -> Setup:
         env, algorithm, features = self.env, self.algorithm, self._features
         kind, model, classes = blueprint_class(algorithm), self._model, None
+        form = getattr(algorithm, "reward_features", "pair") or model.reward_form
+        needs_counts = (is_auto(algorithm) or form != "pair") and model.features is None
+        if needs_counts and features is not None and is_one_hot(features):
+            features = None
         if kind.uses_features and kind.is_built_in:
             model, classes = model.merged(features)
         if features is not None and classes is not None:
@@ -110,7 +114,6 @@ class Experiment:
             and not spans_constant(self._features, env.offered)
         ):
             scale = scale.unshifted()
-        form = getattr(algorithm, "reward_features", "pair") or model.reward_form
         if form != "pair" and features is None:
             model = model.naming_endings()
         is_told_model = getattr(algorithm, "known_model", False)

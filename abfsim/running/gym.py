@@ -1,8 +1,9 @@
 """Letting an agent learn a Gymnasium environment from episode totals alone."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,15 +14,19 @@ from abfsim_kernels.exchange.episode import segment_starts
 from .. import checks
 from ..algorithms.registry import as_algorithm
 from ..algorithms.stepwise import StepwiseAlgorithm
-from ..errors import InputError
-from ..learners.settings import Algorithm
-from ..models.features import one_hot_features
-from ..models.gym import opened
+from ..errors import InputError, InputNote
+from ..learners.settings import Algorithm, is_auto
+from ..models.features import is_one_hot, one_hot_features
+from ..models.gym import from_gymnasium, opened
+from ..models.mdp import model_of
+from ..models.model import Model
 from .progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_FEWEST_EPISODES_JUDGED = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +47,22 @@ class Returns:
     returns: Floats
     uniform_returns: Floats
     agents: list[Any]
+
+    @property
+    def advice(self) -> str | None:
+        """A sentence, if the last quarter's returns are not clearly above the uniform policy's."""
+        episodes = self.returns.shape[1]
+        late, uniform = self.returns[:, 3 * episodes // 4 :], self.uniform_returns
+        error = np.sqrt(late.var() / late.size + uniform.var() / uniform.size)
+        if episodes < _FEWEST_EPISODES_JUDGED or late.mean() > uniform.mean() + 2 * error:
+            return None
+        remedy = "preset=auto, or more episodes"
+        if self.agents[0].parameters["preset"] == "auto":
+            remedy = "more episodes, a tighter reward_range, or other features"
+        return (
+            f"{self.label} on {self.environment} is no better than uniform: its last quarter "
+            f"returns {late.mean():.4g}, and random actions {uniform.mean():.4g}. Try {remedy}."
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw both mean returns, averaged over windows of episodes, with 95% bands."""
@@ -80,7 +101,8 @@ def run_gymnasium(
     horizon : int
         Episodes are cut off here. One that stops earlier, for any reason, has ended.
     **agent_options
-        As for `RELSVI.agent`: `reward_range`, `max_states` and the rest.
+        As for `RELSVI.agent`: `reward_range`, `max_states` and the rest. Under preset=auto, an
+        environment that publishes its table supplies `reward_range` and `reward_features`.
     """
     settings = as_algorithm(algorithm)
     if not isinstance(settings, StepwiseAlgorithm):
@@ -90,7 +112,13 @@ def run_gymnasium(
     with opened(env) as (system, name):
         features, as_state = _checked_features(system, name, features)
         player = _Player(system, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
-        agents = [settings.agent(features, horizon, seed, **options) for seed in listed]
+        told: Any = settings
+        if is_auto(settings) and (model := _published_model(system, horizon)):
+            options = {"reward_range": model.centred_scale.range} | options
+            is_table = not callable(features) and is_one_hot(np.asarray(features))
+            if is_table and told.reward_features is None:
+                told = replace(told, reward_features=model.reward_form)
+        agents = [told.agent(features, horizon, seed, **options) for seed in listed]
         returns, uniform = np.zeros((2, len(listed), count))
         with Progress(returns.size, progress).shown() as bar:
             for row, (seed, agent) in enumerate(zip(listed, agents, strict=True)):
@@ -103,7 +131,20 @@ def run_gymnasium(
                 # The environment draws from the plain seed, and the agent from its first two keys.
                 rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2,)))
                 uniform[row] = player.uniform_returns(count, rng)
-    return Returns(name, str(settings), listed, returns, uniform, agents)
+    observed = Returns(name, str(settings), listed, returns, uniform, agents)
+    if observed.advice:
+        warnings.warn(observed.advice, stacklevel=2)
+    return observed
+
+
+def _published_model(system: Any, horizon: int) -> Model | None:
+    """The environment's table, if it has one that is read without any doubt."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", InputNote)
+        try:
+            return model_of(from_gymnasium(system, horizon))
+        except (InputError, InputNote):
+            return None
 
 
 def _checked_features(system: Any, name: str, features: Any) -> tuple[Any, Callable[[Any], Any]]:

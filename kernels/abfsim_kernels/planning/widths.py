@@ -105,7 +105,7 @@ class TableWidths(_Widths):
         return norms * self.factor(step, load(self.deviations, blocked(step, slot, action)), norms)
 
     def draw_noise(self, dynamics: OutcomeDynamics, ensemble: Ensemble) -> None:
-        """With the widths of the last plan as deviations. Tied steps share their mean Var."""
+        """The widths are its deviations, with the last plan's Var. Tied steps share the mean."""
         steps = self.horizon // dynamics.groups
         for group in range(dynamics.groups):
             for pair in range(dynamics.pairs):
