@@ -19,6 +19,7 @@ from pathlib import Path
 
 from bench.machine import pin_to_one_core, write_results
 
+RELEASE = "b5596a1"
 SLOWDOWN_THAT_FAILS = 1.10
 _ROOT = Path(__file__).parent.parent
 _EPISODES = {"small": 4000, "medium": 800, "river": 800, "large": 60}
@@ -30,6 +31,8 @@ _CASES += [
     ("re-lsvi:hold=0.25", "gap", 10**12),
     ("re-lsvi:hold=30", "large", 10**4),
     ("repo:hold=0.25", "medium", 3000),
+    ("re-lsvi:preset=auto", "river", 10**5),
+    ("re-lsvi:preset=auto", "taxi", 30),
 ]
 
 
@@ -37,13 +40,14 @@ def serve(tree):
     """Time one run for each line of standard input. A version that refuses the run says nan."""
     import abfsim
     import abfsim_kernels
-    from bench.workloads import seconds, workload_env
+    from bench.workloads import seconds, taxi_env, workload_env
 
     for package in (abfsim, abfsim_kernels):
         if Path(tree) not in Path(package.__file__).parents:
             sys.exit(f"{package.__name__} was imported from outside {tree}")
     envs = {workload: workload_env(workload) for workload in _EPISODES}
     envs["gap"] = abfsim.make_env("gap", gap=1e-4)
+    envs["taxi"] = taxi_env()
     for line in sys.stdin:
         algorithm, workload, episodes = json.loads(line)
         try:

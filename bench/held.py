@@ -9,10 +9,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from bench.compare import export, version
+from bench.compare import RELEASE, export, version
 from bench.machine import pin_to_one_core, write_results
 
-RELEASE = "b5596a1"
 HOLD = 0.25
 # The release's episodes in a round, and the rounds.
 _CASES = {

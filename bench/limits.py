@@ -14,11 +14,10 @@ from bench.workloads import Product, linear_env, seconds, workload_env
 
 _IMPORT = [sys.executable, "-c", "import numba, scipy.linalg"]
 _PEAK_MEMORY = """
-import re, abfsim
+import abfsim
+from bench.machine import peak_memory
 result = abfsim.run(abfsim.make_env({env}), "{algorithm}", {episodes})
-# getrusage would report the peak of the parent process, if that is higher.
-peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())
-print(1024 * int(peak[1]), result.tail_regret[0])
+print(peak_memory(), result.tail_regret[0])
 """
 
 

@@ -16,6 +16,11 @@ def pin_to_one_core():
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
+def peak_memory():
+    """In bytes. getrusage would report the peak of the parent process, if that is higher."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def write_results(name, content):
     information = Path("/proc/cpuinfo")
     model = information.exists() and re.search(r"model name\s*: (.*)", information.read_text())

@@ -23,6 +23,12 @@ def workload_env(name, seed=0):
     return linear_env(*SIZES[name], seed)
 
 
+def taxi_env():
+    import gymnasium
+
+    return abfsim.from_gymnasium(max(name for name in gymnasium.registry if "Taxi" in name), 30)
+
+
 def linear_factors(env):
     """What the peers take: features, ψ and θ."""
     if isinstance(env, abfsim.LinearMDP):

@@ -10,11 +10,8 @@ import abfsim
 LIMITS = np.array([2.4, 3.0, 0.21, 3.0])  # position, speed, angle, angular speed
 
 
-def learn(episodes, seeds):
+def learn(episodes, seeds, algorithm="re-lsvi:preset=auto"):
     features = abfsim.FourierFeatures(-LIMITS, LIMITS, actions=2, count=32, bandwidth=0.5)
-    algorithm = abfsim.RELSVI(
-        tied=True, beta_r=0.1, beta_p=0.1, ridge_p=1e-3, ridge_r=1e-2, clip="tight"
-    )
     return abfsim.run_gymnasium(
         "CartPole-v1",
         algorithm,
@@ -27,6 +24,6 @@ def learn(episodes, seeds):
 
 
 if __name__ == "__main__":
-    returns = learn(episodes=150, seeds=5)
+    returns = learn(episodes=1000, seeds=5)
     print(returns)
     returns.plot().savefig("cart_pole.png")

@@ -35,6 +35,13 @@ def test_it_chooses_only_what_was_not_given():
     assert (str(changed), chosen(env, changed)) == (AUTO + ",segments=2", [True, 1, "additive"])
 
 
+def test_too_many_outcomes_get_additive_rewards_and_a_note():
+    rng = np.random.default_rng(0)
+    env = tasks.table(rng.dirichlet(np.ones(60), (60, 2)), rng.normal(size=(60, 2, 60)), 3, "big")
+    with pytest.warns(abfsim.InputNote, match="7,200 outcomes.*only roughly"):
+        assert chosen(env, AUTO) == [True, 1, "additive"]
+
+
 @given(st.integers(0, 2**32), st.sampled_from(["pair", "next-state", "additive", "outcome"]))
 def test_the_smallest_form_that_fits_is_found(seed, form):
     rng = np.random.default_rng(seed)

@@ -1,9 +1,13 @@
 """The defaults learn. These are long statistical runs: `make test-slow`."""
 
+from functools import partial
+
+import gymnasium
 import numpy as np
 import pytest
 
 import abfsim
+from tests import tasks
 from tests.lockstep import dense_root, simulation_of
 
 pytestmark = pytest.mark.slow
@@ -83,6 +87,47 @@ def test_held_plans_follow_the_root_of_k_and_no_seed_is_stuck(name, tmp_path):
     print(f"\n{fit.label}: {fit.exponent:.3f} {fit.interval}")
     assert 0.45 <= fit.exponent <= 0.58
     assert max(result.regret.max() for result in abfsim.load(tmp_path)) < 10 * fit.regret[-1]
+
+
+def gym(name, horizon, **options):
+    latest = max(own for own in gymnasium.registry if own.startswith(f"{name}-"))
+    return lambda: abfsim.from_gymnasium(latest, horizon, **options)
+
+
+# Each with the most that RE-LSVI may lose in a late episode.
+REAL_TASKS = {
+    "FrozenLake": (gym("FrozenLake", 20), np.inf),
+    "FrozenLake 8×8": (gym("FrozenLake", 50, map_name="8x8"), np.inf),
+    "CliffWalking": (gym("CliffWalking", 20), 0.1),
+    "CliffWalking, slippery": (gym("CliffWalking", 60, is_slippery=True), 1),
+    "Taxi": (gym("Taxi", 30), 0.5),
+}
+REAL_TASKS |= {
+    f"{build.__name__} {seed}": (partial(build, seed), np.inf)
+    for build in (tasks.gridworld, tasks.queue, tasks.inventory, tasks.machine)
+    for seed in range(10, 13)
+}
+REAL_TASKS |= {
+    model: (partial(abfsim.make_env, name, **sizes), np.inf)
+    for model, (name, sizes) in SUITE.items()
+}
+
+
+@pytest.mark.parametrize("task", REAL_TASKS)
+def test_auto_relsvi_learns_untuned(task):
+    build, most = REAL_TASKS[task]
+    result = abfsim.run(build(), "re-lsvi:preset=auto", 1e5, 8)
+    tail, gap = result.tail_regret, result.optimal_value - result.uniform_value
+    print(f"\n{task}: mean {tail.mean():.4f}, worst {tail.max():.4f}, loss {gap * tail.mean():.3g}")
+    assert tail.mean() <= 0.01
+    assert tail.max() <= 0.03
+    assert gap * tail.mean() <= most
+    assert result.advice is None
+
+
+@pytest.mark.parametrize("task", [task for task in REAL_TASKS if task != "Taxi"])
+def test_auto_repo_learns_untuned(task):
+    assert tails(REAL_TASKS[task][0](), "repo:preset=auto").mean() <= 0.03
 
 
 def test_frozen_lake():

@@ -9,7 +9,7 @@ from .knowledge import Knowledge
 PRACTICAL_BETA_CLIP = 10.0
 PRACTICAL_RIDGE_P = 0.05
 # Each multiplies what the data say. A ridge of 4σ̂² is a prior deviation of ½ a step.
-_AUTO: dict[str, Any] = {"beta_r": 0.5, "beta_p": 1.0, "ridge_r": 4.0, "growth": True}
+_AUTO: dict[str, Any] = {"beta_p": 1.0, "ridge_r": 4.0, "growth": True}
 
 
 def optimistic_ridge(known: Knowledge) -> float:
@@ -36,6 +36,8 @@ def shared(known: Knowledge, given: Any) -> dict[str, Any]:
     """What RE-LSVI and REPO have in common, under the preset of the settings `given`."""
     if given.preset == "auto":
         return _AUTO | {
+            # In a table, nothing but noise leads back to a pair whose reward began unluckily.
+            "beta_r": 1.0 if known.features is None else 0.5,
             "ensemble_size": ensemble_size(given.delta),
             "tied": known.stationary,
             "reward_features": known.reward_form if known.features is None else "pair",

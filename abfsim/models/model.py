@@ -148,6 +148,10 @@ class Model(abc.ABC):
         """The same model, in which a learner sees the state that an episode ended in."""
         return self
 
+    def affordable_reward_form(self) -> str:
+        """What preset=auto takes."""
+        return self.reward_form
+
     def at_start(self, values: Floats) -> float:
         return float((self.initial * values).sum())
 

@@ -12,9 +12,13 @@ from abfsim_kernels.world.branches import TableBranches
 from abfsim_kernels.world.models import OutcomeList
 
 from .. import archives, memory
+from ..errors import note
 from .model import Model
 from .outcomes import Outcomes
 from .reward_forms import smallest_form
+
+# Their regression takes about a gigabyte. Free memory must not decide, as that would change a run.
+_MOST_OUTCOME_COLUMNS = 6000
 
 
 class TabularModel(Model):
@@ -50,6 +54,17 @@ class TabularModel(Model):
     @functools.cached_property
     def reward_form(self) -> str:  # type: ignore[override]
         return smallest_form(self.naming_endings()._drawn)
+
+    def affordable_reward_form(self) -> str:
+        columns = len(self._outcomes.rows)
+        is_costly = columns > max(_MOST_OUTCOME_COLUMNS, 2 * self.offered.sum())
+        if self.reward_form != "outcome" or not is_costly:
+            return self.reward_form
+        note(
+            f"{self.name} has {columns:,} outcomes, too many to learn a reward for each. So "
+            "preset=auto takes reward_features=additive, which fits them only roughly"
+        )
+        return "additive"
 
     def mean_rewards(self, step: int) -> Floats:
         return self.means[min(step, len(self.means) - 1)]

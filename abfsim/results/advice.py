@@ -37,7 +37,9 @@ class Advisor:
         if self.parameters.get("warmup"):  # states that it left unknown are worth 0 for ever
             self.explores &= self.optimism > 0
         has_misfit = np.array([own is not None for own in self.misfits])
-        self.cannot_fit = has_misfit & (self.greedy_losses > tails / 5)
+        # preset=auto takes a misfit for noise, and so explores the more.
+        overrides_auto = self._is_auto() and "reward_features" not in (described.defaulted or ())
+        self.cannot_fit = has_misfit & ((self.greedy_losses > tails / 5) | overrides_auto)
 
     def _losses(self, values: list[float | None]) -> Floats:
         best = self.described.optimal_value
@@ -106,10 +108,13 @@ class Advisor:
             remedies.append(f"a higher {self.described.explores_with}: {self._scaled(_STEP)}")
         return f"it is wrongly sure, and settled too early. Try {', or '.join(remedies)}"
 
+    def _is_auto(self) -> bool:
+        return self.parameters.get("preset") == "auto"
+
     def _could_be_auto(self) -> bool:
         is_sampled = self.described.options["evaluate"] < 1
         has_presets = self.described.algorithm in _HAVE_PRESETS
-        return has_presets and self.parameters["preset"] != "auto" and not is_sampled
+        return has_presets and not (self._is_auto() or is_sampled)
 
     def _auto(self) -> str:
         """With the same feedback."""
@@ -119,10 +124,10 @@ class Advisor:
 
     def _scaled(self, factor: float) -> str:
         """A β that is further than this from its usual value goes all the way there."""
-        horizon, is_auto = self.described.shape[0], self.parameters.get("preset") == "auto"
+        horizon = self.described.shape[0]
         usual = {"beta_r": horizon**0.5 / 4, "beta_p": horizon / 4}
-        if is_auto:
-            usual = {"beta_r": 0.5, "beta_p": 1.0}
+        if self._is_auto():
+            usual = {"beta_r": 1.0, "beta_p": 1.0}
         elif self.described.explores_with == "beta_r":
             usual = {"beta_r": horizon / 4}
         further = max if factor > 1 else min

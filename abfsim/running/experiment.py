@@ -93,10 +93,11 @@ class Experiment:
     def _set_up(self, evaluate: float, diagnostics: bool, keeps_shift: bool = False) -> Setup:
         env, algorithm, features = self.env, self.algorithm, self._features
         kind, model, classes = blueprint_class(algorithm), self._model, None
-        form = getattr(algorithm, "reward_features", "pair") or model.reward_form
+        form: Any = getattr(algorithm, "reward_features", "pair")
         needs_counts = (is_auto(algorithm) or form != "pair") and model.features is None
         if needs_counts and features is not None and is_one_hot(features):
             features = None
+        form = form or (model.affordable_reward_form() if features is None else "pair")
         if kind.uses_features and kind.is_built_in:
             model, classes = model.merged(features)
         if features is not None and classes is not None:

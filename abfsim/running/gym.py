@@ -117,7 +117,7 @@ def run_gymnasium(
             options = {"reward_range": model.centred_scale.range} | options
             is_table = not callable(features) and is_one_hot(np.asarray(features))
             if is_table and told.reward_features is None:
-                told = replace(told, reward_features=model.reward_form)
+                told = replace(told, reward_features=model.affordable_reward_form())
         agents = [told.agent(features, horizon, seed, **options) for seed in listed]
         returns, uniform = np.zeros((2, len(listed), count))
         with Progress(returns.size, progress).shown() as bar:

@@ -81,6 +81,10 @@ class Auto:
         return growth_factor(self.episodes) if self.growth else 1.0
 
     @property
+    def gamma(self):
+        return math.ceil(self.factor**2) / self.factor
+
+    @property
     def age(self):
         return self.episodes - self.fitted_at
 
@@ -107,7 +111,7 @@ class Auto:
         return min(self.total_bound, self.horizon - h)
 
     def width_per_norm(self, h, spread, norm):
-        return self.beta_p * self.factor * (spread + 0.05 * self.factor * self.reach(h) * norm)
+        return self.beta_p * self.factor * (spread + 0.01 * self.gamma * self.reach(h) * norm)
 
     def arrival_values(self, h, values):
         """From V_h [m, S] to what each arrival at step h is worth, [m, arrivals]."""
@@ -155,7 +159,7 @@ class Auto:
         for pair in zip(*np.nonzero(counts.any(axis=2)), strict=True):
             mean, deviation = moments(worth[pair], counts[pair])
             missed = min(self.reach(h), worth[counts > 0].max() - mean)
-            spreads[pair] = deviation + 2 * self.factor * norms[pair] * missed
+            spreads[pair] = deviation + 3 * self.gamma * norms[pair] ** 1.5 * missed
         return spreads
 
     def pooled_spread(self, h, mean_values):

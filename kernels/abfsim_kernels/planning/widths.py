@@ -16,7 +16,7 @@ from ..simd.layout import BLOCK, blocked, blocks, by_item
 from ..state import Listing, Stored
 
 # The weights of the terms for what has not been seen: any outcome, and the best one.
-_RARE_EVENTS, _MISSED_BEST = 0.05, 2.0
+_RARE_EVENTS, _MISSED_BEST = 0.01, 3.0
 
 
 class NoWidths(Part):
@@ -32,9 +32,13 @@ class _Widths(Part):
         self.growth = full(1.0, 1)  # √g
         self.means = zeros(dynamics.store.slots)  # scratch: V, in the mean over the members
 
+    def stepped_growth(self) -> float:
+        """γ = ⌈g⌉/√g. Smooth growth would have each plan retry a few pairs, for a whole block."""
+        return math.ceil(self.growth[0] ** 2) / self.growth[0]
+
     def factor(self, step: int, deviation: Any, norm: Any) -> Any:
-        """The width is this times ‖φ‖: β_p √g (deviation + 0.05 √g min(B, steps left) ‖φ‖)."""
-        reach = _RARE_EVENTS * self.growth[0] * min(self.total_bound, self.horizon - step)
+        """The width is this times ‖φ‖: β_p √g (deviation + 0.01 γ min(B, steps left) ‖φ‖)."""
+        reach = _RARE_EVENTS * self.stepped_growth() * min(self.total_bound, self.horizon - step)
         return (norm * reach + deviation) * (self.beta_p * self.growth[0])
 
     def average_members(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
@@ -67,6 +71,7 @@ class TableWidths(_Widths):
         self.average_members(dynamics, ensemble, step)
         group, reach = self.store.group(step), min(self.total_bound, self.horizon - step)
         best = self._value_outcomes(dynamics, estimate, group)
+        weight = _MISSED_BEST * self.stepped_growth()
         for state in range(dynamics.states):
             for action in range(dynamics.actions):
                 entries = dynamics.entries(group, dynamics.pair(state, action))
@@ -74,7 +79,7 @@ class TableWidths(_Widths):
                     mean, deviation = self._moments(dynamics.counts[group], entries)
                     norm = self._norm(group, state, action)
                     missed = min(max(best - mean, 0.0), reach)
-                    deviation += _MISSED_BEST * self.growth[0] * norm * missed
+                    deviation += weight * norm * math.sqrt(norm) * missed
                     self.deviations[blocked(step, FIRST_SLOT + state, action)] = deviation
 
     def _norm(self, group: int, state: int, action: int) -> float:

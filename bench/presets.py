@@ -1,0 +1,40 @@
+"""The regret of each preset on Gymnasium's tables and the built-in models: `make bench-presets`."""
+
+import abfsim
+from bench.machine import write_results
+from bench.workloads import taxi_env, workload_env
+
+_EPISODES, _SEEDS = 10**5, 4
+
+
+def models():
+    return {
+        "FrozenLake": abfsim.from_gymnasium("FrozenLake-v1", 20),
+        "CliffWalking": abfsim.from_gymnasium("CliffWalking-v1", 20),
+        "slippery CliffWalking": abfsim.from_gymnasium("CliffWalking-v1", 60, is_slippery=True),
+        "small": workload_env("small"),
+        "medium": workload_env("medium"),
+        "riverswim": abfsim.make_env("riverswim", horizon=12),
+        "deepsea": abfsim.make_env("deepsea"),
+        "tabular": abfsim.make_env("random-tabular"),
+        "Taxi": taxi_env(),
+    }
+
+
+def main():
+    rows = []
+    for model, env in models().items():
+        # Planning Taxi in every episode would take hours.
+        practical = f"tied={env.stationary}" + ",hold=1" * (model == "Taxi")
+        for name in ("re-lsvi", "repo")[: 1 if model == "Taxi" else 2]:
+            for algorithm in (f"{name}:{practical}", f"{name}:preset=auto"):
+                result = abfsim.run(env, algorithm, _EPISODES, _SEEDS, progress=False)
+                loss = result.tail_regret.mean() * (result.optimal_value - result.uniform_value)
+                regret = result.regret[:, -1].mean()
+                rows.append({"model": model, "label": result.label, "regret": regret, "loss": loss})
+                print(f"{model:<22}{result.label:<28}{regret:>12,.0f}{loss:>10.3g}", flush=True)
+    write_results("presets", rows)
+
+
+if __name__ == "__main__":
+    main()
