@@ -2,7 +2,7 @@
 
 import abfsim
 from bench.machine import write_results
-from bench.workloads import taxi_env, workload_env
+from bench.workloads import workload_env
 
 _EPISODES, _SEEDS = 10**5, 4
 
@@ -17,17 +17,14 @@ def models():
         "riverswim": abfsim.make_env("riverswim", horizon=12),
         "deepsea": abfsim.make_env("deepsea"),
         "tabular": abfsim.make_env("random-tabular"),
-        "Taxi": taxi_env(),
     }
 
 
 def main():
     rows = []
     for model, env in models().items():
-        # Planning Taxi in every episode would take hours.
-        practical = f"tied={env.stationary}" + ",hold=1" * (model == "Taxi")
-        for name in ("re-lsvi", "repo")[: 1 if model == "Taxi" else 2]:
-            for algorithm in (f"{name}:{practical}", f"{name}:preset=auto"):
+        for name in ("re-lsvi", "repo"):
+            for algorithm in (f"{name}:tied={env.stationary}", f"{name}:preset=auto"):
                 result = abfsim.run(env, algorithm, _EPISODES, _SEEDS, progress=False)
                 loss = result.tail_regret.mean() * (result.optimal_value - result.uniform_value)
                 regret = result.regret[:, -1].mean()

@@ -75,7 +75,8 @@ class Advisor:
         if self.described.algorithm == "greedy":
             return f"it does not explore. Try {self._auto()}"
         if holds(self.explores & ~self.cannot_fit) or holds(self.optimism > 2):
-            return self._exploring(holds(self.greedy_losses < self.tails / 4))
+            # Smaller β's risk a stall, unless the estimates are all but right already.
+            return self._exploring(holds(self.greedy_losses < self.tails / 20))
         if holds(self.cannot_fit):
             return self._misfit(self.misfits[np.argmax(failing & self.cannot_fit)])
         if holds(np.isfinite(self.greedy_losses)) or holds(self.optimism < self.tails / 10):

@@ -104,9 +104,7 @@ class Result:
         gap = self.optimal_value - self.uniform_value
         if high == low:
             return np.nan
-        if gap <= 1e-12 * max(
-            abs(self.optimal_value), abs(self.uniform_value)
-        ):  # every policy is optimal
+        if gap <= 1e-12 * max(1.0, abs(self.optimal_value)):  # every policy is optimal
             return 0.0
         return float((regret[high] - regret[low]) / ((points[high] - points[low]) * gap))
 
