@@ -82,7 +82,8 @@ class Advisor:
         if holds(np.isfinite(self.greedy_losses)) or holds(self.optimism < self.tails / 10):
             return self._wrongly_sure()
         # Labels, preferences and sampled or format-1 runs leave no estimates to judge.
-        return f"the cause is unknown. Try {self._scaled(_STEP)} and {self._scaled(1 / _STEP)}"
+        others = [own for own in map(self._scaled, (_STEP, 1 / _STEP)) if own != self._changed()]
+        return f"the cause is unknown. Try {' and '.join(others)}"
 
     def _exploring(self, knows_better: bool) -> str:
         remedies = [self._auto()] * self._could_be_auto()
