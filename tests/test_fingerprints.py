@@ -72,6 +72,11 @@ LEARNERS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _nothing_has_run(monkeypatch):
+    monkeypatch.setattr("abfsim.algorithms.fingerprints._before_running", {})
+
+
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
@@ -114,11 +119,12 @@ def test_a_folder_that_knows_no_shapes_goes_on(load, tmp_path, monkeypatch):
         return abfsim.run(tabular(), learner, 3, out=tmp_path / "out").parameters["source"]
 
     learner = abfsim.PythonLearner(load(LEARNERS["array's shape"]))
+    with_shapes = code_fingerprint(learner.factory)
     with monkeypatch.context() as patch:
         patch.setattr(own, "code_fingerprint", lambda *codes: code_fingerprint(*codes)[:12])
         patch.setattr(own, "mark_as_run", lambda *_: None)
         stored = run()
-    assert run() == stored != code_fingerprint(learner.factory)
+    assert run() == stored != with_shapes
 
 
 def test_code_that_was_not_reloaded_is_not_taken_for_its_edited_file(load, tmp_path):

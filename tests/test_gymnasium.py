@@ -132,6 +132,7 @@ class Die(gymnasium.Env):
         return 0, float(action == self.np_random.integers(6)), True, False, {}
 
 
+@pytest.mark.filterwarnings("ignore:.*no better than uniform")
 def test_the_uniform_baseline_cannot_guess_a_die():
     returns = abfsim.run_gymnasium(Die(), "re-lsvi", horizon=1, episodes=600)
     assert returns.uniform_returns.mean() == pytest.approx(1 / 6, abs=0.06)
@@ -161,6 +162,7 @@ def test_an_observation_changed_in_place_does_not_corrupt_the_episode():
     assert np.array_equal(fresh.agents[0].reward_estimate, reused.agents[0].reward_estimate)
 
 
+@pytest.mark.filterwarnings("ignore:.*no better than uniform")
 def test_blackjacks_tuples_are_states():
     options = {"horizon": 4, "episodes": 300, "reward_range": (-1, 1)}
     (agent,) = abfsim.run_gymnasium(
