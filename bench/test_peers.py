@@ -7,8 +7,9 @@ import jax
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
+from scipy.stats import kstest
 
-from bench.peers import jax_peers, numpy_peers
+from bench.peers import jax_peers, jax_tables, numpy_peers, numpy_tables
 from bench.peers.common import START_STATE
 from bench.peers.rlberry_ucbvi import riverswim
 from tests.reference import relsvi, repo
@@ -66,7 +67,28 @@ def one_hot_model():
     )
 
 
-each_library = pytest.mark.parametrize("peers", [numpy_peers, jax_peers], ids=["numpy", "jax"])
+def table_model(n_states=5, n_actions=3):
+    """Its steps differ, and its features are in no particular order."""
+    dimension = n_states * n_actions
+    columns = np.random.default_rng(0).permutation(dimension).reshape(n_states, n_actions)
+    model = linear_model(n_states, n_actions, dimension)
+    return model._replace(features=np.eye(dimension)[columns])
+
+
+CASES = {
+    "numpy": (numpy_peers, linear_model()),
+    "jax": (jax_peers, linear_model()),
+    "numpy-tables": (numpy_tables, table_model()),
+    "jax-tables": (jax_tables, table_model()),
+}
+RIVER_CASES = {f"{name}-river": (peers, one_hot_model()) for name, (peers, _) in CASES.items()}
+
+
+def each_of(cases):
+    return pytest.mark.parametrize(("peers", "model"), cases.values(), ids=list(cases))
+
+
+each_case = each_of(CASES)
 each_algorithm = pytest.mark.parametrize("algorithm", ["RELSVI", "REPO"])
 
 
@@ -109,9 +131,8 @@ def assert_centred(residuals):
     assert np.all(np.abs(residuals.sum(axis=0)) <= 5 * np.linalg.norm(residuals, axis=0) + 1e-9)
 
 
-@each_library
-def test_relsvi_matches_the_reference(peers):
-    model = linear_model()
+@each_case
+def test_relsvi_matches_the_reference(peers, model):
     peer, reference = peers.RELSVI(*model, PARAMETERS, seed=1), relsvi_reference(model)
     for _ in range(EPISODES):
         episode = peer.play_episode()
@@ -128,8 +149,7 @@ def test_relsvi_matches_the_reference(peers):
         assert_same_inverses(peer, reference.estimators)
 
 
-@each_library
-@pytest.mark.parametrize("model", [linear_model(), one_hot_model()], ids=["linear", "one-hot"])
+@each_of(CASES | RIVER_CASES)
 def test_repo_matches_the_reference(peers, model):
     peer, reference = peers.REPO(*model, PARAMETERS, seed=1), repo_reference(model)
     previous_noise = None
@@ -147,12 +167,12 @@ def test_repo_matches_the_reference(peers, model):
     assert 1 < reference.epochs < EPISODES
 
 
-@each_library
+@each_case
 @each_algorithm
-def test_noise_has_the_full_covariance(peers, algorithm):
+def test_noise_has_the_full_covariance(peers, model, algorithm):
     n_members = 20_000
     parameters = PARAMETERS | {"ensemble_size": n_members, "ridge_r": 0.1}
-    peer = getattr(peers, algorithm)(*linear_model(), parameters, seed=2)
+    peer = getattr(peers, algorithm)(*model, parameters, seed=2)
     stale_noise = [peer.play_episode().noise for _ in range(5)][-1]
     noise = stale_noise
     while np.array_equal(noise, stale_noise):  # REPO draws only when an epoch starts
@@ -162,11 +182,12 @@ def test_noise_has_the_full_covariance(peers, algorithm):
         noise = peer.play_episode().noise
     whitened = np.linalg.solve(np.linalg.cholesky(covariance), noise.reshape(-1, n_members))
     assert_close(whitened @ whitened.T / n_members, np.eye(len(whitened)), atol=0.05)
+    assert kstest(whitened.ravel(), "norm").pvalue > 1e-4
 
 
-@each_library
-def test_rollouts_follow_the_model_and_the_policy(peers):
-    model, steps = linear_model(), np.arange(HORIZON)
+@each_case
+def test_rollouts_follow_the_model_and_the_policy(peers, model):
+    steps = np.arange(HORIZON)
     transitions, rewards = model.transitions, model.rewards
     n_states, n_actions, _ = model.features.shape
     peer = peers.REPO(*model, PARAMETERS, seed=3)
@@ -181,14 +202,24 @@ def test_rollouts_follow_the_model_and_the_policy(peers):
         assert_centred(residuals)
 
 
-@each_library
+@each_case
 @each_algorithm
-def test_advance_continues_the_run_that_play_episode_shows(peers, algorithm):
-    advanced, played = (
-        getattr(peers, algorithm)(*linear_model(), PARAMETERS, seed=4) for _ in range(2)
-    )
+def test_advance_continues_the_run_that_play_episode_shows(peers, model, algorithm):
+    advanced, played = (getattr(peers, algorithm)(*model, PARAMETERS, seed=4) for _ in range(2))
     regrets = np.concatenate([advanced.advance(10), advanced.advance(10)])
     assert_close(regrets, [played.play_episode().regret for _ in range(20)])
+
+
+@pytest.mark.parametrize("peers", [numpy_tables, jax_tables], ids=["numpy", "jax"])
+def test_table_peers_refuse_other_features(peers):
+    with pytest.raises(ValueError, match="one-hot"):
+        peers.RELSVI(*linear_model(), PARAMETERS, seed=0)
+
+
+def test_the_series_in_jax_are_exact():
+    numbers, angles = np.geomspace(2.0**-53, 1, 999), np.linspace(-np.pi / 2, np.pi / 2, 999)
+    assert_close(jax_tables._log(numbers), np.log(numbers), rtol=1e-15, atol=0)
+    assert_close(jax_tables._sin(angles), np.sin(angles), atol=1e-15)
 
 
 def test_rlberry_is_given_riverswim():

@@ -42,3 +42,49 @@ def next_state_thresholds(psi):
     The last state has no threshold, so that rounding cannot send a draw past it.
     """
     return np.ascontiguousarray(np.cumsum(psi, axis=2)[:, :, :-1])
+
+
+class Table(NamedTuple):
+    """A model with one-hot features. The pair (s, a) has the index a * S + s."""
+
+    transitions: np.ndarray  # [H, A * S, S]
+    rewards: np.ndarray  # [H, A * S]
+    thresholds: np.ndarray  # [H, A * S, S - 1]
+    optimal_value: float
+
+
+def as_table(features, psi, theta):
+    """Return the `Table`, and the index of the pair that each feature stands for."""
+    features, psi, theta = (np.asarray(array, dtype=float) for array in (features, psi, theta))
+    rows = features.transpose(1, 0, 2).reshape(-1, features.shape[2])
+    pairs, columns = rows.argmax(axis=0), rows.argmax(axis=1)
+    if not np.array_equal(rows[pairs], np.eye(len(rows))):
+        raise ValueError("a table needs one-hot features, with one column for each pair")
+    transitions, rewards = psi.take(columns, axis=1), theta.take(columns, axis=1)
+    thresholds = next_state_thresholds(transitions)
+    return Table(transitions, rewards, thresholds, optimal_value(features, psi, theta)), pairs
+
+
+class TableRecords:
+    """Shows a table peer's estimates in the order of the features. No timed run calls these."""
+
+    def _in_feature_order(self, episode):
+        pairs = self.feature_pairs
+        return episode._replace(
+            theta_hat=episode.theta_hat[:, pairs], noise=episode.noise[:, pairs]
+        )
+
+    @property
+    def reward_factor(self):
+        factor, ridged_visits = self._uncertainties()
+        by_step = np.reshape(factor, (*ridged_visits.shape, -1))
+        return by_step[:, self.feature_pairs].reshape(factor.shape)
+
+    @property
+    def step_inverses(self):
+        _, ridged_visits = self._uncertainties()
+        return np.eye(len(self.feature_pairs)) / ridged_visits[:, self.feature_pairs, None]
+
+    def _uncertainties(self):
+        """Return R with R Rᵀ = Λ⁻¹, and the diagonals [H, A * S] of the Λ_h."""
+        raise NotImplementedError

@@ -209,39 +209,12 @@ def _run(play, parameter_items, episodes, keep_records, model, state, key, first
     return lax.scan(play_and_report, state, keys)
 
 
-class _Peer:
-    """Holds the state between compiled runs: the estimates, and what the algorithm adds to them."""
+class CompiledPeer:
+    """Holds the state between compiled runs. A subclass sets `_play`, `model` and `state`."""
 
-    def __init__(self, features, psi, theta, parameters, seed):
-        features, psi, theta = (np.asarray(array, dtype=float) for array in (features, psi, theta))
+    def __init__(self, parameters, key):
         self.parameters = {name: parameters[name] for name in self.PARAMETER_NAMES}
-        self.model = Model(
-            features=jnp.asarray(features.transpose(1, 0, 2)),
-            psi=jnp.asarray(psi),
-            theta=jnp.asarray(theta),
-            thresholds=jnp.asarray(next_state_thresholds(psi)),
-            optimal_value=jnp.asarray(optimal_value(features, psi, theta)),
-        )
-        horizon, dimension = theta.shape
-        estimates = jax.device_put(
-            Estimates(
-                theta_hat=np.zeros(theta.shape),
-                reward_factor=np.eye(theta.size) / np.sqrt(parameters["ridge_r"]),
-                step_inverses=np.tile(np.eye(dimension) / parameters["ridge_p"], (horizon, 1, 1)),
-                psi_hat=np.zeros(psi.shape),
-            )
-        )
-        self.key, initial_key = jax.random.split(jax.random.key(seed))
-        self.state = estimates, self._initial_extras(initial_key, estimates)
-        self.episodes_played = 0
-
-    @property
-    def reward_factor(self):
-        return np.asarray(self.state[0].reward_factor)
-
-    @property
-    def step_inverses(self):
-        return np.asarray(self.state[0].step_inverses)
+        self.key, self.episodes_played = key, 0
 
     def advance(self, episodes):
         """Continue the run, and return the regret of each new episode."""
@@ -258,6 +231,40 @@ class _Peer:
         )
         self.episodes_played += episodes
         return reports
+
+
+class _Peer(CompiledPeer):
+    """Its state is the estimates, and what the algorithm adds to them."""
+
+    def __init__(self, features, psi, theta, parameters, seed):
+        features, psi, theta = (np.asarray(array, dtype=float) for array in (features, psi, theta))
+        key, initial_key = jax.random.split(jax.random.key(seed))
+        super().__init__(parameters, key)
+        self.model = Model(
+            features=jnp.asarray(features.transpose(1, 0, 2)),
+            psi=jnp.asarray(psi),
+            theta=jnp.asarray(theta),
+            thresholds=jnp.asarray(next_state_thresholds(psi)),
+            optimal_value=jnp.asarray(optimal_value(features, psi, theta)),
+        )
+        horizon, dimension = theta.shape
+        estimates = jax.device_put(
+            Estimates(
+                theta_hat=np.zeros(theta.shape),
+                reward_factor=np.eye(theta.size) / np.sqrt(parameters["ridge_r"]),
+                step_inverses=np.tile(np.eye(dimension) / parameters["ridge_p"], (horizon, 1, 1)),
+                psi_hat=np.zeros(psi.shape),
+            )
+        )
+        self.state = estimates, self._initial_extras(initial_key, estimates)
+
+    @property
+    def reward_factor(self):
+        return np.asarray(self.state[0].reward_factor)
+
+    @property
+    def step_inverses(self):
+        return np.asarray(self.state[0].step_inverses)
 
 
 class RELSVI(_Peer):

@@ -23,6 +23,33 @@ from bench.peers.common import (
 SOFTMAX_BATCH_ENTRIES = 32_768
 
 
+def potter_step(factor, whitened):
+    """Update R in place for a row x, given Rᵀx; return the old Λ⁻¹x and the growth of det Λ."""
+    direction = factor.dot(whitened)
+    growth = 1 + whitened.dot(whitened)
+    shrinkage = 1 / (growth + math.sqrt(growth))
+    if factor.flags.f_contiguous:
+        dger(-shrinkage, direction, whitened, a=factor, overwrite_a=True)
+    else:
+        dger(-shrinkage, whitened, direction, a=factor.T, overwrite_a=True)
+    return direction, growth
+
+
+def action_sampler(rng, policy):
+    """Return a function from a step and a state to an action drawn from `policy` [H, A, S]."""
+    draws, last_action = rng.random(len(policy)).tolist(), policy.shape[1] - 1
+
+    def sample(step, state):
+        remainder = draws[step]
+        for action in range(last_action):
+            remainder -= policy.item(step, action, state)
+            if remainder < 0:
+                return action
+        return last_action
+
+    return sample
+
+
 class _Peer:
     """The simulator and the least-squares estimators, which both algorithms use."""
 
@@ -87,13 +114,9 @@ class _Peer:
         return self.optimal_value - policy_features[0, START_STATE].dot(weights)
 
     def _update_rewards(self, visited, total_reward):
-        """Take Potter's square-root step, and return the factor by which det Λ grew."""
+        """Update R and θ̂, and return the factor by which det Λ grew."""
         stacked = visited.ravel()
-        whitened = stacked.dot(self.reward_factor)
-        direction = self.reward_factor.dot(whitened)
-        growth = 1 + whitened.dot(whitened)
-        shrinkage = 1 / (growth + math.sqrt(growth))
-        dger(-shrinkage, direction, whitened, a=self.reward_factor, overwrite_a=True)
+        direction, growth = potter_step(self.reward_factor, stacked.dot(self.reward_factor))
         error = total_reward - stacked.dot(self.theta_hat.ravel())
         self.theta_hat = self.theta_hat + direction.reshape(visited.shape) * (error / growth)
         return growth
@@ -198,7 +221,7 @@ class REPO(_Peer):
         policy_features = policy.transpose(2, 0, 1).copy() @ self.features  # [S, H, d]
         regret = self._regret(policy_features.transpose(1, 0, 2))
 
-        states, actions, visited, total_reward = self._roll_out(self._action_sampler(policy))
+        states, actions, visited, total_reward = self._roll_out(action_sampler(self.rng, policy))
         self.policy_weights += self.eta_policy * weights
         self.hedge_logits += self.eta_hedge * values
         self.reward_log_growth += math.log(self._update_rewards(visited, total_reward))
@@ -236,17 +259,3 @@ class REPO(_Peer):
         logits -= np.maximum.reduce(logits, axis=1, keepdims=True)
         odds = np.exp(logits.clip(LOGIT_FLOOR, 0.0, out=logits), out=logits)
         return odds, np.add.reduce(odds, axis=1)
-
-    def _action_sampler(self, policy):
-        """Return a function from a step and a state to an action drawn from `policy`."""
-        draws = self.rng.random(self.horizon).tolist()
-
-        def sample(step, state):
-            remainder = draws[step]
-            for action in range(self.n_actions - 1):
-                remainder -= policy.item(step, action, state)
-                if remainder < 0:
-                    return action
-            return self.n_actions - 1
-
-        return sample
