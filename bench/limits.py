@@ -151,15 +151,32 @@ def log_fitting():
 
 
 def many_states():
+    return _merged_states() | _distinct_states()
+
+
+def _merged_states():
     fewer, more = (abfsim.make_env("block", states=states) for states in (1e5, 1e6))
     peak, tail = _peak_memory("'block', states=1e5", 2e4)
+    label = "block, whose states merge to four"
     return {
-        "block: S=1e6 over S=1e5": ratio(
+        f"{label}: S=1e6 over S=1e5": ratio(
             lambda: abfsim.run(more, "re-lsvi", 2e4), lambda: abfsim.run(fewer, "re-lsvi", 2e4)
         ),
-        "block, S=1e5: peak memory in GB": peak / 1e9,
-        "block, S=1e5: tail regret": tail,
+        f"{label}, S=1e5: peak memory in GB": peak / 1e9,
+        f"{label}, S=1e5: tail regret": tail,
     }
+
+
+def _distinct_states():
+    envs, ratios = [linear_env(states, 2, 4, 3) for states in (10**5, 10**6)], {}
+    for label, evaluate, episodes in (("exact regret", 1, 3), ("evaluate=1e-9, K<5000", 1e-9, 300)):
+        fewer, more = (Product(env, "re-lsvi", evaluate=evaluate) for env in envs)
+        # An episode costs more with each state reached, so match the warm-up that `fewer` gets.
+        more.advance(episodes)
+        ratios[f"distinct states, {label}: an episode at S=1e6 over S=1e5"] = episode_ratio(
+            more, fewer, episodes
+        )
+    return ratios
 
 
 def rlberry():
