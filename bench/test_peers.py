@@ -9,7 +9,7 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.stats import kstest
 
-from bench.peers import jax_peers, jax_tables, numpy_peers, numpy_tables
+from bench.peers import jax_common, jax_peers, jax_tables, numpy_common, numpy_peers, numpy_tables
 from bench.peers.common import START_STATE
 from bench.peers.rlberry_ucbvi import riverswim
 from tests.reference import relsvi, repo
@@ -216,10 +216,18 @@ def test_table_peers_refuse_other_features(peers):
         peers.RELSVI(*linear_model(), PARAMETERS, seed=0)
 
 
+@pytest.mark.parametrize("offset", [-1, 0, 1])
+def test_numpy_draws_normals_on_both_sides_of_the_switch(offset):
+    rng, shape = np.random.default_rng(0), (numpy_common.BOX_MULLER_SIZE + offset, 1)
+    normals = numpy_common.draw_normals(rng, shape, 3.0)
+    assert normals.shape == shape
+    assert kstest(normals.ravel() / 3, "norm").pvalue > 1e-4
+
+
 def test_the_series_in_jax_are_exact():
     numbers, angles = np.geomspace(2.0**-53, 1, 999), np.linspace(-np.pi / 2, np.pi / 2, 999)
-    assert_close(jax_tables._log(numbers), np.log(numbers), rtol=1e-15, atol=0)
-    assert_close(jax_tables._sin(angles), np.sin(angles), atol=1e-15)
+    assert_close(jax_common._log(numbers), np.log(numbers), rtol=1e-15, atol=0)
+    assert_close(jax_common._sin(angles), np.sin(angles), atol=1e-15)
 
 
 def test_rlberry_is_given_riverswim():

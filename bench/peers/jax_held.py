@@ -22,7 +22,7 @@ from bench.peers.held_common import (
     quadratic_features,
     transition_stages,
 )
-from bench.peers.jax_peers import COMPILER_OPTIONS
+from bench.peers.jax_common import COMPILER_OPTIONS, counter_uniforms, take
 
 PANELS = 512, 64, 8  # episodes; the last size is padded
 STRIP = 80  # XLA has no syrk, so the Gram matrix is multiplied in strips that end at its diagonal
@@ -56,27 +56,10 @@ class State(NamedTuple):
     plan: Plan  # the last one
 
 
-def _uniforms(seed, first, shape):
-    """Return SplitMix64's numbers, [*shape], for the counters `first`, ... along the last axis.
-
-    It fuses with its users and is vectorised, while `jax.random` would cost more than the rollouts.
-    """
-    lanes = np.arange(np.prod(shape[:-1], dtype=int), dtype=np.uint64).reshape(*shape[:-1], 1)
-    counters = (first + jnp.arange(shape[-1])).astype(jnp.uint64) + (lanes << np.uint64(44))
-    z = seed + counters * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
-    return (((z ^ (z >> 31)) >> 12).astype(float) + 0.5) * 2.0**-52
-
-
-def _take(array, indices):
-    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
 def _roll_out(widths, model, policy, first, n):
     """Return episodes `first` to `first + n`. Each depends only on its number and the policy."""
     horizon, _, n_states = model.psi.shape
-    draws = _uniforms(model.seeds[EPISODE_STREAM], first, (horizon, 2 + len(widths), n))
+    draws = counter_uniforms(model.seeds[EPISODE_STREAM], first, (horizon, 2 + len(widths), n))
     cuts = policy[:, :-1].cumsum(axis=1).mT if policy.ndim == 3 else None
 
     def move(carry, step):
@@ -84,12 +67,12 @@ def _roll_out(widths, model, policy, first, n):
         reward_draws, action_draws, *stage_draws = draws[step]
 
         def look_up(table, indices):
-            return _take(table.ravel(), step % len(table) * table.shape[1] + indices)
+            return take(table.ravel(), step % len(table) * table.shape[1] + indices)
 
         if cuts is None:
             actions = look_up(policy, states)
         else:
-            actions = (_take(cuts[step], states) <= action_draws[:, None]).sum(axis=1)
+            actions = (take(cuts[step], states) <= action_draws[:, None]).sum(axis=1)
         row = pairs = actions.astype(jnp.int32) * n_states + states
         for width, table, draw in zip(widths, model.tables, stage_draws, strict=True):
             cell = row * width + (draw * width).astype(jnp.int32)
@@ -140,7 +123,7 @@ def _play(widths, model, policy, sums, first, end, sign=1.0):
     def add_panel(size, carry):
         first, sums = carry
         pairs, states, totals = _roll_out(widths, model, policy, first, size)
-        panel = _take(model.features.reshape(-1, dimension), pairs.T)
+        panel = take(model.features.reshape(-1, dimension), pairs.T)
         panel *= (first + jnp.arange(size) < end)[:, None, None]
         stacked = panel.reshape(size, -1)
         # Left alone, XLA folds the transpose into a product that is half as fast.
@@ -214,7 +197,7 @@ def _growth(parameters, state):
 def _normals(parameters, model, state, copies):
     shape = copies, model.psi.shape[0] * model.psi.shape[1], parameters["ensemble_size"]
     size = int(np.prod(shape))
-    uniforms = _uniforms(model.seeds[NOISE_STREAM], state.plans * size, (size,))
+    uniforms = counter_uniforms(model.seeds[NOISE_STREAM], state.plans * size, (size,))
     return np.sqrt(2) * lax.erf_inv(2 * uniforms - 1).reshape(shape)
 
 
@@ -235,7 +218,7 @@ def _short_hold(parameters, widths, model, policy, state, root, inverses):
     def look_ahead(n):
         lengths = 2 ** np.arange(n.bit_length())
         pairs = _roll_out(widths, model, policy, state.episodes, n).pairs
-        rows = _take(model.features.reshape(-1, inverses.shape[1]), pairs)  # [H, n, d]
+        rows = take(model.features.reshape(-1, inverses.shape[1]), pairs)  # [H, n, d]
         whitened = solve_triangular(root, rows.mT.reshape(len(root), -1), lower=True)
         terms = jnp.vstack([((rows @ inverses) * rows).sum(axis=2), (whitened**2).sum(axis=0)])
         traces = terms @ (np.arange(n)[:, None] < lengths)
@@ -307,7 +290,7 @@ def _relsvi_plan(parameters, widths, model, state):
     policy = q.argmax(axis=1)
     pairs = policy * n_states + jnp.arange(n_states)
     policy_gaps = jnp.take_along_axis(model.gaps, pairs, axis=1)
-    gap = _gap(model, _take(features.reshape(-1, dimension), pairs), policy_gaps)
+    gap = _gap(model, take(features.reshape(-1, dimension), pairs), policy_gaps)
     n, sums = _hold(parameters, widths, model, policy, state, root, inverses)
     return sums, (), Plan(noise.mT, values, member, policy, gap, n)
 
@@ -343,7 +326,7 @@ def _repo_plan(parameters, widths, model, state):
     epoch = lax.cond((log_dets >= state.extras[0]).any(), start_epoch, lambda: state.extras)
     doubled_log_dets, epoch_start, noise, policy_weights, hedge_logits = epoch
     # Adding Gumbel noise and taking the largest draws from a softmax.
-    draws = _uniforms(model.seeds[MEMBER_STREAM], state.plans, (n_members, 1))
+    draws = counter_uniforms(model.seeds[MEMBER_STREAM], state.plans, (n_members, 1))
     member = (hedge_logits - jnp.log(-jnp.log(draws[:, 0]))).argmax()
 
     weights = list(theta_hat + noise)

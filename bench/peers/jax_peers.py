@@ -20,11 +20,14 @@ from bench.peers.common import (
     next_state_thresholds,
     optimal_value,
 )
-
-jax.config.update("jax_enable_x64", True)
-
-# By default XLA leaves half of an AVX-512 register unused.
-COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+from bench.peers.jax_common import (
+    COMPILER_OPTIONS,
+    ROLLOUT_STREAM,
+    draw_correlated,
+    draw_normals,
+    draw_softmax,
+    draw_uniforms,
+)
 
 
 class Model(NamedTuple):
@@ -37,7 +40,7 @@ class Model(NamedTuple):
 
 class Estimates(NamedTuple):
     theta_hat: jax.Array  # [H, d]
-    reward_factor: jax.Array  # R with R Rᵀ = Λ⁻¹
+    reward_factor: jax.Array  # R with RᵀR = Λ⁻¹
     step_inverses: jax.Array  # Λ_h⁻¹, [H, d, d]
     psi_hat: jax.Array  # [H, d, S]
 
@@ -50,9 +53,8 @@ class Epoch(NamedTuple):
 
 
 def _draw_reward_noise(key, estimates, parameters):
-    normals = jax.random.normal(key, (estimates.theta_hat.size, parameters["ensemble_size"]))
-    noise = parameters["beta_r"] * (estimates.reward_factor @ normals)
-    return noise.reshape(*estimates.theta_hat.shape, -1)
+    noise = draw_correlated(key, estimates.reward_factor, parameters["ensemble_size"])
+    return parameters["beta_r"] * noise.reshape(*estimates.theta_hat.shape, -1)
 
 
 def _roll_out(model, actions_by_state, transition_draws, reward_draws):
@@ -88,10 +90,10 @@ def _update(estimates, visited, next_states, total_reward):
     theta_hat, factor, step_inverses, psi_hat = estimates
 
     # Potter's square-root form of Sherman-Morrison.
-    whitened = visited.ravel() @ factor
-    direction = factor @ whitened
+    whitened = factor @ visited.ravel()
+    direction = whitened @ factor
     growth = 1 + whitened @ whitened
-    factor -= jnp.outer(direction / (growth + jnp.sqrt(growth)), whitened)
+    factor -= jnp.outer(whitened, direction / (growth + jnp.sqrt(growth)))
     error = total_reward - jnp.vdot(visited, theta_hat)
     theta_hat += direction.reshape(visited.shape) * (error / growth)
 
@@ -110,8 +112,7 @@ def _update(estimates, visited, next_states, total_reward):
 def _relsvi_episode(model, parameters, state, key):
     estimates, squared_widths = state
     horizon, _, n_states = model.psi.shape
-    noise_key, rollout_key = jax.random.split(key)
-    theta_hat, noise = estimates.theta_hat, _draw_reward_noise(noise_key, estimates, parameters)
+    theta_hat, noise = estimates.theta_hat, _draw_reward_noise(key, estimates, parameters)
     bonuses = parameters["beta_p"] * jnp.sqrt(squared_widths)
 
     weights = list(theta_hat[:, :, None] + noise)
@@ -129,7 +130,7 @@ def _relsvi_episode(model, parameters, state, key):
     policy = q.argmax(axis=1)
     regret = _regret(model, model.features[policy, jnp.arange(n_states)])
 
-    draws = jax.random.uniform(rollout_key, (2, horizon))
+    draws = draw_uniforms(key, ROLLOUT_STREAM, (2, horizon))
     states, actions, visited, total_reward = _roll_out(model, policy, *draws)
     estimates, directions, _ = _update(estimates, visited, states[1:], total_reward)
     squared_widths -= jnp.einsum("hd,asd->has", directions, model.features) ** 2
@@ -144,7 +145,7 @@ def _start_epoch(key, estimates, parameters):
     reward_key, transition_key = jax.random.split(key)
     noise = _draw_reward_noise(reward_key, estimates, parameters)
     step_factors = jnp.linalg.cholesky(estimates.step_inverses)
-    noise += parameters["beta_p"] * (step_factors @ jax.random.normal(transition_key, noise.shape))
+    noise += parameters["beta_p"] * (step_factors @ draw_normals(transition_key, noise.shape))
     horizon, _, n_members = noise.shape
     return Epoch(noise, jnp.zeros_like(noise), jnp.zeros(n_members), jnp.zeros(horizon + 1))
 
@@ -161,9 +162,8 @@ def _softmax_values(features, policy_weights, weights):
 def _repo_episode(model, parameters, state, key):
     estimates, epoch = state
     horizon = len(model.theta)
-    epoch_key, member_key, rollout_key = jax.random.split(key, 3)
     theta_hat, noise = estimates.theta_hat, epoch.noise
-    member = jax.random.categorical(member_key, epoch.hedge_logits)
+    member = draw_softmax(key, epoch.hedge_logits)
 
     weights = list(theta_hat[:, :, None] + noise)
     for step in range(horizon - 1, 0, -1):
@@ -176,7 +176,7 @@ def _repo_episode(model, parameters, state, key):
     regret = _regret(model, jnp.einsum("has,asd->hsd", policy, model.features))
 
     # One draw a step serves every state, since only one of them is visited.
-    action_draws, *draws = jax.random.uniform(rollout_key, (3, horizon))
+    action_draws, *draws = draw_uniforms(key, ROLLOUT_STREAM, (3, horizon))
     drawn_actions = jnp.sum(policy[:, :-1].cumsum(axis=1) <= action_draws[:, None, None], axis=1)
     states, actions, visited, total_reward = _roll_out(model, drawn_actions, *draws)
     estimates, _, growths = _update(estimates, visited, states[1:], total_reward)
@@ -189,7 +189,7 @@ def _repo_episode(model, parameters, state, key):
     )
     epoch = lax.cond(
         continued.log_growths.max() >= LOG_DOUBLING,
-        lambda: _start_epoch(epoch_key, estimates, parameters),
+        lambda: _start_epoch(key, estimates, parameters),
         lambda: continued,
     )
     episode = Episode(
@@ -260,7 +260,7 @@ class _Peer(CompiledPeer):
 
     @property
     def reward_factor(self):
-        return np.asarray(self.state[0].reward_factor)
+        return np.asarray(self.state[0].reward_factor).T
 
     @property
     def step_inverses(self):

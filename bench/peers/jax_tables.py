@@ -3,7 +3,6 @@
 Importing this enables x64. A cell is a pair at a step, and has the index h * A * S + a * S + s.
 """
 
-import math
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -20,10 +19,15 @@ from bench.peers.common import (
     TableRecords,
     as_table,
 )
-from bench.peers.jax_held import _take, _uniforms
+from bench.peers.jax_common import (
+    ROLLOUT_STREAM,
+    draw_correlated,
+    draw_normals,
+    draw_softmax,
+    draw_uniforms,
+    take,
+)
 from bench.peers.jax_peers import CompiledPeer, Epoch
-
-RADIUS_STREAM, ANGLE_STREAM, ROLLOUT_STREAM, MEMBER_STREAM = (n << 32 for n in range(4))
 
 
 class Estimates(NamedTuple):
@@ -31,40 +35,6 @@ class Estimates(NamedTuple):
     spread: jax.Array  # R with RᵀR = Λ⁻¹ for RE-LSVI, and Λ⁻¹ itself for REPO
     ridged_visits: jax.Array  # [H, A * S]
     counts: jax.Array  # [H, A * S, S]
-
-
-def _draw(key, stream, shape):
-    seed = lax.bitcast_convert_type(jax.random.key_data(key), jnp.uint64)
-    return _uniforms(seed, stream, (math.prod(shape),)).reshape(shape)
-
-
-def _series(coefficients, x):
-    return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
-
-
-def _log(x):
-    """Return the logarithm of positive numbers, by the series of artanh."""
-    exponents = (lax.bitcast_convert_type(x * math.sqrt(2), jnp.int64) >> 52) - 1023
-    bits = lax.bitcast_convert_type(x, jnp.int64) - (exponents << 52)
-    mantissas = lax.bitcast_convert_type(bits, float)  # within a factor of √2 of 1
-    z = (mantissas - 1) / (mantissas + 1)
-    return exponents * math.log(2) + z * _series([2 / (2 * n + 1) for n in range(10)], z * z)
-
-
-def _sin(x):
-    """Return the sine of angles within ±π/2."""
-    return x * _series([(-1) ** n / math.factorial(2 * n + 1) for n in range(11)], x * x)
-
-
-def _normals(key, shape):
-    """Draw by Box-Muller. XLA's own log and sin are not vectorised; these are, and as exact."""
-    size = math.prod(shape)
-    half = ((size + 1) // 2,)
-    radii = jnp.sqrt(-2 * _log(_draw(key, RADIUS_STREAM, half)))
-    half_angles = math.pi * (_draw(key, ANGLE_STREAM, half) - 0.5)
-    sines, cosines = _sin(half_angles), _sin(math.pi / 2 - abs(half_angles))
-    normals = jnp.concatenate([radii * 2 * sines * cosines, radii * (1 - 2 * sines**2)])
-    return normals[:size].reshape(shape)
 
 
 def _roll_out(table, actions_by_state, transition_draws, reward_draws):
@@ -75,12 +45,12 @@ def _roll_out(table, actions_by_state, transition_draws, reward_draws):
     moves = jnp.sum(table.thresholds <= transition_draws[:, None, None], axis=2).ravel()
 
     def move(state, step):
-        action = _take(actions_by_state.ravel(), step * n_states + state)
-        return _take(moves, step * n_pairs + action * n_states + state), (state, action)
+        action = take(actions_by_state.ravel(), step * n_states + state)
+        return take(moves, step * n_pairs + action * n_states + state), (state, action)
 
     last_state, (states, actions) = lax.scan(move, jnp.int64(START_STATE), jnp.arange(horizon))
     cells = first_cells + actions * n_states + states
-    total_reward = jnp.sum(reward_draws < _take(table.rewards.ravel(), cells))
+    total_reward = jnp.sum(reward_draws < take(table.rewards.ravel(), cells))
     return jnp.append(states, last_state), actions, cells, total_reward
 
 
@@ -98,7 +68,7 @@ def _regret(table, transitions, rewards):
 def _update(estimates, spread, direction, growth, cells, next_states, total_reward):
     """Return new estimates, given the old Λ⁻¹x and the growth of det Λ."""
     theta_hat, _, visits, counts = estimates
-    error = total_reward - _take(theta_hat.ravel(), cells).sum()
+    error = total_reward - take(theta_hat.ravel(), cells).sum()
     theta_hat += direction.reshape(theta_hat.shape) * (error / growth)
     is_visited = jnp.arange(visits.size).reshape(visits.shape) == cells[:, None]
     arrivals = jnp.arange(counts.shape[2]) == next_states[:, None, None]
@@ -130,9 +100,7 @@ def _policy_q(p_hat, rewards, policies):
 def _relsvi_episode(table, parameters, estimates, key):
     horizon, n_pairs, n_states = table.transitions.shape
     theta_hat, factor, visits, counts = estimates
-    normals = _normals(key, (parameters["ensemble_size"], len(factor)))
-    # The product is faster with the members first, and XLA would fold the transpose into it.
-    noise = lax.optimization_barrier(normals @ factor).T.reshape(horizon, n_pairs, -1)
+    noise = draw_correlated(key, factor, parameters["ensemble_size"]).reshape(horizon, n_pairs, -1)
     noise *= parameters["beta_r"]
 
     centres = theta_hat + parameters["beta_p"] * lax.rsqrt(visits)
@@ -141,14 +109,14 @@ def _relsvi_episode(table, parameters, estimates, key):
     member = values.argmax()
     policy = q[..., member].argmax(axis=1)
     rows = n_pairs * jnp.arange(horizon)[:, None] + policy * n_states + jnp.arange(n_states)
-    transitions = _take(table.transitions.reshape(-1, n_states), rows)
-    regret = _regret(table, transitions, _take(table.rewards.ravel(), rows))
+    transitions = take(table.transitions.reshape(-1, n_states), rows)
+    regret = _regret(table, transitions, take(table.rewards.ravel(), rows))
 
-    draws = _draw(key, ROLLOUT_STREAM, (2, horizon))
+    draws = draw_uniforms(key, ROLLOUT_STREAM, (2, horizon))
     states, actions, cells, total_reward = _roll_out(table, policy, *draws)
 
     # Potter's square-root form of Sherman-Morrison.
-    whitened = _take(factor, np.s_[:, cells]).sum(axis=1)
+    whitened = take(factor, np.s_[:, cells]).sum(axis=1)
     direction, growth = whitened @ factor, 1 + whitened @ whitened
     factor -= jnp.outer(whitened, direction / (growth + jnp.sqrt(growth)))
     estimates = _update(estimates, factor, direction, growth, cells, states[1:], total_reward)
@@ -164,7 +132,7 @@ def _start_epoch(key, estimates, parameters):
     covariance = parameters["beta_r"] ** 2 * estimates.spread
     covariance += jnp.diag(parameters["beta_p"] ** 2 / visits.ravel())
     root = lax.linalg.cholesky(covariance, symmetrize_input=False)
-    noise = (root @ _normals(key, (len(root), n_members))).reshape(*visits.shape, -1)
+    noise = (root @ draw_normals(key, (len(root), n_members))).reshape(*visits.shape, -1)
     return Epoch(noise, jnp.zeros_like(noise), jnp.zeros(n_members), jnp.zeros(len(visits) + 1))
 
 
@@ -173,8 +141,7 @@ def _repo_episode(table, parameters, state, key):
     horizon, _, n_states = table.transitions.shape
     (theta_hat, covariance, visits, counts), noise = estimates, epoch.noise
     n_members = noise.shape[2]
-    hedge = jnp.exp(epoch.hedge_logits - epoch.hedge_logits.max()).cumsum()
-    member = jnp.sum(hedge[:-1] <= hedge[-1] * _draw(key, MEMBER_STREAM, ()))
+    member = draw_softmax(key, epoch.hedge_logits)
 
     logits = epoch.policy_weights.reshape(horizon, -1, n_states, n_members)
     largest = reduce(jnp.maximum, logits.swapaxes(0, 1))
@@ -189,12 +156,12 @@ def _repo_episode(table, parameters, state, key):
     regret = _regret(table, sum(transitions.swapaxes(0, 1)), sum(rewards.swapaxes(0, 1)))
 
     # One draw a step serves every state, since only one of them is visited.
-    action_draws, *draws = _draw(key, ROLLOUT_STREAM, (3, horizon))
+    action_draws, *draws = draw_uniforms(key, ROLLOUT_STREAM, (3, horizon))
     drawn_actions = jnp.sum(policy[:, :-1].cumsum(axis=1) <= action_draws[:, None, None], axis=1)
     states, actions, cells, total_reward = _roll_out(table, drawn_actions, *draws)
 
-    direction = _take(covariance, cells).sum(axis=0)
-    growth = 1 + _take(direction, cells).sum()
+    direction = take(covariance, cells).sum(axis=0)
+    growth = 1 + take(direction, cells).sum()
     scaled = direction * lax.rsqrt(growth)
     covariance -= jnp.outer(scaled, scaled)
     estimates = _update(estimates, covariance, direction, growth, cells, states[1:], total_reward)
@@ -203,7 +170,7 @@ def _repo_episode(table, parameters, state, key):
         noise,
         epoch.policy_weights + parameters["eta_policy"] * q.reshape(noise.shape),
         epoch.hedge_logits + parameters["eta_hedge"] * values,
-        epoch.log_growths + jnp.log(jnp.append(growth, 1 + 1 / _take(visits.ravel(), cells))),
+        epoch.log_growths + jnp.log(jnp.append(growth, 1 + 1 / take(visits.ravel(), cells))),
     )
     epoch = lax.cond(
         continued.log_growths.max() >= LOG_DOUBLING,

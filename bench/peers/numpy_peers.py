@@ -8,7 +8,6 @@ import math
 from bisect import bisect_right
 
 import numpy as np
-from scipy.linalg.blas import dger
 
 from bench.peers.common import (
     LOG_DOUBLING,
@@ -18,36 +17,10 @@ from bench.peers.common import (
     next_state_thresholds,
     optimal_value,
 )
+from bench.peers.numpy_common import action_sampler, draw_normals, potter_step
 
 # Batching steps saves calls only while the batch stays in the cache.
 SOFTMAX_BATCH_ENTRIES = 32_768
-
-
-def potter_step(factor, whitened):
-    """Update R in place for a row x, given Rᵀx; return the old Λ⁻¹x and the growth of det Λ."""
-    direction = factor.dot(whitened)
-    growth = 1 + whitened.dot(whitened)
-    shrinkage = 1 / (growth + math.sqrt(growth))
-    if factor.flags.f_contiguous:
-        dger(-shrinkage, direction, whitened, a=factor, overwrite_a=True)
-    else:
-        dger(-shrinkage, whitened, direction, a=factor.T, overwrite_a=True)
-    return direction, growth
-
-
-def action_sampler(rng, policy):
-    """Return a function from a step and a state to an action drawn from `policy` [H, A, S]."""
-    draws, last_action = rng.random(len(policy)).tolist(), policy.shape[1] - 1
-
-    def sample(step, state):
-        remainder = draws[step]
-        for action in range(last_action):
-            remainder -= policy.item(step, action, state)
-            if remainder < 0:
-                return action
-        return last_action
-
-    return sample
 
 
 class _Peer:
@@ -85,9 +58,8 @@ class _Peer:
         raise NotImplementedError
 
     def _draw_reward_noise(self):
-        normals = self.rng.standard_normal((self.theta.size, self.n_members))
+        normals = draw_normals(self.rng, (self.theta.size, self.n_members), self.beta_r)
         noise = self.reward_factor @ normals
-        noise *= self.beta_r
         return noise.reshape(self.horizon, self.dimension, self.n_members)
 
     def _roll_out(self, choose_action):
@@ -206,7 +178,7 @@ class REPO(_Peer):
     def _start_epoch(self):
         noise = self._draw_reward_noise()
         step_factors = np.linalg.cholesky(self.step_inverses)
-        self.noise = noise + self.beta_p * (step_factors @ self.rng.standard_normal(noise.shape))
+        self.noise = noise + step_factors @ draw_normals(self.rng, noise.shape, self.beta_p)
         self.policy_weights = np.zeros(noise.shape)  # the logits are the features times these
         self.hedge_logits = np.zeros(self.n_members)
         self.reward_log_growth = 0.0

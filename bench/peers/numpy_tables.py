@@ -19,24 +19,9 @@ from bench.peers.common import (
     TableRecords,
     as_table,
 )
-from bench.peers.numpy_peers import action_sampler, potter_step
+from bench.peers.numpy_common import action_sampler, draw_normals, potter_step
 
 PENDING_UPDATES = 16  # of rank one, which REPO applies to Λ⁻¹ in one product
-
-
-def _normals(rng, shape, scale):
-    """Draw by Box-Muller, through the half angle's tangent: with AVX-512, tan is vectorised."""
-    size = math.prod(shape)
-    radii, tangents = draws = rng.random((2, (size + 1) // 2))
-    np.log(np.subtract(1.0, radii, radii), radii)
-    np.sqrt(np.multiply(radii, -2 * scale**2, radii), radii)
-    np.tan(np.multiply(tangents, math.pi, tangents), tangents)
-    shifted = np.square(tangents)
-    shifted += 1.0
-    np.divide(radii + radii, shifted, shifted)  # r (1 + cos)
-    tangents *= shifted
-    np.subtract(shifted, radii, radii)
-    return draws.ravel()[:size].reshape(shape)
 
 
 class _Peer(TableRecords):
@@ -143,7 +128,7 @@ class RELSVI(_Peer):
 
     def _play(self):
         noise = np.matmul(
-            self.factor, _normals(self.rng, self.noise.shape, self.beta_r), self.noise
+            self.factor, draw_normals(self.rng, self.noise.shape, self.beta_r), self.noise
         )
         centres = self.theta_hat + self.beta_p / np.sqrt(self.ridged_visits)
         np.add(noise, centres[:, None], self.q_rows)
