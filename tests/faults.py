@@ -108,6 +108,30 @@ FAULTS = {
         "np.uint16(position) *",
         "test_held.py -k sorting",
     ),
+    "a radius that is too small": (
+        "skipping/rivals.py",
+        "self._shell(distance)",
+        "self._shell(0.9 * distance)",
+        "test_skipping.py -k just_past",
+    ),
+    "a test of rivals that ignores its rounding": (
+        "skipping/rivals.py",
+        "_UNIT**2 - error",
+        "_UNIT**2",
+        "test_skipping.py -k just_past",
+    ),
+    "a bonus that may fall below its floor": (
+        "skipping/leaders.py",
+        "not any_greater(shortfall, 0.0)",
+        "True",
+        "test_skipping.py -k falls",
+    ),
+    "candidates for half the radius": (
+        "skipping/candidates.py",
+        "radius * spreads",
+        "0.5 * radius * spreads",
+        "test_skipping.py -k dropped",
+    ),
     "normals of one sign": (
         "simd/streams.py",
         "x ^ (bits << 63)",

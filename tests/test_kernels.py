@@ -18,9 +18,10 @@ from abfsim_kernels.exchange.policies import as_stochastic, draw_action
 from abfsim_kernels.jit.compiling import entry_point
 from abfsim_kernels.planning.sweep import back_up
 from abfsim_kernels.simd import elementary, streams
-from abfsim_kernels.simd.lanes import WideTile, load, store
 from abfsim_kernels.simd.layout import pad_last_axis, padded
 from abfsim_kernels.simd.matrices import Algebra, add_sparse_square, matrices
+from abfsim_kernels.simd.memory import load, store
+from abfsim_kernels.simd.tiles import WideTile
 from tests import instances
 from tests.lockstep import dense_root, simulation_of
 

@@ -13,7 +13,8 @@ from abfsim_kernels.jit.parts import Part
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.planning.schedules import DeterminantDoubling
 from abfsim_kernels.planning.selectors import Hedge
-from abfsim_kernels.simd.lanes import full_block, load, store
+from abfsim_kernels.simd.lanes import full_block
+from abfsim_kernels.simd.memory import load, store
 from abfsim_kernels.state import export_part
 from tests import instances, released
 from tests.conftest import ROOT
@@ -88,8 +89,9 @@ def stored_shapes():
     cases += [(released.linear, "re-lsvi:preset=auto", {})]
     cases += [(released.table, "repo:preset=auto,reward_features=outcome", {})]
     cases += [(released.table, "re-lsvi:reward_features=additive", {})]
+    cases += [(released.linear, name, {"episodes": 5000}) for name in ("re-lsvi", "repo")]
     for build, algorithm, options in cases:
-        simulation = simulation_of(build(), algorithm, 50, **options)
+        simulation = simulation_of(build(), algorithm, **{"episodes": 50} | options)
         simulation.advance()
         for name, array in simulation.checkpoint(with_state=True).state.items():
             yield f"{algorithm} {name} {array.dtype} {list(array.shape)}"

@@ -16,8 +16,8 @@ LAYERS = {
         *("running", "offline", "files", "studies", "reports", "cli", "__main__"),
     ],
     "abfsim_kernels": [
-        *("", "jit", "simd", "exchange", "estimators", "planning", "learners", "world"),
-        *("tally", "loop", "stepwise", "user_loop"),
+        *("", "jit", "simd", "exchange", "estimators", "planning", "skipping", "learners"),
+        *("world", "tally", "loop", "stepwise", "user_loop"),
     ],
 }
 PATHS = {

@@ -16,7 +16,7 @@ from abfsim_kernels.planning.selectors import Argmax, Hedge
 from abfsim_kernels.planning.softmax import SoftmaxBackup
 
 from ..errors import InputError
-from ..learners import assembly, auto, presets
+from ..learners import assembly, auto, presets, sweeps
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
@@ -101,6 +101,7 @@ class _REPO(Blueprint, of=REPO):
             backup=SoftmaxBackup(dynamics, ensemble, own.eta_policy),
             selector=hedge if own.selector == "hedge" else Argmax(),
             ended_reward=self.known.scale.ended_reward,
+            sweep=sweeps.softmax_sweep(self.known, own, dynamics, ensemble),
             **self._estimating_parts(dynamics),
         )
         if own.warmup == 0:

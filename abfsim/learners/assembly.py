@@ -21,6 +21,7 @@ from abfsim_kernels.planning.selectors import Argmax
 
 from .knowledge import Knowledge
 from .parameters import Parameters
+from .sweeps import greedy_sweep
 
 
 def count_dynamics(
@@ -79,14 +80,16 @@ def value_iteration(
 ) -> EnsembleLearner:
     """RE-LSVI's composition, on any two estimators."""
     clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
+    ensemble = Ensemble(parameters.ensemble_size, dynamics.dim, dynamics.store, seed)
     return EnsembleLearner(
         rewards,
         dynamics,
-        Ensemble(parameters.ensemble_size, dynamics.dim, dynamics.store, seed),
+        ensemble,
         noise=RewardNoise(parameters.beta_r),
         backup=GreedyBackup(dynamics, EllipticalBonus(parameters.beta_p), clip),
         selector=Argmax(),
         schedule=EveryEpisode(),
         ended_reward=known.scale.ended_reward,
+        sweep=greedy_sweep(known, parameters, dynamics, ensemble),
         watches_clip=known.watches_clip,
     )

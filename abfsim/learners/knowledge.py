@@ -30,6 +30,7 @@ class Knowledge:
     reward_form: str = "outcome"  # the smallest `reward_features` that is sure to fit
     branching: Ints | None = None  # of each pair [H or 1, S·A]; it only sizes arrays
     max_outcomes: int | None = None  # without `branching`: the columns beyond one for each pair
+    run_length: int = 0  # the episodes of a simulation; 0 for an agent
 
     @property
     def states(self) -> int:

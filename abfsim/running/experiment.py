@@ -132,6 +132,7 @@ class Experiment:
             stationary=env.stationary,
             reward_form=form,
             branching=model.branching,
+            run_length=self.episodes,
         )
         blueprint = kind(algorithm, known)
         if blueprint.parameters.tied and not env.stationary:

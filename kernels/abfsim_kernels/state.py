@@ -4,7 +4,7 @@ A part lists what it stores once, in `stored`, and that list serves both directi
 shapes are the stored format. Padding, blocks and caches are not, and may change at any time.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -59,16 +59,17 @@ def export_part(part: Stateful) -> dict[str, NDArray[Any]]:
 
 
 def _arrays(listing: Listing) -> dict[str, NDArray[Any]]:
-    return {name: own.array[own.index] for name, own in _entries(listing, "", is_import=False)}
+    return {name: own.array[own.index] for name, own in _entries(listing, "")}
 
 
 def import_state(arrays: Mapping[str, NDArray[Any]], episodes: int, **parts: Stateful) -> None:
     """Fill fresh parts with a state exported after `episodes`, or raise StateError.
 
     The kernels have no bounds checks, so whatever they would use as an index is checked here.
+    A part that only saves time has a method `begin_at(episodes)`, and may be absent altogether.
     """
     unused = set(arrays)
-    for name, entry in _entries(iter(parts.items()), "", is_import=True):
+    for name, entry in _entries(iter(parts.items()), "", arrays, episodes):
         require(name in unused, f"it lacks the array {name}")
         unused.remove(name)
         most = min(entry.most, episodes) if entry.counts_episodes else entry.most
@@ -77,14 +78,21 @@ def import_state(arrays: Mapping[str, NDArray[Any]], episodes: int, **parts: Sta
     require(not unused, f"it has an array {min(unused, default='')} that this learner has not")
 
 
-def _entries(listing: Listing, prefix: str, is_import: bool) -> Iterator[tuple[str, Stored]]:
+def _entries(
+    listing: Listing, prefix: str, imported: Collection[str] | None = None, episodes: int = 0
+) -> Iterator[tuple[str, Stored]]:
     for name, entry in listing:
         if isinstance(entry, np.ndarray | Stored):
             yield prefix + name, entry if isinstance(entry, Stored) else Stored(entry)
-        else:
-            yield from _entries(entry.stored(), f"{prefix}{name}.", is_import)
-            if is_import:
-                entry.restored()
+            continue
+        inner = f"{prefix}{name}."
+        if imported is not None and hasattr(entry, "begin_at"):
+            entry.begin_at(episodes)
+            if not any(own.startswith(inner) for own in imported):
+                continue
+        yield from _entries(entry.stored(), inner, imported, episodes)
+        if imported is not None:
+            entry.restored()
 
 
 def _check(name: str, given: NDArray[Any], own: NDArray[Any], least: float, most: float) -> None:

@@ -8,7 +8,6 @@ from ..arrays import Floats, full, integers, zeros
 from ..exchange.batch import Batch
 from ..jit.parts import Part
 from ..simd.elementary import dot
-from ..simd.lanes import load, store
 from ..simd.layout import BLOCK, block_start, blocked, by_item, padded
 from ..simd.matrices import (
     OUT_UPPER,
@@ -18,6 +17,7 @@ from ..simd.matrices import (
     add_sparse_square,
     matrices,
 )
+from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .ensemble import Ensemble
 from .root_update import RootUpdate

@@ -8,8 +8,9 @@ import numpy as np
 from ..arrays import Flags, Floats, Ints, fills_arrays, integers, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode, ending
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, fma, full_row, load, load_row, load_tile, store, width
+from ..simd.lanes import Lanes, fma, full_row, width
 from ..simd.layout import BLOCK, block_of, blocked, padded, place_of, set_items, unsigned
+from ..simd.memory import load, load_row, load_tile, store
 from ..state import Listing, Stored, require
 from .ensemble import At, Ensemble
 from .state_store import FIRST_SLOT, StateStore

@@ -8,23 +8,9 @@ import numpy as np
 from ..arrays import Floats, Ints, fills_arrays, zeros
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
-from ..simd.lanes import (
-    Lanes,
-    any_greater,
-    fma,
-    full_block,
-    full_tile,
-    height,
-    load,
-    load_row,
-    load_tile,
-    spread,
-    sqrt,
-    store,
-    total,
-    width,
-)
+from ..simd.lanes import Lanes, any_greater, fma, full_block, full_tile, height, sqrt, total, width
 from ..simd.layout import BLOCK, block_of, block_start, blocked, blocks, by_item, padded, unsigned
+from ..simd.memory import load, load_row, load_tile, spread, store
 from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 

@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from ..arrays import fills_arrays, zeros
 from ..jit.parts import Part
-from ..simd.lanes import choose_tile, load_row, store, width
+from ..simd.lanes import width
 from ..simd.layout import BLOCK, padded
+from ..simd.memory import load_row, store
 from ..simd.streams import fill_normals, new_streams
+from ..simd.tiles import choose_tile
 from ..state import Listing
 from .state_store import StateStore
 

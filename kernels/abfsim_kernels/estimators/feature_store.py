@@ -6,22 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints, fills_arrays, full, integers, zeros
-from ..jit.compiling import kernel
-from ..simd.lanes import (
-    BlockTile,
-    Lanes,
-    add_squares,
-    fma,
-    full_block,
-    full_tile,
-    height,
-    load,
-    load_row,
-    spread,
-    spread_column,
-    store,
-)
-from ..simd.layout import BLOCK, block_of, block_start, blocked, blocks, by_item, place_of
+from ..simd.lanes import Lanes, add_squares, fma, full_block, full_tile, height
+from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item
+from ..simd.memory import load, load_row, spread, spread_column, store
+from ..simd.tiles import BlockTile
 from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import At
@@ -53,10 +41,10 @@ class FeatureStore(StateStore):
     ) -> None:
         self.states, _, self.dim = catalogue.shape
         self.terms = self.dim + adds_constant
-        super().__init__(groups, capacity or self.states, offered)
+        super().__init__(groups, capacity or self.states, offered, spare=STACK - BLOCK)
         self.catalogue = np.ascontiguousarray(catalogue)
         self.holds_all, self.is_numbered = capacity is None, is_numbered
-        self.features = zeros(blocks(self.slots), self.actions, self.terms, BLOCK)
+        self.features = zeros(self.actions, blocks(self.slots), self.terms, BLOCK)
         self.features[:, :, self.dim :] = 1.0
         self.slot_of = full(NOT_STORED, self.states)
         self.state_of = integers(self.capacity)
@@ -73,24 +61,29 @@ class FeatureStore(StateStore):
         view[index] = self.catalogue[states]
 
     def _used_features(self) -> tuple[Floats, Any]:
-        return by_item(self.features[None, :, :, : self.dim], self.used_slots(), 0)
+        """A view and an index, for [state, A, d]."""
+        by_block = self.features.swapaxes(0, 1)[None, :, :, : self.dim]
+        return by_item(by_block, self.used_slots(), 0)
+
+    def feature(self, slot: int, action: int, j: int) -> Lanes:
+        """φ_j at the block of states from `slot` on."""
+        return load(self.features, blocked(action, slot, j))
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         for j in range(self.terms):
-            features = spread(addend, self.features, _feature_index(at.slot, action, j))
+            features = spread(addend, self.features, blocked(action, at.slot, j))
             addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
         return addend
 
     def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         for j in range(self.terms):
-            features = load(self.features, _feature_index(at.slot, action, j))
-            addend = fma(features, weights[at.step, j], addend)
+            addend = fma(self.feature(at.slot, action, j), weights[at.step, j], addend)
         return addend
 
     def copy_state(self, state: int, slot: int) -> None:
         for action in range(self.actions):
             for j in range(self.dim):
-                self.features[_feature_index(slot, action, j)] = self.catalogue[state, action, j]
+                self.features[blocked(action, slot, j)] = self.catalogue[state, action, j]
             for layer in range(self.layers):
                 barrier = 0.0 if self.offered[layer, state, action] else -math.inf
                 self.barrier[blocked(layer, slot, action)] = barrier
@@ -123,8 +116,7 @@ class FeatureStore(StateStore):
                         i = block * BLOCK + place
                         if i < stop:
                             entries = spread_column(tile, root, blocked(group, i, first))
-                            feature = load(self.features, _feature_index(slot, action, i))
-                            whitened = fma(entries, feature, whitened)
+                            whitened = fma(entries, self.feature(slot, action, i), whitened)
                 variance = add_squares(whitened, variance)
             store(self.variance, blocked(group, slot, action), variance)
 
@@ -135,8 +127,7 @@ class FeatureStore(StateStore):
             squares = full_block(0.0)
             for action in range(self.actions):
                 for j in range(self.dim):
-                    stored = load(self.features, _feature_index(first, action, j))
-                    difference = stored - self.catalogue[state, action, j]
+                    difference = self.feature(first, action, j) - self.catalogue[state, action, j]
                     squares = fma(difference, difference, squares)
             store(self.distances, (0,), squares)
             for slot in range(first, min(first + BLOCK, self.stop_slot())):
@@ -163,8 +154,3 @@ class FeatureStore(StateStore):
             require(len(np.unique(states)) == len(states), "it stores a state twice")
             self._hold_rows(states)
         self.list_reached()
-
-
-@kernel
-def _feature_index(slot: int, action: int, j: int) -> tuple[int, int, int, int]:
-    return block_of(slot), action, j, place_of(slot)

@@ -8,7 +8,7 @@ from ..arrays import Floats, fills_arrays, flags, full, integers, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, fma, full_block, load, store, total
+from ..simd.lanes import Lanes, fma, full_block, total
 from ..simd.layout import BLOCK, block_of, blocked, by_item, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
@@ -21,6 +21,7 @@ from ..simd.matrices import (
     matrices,
     trace,
 )
+from ..simd.memory import load, store
 from ..state import Listing, Stored, require
 from .count_dynamics import CountDynamics
 from .feature_store import NOT_STORED

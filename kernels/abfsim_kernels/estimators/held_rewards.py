@@ -9,9 +9,10 @@ from ..exchange.batch import Batch
 from ..jit.parts import Part
 from ..simd.copying import copy_array
 from ..simd.elementary import dot
-from ..simd.lanes import fma, full_block, load, store, total
+from ..simd.lanes import fma, full_block, total
 from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.matrices import add_multiple
+from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .adaptive import AdaptiveRegression
 from .count_dynamics import CountDynamics

@@ -7,22 +7,9 @@ import numpy as np
 from ..arrays import Floats, Ints, fills_arrays, flags, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode
 from ..jit.parts import Part
-from ..simd.lanes import (
-    Lanes,
-    fma,
-    full_block,
-    full_row,
-    height,
-    load,
-    load_row,
-    load_tile,
-    maximum,
-    spread,
-    spread_column,
-    store,
-    width,
-)
-from ..simd.layout import BLOCK, block_start, blocked, blocks, by_item, padded
+from ..simd.lanes import Lanes, fma, full_row, full_stack, height, maximum, width
+from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded, unsigned
+from ..simd.memory import load_row, load_stack, load_tile, spread, spread_column, store, store_stack
 from ..state import Listing, Stored
 from .covariance import Covariance
 from .ensemble import At, Ensemble
@@ -31,6 +18,7 @@ from .state_store import ENDED_SLOT, FIRST_SLOT
 
 # Subtracting from a variance cancels at most the factor by which det Λ_h has grown.
 _LOG_GROWTH_BEFORE_REMEASURING = math.log(1e3)
+_VALUES_IN_CACHE = 64
 
 
 class LinearDynamics(Part):
@@ -57,15 +45,15 @@ class LinearDynamics(Part):
         self.frozen_covariance = Covariance([self.dim] * self.groups, ridge)
         self.known_threshold = zeros(1)
         self.row = zeros(padded(self.dim))  # scratch
-        self.downdates = zeros(horizon, store.terms)  # scratch: each step took uuᵀ from Λ_h⁻¹
+        self.downdates = zeros(horizon, self.dim)  # scratch: each step took uuᵀ from Λ_h⁻¹
+        self.gains = zeros(horizon, self.dim)  # Λ_h⁻¹φ after each step of the last episode
         self._write_prior(ridge)
 
     @fills_arrays
     def _write_prior(self, ridge: float) -> None:
         if self.store.holds_all:
-            self.store.variance[:] = (self.store.features[:, :, : self.dim] ** 2).sum(
-                axis=2
-            ) / ridge
+            squares = (self.store.features[:, :, : self.dim] ** 2).sum(axis=2)
+            self.store.variance[:] = squares.swapaxes(0, 1) / ridge
 
     def coordinate_rows(self) -> Ints:
         return np.arange(self.store.terms)
@@ -84,38 +72,57 @@ class LinearDynamics(Part):
         return self.store.dot_states(weights, at, action, addend)
 
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
-        """w + ζ = θ̂_h + ζ_h + ψ̂_h V, for every member."""
-        tile, first = ensemble.tile, self.store.group(step) * self.dim
+        slots, count = self.arrival_slots(step)
+        self.fit_weights_on(slots[:count], step, estimate, ensemble, out)
+
+    def arrival_slots(self, step: int) -> tuple[Ints, int]:
+        """Those whose value counts at this step, and how many they are."""
+        group = self.store.group(step)
+        count = self.store.reached_count[group] if step < self.horizon - 1 else 0
+        return self.store.reached[group], count
+
+    def fit_weights_on(
+        self, slots: Ints, step: int, estimate: Floats, ensemble: Ensemble, out: Floats
+    ) -> None:
+        """w + ζ = θ̂_h + ζ_h + ψ̂_h V, for every member, from V at these slots."""
+        tile, group = ensemble.tile, self.store.group(step)
+        first, mean = group * self.dim, full_row(tile, 0.0)
         for lane in range(0, ensemble.lanes, width(tile)):
-            mean = self._centre(ensemble, step, lane) if self.centres else full_row(tile, 0.0)
-            for j in range(0, self.dim, height(tile)):
-                theta = spread(tile, estimate, (first + j,))
-                zeta = load_tile(tile, ensemble.noise, (first + j, lane))
-                store(out, (step, j, lane), self.add_future(theta + zeta, ensemble, step, j, lane))
+            if self.centres:
+                mean = self._centre(slots, group, ensemble, lane)
+            for done in range(0, max(len(slots), 1), _VALUES_IN_CACHE):
+                some = slots[done : done + _VALUES_IN_CACHE]
+                for j in range(0, self.dim, height(tile)):
+                    if done == 0:
+                        theta = spread(tile, estimate, (first + j,))
+                        w = theta + load_tile(tile, ensemble.noise, (first + j, lane))
+                    else:
+                        w = load_tile(tile, out, (step, j, lane))
+                    store(out, (step, j, lane), self.add_future(w, ensemble, some, group, j, lane))
             if self.centres:
                 store(out, (step, self.dim, lane), mean)
 
-    def _centre(self, ensemble: Ensemble, step: int, lane: int) -> Lanes:
-        """Subtract from V its mean over the next states seen, and return that."""
-        group, tile, values = self.store.group(step), ensemble.tile, ensemble.values
-        count = self.store.reached_count[group] if step < self.horizon - 1 else 0
-        summed, arrivals = full_row(tile, 0.0), 0.0
-        for slot in self.store.reached[group, :count]:
-            summed = fma(load_row(tile, values, (slot, lane)), self.arrivals[group, slot], summed)
-            arrivals += self.arrivals[group, slot]
-        mean = summed / max(arrivals, 1.0)
-        for slot in self.store.reached[group, :count]:
-            store(values, (slot, lane), load_row(tile, values, (slot, lane)) - mean)
-        return mean
-
-    def add_future(self, addend: Lanes, ensemble: Ensemble, step: int, j: int, lane: int) -> Lanes:
+    def add_future(
+        self, addend: Lanes, ensemble: Ensemble, slots: Ints, group: int, j: int, lane: int
+    ) -> Lanes:
         """addend + ψ̂_h V = addend + Λ_h⁻¹ Σ φ V(x′), at the coordinates from j on."""
-        group = self.store.group(step)
-        for place in range(self.store.reached_count[group] if step < self.horizon - 1 else 0):
-            slot = self.store.reached[group, place]
+        for place in range(len(slots)):
+            slot = slots[unsigned(place)]
             psi = spread_column(addend, self.psi, blocked(group, slot, j))
             addend = fma(psi, load_row(addend, ensemble.values, (slot, lane)), addend)
         return addend
+
+    def _centre(self, slots: Ints, group: int, ensemble: Ensemble, lane: int) -> Lanes:
+        """Subtract from V its mean over the next states seen, and return that."""
+        tile, values = ensemble.tile, ensemble.values
+        summed, arrivals = full_row(tile, 0.0), 0.0
+        for slot in slots:
+            summed = fma(load_row(tile, values, (slot, lane)), self.arrivals[group, slot], summed)
+            arrivals += self.arrivals[group, slot]
+        mean = summed / max(arrivals, 1.0)
+        for slot in slots:
+            store(values, (slot, lane), load_row(tile, values, (slot, lane)) - mean)
+        return mean
 
     def locate(self, step: int, state: int) -> int:
         if self.store.holds_all:
@@ -147,6 +154,7 @@ class LinearDynamics(Part):
             step_size = 1.0 / self.covariance.add_row(group, self.row, self.dim)
             for j in range(self.dim):
                 self.downdates[step, j] = self.covariance.gain[j] * math.sqrt(step_size)
+                self.gains[step, j] = self.covariance.gain[j] * step_size
             if next_state != UNKNOWN:
                 slot = ENDED_SLOT if next_state == ENDED else slot_of[next_state]
                 self._update_psi(group, slot, step_size)
@@ -192,14 +200,15 @@ class LinearDynamics(Part):
     def _update_psi(self, group: int, arrival: int, step_size: float) -> None:
         """ψ̂ += Λ⁻¹φ (e(x′) − φᵀψ̂)ᵀ, where x′ has the slot `arrival`."""
         psi, gain = self.psi, self.covariance.gain
-        for slot in range(0, self.store.stop_slot(), BLOCK):
-            predicted = full_block(0.0)
+        first = 0 if self.store.is_reached[group, ENDED_SLOT] else FIRST_SLOT
+        for slot in range(first, self.store.stop_slot(), STACK):
+            predicted = full_stack(0.0)
             for j in range(self.dim):
-                predicted = fma(load(psi, blocked(group, slot, j)), self.row[j], predicted)
+                predicted = fma(load_stack(psi, blocked(group, slot, j)), self.row[j], predicted)
             correction = predicted * -step_size
             for j in range(self.dim):
                 place = blocked(group, slot, j)
-                store(psi, place, fma(correction, gain[j], load(psi, place)))
+                store_stack(psi, place, fma(correction, gain[j], load_stack(psi, place)))
         for j in range(self.dim):
             psi[blocked(group, arrival, j)] += step_size * gain[j]
         self.note_arrivals(group, arrival, 1.0)
@@ -211,16 +220,18 @@ class LinearDynamics(Part):
 
     def _update_variances(self, steps: int) -> None:
         """Sherman–Morrison on each ‖φ‖²: O(d) a pair, where computing it afresh is O(d²)."""
-        variances = self.store.variance
+        variances, features = self.store.variance, self.store.features
         # The states' loop is outermost, so that their features stay in cache.
-        for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
-            for step in range(steps):
-                at, group = At(step, slot, 0), self.store.group(step)
-                for action in range(self.actions):
-                    overlap = self.store.dot_states(self.downdates, at, action, full_block(0.0))
-                    place = blocked(group, slot, action)
-                    variance = load(variances, place) - overlap * overlap
-                    store(variances, place, maximum(variance, 0.0))
+        for slot in range(FIRST_SLOT, self.store.stop_slot(), STACK):
+            for action in range(self.actions):
+                for step in range(steps):
+                    overlap = full_stack(0.0)
+                    for j in range(self.dim):
+                        own = load_stack(features, blocked(action, slot, j))
+                        overlap = fma(own, self.downdates[step, j], overlap)
+                    place = blocked(self.store.group(step), slot, action)
+                    variance = load_stack(variances, place) - overlap * overlap
+                    store_stack(variances, place, maximum(variance, 0.0))
         for group in range(self.groups):
             if self.log_det[group] - self.measured_at[group] > _LOG_GROWTH_BEFORE_REMEASURING:
                 self.measured_at[group] = self.log_det[group]

@@ -7,8 +7,10 @@ import numpy as np
 
 from ..arrays import Flags, Floats, Ints, full, zeros
 from ..exchange.episode import ENDED
-from ..simd.lanes import Lanes, choose_tile, fma, full_row, load_row, maximum, store, width
+from ..simd.lanes import Lanes, fma, full_row, maximum, width
 from ..simd.layout import padded, unsigned
+from ..simd.memory import load_row, store
+from ..simd.tiles import choose_tile
 from ..state import Listing, Stored
 from .count_dynamics import NONE, CountDynamics
 from .ensemble import Ensemble, fill_spare_columns

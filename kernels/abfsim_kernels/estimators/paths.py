@@ -6,8 +6,10 @@ from ..arrays import Floats, integers, zeros
 from ..exchange.batch import Batch
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import BlockTile, DoubleBlockTile, full_row, load, load_row, store
+from ..simd.lanes import full_row
 from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.memory import load, load_row, store
+from ..simd.tiles import BlockTile, DoubleBlockTile
 from ..state import Listing, Stored
 
 STEPS_IN_A_WORD = 4

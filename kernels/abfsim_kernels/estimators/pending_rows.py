@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import integers, zeros
 from ..jit.parts import Part
-from ..simd.lanes import fma, full_block, load, store, total
+from ..simd.lanes import fma, full_block, total
 from ..simd.layout import BLOCK, block_start, padded
 from ..simd.matrices import (
     LEFT_LOWER,
@@ -20,6 +20,7 @@ from ..simd.matrices import (
     matrices,
     trace,
 )
+from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .covariance import Covariance
 from .root_update import RootUpdate

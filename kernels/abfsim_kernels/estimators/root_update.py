@@ -4,9 +4,10 @@ import math
 
 from ..arrays import Floats
 from ..jit.parts import Part
-from ..simd.lanes import full_block, load, store
+from ..simd.lanes import full_block
 from ..simd.layout import BLOCK, block_start, blocked
 from ..simd.matrices import Algebra, clear, matrices
+from ..simd.memory import load, store
 from .covariance import Covariance
 
 

@@ -8,8 +8,9 @@ from ..arrays import Floats, fills_arrays, integers, zeros
 from ..exchange.batch import Batch
 from ..jit.parts import Part
 from ..simd.copying import copy_array
-from ..simd.lanes import full_block, load, store
+from ..simd.lanes import full_block
 from ..simd.layout import BLOCK, block_start, padded, unsigned
+from ..simd.memory import load, store
 from .count_dynamics import NONE, CountDynamics
 from .linear_dynamics import LinearDynamics
 from .rewards import Regression

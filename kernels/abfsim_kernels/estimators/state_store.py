@@ -10,8 +10,9 @@ import numpy as np
 from ..arrays import Flags, Floats, Ints, fills_arrays, flags, full, integers, zeros
 from ..exchange.episode import ENDED
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, full_block, load, maximum, sqrt, store, where_greater
+from ..simd.lanes import Lanes, full_block, maximum, sqrt, where_greater
 from ..simd.layout import BLOCK, blocked, blocks, by_item, padded, set_items
+from ..simd.memory import load, store
 from ..state import Listing, Stored
 
 FIRST_SLOT = BLOCK
@@ -19,15 +20,15 @@ ENDED_SLOT = FIRST_SLOT + ENDED
 
 
 class StateStore(Part):
-    """With room for `capacity` states; `offered` is [H or 1, S, A]."""
+    """With room for `capacity` states and `spare` more slots; `offered` is [H or 1, S, A]."""
 
     last_axes = dict.fromkeys(("variance", "barrier"), BLOCK)
 
-    def __init__(self, groups: int, capacity: int, offered: Flags) -> None:
+    def __init__(self, groups: int, capacity: int, offered: Flags, spare: int = 0) -> None:
         self.groups, self.capacity = groups, capacity
         self.layers, _, self.actions = offered.shape
         self.offered = np.ascontiguousarray(offered)
-        self.slots = FIRST_SLOT + padded(capacity)
+        self.slots = FIRST_SLOT + padded(capacity) + spare
         self.count = integers(1)  # of the states stored
         # ‖φ‖² in the norm of Λ_h⁻¹.
         self.variance = zeros(groups, blocks(self.slots), self.actions, BLOCK)
@@ -44,6 +45,15 @@ class StateStore(Part):
 
     def stop_slot(self) -> int:
         return FIRST_SLOT + self.count[0]
+
+    def actions_at(self, step: int, slot: int) -> range:
+        """Those that a backup must try at the states from `slot` on."""
+        return range(self.actions)
+
+    def variance_place(self, step: int, slot: int, action: int) -> int:
+        """Where a pair stands in `variance.flat`."""
+        group, block, _, place = blocked(self.group(step), slot, action)
+        return ((group * self.variance.shape[1] + block) * self.actions + action) * BLOCK + place
 
     def norms(self, step: int, slot: int, action: int) -> Lanes:
         """‖φ‖ in the norm of Λ_h⁻¹, at the block of states from `slot` on."""

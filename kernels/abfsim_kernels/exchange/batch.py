@@ -2,8 +2,9 @@
 
 from ..arrays import integers, zeros
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, load
+from ..simd.lanes import Lanes
 from ..simd.layout import padded
+from ..simd.memory import load
 from .episode import Episode
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from ..arrays import Bits, Floats, Ints, fills_arrays, integers, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, as_integers, full_block, load, store, where_greater
-from ..simd.layout import padded
+from ..simd.lanes import Lanes, as_integers, full_block, where_greater
+from ..simd.layout import padded, unsigned
+from ..simd.memory import load, store
 from ..simd.streams import uniform
 
 UNSURE = -1
@@ -23,7 +24,8 @@ class Deterministic(Part):
         self.choices = integers(horizon, padded(states))
 
     def support(self, step: int, state: int, history: int) -> tuple[int, int]:
-        return self.choices[step, state], self.choices[step, state] + 1
+        action = self.choices[unsigned(step), unsigned(state)]
+        return action, action + 1
 
     def probability(self, step: int, state: int, action: int) -> float:
         return 1.0
@@ -50,7 +52,7 @@ class Stochastic(Part):
         return 0, self.actions
 
     def probability(self, step: int, state: int, action: int) -> float:
-        return self.probabilities[step, action, state]
+        return self.probabilities[unsigned(step), unsigned(action), unsigned(state)]
 
     def set_choices(self, step: int, first: int, choices: Lanes) -> None:
         for action in range(self.actions):

@@ -11,8 +11,8 @@ from ..estimators.protocols import Dynamics
 from ..exchange.episode import Episode
 from ..exchange.learner import Forecast
 from ..jit.parts import Part
-from ..planning import sweep
-from ..planning.protocols import Backup, Noise, Schedule, Selector, Widths
+from ..planning.protocols import Backup, Noise, Schedule, Selector, Sweep, Widths
+from ..planning.sweep import FullSweep, meets_clip, set_ended_value
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..planning.widths import NoWidths
 from ..simd.copying import fill_array
@@ -31,6 +31,7 @@ _STORED = (
     "played",
     "summed_values",
     "forecast",
+    "sweep",
 )
 
 
@@ -49,11 +50,13 @@ class EnsembleLearner(Part):
         schedule: Schedule,
         ended_reward: float,
         widths: Widths | None = None,
+        sweep: Sweep | None = None,
         watches_clip: bool = False,
     ) -> None:
         self.rewards, self.dynamics, self.ensemble = rewards, dynamics, ensemble
         self.noise, self.backup, self.selector, self.schedule = noise, backup, selector, schedule
         self.ended_reward, self.widths = ended_reward, widths or NoWidths()
+        self.sweep = sweep or FullSweep()
         self.weights = MemberWeights(dynamics, ensemble)  # w + ζ of the last plan
         self.played = PlayedWeights(dynamics)  # what determines the chosen member's policy
         self.summed_values = zeros(ensemble.members)  # ΣV̂ⁱ(x₁) over the epoch
@@ -64,20 +67,21 @@ class EnsembleLearner(Part):
     def plan(self, start: int) -> None:
         """Each member plans for h = H, …, 1 on its own ζ. The selector picks the one to play."""
         rewards, dynamics, ensemble = self.rewards, self.dynamics, self.ensemble
-        backup, forecast, horizon = self.backup, self.forecast, dynamics.horizon
+        backup, sweep, forecast, horizon = self.backup, self.sweep, self.forecast, dynamics.horizon
         self.began_epoch[0] = self.schedule.begins_epoch(rewards, dynamics)
         if self.began_epoch[0]:
             self.noise.draw(rewards, dynamics, ensemble)
             backup.restart()
+            sweep.restart()
             fill_array(self.summed_values, 0.0)
         forecast.clipped[0] = False
         for step in range(horizon - 1, -1, -1):
-            sweep.set_ended_value(ensemble, (horizon - 1 - step) * self.ended_reward)
+            set_ended_value(ensemble, (horizon - 1 - step) * self.ended_reward)
             self.widths.measure(dynamics, rewards.estimate, ensemble, step)
-            dynamics.fit_weights(step, rewards.estimate, ensemble, self.weights.array)
+            sweep.fit_weights(dynamics, step, rewards.estimate, ensemble, self.weights.array)
             sweep.back_up(backup, dynamics, ensemble, self.weights, step, start)
-            if forecast.watches_clip and sweep.meets_clip(backup.clip, dynamics, ensemble, step):
-                forecast.clipped[0] = True
+            if forecast.watches_clip and sweep.has_values(step):
+                forecast.clipped[0] |= meets_clip(backup.clip, dynamics, ensemble, step)
         values = ensemble.values[dynamics.store.start_slot[0], : ensemble.members]
         chosen = forecast.chosen[0] = self.selector.choose(values, self.summed_values)
         self.played.copy_member(backup.policy_weights(self.weights), chosen, range(horizon))
@@ -85,11 +89,12 @@ class EnsembleLearner(Part):
             forecast.values[member] = backup.clip.at_start(values[member])
 
     def write_policy(self, steps: range, states: range) -> None:
-        sweep.write_policy(self.backup, self.dynamics, self.played, steps, states, self.policy)
+        self.sweep.write_policy(self.backup, self.dynamics, self.played, steps, states, self.policy)
 
     def learn(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)
         self.dynamics.learn_transitions(episode)
+        self.sweep.learn(self.dynamics, episode)
 
     def grow(self, factor: float) -> None:
         self.noise.growth[0] = factor

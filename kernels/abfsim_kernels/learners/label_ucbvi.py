@@ -11,8 +11,9 @@ from ..exchange.learner import Forecast
 from ..exchange.policies import HistoryPolicy
 from ..jit.parts import Part
 from ..simd.elementary import dot, sigmoid
-from ..simd.lanes import full_block, store
+from ..simd.lanes import full_block
 from ..simd.layout import BLOCK
+from ..simd.memory import store
 from ..state import Listing
 
 

@@ -15,8 +15,9 @@ from ..exchange.learner import Forecast
 from ..exchange.policies import Deterministic
 from ..jit.parts import Part
 from ..planning.weights import MemberWeights, PlayedWeights
-from ..simd.lanes import full_block, maximum, minimum, store, where_greater
+from ..simd.lanes import full_block, maximum, minimum, where_greater
 from ..simd.layout import BLOCK
+from ..simd.memory import store
 from ..state import Listing
 
 

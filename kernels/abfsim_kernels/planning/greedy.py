@@ -7,8 +7,9 @@ from ..estimators.ensemble import At
 from ..estimators.protocols import Dynamics
 from ..exchange.policies import Deterministic, Stochastic
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, maximum, minimum, store, where_greater
+from ..simd.lanes import Lanes, maximum, minimum, where_greater
 from ..simd.layout import BLOCK
+from ..simd.memory import store
 from .clip import Clip
 from .protocols import Bonus
 from .weights import MemberWeights, PlayedWeights, Weights

@@ -8,19 +8,9 @@ from ..estimators.protocols import Dynamics
 from ..exchange.policies import Stochastic
 from ..jit.parts import Part
 from ..simd.elementary import NEGLIGIBLE_EXPONENT, softmax_weight
-from ..simd.lanes import (
-    Lanes,
-    any_greater,
-    fma,
-    height,
-    load,
-    load_row,
-    load_tile,
-    maximum,
-    spread,
-    store,
-)
+from ..simd.lanes import Lanes, any_greater, fma, height, maximum
 from ..simd.layout import BLOCK
+from ..simd.memory import load, load_row, load_tile, spread, store
 from ..state import Listing
 from .clip import Clip
 from .weights import MemberWeights, PlayedWeights
@@ -67,13 +57,13 @@ class SoftmaxBackup(Part):
         Late in an epoch most actions have none, and neither their exp nor their Q is computed.
         """
         states, odds, top = dynamics.store, self.odds, self.summed.full(-math.inf)
-        for action in range(dynamics.actions):
+        for action in states.actions_at(at.step, at.slot):
             barrier = spread(top, states.barrier, states.barrier_index(at.step, at.slot, action))
             logit = self.summed.dot(dynamics, at, action, barrier)
             store(odds, (action, 0, 0), logit)
             top = maximum(logit, top)
         count = 0
-        for action in range(dynamics.actions):
+        for action in states.actions_at(at.step, at.slot):
             # Subtracting before scaling keeps any η finite.
             exponent = (load_tile(top, odds, (action, 0, 0)) - top) * self.eta
             store(odds, (action, 0, 0), exponent)
@@ -90,17 +80,17 @@ class SoftmaxBackup(Part):
         states, out, step = dynamics.store, policy.probabilities, at.step
         top, mass = played.full(-math.inf), played.full(0.0)
         is_known = load(states.known, (states.group(step), at.slot))
-        for action in range(dynamics.actions):
+        for action in states.actions_at(step, at.slot):
             logit = played.dot(dynamics, at, action, played.full(0.0))
             logit = fma(logit, is_known, states.barriers(step, at.slot, action))
             store(out, (step, action, first), logit)
             top = maximum(logit, top)
-        for action in range(dynamics.actions):
+        for action in states.actions_at(step, at.slot):
             odds = softmax_weight((load(out, (step, action, first)) - top) * self.eta)
             store(out, (step, action, first), odds)
             mass = mass + odds
         share = 1.0 / mass
-        for action in range(dynamics.actions):
+        for action in states.actions_at(step, at.slot):
             store(out, (step, action, first), load(out, (step, action, first)) * share)
 
     def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:

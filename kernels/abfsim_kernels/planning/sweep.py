@@ -2,15 +2,59 @@
 
 from typing import Any
 
+from ..arrays import Floats
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.protocols import Dynamics
 from ..estimators.state_store import ENDED_SLOT
+from ..exchange.episode import Episode
 from ..jit.compiling import kernel
-from ..simd.lanes import height, store, width
+from ..jit.parts import Part
+from ..simd.lanes import height, width
 from ..simd.layout import BLOCK, block_start
+from ..simd.memory import store
 from .clip import Clip
 from .protocols import Backup
 from .weights import MemberWeights, PlayedWeights
+
+
+class FullSweep(Part):
+    """A `Sweep` over every action, at every state that the step before has reached."""
+
+    def restart(self) -> None:
+        pass
+
+    def fit_weights(
+        self, dynamics: Dynamics, step: int, estimate: Floats, ensemble: Ensemble, out: Floats
+    ) -> None:
+        dynamics.fit_weights(step, estimate, ensemble, out)
+
+    def back_up(
+        self,
+        backup: Backup,
+        dynamics: Dynamics,
+        ensemble: Ensemble,
+        weights: MemberWeights,
+        step: int,
+        start: int,
+    ) -> None:
+        back_up(backup, dynamics, ensemble, weights, step, start)
+
+    def write_policy(
+        self,
+        backup: Backup,
+        dynamics: Dynamics,
+        played: PlayedWeights,
+        steps: range,
+        states: range,
+        policy: Any,
+    ) -> None:
+        write_policy(backup, dynamics, played, steps, states, policy)
+
+    def learn(self, dynamics: Dynamics, episode: Episode) -> None:
+        pass
+
+    def has_values(self, step: int) -> bool:
+        return True
 
 
 @kernel

@@ -4,12 +4,13 @@ The two classes have the same methods, so a formula is written once for both. A 
 first holds a tile of states and members, and a vector of the second a block of states.
 """
 
-from ..arrays import Floats, zeros
+from ..arrays import Floats, integers, zeros
 from ..estimators.ensemble import At, Ensemble, fill_spare_columns
 from ..estimators.protocols import Dynamics
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, fma, full_block, full_tile, load, spread, store
+from ..simd.lanes import Lanes, fma, full_block, full_tile
 from ..simd.layout import BLOCK, place_of
+from ..simd.memory import load, spread, store
 from ..state import Listing, Stored
 
 
@@ -61,6 +62,7 @@ class PlayedWeights(Part):
     def __init__(self, dynamics: Dynamics) -> None:
         self.rows = dynamics.coordinate_rows()
         self.array = zeros(dynamics.horizon, dynamics.weight_rows)
+        self.member = integers(1)  # whose they are; not stored
 
     def full(self, value: float) -> Lanes:
         return full_block(value)
@@ -72,6 +74,7 @@ class PlayedWeights(Part):
         return dynamics.dot_states(self.array, at, action, addend)
 
     def copy_member(self, weights: MemberWeights, member: int, steps: range) -> None:
+        self.member[0] = member
         for step in steps:
             own, members = self.array[step], weights.array[step]
             for row in range(len(own)):

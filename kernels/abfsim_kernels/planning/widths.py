@@ -11,8 +11,9 @@ from ..estimators.protocols import Dynamics
 from ..estimators.state_store import FIRST_SLOT
 from ..exchange.episode import ENDED
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, load
+from ..simd.lanes import Lanes
 from ..simd.layout import BLOCK, blocked, blocks, by_item
+from ..simd.memory import load
 from ..state import Listing, Stored
 
 # The weights of the terms for what has not been seen: any outcome, and the best one.

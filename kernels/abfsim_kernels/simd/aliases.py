@@ -9,7 +9,8 @@ import numpy as np
 
 from ..arrays import Bits, Floats, Ints
 from ..jit.compiling import entry_point, kernel
-from .lanes import Lanes, gather, where_greater
+from .lanes import Lanes, where_greater
+from .memory import gather
 
 
 def alias_tables(masses: Floats) -> Ints:

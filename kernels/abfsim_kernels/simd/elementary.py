@@ -15,13 +15,13 @@ from .lanes import (
     fma,
     from_bits,
     full_block,
-    load,
     maximum,
     polynomial,
     total,
     where_greater,
 )
 from .layout import BLOCK
+from .memory import load
 
 NEGLIGIBLE_EXPONENT = -40.0
 """exp(-40) is 4e-18: added to a softmax's largest weight, 1, it changes no bit."""

@@ -15,6 +15,8 @@ from ..jit.compiling import kernel
 _BLOCK_BITS = 3
 BLOCK = 1 << _BLOCK_BITS
 """Numbers in one vector, and in one cache line. It is the same on every machine."""
+STACK = 4 * BLOCK
+"""Items in the blocks that go through a sum side by side, so that none waits for its last term."""
 
 
 @kernel

@@ -8,22 +8,10 @@ import math
 from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from .lanes import (
-    BlockTile,
-    DoubleBlockTile,
-    any_greater,
-    fma,
-    full_block,
-    full_tile,
-    height,
-    load,
-    load_row,
-    load_tile,
-    spread,
-    spread_column,
-    store,
-)
+from .lanes import any_greater, fma, full_block, full_tile, height
 from .layout import BLOCK, block_start, padded
+from .memory import load, load_row, load_tile, spread, spread_column, store
+from .tiles import BlockTile, DoubleBlockTile
 
 # The form of a product, as a sum of these. "Left" is the factor as it is multiplied.
 REPLACES, TRANSPOSED, OUT_UPPER, LEFT_UPPER, LEFT_LOWER, RIGHT_UPPER, RIGHT_LOWER = (

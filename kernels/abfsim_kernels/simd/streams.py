@@ -13,8 +13,10 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..state import Listing
 from .elementary import ONE_BITS, log, sine_and_cosine
-from .lanes import Lanes, Tile, as_bits, from_bits, load, load_row, sqrt, store, width
+from .lanes import Lanes, as_bits, from_bits, sqrt, width
 from .layout import BLOCK, padded
+from .memory import load, load_row, store
+from .tiles import Tile
 
 _ONE, _THREE, _ELEVEN, _LEFT, _RIGHT = (np.uint64(n) for n in (1, 3, 11, 24, 40))
 

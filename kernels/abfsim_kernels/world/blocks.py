@@ -12,8 +12,9 @@ from ..exchange.policies import UNSURE, Deterministic, Policy, Stochastic, draw_
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.counts import binomial
-from ..simd.lanes import any_greater, as_floats, gather, load, maximum, store, where_greater
+from ..simd.lanes import any_greater, as_floats, maximum, where_greater
 from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.memory import gather, load, store
 from ..simd.streams import RandomWords, as_uniforms, normal
 from ..state import Listing
 from .splitting import Splitter

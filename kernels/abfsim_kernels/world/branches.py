@@ -13,8 +13,9 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.aliases import alias_tables, pick_aliases
 from ..simd.copying import fill_array
-from ..simd.lanes import Lanes, fma, full_block, gather, load, maximum, store, where_greater
-from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.lanes import Lanes, fma, full_block, maximum, where_greater
+from ..simd.layout import BLOCK, STACK, blocked, by_item, padded, unsigned
+from ..simd.memory import gather, load, store, store_flat
 from ..simd.streams import RandomWords, as_uniform
 from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
 
@@ -89,7 +90,8 @@ class FactorBranches(Part):
         self.most_outcomes, self.reward_needs_outcome = padded(model.states), False
         self.actions, self.names_endings = model.actions, False
         features = model.features[..., : model.dim].reshape(-1, model.dim)
-        psi = model.psi[:, : model.dim, : model.states]
+        view, index = by_item(model.psi, np.arange(model.states))
+        psi = np.ascontiguousarray(view[index].swapaxes(1, 2))
         self.means = np.ascontiguousarray(model.theta[:, : model.dim] @ features.T)
         by_pair, by_row = np.empty((0, 0, 1)), psi[:0]
         if len(psi) * len(features) * model.states <= _MOST_LISTED_TRANSITIONS:
@@ -143,7 +145,7 @@ class FactorBranches(Part):
         for first in range(0, model.states, BLOCK):
             mass = magnitude = full_block(0.0)
             for j in range(model.dim):
-                term = load(model.psi, (step, j, first)) * model.features[state, action, j]
+                term = load(model.psi, blocked(step, first, j)) * model.features[state, action, j]
                 mass, magnitude = mass + term, magnitude + maximum(term, 0.0 - term)
             # What signed terms have cancelled to is no probability.
             store(masses, (first,), where_greater(mass, ROUNDING * magnitude, mass, 0.0))
@@ -164,11 +166,9 @@ class FactorBranches(Part):
                         mean = fma(load(model.features, (state, action, j)), played, mean)
                         summed += played * self.gaps[step, state, action] if j == 0 else 0.0
                 store(mean_features, (j,), mean)
-            for state in range(0, model.states, BLOCK):
-                arriving = full_block(0.0)
-                for j in range(model.dim):
-                    arriving = fma(load(model.psi, (step, j, state)), mean_features[j], arriving)
-                store(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))
+            for state in range(0, model.states, STACK):
+                arriving = model.arriving(step, state, mean_features)
+                store_flat(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))
         return summed
 
 

@@ -6,15 +6,27 @@ actions played and, in a table, only the states reached.
 
 import numpy as np
 
-from ..arrays import Bits, Floats, Ints
+from ..arrays import Bits, Floats, Ints, zeros
 from ..exchange.episode import ENDED
 from ..exchange.policies import Policy
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.lanes import fma, full_block, load, store
-from ..simd.layout import BLOCK, pad_last_axis, padded
+from ..simd.lanes import Lanes, fma, full_block, full_stack, greater_bits, lowest_bit
+from ..simd.layout import (
+    BLOCK,
+    STACK,
+    block_of,
+    blocked,
+    blocks,
+    pad_last_axis,
+    padded,
+    place_of,
+    set_items,
+    unsigned,
+)
+from ..simd.memory import load, load_stack, store, store_flat
 from ..simd.streams import search, uniform
 
 NEGLIGIBLE_MASS = 1e-200  # dropped before it becomes a slow denormal
@@ -95,15 +107,17 @@ class OutcomeList(Part):
 class LinearFactors(Part):
     """P = φᵀψ and r = φᵀθ, from φ [S, A, d], ψ [H, d, S] and θ [H, d]. No S×S matrix is formed."""
 
+    last_axes = dict.fromkeys(("psi", "cumulative_psi"), BLOCK)
+
     def __init__(self, features: Floats, psi: Floats, theta: Floats) -> None:
         self.states, self.actions, self.dim = features.shape
         self.horizon = len(psi)
-        self.scratch_size = padded(max(self.states, self.dim))
+        self.scratch_size = padded(max(self.states + STACK, self.dim))
         self.features = pad_last_axis(features)
-        self.psi = pad_last_axis(psi)
         self.theta = pad_last_axis(theta)
-        # Summed over the next states up to each one [H, S, d].
-        self.cumulative_psi = pad_last_axis(psi.cumsum(axis=2).transpose(0, 2, 1))
+        self.psi = zeros(self.horizon, blocks(self.states + STACK), self.dim, BLOCK)
+        set_items(self.psi, np.arange(self.states), psi.swapaxes(1, 2))
+        self.cumulative_psi, self.level_starts = _search_tree(psi.cumsum(axis=2).swapaxes(1, 2))
 
     def mean_reward(self, step: int, state: int, action: int) -> float:
         return dot(self.features[state, action], self.theta[step])
@@ -114,15 +128,20 @@ class LinearFactors(Part):
 
     def pick_state(self, step: int, state: int, action: int, point: float) -> int:
         features, states = self.features[state, action], self.states
-        next_state, candidates = 0, states
-        while candidates > 1:
-            half = candidates >> 1
-            is_past = dot(features, self.cumulative_psi[step, next_state + half - 1]) <= point
-            next_state += half * is_past
-            candidates -= half
+        next_state = 0
+        for level in range(len(self.level_starts) - 1):
+            first, stop = self.level_starts[level], self.level_starts[level + 1]
+            cumulative, block = full_block(0.0), min(first + next_state, stop - 1)
+            for j in range(self.dim):
+                cumulative = fma(
+                    load(self.cumulative_psi, (step, block, j, 0)), features[j], cumulative
+                )
+            is_beyond = greater_bits(cumulative, point) | 1 << BLOCK - 1
+            next_state = (block - first) * BLOCK + lowest_bit(is_beyond)
+        next_state = min(next_state, states - 1)
         # Rounding can leave a sliver of the cumulative sum on a state of probability 0.
         for _ in range(states):
-            if _is_possible(features, self.psi[step], next_state):
+            if _is_possible(features, self.psi[step, block_of(next_state)], place_of(next_state)):
                 break
             next_state = (next_state + 1) % states
         return next_state
@@ -135,32 +154,55 @@ class LinearFactors(Part):
         value, first_state, stop_state = 0.0, start, start + 1
         for step in range(horizon):
             for j in range(0, dim, BLOCK):
-                mean = full_block(0.0)
+                # Sums take turns, so that none waits for its last term.
+                mean = second = third = full_block(0.0)
                 for state in range(first_state, stop_state):
                     played = full_block(0.0)
                     first, stop = policy.support(step, state, 0)
                     for action in range(first, stop):
                         probability = policy.probability(step, state, action)
                         played = fma(load(self.features, (state, action, j)), probability, played)
-                    mean = fma(played, mass[state], mean)
-                store(mean_features, (j,), mean)
+                    mean, second, third = second, third, fma(played, mass[unsigned(state)], mean)
+                store(mean_features, (j,), mean + second + third)
             value += dot(self.theta[step], mean_features)
             first_state, stop_state = 0, self.states
-            for state in range(0, stop_state if step < horizon - 1 else 0, BLOCK):
-                arriving = full_block(0.0)
-                for j in range(dim):
-                    arriving = fma(load(self.psi, (step, j, state)), mean_features[j], arriving)
-                store(mass, (state,), arriving)
+            for state in range(0, stop_state if step < horizon - 1 else 0, STACK):
+                store_flat(mass, (state,), self.arriving(step, state, mean_features))
         return value
+
+    def arriving(self, step: int, first: int, mean_features: Floats) -> Lanes:
+        """E[φ]ᵀψ(x′), for the stack of states from `first` on."""
+        masses = full_stack(0.0)
+        for j in range(self.dim):
+            masses = fma(load_stack(self.psi, blocked(step, first, j)), mean_features[j], masses)
+        return masses
+
+
+def _search_tree(cumulative: Floats) -> tuple[Floats, Ints]:
+    """From sums [H, S, d], a blocked array of levels, and the block at which each level starts.
+
+    The last level is the sums themselves. Each earlier one has the last item of every block of
+    the next, and the first is one block.
+    """
+    levels = [cumulative]
+    while (count := levels[0].shape[1]) > BLOCK:
+        levels.insert(
+            0, levels[0][:, np.minimum(np.arange(BLOCK, padded(count) + 1, BLOCK), count) - 1]
+        )
+    starts = np.cumsum([0, *(blocks(level.shape[1]) for level in levels)])
+    tree = zeros(len(cumulative), starts[-1], cumulative.shape[2], BLOCK)
+    for start, level in zip(starts, levels, strict=False):
+        set_items(tree, start * BLOCK + np.arange(level.shape[1]), level)
+    return tree, starts
 
 
 @kernel
-def _is_possible(features: Floats, psi: Floats, next_state: int) -> bool:
+def _is_possible(features: Floats, psi: Floats, place: int) -> bool:
     """Whether φᵀψ(x′) is positive by more than signed terms can cancel to."""
     probability = magnitude = 0.0
     for j in range(len(psi)):
-        probability += features[j] * psi[j, next_state]
-        magnitude += abs(features[j] * psi[j, next_state])
+        probability += features[j] * psi[j, place]
+        magnitude += abs(features[j] * psi[j, place])
     return probability > ROUNDING * magnitude
 
 

@@ -1,0 +1,205 @@
+"""Reading vectors from arrays, and writing them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .layout import BLOCK
+from .lowering import (
+    STACK_TYPE,
+    LanesType,
+    require_types,
+    shape_of,
+    splat,
+    vector_intrinsic,
+)
+
+_BLOCK_AXIS = -3
+
+
+def _addresses(
+    context: Any, builder: Any, kinds: Any, values: Any, row_axis: int = -2
+) -> Callable[..., Any]:
+    """From an array and an index, a function to the address of `size` numbers near that index."""
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    index = [
+        context.cast(builder, value, kind, types.intp)
+        for value, kind in zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True)
+    ]
+
+    def address(down: int, across: int, size: int) -> Any:
+        moved = list(index)
+        moved[-1] = builder.add(index[-1], index[-1].type(across))
+        if down:
+            moved[row_axis] = builder.add(index[row_axis], index[row_axis].type(down))
+        checked = context.enable_boundscheck
+        if checked:
+            last = [*moved[:-1], builder.add(moved[-1], moved[-1].type(size - 1))]
+            cgutils.get_item_pointer(context, builder, kinds[0], array, last, boundscheck=True)
+        return cgutils.get_item_pointer(
+            context, builder, kinds[0], array, moved, boundscheck=checked
+        )
+
+    return address
+
+
+def _read(result: Any, read_vector: Callable[..., Any], *kinds: Any, row_axis: int = -2) -> Any:
+    require_types(kinds[-2].layout == "C", "vectors need contiguous arrays")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _addresses(context, builder, kinds[-2:], values[-2:], row_axis)
+        element = context.get_value_type(result.dtype)
+        vectors = [read_vector(builder, address, element, *place) for place in result.layout()]
+        return cgutils.make_anonymous_struct(builder, vectors)
+
+    return result(*kinds), generate
+
+
+def _read_neighbours(builder: Any, address: Any, element: Any, *place: int) -> Any:
+    pointer = ir.VectorType(element, place[-1]).as_pointer()
+    return builder.load(builder.bitcast(address(*place), pointer), align=8)
+
+
+@vector_intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The block that starts at `array[index]`."""
+    return _read(LanesType(array.dtype, 1, (BLOCK,)), _read_neighbours, array, index)
+
+
+@vector_intrinsic
+def gather(typing: Any, array: Any, places: Any) -> Any:
+    """The block of `array.flat[place]`, for each of a block of places.
+
+    It loads them one by one, since many processors run their gather instruction slowly.
+    """
+    require_types(array.layout == "C", "vectors need contiguous arrays")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        own = context.make_array(array)(context, builder, values[0])
+        found = ir.VectorType(context.get_value_type(array.dtype), BLOCK)(None)
+        for lane in map(ir.IntType(32), range(BLOCK)):
+            index = builder.extract_element(builder.extract_value(values[1], 0), lane)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, index, own.nitems)
+            entry = builder.load(builder.gep(own.data, [index]))
+            found = builder.insert_element(found, entry, lane)
+        return cgutils.make_anonymous_struct(builder, [found])
+
+    return LanesType(array.dtype, 1, (BLOCK,))(array, places), generate
+
+
+@vector_intrinsic
+def load_row(typing: Any, like: Any, array: Any, index: Any) -> Any:
+    """The row that starts at `array[index]`."""
+    return _read(LanesType(array.dtype, 1, shape_of(like)[1]), _read_neighbours, like, array, index)
+
+
+@vector_intrinsic
+def load_tile(typing: Any, like: Any, array: Any, index: Any) -> Any:
+    """The tile whose corner is `array[index]`."""
+    return _read(LanesType(array.dtype, *shape_of(like)), _read_neighbours, like, array, index)
+
+
+@vector_intrinsic
+def load_stack(typing: Any, array: Any, index: Any) -> Any:
+    """The stack that starts at `array[index]`, in a blocked array."""
+    return _read(STACK_TYPE, _read_neighbours, array, index, row_axis=_BLOCK_AXIS)
+
+
+def _spread(like: Any, array: Any, index: Any, down: int, across: int) -> Any:
+    def read_one(builder: Any, address: Any, element: Any, row: int, lane: int, size: int) -> Any:
+        return splat(builder, builder.load(address(row * down, row * across, 1)), size)
+
+    return _read(LanesType(array.dtype, *shape_of(like)), read_one, like, array, index)
+
+
+@vector_intrinsic
+def spread(typing: Any, like: Any, array: Any, index: Any) -> Any:
+    """A tile whose row r repeats the number r places after `array[index]` on the last axis."""
+    return _spread(like, array, index, down=0, across=1)
+
+
+@vector_intrinsic
+def spread_column(typing: Any, like: Any, array: Any, index: Any) -> Any:
+    """As `spread`, along the last axis but one."""
+    return _spread(like, array, index, down=1, across=0)
+
+
+def _row_addresses(context: Any, builder: Any, kinds: Any, values: Any) -> Callable[..., Any]:
+    """As `_addresses`, from (matrix, column, rows, index): row r is the one that `rows` names."""
+    named = _addresses(context, builder, kinds[2:4], values[2:4])
+    column = context.cast(builder, values[1], kinds[1], types.intp)
+    index_type = types.UniTuple(types.intp, 2)
+
+    def address(down: int, across: int, size: int) -> Any:
+        index = context.make_tuple(builder, index_type, [builder.load(named(0, down, 1)), column])
+        own = _addresses(context, builder, (kinds[0], index_type), (values[0], index))
+        return own(0, across, size)
+
+    return address
+
+
+@vector_intrinsic
+def spread_rows(typing: Any, like: Any, matrix: Any, column: Any, rows: Any, index: Any) -> Any:
+    """As `spread_column`, in the rows of a matrix that are named from `rows[index]` on."""
+    result: Any = LanesType(matrix.dtype, *shape_of(like))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _row_addresses(context, builder, signature.args[1:], values[1:])
+        vectors = [
+            splat(builder, builder.load(address(row, 0, 1)), size)
+            for row, _, size in result.layout()
+        ]
+        return cgutils.make_anonymous_struct(builder, vectors)
+
+    return result(like, matrix, column, rows, index), generate
+
+
+def _write(find_addresses: Callable[..., Any], *kinds: Any) -> Any:
+    array, value = kinds[0], kinds[-1]
+    require_types(array.layout == "C", "vectors need contiguous arrays")
+    require_types(
+        array.dtype == value.dtype, f"an array of {array.dtype} cannot take {value.dtype}"
+    )
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = find_addresses(context, builder, kinds, values)
+        pointers = [address(*place) for place in value.layout()]
+        for piece, pointer in enumerate(pointers):
+            vector = builder.extract_value(values[-1], piece)
+            builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return types.none(*kinds), generate
+
+
+@vector_intrinsic
+def store_stack(typing: Any, array: Any, index: Any, stack: Any) -> Any:
+    return _write(functools.partial(_addresses, row_axis=_BLOCK_AXIS), array, index, stack)
+
+
+@vector_intrinsic
+def store_flat(typing: Any, array: Any, index: Any, stack: Any) -> Any:
+    """Write a stack's items side by side, from `array[index]` on."""
+
+    def find_addresses(*arguments: Any) -> Callable[..., Any]:
+        address = _addresses(*arguments)
+        return lambda row, lane, size: address(0, row * BLOCK + lane, size)
+
+    return _write(find_addresses, array, index, stack)
+
+
+@vector_intrinsic
+def store_rows(typing: Any, matrix: Any, column: Any, rows: Any, index: Any, tile: Any) -> Any:
+    """Write a tile into the rows of a matrix that are named from `rows[index]` on."""
+    return _write(_row_addresses, matrix, column, rows, index, tile)
+
+
+@vector_intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a block, row or tile with its corner at `array[index]`."""
+    return _write(_addresses, array, index, value)

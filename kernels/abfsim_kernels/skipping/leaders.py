@@ -1,0 +1,161 @@
+"""Each state's best action at the ellipsoid's centre, and how safe its lead is."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from ..arrays import Ints, integers, zeros
+from ..estimators.ensemble import At
+from ..estimators.linear_dynamics import LinearDynamics
+from ..estimators.state_store import FIRST_SLOT
+from ..jit.parts import Part
+from ..planning.greedy import GreedyBackup
+from ..planning.weights import MemberWeights, PlayedWeights
+from ..simd.lanes import (
+    Lanes,
+    any_greater,
+    as_integers,
+    fma,
+    full_block,
+    maximum,
+    minimum,
+    sqrt,
+    where_greater,
+)
+from ..simd.layout import BLOCK, blocked, blocks, by_item, padded
+from ..simd.memory import gather, load, store
+from ..state import Listing, Stored
+from .ellipsoids import Ellipsoids
+
+# The farthest that a member may lie, over the distance that the farthest usually has.
+ROOM = 2.0
+_BONUS_ROUNDING = 1e-9
+
+
+class Leaders(Part):
+    """With a* the leader, Q(x, a) − Q(x, a*) ≤ yᵀz − m for a member at z, where
+
+        y = Lᵀ(φ(x, a) − φ(x, a*)),
+        m = Q(x, a*) − Q(x, a) at the centre, with the bonus of a* at its floor.
+
+    So only a member farther out than the *safe radius* m/‖y‖ can prefer a. The bonus of a needs no
+    limit, since no bonus grows.
+    """
+
+    last_axes = dict.fromkeys(("safe_radii",), BLOCK)
+
+    def __init__(
+        self, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints, beta_p: float
+    ) -> None:
+        horizon, self.states, self.dim = dynamics.horizon, dynamics.states, dynamics.dim
+        self.ellipsoids, self.actions, room = ellipsoids, actions, padded(self.states)
+        self.beta_p = beta_p
+        self.farthest = ROOM * _usual_radius(self.dim, ellipsoids.members)
+        self.safe_radii = zeros(horizon, blocks(room), dynamics.actions, BLOCK)
+        self.radii = zeros(horizon)  # within which no value meets the clip; at most `farthest`
+        self.floors, self.variance_places = zeros(horizon, room), integers(horizon, room)
+        self.bonuses = zeros(room)  # the leaders', from the last `distance`
+        self.direction = zeros(self.dim, BLOCK)  # y/‖y‖, from `whiten`
+        self.centre = PlayedWeights(dynamics)  # scratch, as are the rest
+        self.own_features, self.q = zeros(self.dim, BLOCK), zeros(dynamics.actions, BLOCK)
+        self.clearances = zeros(BLOCK)
+
+    def distance(self, dynamics: LinearDynamics, weights: MemberWeights, step: int) -> float:
+        """That of the farthest member, or ∞ if the safe radii do not cover this plan."""
+        shortfall = full_block(0.0)
+        for first in range(0, self.states, BLOCK):
+            variances = gather(dynamics.store.variance, load(self.variance_places, (step, first)))
+            bonus = self.beta_p * sqrt(variances)
+            store(self.bonuses, (first,), bonus)
+            shortfall = maximum(load(self.floors, (step, first)) - bonus, shortfall)
+        distance = self.ellipsoids.distance(step, weights, 1.0)
+        is_covered = distance < self.radii[step] and not any_greater(shortfall, 0.0)
+        return distance if is_covered else math.inf
+
+    def choose(
+        self, backup: GreedyBackup, dynamics: LinearDynamics, step: int, kept_share: float
+    ) -> None:
+        """For the ellipsoid as it now stands. A floor is `kept_share` of the present bonus."""
+        rounding, never = self.ellipsoids.rounding(step, self.farthest), 2.0 * self.farthest
+        self.centre.copy_member(self.ellipsoids.centres, 0, range(step, step + 1))
+        (low, high), clearance = backup.clip.limits(step), math.inf
+        for first in range(0, self.states, BLOCK):
+            leader, best, bonus = self._find_best(backup, dynamics, At(step, FIRST_SLOT + first, 0))
+            store(self.actions, (step, first), as_integers(leader))
+            store(self.floors, (step, first), bonus * kept_share)
+            self.read_features(dynamics, step, first)
+            worst = best - bonus * (1.0 - kept_share + _BONUS_ROUNDING) - rounding
+            for action in range(dynamics.actions):
+                q = load(self.q, (action, 0))
+                margin = worst - q - maximum(q, 0.0) * _BONUS_ROUNDING
+                margin = where_greater((leader - action) * (leader - action), 0.0, margin, math.inf)
+                radius = maximum(margin / self.whiten(dynamics, step, first, action), -never)
+                store(self.safe_radii, blocked(step, first, action), minimum(radius, never))
+            store(self.clearances, (0,), minimum(worst - low, high - best - rounding))
+            for place in range(min(BLOCK, self.states - first)):
+                clearance = min(clearance, self.clearances[place])
+        self.radii[step] = min(max(clearance, 0.0) / self._longest_reach(step), self.farthest)
+
+    def locate(self, dynamics: LinearDynamics, step: int) -> None:
+        """Needed once before `distance`, for each choice of leaders."""
+        for state in range(self.states):
+            slot, action = FIRST_SLOT + state, self.actions[step, state]
+            self.variance_places[step, state] = dynamics.store.variance_place(step, slot, action)
+
+    def _find_best(
+        self, backup: GreedyBackup, dynamics: LinearDynamics, at: At
+    ) -> tuple[Lanes, Lanes, Lanes]:
+        """The leaders of a block of states, with their Q and bonus. Fills in `q`."""
+        leader, best, bonus = full_block(0.0), full_block(-math.inf), full_block(0.0)
+        backup.prepare(dynamics, at.step, at.slot)
+        for action in range(dynamics.actions):
+            q = backup.q(dynamics, self.centre, at, action)
+            store(self.q, (action, 0), q)
+            leader = where_greater(q, best, action, leader)
+            bonus = where_greater(q, best, load(backup.bonuses, (action, 0)), bonus)
+            best = maximum(q, best)
+        return leader, best, bonus
+
+    def read_features(self, dynamics: LinearDynamics, step: int, first: int) -> None:
+        """Take in the leaders' features at the block of states from `first` on, for `whiten`."""
+        for place in range(min(BLOCK, self.states - first)):
+            features = dynamics.store.catalogue[first + place, self.actions[step, first + place]]
+            for j in range(self.dim):
+                self.own_features[j, place] = features[j]
+
+    def whiten(self, dynamics: LinearDynamics, step: int, first: int, action: int) -> Lanes:
+        """Set `direction` for an action at that block, and return ‖y‖, which is never quite 0."""
+        direction, squares = self.direction, full_block(1e-300)
+        for j in range(self.dim):
+            own = dynamics.store.feature(FIRST_SLOT + first, action, j)
+            store(direction, (j, 0), own - load(self.own_features, (j, 0)))
+        for k in range(self.dim):
+            y = full_block(0.0)
+            for j in range(k, self.dim):
+                y = fma(load(direction, (j, 0)), self.ellipsoids.shapes[step, j, k], y)
+            store(direction, (k, 0), y)
+            squares = fma(y, y, squares)
+        inverse = 1.0 / sqrt(squares)
+        for j in range(self.dim):
+            store(direction, (j, 0), load(direction, (j, 0)) * inverse)
+        return sqrt(squares)
+
+    def _longest_reach(self, step: int) -> float:
+        """A bound on ‖Lᵀφ‖, since ‖φ‖ ≤ 1."""
+        squares = 0.0
+        for entry in self.ellipsoids.shapes[step].flat:
+            squares += entry * entry
+        return math.sqrt(squares) * (1.0 + 1e-6)
+
+    def stored(self) -> Listing:
+        yield "safe_radii", Stored(*by_item(self.safe_radii, np.arange(self.states)))
+        yield "radii", Stored(self.radii, least=0, most=self.farthest * (1 + 1e-9))
+        yield "floors", Stored(self.floors[:, : self.states], least=0)
+
+
+def _usual_radius(dim: int, members: int) -> float:
+    """About the largest norm among so many standard normal vectors (Wilson and Hilferty)."""
+    variance = 2 / (9 * dim)
+    root = 1 - variance - NormalDist().inv_cdf(0.2 / members) * math.sqrt(variance)
+    return math.sqrt(dim * root**3)

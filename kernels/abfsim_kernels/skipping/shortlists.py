@@ -1,0 +1,107 @@
+"""The states that need a backup, each with its candidates alone, laid out as a backup expects."""
+
+import math
+
+from ..arrays import Flags, Floats, Ints, integers, zeros
+from ..estimators.ensemble import At
+from ..estimators.linear_dynamics import LinearDynamics
+from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
+from ..jit.parts import Part
+from ..simd.lanes import Lanes, fma
+from ..simd.layout import BLOCK, blocked, blocks, padded
+from ..simd.memory import gather, load, load_row, spread_rows
+
+
+class Shortlists(Part):
+    """To a backup it is a store whose slots are places in the list, and whose actions are ranks
+    among a state's candidates.
+
+    The states with most candidates come first, so that those of one vector have about as many.
+    """
+
+    last_axes = dict.fromkeys(("pairs", "barrier"), BLOCK)
+
+    def __init__(self, dynamics: LinearDynamics) -> None:
+        horizon, room = dynamics.horizon, padded(dynamics.states)
+        self.states, self.actions = dynamics.store, dynamics.actions
+        self.count = integers(horizon)
+        self.slots = integers(horizon, room)  # of each place
+        self.ascending = integers(horizon, 2 + room)  # ENDED_SLOT, and then the same in order
+        self.lengths, self.known = integers(horizon, room), zeros(horizon, room)
+        by_rank = (horizon, blocks(room), self.actions, BLOCK)
+        self.pairs, self.barrier = integers(*by_rank), zeros(*by_rank)  # a pair is x·A + a
+
+    def write(self, step: int, is_kept: Flags, lengths: Ints) -> None:
+        """List each state whose entry in `lengths` is not 0."""
+        count, slots = 0, self.slots[step]
+        for length in range(self.actions, 0, -1):
+            for state in range(len(lengths)):
+                if lengths[state] == length:
+                    slots[count], count = FIRST_SLOT + state, count + 1
+        self.count[step], self.ascending[step, 0], earlier = count, ENDED_SLOT, 0
+        for state in range(len(lengths)):
+            self.ascending[step, 1 + earlier] = FIRST_SLOT + state
+            earlier += lengths[state] > 0
+        for place in range(padded(count)):
+            slot = slots[place] = slots[min(place, count - 1)]  # the last fills its block
+            self.lengths[step, place] = lengths[slot - FIRST_SLOT]
+            self.known[step, place] = self.states.known[self.states.group(step), slot]
+            self._write_ranks(step, place, slot, is_kept[slot - FIRST_SLOT])
+
+    def _write_ranks(self, step: int, place: int, slot: int, is_kept: Flags) -> None:
+        """The ranks beyond a state's candidates are not offered."""
+        states, kept, spare = self.states, 0, self.actions - 1
+        for action in range(self.actions):
+            own = blocked(step, place, kept if is_kept[action] else spare)
+            kept, spare = kept + is_kept[action], spare - (not is_kept[action])
+            self.pairs[own] = (slot - FIRST_SLOT) * self.actions + action
+            barrier = states.barrier[states.barrier_index(step, slot, action)]
+            self.barrier[own] = barrier if is_kept[action] else -math.inf
+
+    def arrival_slots(self, step: int) -> tuple[Ints, int]:
+        """Those of the listed states, and the end if the step before can lead to it."""
+        can_end = self.states.is_reached[self.states.group(step - 1), ENDED_SLOT]
+        return self.ascending[step, 1 - can_end :], self.count[step] + can_end
+
+    def copy_policy(self, step: int, ranked: Floats, out: Floats) -> None:
+        """From probabilities [rank, place] to those of the listed states in `out` [A, S]."""
+        for place in range(self.count[step]):
+            state = self.slots[step, place] - FIRST_SLOT
+            for rank in self.actions_at(step, place):
+                action = self.pairs[blocked(step, place, rank)] - state * self.actions
+                out[action, state] = ranked[rank, place]
+
+    def group(self, step: int) -> int:
+        return step
+
+    def actions_at(self, step: int, slot: int) -> range:
+        return range(self.lengths[step, slot])
+
+    def barrier_index(self, step: int, slot: int, action: int) -> tuple[int, int, int, int]:
+        return blocked(step, slot, action)
+
+    def barriers(self, step: int, slot: int, action: int) -> Lanes:
+        return load(self.barrier, blocked(step, slot, action))
+
+
+class ListedDynamics(Part):
+    """As much of a `Dynamics` as a backup asks for, on the shortlists."""
+
+    def __init__(self, dynamics: LinearDynamics) -> None:
+        self.store, self.dim, self.centres = Shortlists(dynamics), dynamics.dim, dynamics.centres
+        self.features = dynamics.store.catalogue.reshape(-1, self.dim)  # by pair
+
+    def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        own = blocked(at.step, at.slot, action)
+        for j in range(self.dim):
+            features = spread_rows(addend, self.features, j, self.store.pairs, own)
+            addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
+        if self.centres:
+            addend = addend + load_row(addend, weights, (at.step, self.dim, at.lane))
+        return addend
+
+    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        firsts = load(self.store.pairs, blocked(at.step, at.slot, action)) * self.dim
+        for j in range(self.dim):
+            addend = fma(gather(self.features, firsts + j), weights[at.step, j], addend)
+        return addend + weights[at.step, self.dim] if self.centres else addend
