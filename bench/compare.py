@@ -1,27 +1,18 @@
 """Fail if the working tree is slower than a git ref: `make bench-compare BASE=<ref>`.
 
 Each version lives in a process of its own, and both are pinned to the same core. They take
-turns on short runs through the public interface, and the median ratio of a turn decides.
+turns on short runs, or stretches of long ones, and the median ratio of a turn decides.
 """
 
 import argparse
-import contextlib
-import io
-import json
 import math
-import os
 import statistics
-import subprocess
 import sys
-import tarfile
-import tempfile
-from pathlib import Path
 
 from bench.machine import pin_to_one_core, write_results
+from bench.versions import version
 
-RELEASE = "b5596a1"
 SLOWDOWN_THAT_FAILS = 1.10
-_ROOT = Path(__file__).parent.parent
 _EPISODES = {"small": 4000, "medium": 800, "river": 800, "large": 60}
 _CASES = [(name, *workload) for name in ("re-lsvi", "repo") for workload in _EPISODES.items()]
 # Held runs: mostly rollouts, one-hot sums, splitting, and plans.
@@ -34,58 +25,27 @@ _CASES += [
     ("re-lsvi:preset=auto", "river", 10**5),
     ("re-lsvi:preset=auto", "taxi", 30),
 ]
+# Where work is skipped: the episodes played before any is timed, and those of a turn.
+_LATE_CASES = [
+    ("re-lsvi", "medium", 200_000, 5000),
+    ("repo", "medium", 200_000, 5000),
+    ("re-lsvi", "large", 30_000, 200),
+    ("repo", "large", 30_000, 200),
+]
 
 
-def serve(tree):
-    """Time one run for each line of standard input. A version that refuses the run says nan."""
-    import abfsim
-    import abfsim_kernels
-    from bench.workloads import seconds, taxi_env, workload_env
+class LateStretches:
+    """Times one stretch after another of a long run, whose early episodes are played first."""
 
-    for package in (abfsim, abfsim_kernels):
-        if Path(tree) not in Path(package.__file__).parents:
-            sys.exit(f"{package.__name__} was imported from outside {tree}")
-    envs = {workload: workload_env(workload) for workload in _EPISODES}
-    envs["gap"] = abfsim.make_env("gap", gap=1e-4)
-    envs["taxi"] = taxi_env()
-    for line in sys.stdin:
-        algorithm, workload, episodes = json.loads(line)
-        try:
-            print(seconds(abfsim.run, envs[workload], algorithm, episodes), flush=True)
-        except abfsim.InputError:
-            print(math.nan, flush=True)
+    def __init__(self, own):
+        self._own, self._runs = own, {}
 
-
-@contextlib.contextmanager
-def version(tree):
-    """A function that times a case in the given source tree."""
-    paths = os.pathsep.join(map(str, (tree, tree / "kernels", _ROOT)))
-    # The cases must be this tree's `bench`, even where the base has one of its own.
-    command = [sys.executable, "-c", f"from bench.compare import serve; serve({str(tree)!r})"]
-    with subprocess.Popen(
-        command,
-        cwd=tree,
-        env=os.environ | {"PYTHONPATH": paths},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as process:
-
-        def time_case(case):
-            print(json.dumps(case), file=process.stdin, flush=True)
-            return float(process.stdout.readline() or sys.exit(f"the version in {tree} failed"))
-
-        yield time_case
-
-
-def export(ref, target):
-    archive = subprocess.run(
-        ["git", "archive", ref, "abfsim", "kernels"], cwd=_ROOT, stdout=subprocess.PIPE, check=False
-    )
-    if archive.returncode:
-        sys.exit(f"cannot export {ref!r}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(target, filter="data")
+    def seconds(self, case):
+        algorithm, workload, first, stretch = case
+        episodes, before = self._runs.get(case, (first - stretch, 0.0))
+        spent, _ = self._own.run(algorithm, workload, episodes + stretch, 0, algorithm + workload)
+        self._runs[case] = episodes + stretch, spent
+        return spent - before
 
 
 def median_ratio(base, current, case, turns):
@@ -103,22 +63,24 @@ def main():
     arguments = parser.parse_args()
     pin_to_one_core()
     ratios = {}
-    with tempfile.TemporaryDirectory() as folder:
-        export(arguments.base, folder)
-        with version(Path(folder).resolve()) as base, version(_ROOT.resolve()) as current:
-            for case in _CASES:
-                name = f"{case[0]:<19}{case[1]:<8}"
-                if math.isnan(current(case)):  # this compiles too
-                    sys.exit(f"the working tree refuses {name}")
-                if math.isnan(base(case)):
-                    print(f"{name}the base cannot run it")
-                    continue
-                ratio = median_ratio(base, current, case, arguments.turns)
-                if ratio > SLOWDOWN_THAT_FAILS:  # a real slowdown shows again, on more turns
-                    ratio = median_ratio(base, current, case, 2 * arguments.turns)
-                ratios[" ".join(case[:2])] = ratio
-                verdict = "SLOWER" if ratio > SLOWDOWN_THAT_FAILS else "ok"
-                print(f"{name}{ratio:>6.3f} of the base's time  {verdict}", flush=True)
+    with version(arguments.base) as earlier, version() as working:
+        late = LateStretches(earlier), LateStretches(working)
+        for case in _CASES + _LATE_CASES:
+            base, current = (
+                own.seconds for own in (late if case in _LATE_CASES else (earlier, working))
+            )
+            name = f"{case[0]:<21}{case[1]:<7}{'late' if case in _LATE_CASES else '':<5}"
+            if math.isnan(current(case)):  # this compiles too
+                sys.exit(f"the working tree refuses {name}")
+            if math.isnan(base(case)):
+                print(f"{name}the base cannot run it")
+                continue
+            ratio = median_ratio(base, current, case, arguments.turns)
+            if ratio > SLOWDOWN_THAT_FAILS:  # a real slowdown shows again, on more turns
+                ratio = median_ratio(base, current, case, 2 * arguments.turns)
+            ratios[" ".join(name.split())] = ratio
+            verdict = "SLOWER" if ratio > SLOWDOWN_THAT_FAILS else "ok"
+            print(f"{name}{ratio:>6.3f} of the base's time  {verdict}", flush=True)
     write_results("compare", {"base": arguments.base, "ratios": ratios})
     sys.exit(int(max(ratios.values()) > SLOWDOWN_THAT_FAILS))
 

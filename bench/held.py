@@ -6,11 +6,9 @@ hours, so it plays a shorter run, whose time per episode is scaled up.
 
 import argparse
 import statistics
-import tempfile
-from pathlib import Path
 
-from bench.compare import RELEASE, export, version
 from bench.machine import pin_to_one_core, write_results
+from bench.versions import RELEASE, version
 
 HOLD = 0.25
 # The release's episodes in a round, and the rounds.
@@ -85,19 +83,17 @@ def main():
         "algorithm workload  abfsim s   NumPy s     JAX s  ×release  ×NumPy   ×JAX  Gram of dgemm"
     )
     cases, rows = [c for c in _CASES if c[1] in (arguments.workload or c)], []
-    with tempfile.TemporaryDirectory() as folder, threadpoolctl.threadpool_limits(1):
-        export(RELEASE, folder)
-        with version(Path(folder).resolve()) as time_release:
-            for name, workload in cases:
-                row = measure(name, workload, int(arguments.episodes), arguments.seed, time_release)
-                rows.append({"algorithm": name, "workload": workload, **row})
-                times = (row[f"{who}_seconds"] for who in ("abfsim", "numpy", "jax"))
-                print(
-                    f"{name:<10}{workload:<8}{''.join(f'{time:>10.2f}' for time in times)}"
-                    f"{row['over_release']:>10.0f}{row['over_numpy']:>8.1f}{row['over_jax']:>7.1f}"
-                    f"{row['gram_dgemm_share']:>15.0%}",
-                    flush=True,
-                )
+    with version(RELEASE) as release, threadpoolctl.threadpool_limits(1):
+        for name, workload in cases:
+            row = measure(name, workload, int(arguments.episodes), arguments.seed, release.seconds)
+            rows.append({"algorithm": name, "workload": workload, **row})
+            times = (row[f"{who}_seconds"] for who in ("abfsim", "numpy", "jax"))
+            print(
+                f"{name:<10}{workload:<8}{''.join(f'{time:>10.2f}' for time in times)}"
+                f"{row['over_release']:>10.0f}{row['over_numpy']:>8.1f}{row['over_jax']:>7.1f}"
+                f"{row['gram_dgemm_share']:>15.0%}",
+                flush=True,
+            )
     write_results("held", rows)
 
 

@@ -1,101 +1,107 @@
-"""abfsim against the NumPy and JAX peers, and against dgemm: `make bench`.
+"""Whole runs against the first release, and against the NumPy and JAX peers: `make bench`.
 
-All contenders play the same range of episodes, in turns, on one core. A ratio is the median over
-the rounds of that round's ratio, so a slow spell of the machine cancels.
+All play on one core, in turns, so that a slow spell of the machine cancels. A short run is one
+turn. A long run is played in pieces, and after each the peers, whose episodes all cost the same,
+play a sample.
 """
 
 import argparse
+import math
 import statistics
+import sys
 
 from bench.machine import pin_to_one_core, write_results
+from bench.versions import RELEASE, version
 
-# Episodes in a round, and rounds played before any is timed. Early on abfsim skips the states
-# that it has not yet seen, which would flatter it.
-_ROUND = {"small": 2000, "medium": 1000, "river": 1000, "large": 50}
-_WARM_ROUNDS = {"small": 5, "medium": 10, "river": 10, "large": 30}
-_DGEMM_SIZE = 1000
-
-
-def backup_flops(env, states_by_step):
-    from bench.workloads import MEMBERS
-
-    return 2 * sum(states_by_step) * env.actions * env.dim * MEMBERS
+SHORT = 1000
+_LONG = {"small": 10**6, "medium": 10**6, "river": 10**5, "large": 10**5}
+_PEER_SAMPLE = {"small": 2000, "medium": 500, "river": 500, "large": 20}
+_SHORT_TURNS = {"small": 61, "medium": 31, "river": 31, "large": 5}
+_PIECES = 25
+_CASES = [(workload, 27) for workload in _LONG] + [("medium", members) for members in (1, 8, 64)]
 
 
-def episode_flops(env, algorithm, states_by_step):
-    """The multiply-adds that the members need; the bookkeeping around them is not counted."""
+def new_peers(name, workload, algorithm, seed):
+    """On a table they count and index, as abfsim does."""
     import abfsim
-    from bench.workloads import MEMBERS
+    from bench.peers import jax_peers, jax_tables, numpy_peers, numpy_tables
+    from bench.workloads import linear_factors, workload_env
 
+    env = workload_env(workload, seed)
     is_linear = isinstance(env, abfsim.LinearMDP)
-    futures = 2 * sum(states_by_step) * env.dim * MEMBERS * is_linear
-    noise = (env.dim * env.horizon) ** 2 * MEMBERS * (algorithm == "re-lsvi")
-    return backup_flops(env, states_by_step) * is_linear + futures + noise
+    modules = (numpy_peers, jax_peers) if is_linear else (numpy_tables, jax_tables)
+    parameters = abfsim.Experiment(env, algorithm, SHORT).parameters
+    kinds = (getattr(module, name.replace("-", "").upper()) for module in modules)
+    peers = [kind(*linear_factors(env), parameters, 0) for kind in kinds]
+    for peer in peers:
+        peer.advance(_PEER_SAMPLE[workload])  # JAX compiles
+    return peers
 
 
-def measure(workload, algorithm, rounds, seed):
-    import numpy as np
+def take_turns(versions, peers, algorithm, workload, seed, stops, folder):
+    """For each stop, the seconds of an episode: in each version's run so far, and for each peer."""
+    from bench.workloads import seconds
 
-    from bench import kernel_loops
-    from bench.peers import jax_peers, numpy_peers
-    from bench.workloads import Product, linear_factors, seconds, workload_env
+    sample, costs = _PEER_SAMPLE[workload], []
+    for turn, stop in enumerate(stops):
+        order = versions[::-1] if turn % 2 else versions
+        runs = {own: own.run(algorithm, workload, stop, seed, folder) for own in order}
+        regrets = [regret for _, regret in runs.values()]
+        if not math.isclose(*regrets, rel_tol=1e-9):
+            sys.exit(f"{algorithm} on {workload} has other regrets after {stop}: {regrets}")
+        costs.append([runs[own][0] / stop for own in versions])
+        costs[-1] += [seconds(peer.advance, sample) / sample for peer in peers]
+    return costs
 
-    env, episodes = workload_env(workload, seed), _ROUND[workload]
-    product, peer_name = Product(env, algorithm), algorithm.replace("-", "").upper()
-    contenders = {"abfsim": product} | {
-        name: getattr(module, peer_name)(*linear_factors(env), product.parameters, 0)
-        for name, module in (("numpy", numpy_peers), ("jax", jax_peers))
-    }
-    for contender in contenders.values():
-        for _ in range(_WARM_ROUNDS[workload]):
-            contender.advance(episodes)
-    matrix = np.random.default_rng(0).random((_DGEMM_SIZE, _DGEMM_SIZE))
-    times_backup = algorithm == "re-lsvi" and workload != "river"
-    if times_backup:
-        kernel_loops.repeat(kernel_loops.backups, product, 1)
-    samples = []
-    for _ in range(rounds):
-        cost = {name: seconds(c.advance, episodes) / episodes for name, c in contenders.items()}
-        dgemm = 2 * _DGEMM_SIZE**3 / seconds(np.matmul, matrix, matrix)
-        states = product.simulation.learner.dynamics.store.reached_count[:-1].tolist()
-        sample = {f"{name}_microseconds": 1e6 * value for name, value in cost.items()}
-        sample |= {f"over_{name}": cost[name] / cost["abfsim"] for name in ("numpy", "jax")}
-        sample["dgemm_gflops"] = dgemm / 1e9
-        sample["dgemm_share"] = episode_flops(env, algorithm, states) / cost["abfsim"] / dgemm
-        if times_backup:
-            spent = seconds(kernel_loops.repeat, kernel_loops.backups, product, episodes)
-            sample["backup_dgemm_share"] = backup_flops(env, states) * episodes / spent / dgemm
-        samples.append(sample)
-    return {key: statistics.median(sample[key] for sample in samples) for key in samples[0]}
+
+def measure(versions, name, workload, members, seed, lengths):
+    algorithm = f"{name}:ensemble_size={members}"
+    case = versions, new_peers(name, workload, algorithm, seed), algorithm, workload, seed
+    for length in lengths:
+        if length == "short":
+            episodes = SHORT
+            _, *costs = take_turns(*case, [SHORT] * (1 + _SHORT_TURNS[workload]), None)
+            own = statistics.median(turn[0] for turn in costs)
+            ratios = [statistics.median(turn[i] / turn[0] for turn in costs) for i in (1, 2, 3)]
+        else:
+            episodes = _LONG[workload]
+            stops = range(episodes // _PIECES, episodes + 1, episodes // _PIECES)
+            costs = take_turns(*case, stops, f"{name}-{workload}-{members}")
+            own, released, *_ = costs[-1]
+            peers = (statistics.mean(turn[i] for turn in costs) for i in (2, 3))
+            ratios = [cost / own for cost in (released, *peers)]
+        row = {"algorithm": name, "workload": workload, "members": members, "episodes": episodes}
+        yield row | {"microseconds": 1e6 * own}, ratios
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seed", type=int, default=0, help="of the random instances")
-    parser.add_argument("--workload", action="append", choices=list(_ROUND))
+    parser.add_argument("--workload", action="append", choices=list(_LONG))
     parser.add_argument("--algorithm", action="append", choices=["re-lsvi", "repo"])
+    parser.add_argument("--members", action="append", type=int, choices=[1, 8, 27, 64])
+    parser.add_argument("--length", action="append", choices=["short", "long"])
     arguments = parser.parse_args()
     pin_to_one_core()
     import threadpoolctl
 
     from bench.peers import numpy_peers  # noqa: F401 (loads the BLAS libraries limited below)
 
-    print("algorithm workload  abfsim µs   NumPy µs     JAX µs  ×NumPy   ×JAX  of dgemm  backup")
-    rows = []
-    with threadpoolctl.threadpool_limits(1):
-        for algorithm in arguments.algorithm or ("re-lsvi", "repo"):
-            for workload in arguments.workload or _ROUND:
-                row = measure(workload, algorithm, arguments.rounds, arguments.seed)
-                rows.append({"algorithm": algorithm, "workload": workload, **row})
-                times = (row[f"{name}_microseconds"] for name in ("abfsim", "numpy", "jax"))
-                backup = f"{row['backup_dgemm_share']:.0%}" if "backup_dgemm_share" in row else ""
-                print(
-                    f"{algorithm:<10}{workload:<8}{''.join(f'{time:>11,.1f}' for time in times)}"
-                    f"{row['over_numpy']:>8.1f}{row['over_jax']:>7.1f}{row['dgemm_share']:>10.0%}"
-                    f"{backup:>8}",
-                    flush=True,
-                )
+    cases = [
+        (name, workload, members)
+        for name in arguments.algorithm or ("re-lsvi", "repo")
+        for workload, members in _CASES
+        if workload in (arguments.workload or [workload])
+        and members in (arguments.members or [members])
+    ]
+    print("algorithm workload members   episodes  µs each  ×release  ×NumPy    ×JAX")
+    rows, lengths = [], arguments.length or ("short", "long")
+    with threadpoolctl.threadpool_limits(1), version() as current, version(RELEASE) as release:
+        for case in cases:
+            for row, ratios in measure([current, release], *case, arguments.seed, lengths):
+                rows.append(row | dict(zip(("release", "numpy", "jax"), ratios, strict=True)))
+                line = "{:<10}{:<9}{:>7}{:>11,}{:>9,.1f}{:>10.2f}{:>8.1f}{:>8.1f}"
+                print(line.format(*rows[-1].values()), flush=True)
     write_results("ratios", rows)
 
 

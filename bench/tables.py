@@ -7,11 +7,9 @@ import argparse
 import json
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
-from bench.compare import RELEASE, export, version
 from bench.machine import peak_memory, pin_to_one_core, write_results
+from bench.versions import RELEASE, version
 
 AUTO = "re-lsvi:preset=auto"
 _TAXI_EPISODES, _RELEASE_EPISODES = 10**5, 5000
@@ -23,11 +21,9 @@ def taxi():
     from bench.workloads import seconds, taxi_env
 
     abfsim.run(env := taxi_env(), AUTO, 1)
-    with tempfile.TemporaryDirectory() as folder:
-        export(RELEASE, folder)
-        with version(Path(folder).resolve()) as time_release:
-            time_release(("re-lsvi:tied=true", "taxi", 1))
-            release = time_release(("re-lsvi:tied=true", "taxi", _RELEASE_EPISODES))
+    with version(RELEASE) as released:
+        released.run("re-lsvi:tied=true", "taxi", 1)
+        release, _ = released.run("re-lsvi:tied=true", "taxi", _RELEASE_EPISODES)
     own = seconds(abfsim.run, env, AUTO, _TAXI_EPISODES)
     release *= _TAXI_EPISODES / _RELEASE_EPISODES
     return {"seconds": own, "release_seconds": release, "times_the_release": release / own}

@@ -1,0 +1,89 @@
+"""Timing runs of two versions of abfsim, each in a process of its own, through public names."""
+
+import contextlib
+import io
+import json
+import math
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+RELEASE = "b5596a1"
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def serve(tree):
+    """Answer each line of standard input. A version that refuses a run says nan."""
+    import abfsim
+    import abfsim_kernels
+    from bench.workloads import WORKLOADS, taxi_env, workload_env
+
+    for package in (abfsim, abfsim_kernels):
+        if Path(tree) not in Path(package.__file__).parents:
+            sys.exit(f"{package.__name__} was imported from outside {tree}")
+    envs = {workload: workload_env(workload) for workload in WORKLOADS}
+    envs |= {"gap": abfsim.make_env("gap", gap=1e-4), "taxi": taxi_env()}
+    with tempfile.TemporaryDirectory() as folders:
+        for line in sys.stdin:
+            algorithm, workload, episodes, seed, folder = json.loads(line)
+            env = workload_env(workload, seed) if seed else envs[workload]
+            out, began = folder and Path(folders, folder), time.perf_counter()
+            try:
+                result = abfsim.run(env, algorithm, episodes, out=out)
+            except abfsim.InputError:
+                print(json.dumps([math.nan, math.nan]), flush=True)
+                continue
+            seconds = episodes / result.episodes_per_second if out else time.perf_counter() - began
+            print(json.dumps([seconds, result.regret[0, -1]]), flush=True)
+
+
+class Version:
+    def __init__(self, process):
+        self._process = process
+
+    def run(self, algorithm, workload, episodes, seed=0, folder=None):
+        """The seconds and the final regret of a run. `seed` is that of the instance.
+
+        With the name of a `folder`, the run goes on from there. The seconds are then those of all
+        its episodes so far, without the time to store them.
+        """
+        case = [algorithm, workload, episodes, seed, folder]
+        print(json.dumps(case), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline() or sys.exit(f"{case} failed"))
+
+    def seconds(self, case):
+        return self.run(*case)[0]
+
+
+@contextlib.contextmanager
+def version(ref=None):
+    """That of a git ref, or else the working tree."""
+    with tempfile.TemporaryDirectory() as folder:
+        tree = ROOT if ref is None else _export(ref, Path(folder).resolve())
+        paths = os.pathsep.join(map(str, (tree, tree / "kernels", ROOT)))
+        # The cases must be this tree's `bench`, even where the ref has one of its own.
+        command = [sys.executable, "-c", f"from bench.versions import serve; serve({str(tree)!r})"]
+        with subprocess.Popen(
+            command,
+            cwd=tree,
+            env=os.environ | {"PYTHONPATH": paths},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process:
+            yield Version(process)
+
+
+def _export(ref, target):
+    archive = subprocess.run(
+        ["git", "archive", ref, "abfsim", "kernels"], cwd=ROOT, stdout=subprocess.PIPE, check=False
+    )
+    if archive.returncode:
+        sys.exit(f"cannot export {ref!r}")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(target, filter="data")
+    return target
