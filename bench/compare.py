@@ -43,7 +43,7 @@ class LateStretches:
     def seconds(self, case):
         algorithm, workload, first, stretch = case
         episodes, before = self._runs.get(case, (first - stretch, 0.0))
-        spent, _ = self._own.run(algorithm, workload, episodes + stretch, 0, algorithm + workload)
+        spent, _ = self._own.run(algorithm, workload, episodes + stretch, 0, stretch)
         self._runs[case] = episodes + stretch, spent
         return spent - before
 

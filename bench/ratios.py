@@ -38,14 +38,14 @@ def new_peers(name, workload, algorithm, seed):
     return peers
 
 
-def take_turns(versions, peers, algorithm, workload, seed, stops, folder):
+def take_turns(versions, peers, algorithm, workload, seed, stops, piece=0):
     """For each stop, the seconds of an episode: in each version's run so far, and for each peer."""
     from bench.workloads import seconds
 
     sample, costs = _PEER_SAMPLE[workload], []
     for turn, stop in enumerate(stops):
         order = versions[::-1] if turn % 2 else versions
-        runs = {own: own.run(algorithm, workload, stop, seed, folder) for own in order}
+        runs = {own: own.run(algorithm, workload, stop, seed, piece) for own in order}
         regrets = [regret for _, regret in runs.values()]
         if not math.isclose(*regrets, rel_tol=1e-9):
             sys.exit(f"{algorithm} on {workload} has other regrets after {stop}: {regrets}")
@@ -60,13 +60,13 @@ def measure(versions, name, workload, members, seed, lengths):
     for length in lengths:
         if length == "short":
             episodes = SHORT
-            _, *costs = take_turns(*case, [SHORT] * (1 + _SHORT_TURNS[workload]), None)
+            _, *costs = take_turns(*case, [SHORT] * (1 + _SHORT_TURNS[workload]))
             own = statistics.median(turn[0] for turn in costs)
             ratios = [statistics.median(turn[i] / turn[0] for turn in costs) for i in (1, 2, 3)]
         else:
             episodes = _LONG[workload]
             stops = range(episodes // _PIECES, episodes + 1, episodes // _PIECES)
-            costs = take_turns(*case, stops, f"{name}-{workload}-{members}")
+            costs = take_turns(*case, stops, stops.step)
             own, released, *_ = costs[-1]
             peers = (statistics.mean(turn[i] for turn in costs) for i in (2, 3))
             ratios = [cost / own for cost in (released, *peers)]

@@ -29,11 +29,14 @@ def serve(tree):
     envs |= {"gap": abfsim.make_env("gap", gap=1e-4), "taxi": taxi_env()}
     with tempfile.TemporaryDirectory() as folders:
         for line in sys.stdin:
-            algorithm, workload, episodes, seed, folder = json.loads(line)
+            algorithm, workload, episodes, seed, piece = json.loads(line)
             env = workload_env(workload, seed) if seed else envs[workload]
-            out, began = folder and Path(folders, folder), time.perf_counter()
+            out = Path(folders, f"{algorithm}-{workload}-{seed}") if piece else None
+            # A run is replayed if it lacks the point where a longer one's last tenth begins.
+            record = range(piece // 10, episodes, piece // 10) if piece else None
+            began = time.perf_counter()
             try:
-                result = abfsim.run(env, algorithm, episodes, out=out)
+                result = abfsim.run(env, algorithm, episodes, out=out, record=record)
             except abfsim.InputError:
                 print(json.dumps([math.nan, math.nan]), flush=True)
                 continue
@@ -45,13 +48,13 @@ class Version:
     def __init__(self, process):
         self._process = process
 
-    def run(self, algorithm, workload, episodes, seed=0, folder=None):
+    def run(self, algorithm, workload, episodes, seed=0, piece=0):
         """The seconds and the final regret of a run. `seed` is that of the instance.
 
-        With the name of a `folder`, the run goes on from there. The seconds are then those of all
-        its episodes so far, without the time to store them.
+        With `piece`, the run goes on from the last call, by a multiple of that many episodes. The
+        seconds are then those of all its episodes so far, without the time to store them.
         """
-        case = [algorithm, workload, episodes, seed, folder]
+        case = [algorithm, workload, episodes, seed, piece]
         print(json.dumps(case), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline() or sys.exit(f"{case} failed"))
 
