@@ -36,7 +36,8 @@ class SoftmaxBackup(Part):
     def value(self, dynamics: Dynamics, weights: MemberWeights, at: At) -> Lanes:
         """V_h(x) = Σ_a π_h(a|x) Q_h(x, a), which is 0 at a state that is not known."""
         value = mass = weights.full(0.0)
-        for action in self.weighted[: self._write_odds(dynamics, at)]:
+        top = self._write_logits(dynamics, at)
+        for action in self.weighted[: self._write_odds(dynamics, at, top)]:
             q = self.q(dynamics, weights, at, action)
             odds = load_tile(q, self.odds, (action, 0, 0))
             value, mass = fma(odds, q, value), mass + odds
@@ -51,18 +52,22 @@ class SoftmaxBackup(Part):
         """Every policy returns to uniform."""
         self.summed.clear()
 
-    def _write_odds(self, dynamics: Dynamics, at: At) -> int:
-        """Write π, unnormalised, for the actions that have any. Lists and counts them.
-
-        Late in an epoch most actions have none, and neither their exp nor their Q is computed.
-        """
+    def _write_logits(self, dynamics: Dynamics, at: At) -> Lanes:
+        """Write each action's φ̄ᵀ Σw in `odds`, and return the largest."""
         states, odds, top = dynamics.store, self.odds, self.summed.full(-math.inf)
         for action in states.actions_at(at.step, at.slot):
             barrier = spread(top, states.barrier, states.barrier_index(at.step, at.slot, action))
             logit = self.summed.dot(dynamics, at, action, barrier)
             store(odds, (action, 0, 0), logit)
             top = maximum(logit, top)
-        count = 0
+        return top
+
+    def _write_odds(self, dynamics: Dynamics, at: At, top: Lanes) -> int:
+        """Turn the logits into π, unnormalised, for the actions with any. Lists and counts them.
+
+        Late in an epoch most actions have none, and neither their exp nor their Q is computed.
+        """
+        states, odds, count = dynamics.store, self.odds, 0
         for action in states.actions_at(at.step, at.slot):
             # Subtracting before scaling keeps any η finite.
             exponent = (load_tile(top, odds, (action, 0, 0)) - top) * self.eta

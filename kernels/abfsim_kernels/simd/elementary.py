@@ -32,6 +32,7 @@ _MANTISSA = 2**52 - 1
 # A small integer added to this number stands in the low bits of the sum.
 _INTEGER_SHIFT = 1.5 * 2.0**52
 _INTEGER_SHIFT_BITS = int(np.float64(_INTEGER_SHIFT).view(np.uint64))
+_EXPONENT_SHIFT = _INTEGER_SHIFT + 1023  # with the bias of a float's exponent
 _LN2 = math.log(2)
 
 _EXP2 = tuple(_LN2**n / math.factorial(n) for n in range(13))
@@ -44,17 +45,17 @@ _COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(9))
 def softmax_weight(exponent: Lanes) -> Lanes:
     """exp of a number ≤ 0. Negligible results and NaN become 0, so no denormal ever arises."""
     x = maximum(exponent, NEGLIGIBLE_EXPONENT)
-    shifted = fma(x, 1 / _LN2, _INTEGER_SHIFT)
-    rest = fma(x, 1 / _LN2, _INTEGER_SHIFT - shifted)
-    weight = from_bits(as_bits(polynomial(rest, _EXP2)) + (as_bits(shifted) << 52))
-    return where_greater(x, NEGLIGIBLE_EXPONENT, weight, 0.0)
+    shifted = fma(x, 1 / _LN2, _EXPONENT_SHIFT)
+    # Finishing the power of 2 first leaves the polynomial more registers.
+    power = where_greater(x, NEGLIGIBLE_EXPONENT, from_bits(as_bits(shifted) << 52), 0.0)
+    return power * polynomial(fma(x, 1 / _LN2, _EXPONENT_SHIFT - shifted), _EXP2)
 
 
 @kernel
 def log(x: Lanes) -> Lanes:
     """The logarithm of a positive normal number, as 2 atanh on a mantissa in [√½, √2)."""
     bits = as_bits(x) + (ONE_BITS - _ROOT_HALF_BITS)
-    exponent = from_bits((bits >> 52) + _INTEGER_SHIFT_BITS) - (_INTEGER_SHIFT + 1023)
+    exponent = from_bits((bits >> 52) + _INTEGER_SHIFT_BITS) - _EXPONENT_SHIFT
     mantissa = from_bits((bits & _MANTISSA) + _ROOT_HALF_BITS)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     return fma(exponent, _LN2, ratio * polynomial(ratio * ratio, _ATANH))
