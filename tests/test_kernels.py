@@ -12,7 +12,7 @@ from scipy import stats
 import abfsim
 from abfsim.models.mdp import model_of
 from abfsim.offline.log import steps_of
-from abfsim_kernels.arrays import integers, zeros
+from abfsim_kernels.arrays import address_of, integers, zeros
 from abfsim_kernels.estimators.covariance import Covariance
 from abfsim_kernels.exchange.policies import as_stochastic, draw_action
 from abfsim_kernels.jit.compiling import entry_point
@@ -48,6 +48,12 @@ def test_elementary_functions_are_right_to_rounding():
         out[1:4], [np.log(x * x * x), np.sin(angle), np.cos(angle)], rtol=1e-15
     )
     assert not out[4].any()
+
+
+def test_an_address_is_numpys():
+    whole = zeros(5, 8)
+    for array in (whole, whole[2:], np.empty(0), np.frombuffer(bytes(16))):
+        assert address_of(array) == array.ctypes.data
 
 
 @njit

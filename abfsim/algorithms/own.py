@@ -103,6 +103,7 @@ class OwnBlueprint(Blueprint):
             *sizes, known.offered, known.scale.range, known.planned_episodes, known.features
         )
 
+    @property
     def learner_bytes(self) -> int:
         return 8 * self.known.horizon * self.known.states * self.known.actions
 

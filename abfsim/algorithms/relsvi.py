@@ -37,6 +37,7 @@ class RELSVI(StepwiseAlgorithm):
 
 
 class _RELSVI(Blueprint, of=RELSVI):
+    is_ensemble = True
     tuned: ClassVar[tuple[str, ...]] = ("beta_p", "beta_r", "ridge_p", "ridge_r")
 
     def defaults(self, given: RELSVI) -> Values:

@@ -48,7 +48,7 @@ class REPO(StepwiseAlgorithm):
 
 
 class _REPO(Blueprint, of=REPO):
-    improves_policy = True
+    is_ensemble = improves_policy = True
     tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
 
     def defaults(self, given: REPO) -> Values:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,6 +31,7 @@ class Blueprint(abc.ABC):
     feedback: ClassVar[type[Feedback]] = Totals
     uses_features: ClassVar[bool] = True  # or counts states, whatever their features
     is_built_in: ClassVar[bool] = True  # a user's learner sees every state, and has no checkpoint
+    is_ensemble: ClassVar[bool] = False  # RE-LSVI or REPO, whose sizes `is_tiny` knows
     improves_policy: ClassVar[bool] = False  # by small steps, in place of value iteration
     tuned: ClassVar[tuple[str, ...]] = ()  # what `tune` searches; the first drives exploration
 
@@ -86,24 +88,34 @@ class Blueprint(abc.ABC):
     def after_running(self) -> None:  # noqa: B027
         """Called once all its runs have stopped."""
 
+    @functools.cached_property
     def learner_bytes(self) -> int:
         return measure_bytes(lambda: self.new_learner(np.random.SeedSequence(0)))
 
-    def require_memory(self, copies: int = 1) -> int:
-        """Refuse a learner that cannot fit. Returns the size of one."""
-        size = self.learner_bytes()
+    def is_tiny(self) -> bool:
+        """Whether it surely fits. To measure it would then be a twentieth of a short run."""
+        known, own = self.known, self.parameters
+        coordinates = known.horizon * known.dim
+        is_plain = self.is_ensemble and not (own.plays_blocks or own.is_auto or own.sees_outcomes)
+        is_narrow = coordinates <= 256 and known.horizon <= 32 and own.ensemble_size <= 64
+        return is_plain and is_narrow and coordinates * known.states * known.actions <= 2**12
+
+    def require_memory(self, copies: int = 1) -> None:
+        """Refuse a learner that cannot fit."""
+        if self.is_tiny():
+            return
+        size = self.learner_bytes
 
         def remedy() -> str:
             tied: Any = {"tied": True} if self.values.get("tied") is False else {}
             smaller = type(self)(dataclasses.replace(self.algorithm, **tied), self.known)
-            if smaller.learner_bytes() >= size / 2:
+            if smaller.learner_bytes >= size / 2:
                 return "Use fewer features, steps or members."
-            needed = memory.size_text(copies * smaller.learner_bytes())
+            needed = memory.size_text(copies * smaller.learner_bytes)
             return f"If the model is the same at every step, tied=true needs about {needed}."
 
         what = f"{self.algorithm} with d={self.known.dim:,}, H={self.known.horizon}"
         memory.require(copies * size, what, remedy)
-        return size
 
 
 def blueprint_class(algorithm: Algorithm) -> type[Blueprint]:

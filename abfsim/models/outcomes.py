@@ -1,5 +1,6 @@
 """A tabular model as a list of outcomes, the one form that arrays, files and Gymnasium become."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ from .distributions import row_divisors
 
 def require_room(shape: tuple[int, int, int], outcomes: int) -> None:
     """For a table, and the copies made in sorting and compiling it."""
-    size = 64 * float(np.prod(shape, dtype=float)) + 120 * outcomes
+    size = 64 * math.prod(map(float, shape)) + 120 * outcomes
     what = f"a table of shape {shape} with {outcomes:,} outcomes"
     memory.require(size, what, "Use fewer states, actions or steps that differ.")
 
@@ -40,7 +41,7 @@ class Outcomes:
 
     def per_row(self, weights: Floats | None = None) -> NDArray[Any]:
         """Sums over each row's outcomes [layers, S, A]."""
-        return np.bincount(self.rows, weights, int(np.prod(self.shape))).reshape(self.shape)
+        return np.bincount(self.rows, weights, math.prod(self.shape)).reshape(self.shape)
 
     def offered(self) -> Flags:
         return self.per_row() > 0

@@ -71,7 +71,7 @@ class TabularModel(Model):
 
     def expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
         layer = self._outcomes.of_step(step)
-        next_values = np.append(values, ended_value)[layer.next_states]
+        next_values = np.concatenate((values, [ended_value]))[layer.next_states]
         return layer.per_row(layer.probabilities * next_values)[0]
 
     def dense_transitions(self) -> Floats:

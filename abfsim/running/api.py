@@ -26,7 +26,7 @@ from .experiment import (
     setup_of,
     store_inputs,
 )
-from .progress import Progress, say
+from .progress import Progress, is_wanted, say
 from .resuming import Run
 from .scheduler import CHECKPOINT_SECONDS, Execution, Scheduler
 
@@ -96,7 +96,8 @@ def run(
     (result,) = execute(
         [experiment], out, Execution(workers, executor, progress, checkpoint_seconds)
     )
-    say(result.advice, progress)
+    if is_wanted(progress):
+        say(result.advice, progress)
     return result
 
 
@@ -213,4 +214,6 @@ def _runs(
 def _result(description: Description, runs: Sequence[Run]) -> Result:
     failures = {str(r.seed): f"{type(r.failure).__name__}: {r.failure}" for r in runs if r.failure}
     checkpoints = {run.seed: run.latest.without_state() for run in runs if run.latest}
-    return Result(dataclasses.replace(description, failures=failures), checkpoints)
+    if failures:
+        description = dataclasses.replace(description, failures=failures)
+    return Result(description, checkpoints)

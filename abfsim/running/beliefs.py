@@ -8,7 +8,7 @@ from abfsim_kernels.arrays import Flags, Floats
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.exchange.episode import ENDED
-from abfsim_kernels.state import export_part
+from abfsim_kernels.state import export_listing
 
 from ..learners.knowledge import Knowledge
 
@@ -30,9 +30,13 @@ class Beliefs:
         if isinstance(dynamics, OutcomeDynamics):
             self._theta = dynamics.mean_rewards(estimate)
         if isinstance(dynamics, CountDynamics):
-            self._seen = dynamics.seen_transitions()
+            groups, _ = seen = dynamics.seen_transitions()
+            self._firsts = groups.searchsorted(np.arange(dynamics.groups + 1)).tolist()
+            self._pairs, self._counts = dynamics.seen_rows() % dynamics.pairs, dynamics.counts[seen]
+            self._successors = np.maximum(dynamics.successors[seen], ENDED)
+            self._divisors = np.where(dynamics.visits > 0, dynamics.visits + dynamics.shrinkage, 1)
         else:
-            self.state = export_part(dynamics)
+            self._estimate = export_listing(dynamics.stored_estimate())
 
     def rewards(self, step: int) -> Floats:
         """r̂_h [S, A]."""
@@ -46,18 +50,15 @@ class Beliefs:
         """ψ̂_h V [d], and the part of V that is taken apart."""
         dynamics, group = self._dynamics, self._dynamics.store.group(step)
         if not isinstance(dynamics, CountDynamics):
-            values, mean = np.append(ended, values), 0.0
+            values, mean = np.concatenate(([ended], values)), 0.0
             if dynamics.centres:
-                arrivals = self.state["arrivals"][group]
+                arrivals = self._estimate["arrivals"][group]
                 mean = (arrivals * values).sum() / max(arrivals.sum(), 1)
-            return ((values - mean)[:, None] * self.state["psi"][group]).sum(axis=0), mean
-        groups, entries = self._seen
-        own = entries[slice(*np.searchsorted(groups, [group, group + 1]))]
-        pairs = np.repeat(np.arange(dynamics.pairs), dynamics.successor_count[group])
-        arrivals = np.append(values, ended)[np.maximum(dynamics.successors[group, own], ENDED)]
-        sums = np.bincount(pairs, dynamics.counts[group, own] * arrivals, dynamics.pairs)
-        visits = dynamics.visits[group]
-        return sums / np.where(visits > 0, visits + dynamics.shrinkage, 1), 0.0
+            return ((values - mean)[:, None] * self._estimate["psi"][group]).sum(axis=0), mean
+        own = slice(*self._firsts[group : group + 2])
+        arrivals = np.concatenate((values, [ended]))[self._successors[own]]
+        sums = np.bincount(self._pairs[own], self._counts[own] * arrivals, dynamics.pairs)
+        return sums / self._divisors[group], 0.0
 
     def action_values(self, step: int, values: Floats) -> Floats:
         """r̂_h + P̂_h V [S, A]."""
@@ -66,20 +67,22 @@ class Beliefs:
         weights, mean = self.future(step, values, steps_left * self.known.scale.ended_reward)
         return self.rewards(step) + on_pairs(self.known, weights) + mean
 
-    def _candidates(self, step: int) -> Flags:
-        """The actions on offer. In a table, only those tried, where a state has any."""
+    def _candidates(self) -> Flags:
+        """The actions on offer [H or 1, S, A]. In a table only those tried, if a state has any."""
         offered, dynamics = self.known.offered, self._dynamics
-        offered = offered[min(step, len(offered) - 1)]
         if not isinstance(dynamics, CountDynamics):
             return offered
-        is_tried = self.visits(step) > 0
-        return offered & (is_tried | ~is_tried.any(axis=1, keepdims=True))
+        is_tried = dynamics.visits.reshape(-1, *offered.shape[1:]) > 0
+        return offered & (is_tried | ~is_tried.any(axis=2, keepdims=True))
 
     def greedy_policy(self) -> Floats:
         """The best in this model, as probabilities [H, S, A]."""
-        known = self.known
-        policy, values = np.zeros((known.horizon, *known.offered.shape[1:])), np.zeros(known.states)
+        known, candidates = self.known, self._candidates()
+        choices, states = np.empty((known.horizon, known.states), int), np.arange(known.states)
+        values = np.zeros(known.states)
         for step in reversed(range(known.horizon)):
-            q = np.where(self._candidates(step), self.action_values(step, values), -np.inf)
-            policy[step, np.arange(known.states), q.argmax(axis=1)], values = 1.0, q.max(axis=1)
-        return policy
+            own = candidates[min(step, len(candidates) - 1)]
+            q = np.where(own, self.action_values(step, values), -np.inf)
+            choices[step] = q.argmax(axis=1)
+            values = q[states, choices[step]]
+        return (choices[:, :, None] == np.arange(known.actions)).astype(float)

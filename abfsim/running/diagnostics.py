@@ -6,6 +6,7 @@ import numpy as np
 
 from abfsim_kernels.arrays import Floats
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
+from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.rewards import Means, Regression
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.learners.held import Held
@@ -124,6 +125,7 @@ def _transition_error(setup: Setup, learner: EnsembleLearner) -> float:
     """The largest over the steps of ‖(ψ_h − ψ̂_h) V̂_{h+1}‖ in the norm of Λ_h."""
     model, dynamics, errors = setup.model, learner.dynamics, [0.0]
     beliefs = Beliefs(learner, setup.blueprint.known)
+    covariance = export_part(dynamics.covariance) if isinstance(dynamics, LinearDynamics) else {}
     for step, values in enumerate(_planned_values(setup, learner)[1:]):
         group, ended = dynamics.store.group(step), (model.horizon - 1 - step) * learner.ended_reward
         estimated, _ = beliefs.future(step, values, ended)
@@ -134,5 +136,5 @@ def _transition_error(setup: Setup, learner: EnsembleLearner) -> float:
         else:
             assert isinstance(model, LinearModel)
             error = model.psi[step] @ values * norm_divisor(model.features) - estimated
-            errors.append(_norm(beliefs.state["covariance.root"][group], error))
+            errors.append(_norm(covariance["root"][group], error))
     return float(max(errors))

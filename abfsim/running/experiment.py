@@ -45,7 +45,6 @@ class Setup:
     evaluate: float
     diagnostics: bool
     has_own_features: bool
-    learner_bytes: int
     steady_gap: float | None  # the regret of every episode, if none needs to be played
 
 
@@ -143,11 +142,11 @@ class Experiment:
             )
         if blueprint.parameters.plays_blocks and evaluate < 1:
             raise InputError(f"{algorithm} evaluates each held plan just once: leave out evaluate")
+        blueprint.require_memory(_COPIES_OF_A_LEARNER)
         return Setup(
             model,
             classes,
             blueprint,
-            learner_bytes=blueprint.require_memory(_COPIES_OF_A_LEARNER),
             feedback=kind.feedback(model, blueprint.parameters, scale),
             episodes=self.episodes,
             evaluate=evaluate,

@@ -12,13 +12,13 @@ from numba.core import event
 _SECONDS_BETWEEN_LINES = 15.0
 
 
-def _is_wanted(progress: bool | None) -> bool:
+def is_wanted(progress: bool | None) -> bool:
     is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return is_watched if progress is None else progress
 
 
 def say(message: str | None, progress: bool | None) -> None:
-    if message and _is_wanted(progress):
+    if message and is_wanted(progress):
         print(message, file=sys.stderr, flush=True)
 
 
@@ -26,7 +26,7 @@ class Progress(event.Listener):
     """Workers count episodes into it, and Numba tells it when a compilation is under way."""
 
     def __init__(self, total: int, progress: bool | None) -> None:
-        self._total, self._is_shown = total, _is_wanted(progress)
+        self._total, self._is_shown = total, is_wanted(progress)
         self._done = self._compilations = 0
         self._lock = threading.Lock()
         self._bar: Any = None

@@ -48,7 +48,9 @@ class Execution:
     def threads(self, setups: Sequence[Setup]) -> int:
         """For runs with these setups: as many as asked for, or as fit in memory if fewer."""
         wanted = min(int(self.workers or len(setups)), len(setups))
-        if self.workers is None and wanted > 1:
+        if wanted == 1:
+            return 1
+        if self.workers is None:
             wanted = min(wanted, limits.usable_cores())
         each = bytes_for_a_thread(setups)
         if wanted * each <= memory.ALWAYS_FITS:
@@ -58,7 +60,7 @@ class Execution:
 
 def bytes_for_a_thread(setups: Sequence[Setup]) -> int:
     """A running learner, its last checkpoint, and those of the run that waits behind it."""
-    return 3 * max(setup.learner_bytes for setup in setups)
+    return 3 * max(setup.blueprint.learner_bytes for setup in setups)
 
 
 class Scheduler:

@@ -50,15 +50,15 @@ def require(holds: Any, problem: str) -> None:
 
 def export_state(**parts: Stateful) -> dict[str, NDArray[Any]]:
     """The arrays by dotted name, such as "learner.rewards.estimate". Some are not copies."""
-    return _arrays(iter(parts.items()))
+    return export_listing(iter(parts.items()))
 
 
 def export_part(part: Stateful) -> dict[str, NDArray[Any]]:
     """One part's arrays, for Python code that wants to read them without knowing their layout."""
-    return _arrays(part.stored())
+    return export_listing(part.stored())
 
 
-def _arrays(listing: Listing) -> dict[str, NDArray[Any]]:
+def export_listing(listing: Listing) -> dict[str, NDArray[Any]]:
     return {name: own.array[own.index] for name, own in _entries(listing, "")}
 
 

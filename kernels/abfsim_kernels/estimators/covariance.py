@@ -1,5 +1,6 @@
 """Λ⁻¹ for Λ = λI + Σ xxᵀ, kept as a triangular square root under rank-one updates."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -17,6 +18,12 @@ from .ensemble import Ensemble
 _DRAWS_IN_CACHE = 64
 _FEW_COORDINATES = 32
 _SHRINK, _TURN = range(2)
+
+
+@functools.lru_cache(maxsize=8)
+def _diagonal(*sizes: int) -> tuple[Ints, ...]:
+    groups, rows = np.nonzero(np.arange(max(sizes)) < np.array(sizes)[:, None])
+    return blocked(groups, rows, rows)
 
 
 class Covariance(Part):
@@ -42,11 +49,7 @@ class Covariance(Part):
 
     @fills_arrays
     def _write_prior(self) -> None:
-        self.root[self._diagonal()] = self.prior_root
-
-    def _diagonal(self) -> tuple[Ints, ...]:
-        groups, rows = np.nonzero(np.arange(self.size) < self.sizes[:, None])
-        return blocked(groups, rows, rows)
+        self.root[_diagonal(*self.sizes.tolist())] = self.prior_root
 
     def forget(self) -> None:
         """Λ ← λI."""
@@ -175,7 +178,7 @@ class Covariance(Part):
         yield "log_det", Stored(self.log_det, least=0)
 
     def restored(self) -> None:
-        is_root = (self.root[self._diagonal()] > 0).all()
+        is_root = (self.root[_diagonal(*self.sizes.tolist())] > 0).all()
         for block, first in enumerate(range(0, self.size, BLOCK)):
             # Within a block, entry [j, place] is R[first + place, j].
             is_root &= not np.triu(self.root[:, block, : first + BLOCK], 1 - first).any()

@@ -240,12 +240,16 @@ class LinearDynamics(Part):
     def stored(self) -> Listing:
         yield "store", self.store
         yield "covariance", self.covariance
-        slots = np.arange(ENDED_SLOT, self.store.stop_slot())
-        yield "psi", Stored(*by_item(self.psi[:, :, : self.dim], slots))
-        if self.centres:
-            yield "arrivals", Stored(self.arrivals, (..., slots), least=0)
+        yield from self.stored_estimate()
         yield "measured_at", self.measured_at
         yield "is_frozen", self.is_frozen
         if self.is_frozen[0]:
             yield "frozen_covariance", self.frozen_covariance
             yield "known_threshold", self.known_threshold
+
+    def stored_estimate(self) -> Listing:
+        """By next state, with the end of the episode first."""
+        slots = np.arange(ENDED_SLOT, self.store.stop_slot())
+        yield "psi", Stored(*by_item(self.psi[:, :, : self.dim], slots))
+        if self.centres:
+            yield "arrivals", Stored(self.arrivals, (..., slots), least=0)

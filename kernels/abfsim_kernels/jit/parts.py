@@ -27,12 +27,13 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
+from ..arrays import address_of
 from ..state import Listing
 from .compiling import KERNEL_OPTIONS
 from .linking import record_pointer
 
 _WORD = ir.IntType(64)
-_FLAGS, _INTEGERS = (bool, np.bool_), (int, np.integer)
+_FLAGS, _INTEGERS_AND_FLAGS = (bool, np.bool_), (int, np.integer, np.bool_)
 # Threads share a model, and a record that one of them is using must never be replaced.
 _publishing = threading.Lock()
 _types_seen: dict[tuple[Any, ...], "PartType"] = {}
@@ -83,35 +84,38 @@ class Part:
 
     def _typed_record(self) -> "tuple[PartType, Any, int]":
         if not hasattr(self, "_compiled"):
-            fields = {name: _as_field(name, value) for name, value in vars(self).items()}
-            assert all(vars(self)[name].shape[-1] == n for name, n in self.last_axes.items())
-            own_class: Any = type(self)
-            kinds = {name: own for name, (own, _) in fields.items()}
-            key = (own_class, *kinds, *map(id, kinds.values()))  # Numba's types are slow to hash
-            if (kind := _types_seen.get(key)) is None:
-                kind = _types_seen[key] = part_type(own_class, tuple(kinds.items()))
-            record = np.frombuffer(b"".join(words for _, words in fields.values()), np.int64)
+            words = bytearray()
+            kind, record = _write_part(self, words), np.frombuffer(words, np.int64)
             with _publishing:
                 if not hasattr(self, "_compiled"):
-                    self._compiled = kind, record, record.ctypes.data
+                    self._compiled = kind, record, address_of(record)
         return self._compiled
 
 
-def _as_field(name: str, value: Any) -> tuple[types.Type, bytes]:
-    """An attribute's Numba type, and its words in the record."""
-    if isinstance(value, Part):
-        kind, record, _ = value._typed_record()
-        return kind, record.tobytes()
-    if isinstance(value, np.ndarray) and value.flags.c_contiguous:
-        words = struct.pack(f"{1 + value.ndim}Q", value.ctypes.data, *value.shape)
-        return _array_type(value.dtype, value.ndim), words
-    if isinstance(value, _FLAGS):
-        return types.boolean, struct.pack("q", bool(value))
-    if isinstance(value, _INTEGERS):
-        return types.int64, struct.pack("q", value)
-    if isinstance(value, float):
-        return types.float64, struct.pack("d", value)
-    raise TypeError(f"{name} must be a number, a flag, a C-contiguous array or a part")
+def _write_part(part: Part, words: bytearray) -> "PartType":
+    """Append a part's record to `words`, and return its Numba type."""
+    own_class: Any = type(part)
+    attributes, kinds = vars(part), list[types.Type]()
+    for name, length in part.last_axes.items():
+        assert attributes[name].shape[-1] == length
+    for name, value in attributes.items():
+        if isinstance(value, np.ndarray) and value.flags.c_contiguous:
+            words += struct.pack(f"{1 + value.ndim}Q", address_of(value), *value.shape)
+            kinds.append(_array_type(value.dtype, value.ndim))
+        elif isinstance(value, Part):
+            kinds.append(_write_part(value, words))
+        elif isinstance(value, _INTEGERS_AND_FLAGS):
+            words += struct.pack("q", int(value))
+            kinds.append(types.boolean if isinstance(value, _FLAGS) else types.int64)
+        elif isinstance(value, float):
+            words += struct.pack("d", value)
+            kinds.append(types.float64)
+        else:
+            raise TypeError(f"{name} must be a number, a flag, a C-contiguous array or a part")
+    key = (own_class, *attributes, *map(id, kinds))  # Numba's types are slow to hash
+    if (kind := _types_seen.get(key)) is None:
+        kind = _types_seen[key] = part_type(own_class, tuple(zip(attributes, kinds, strict=True)))
+    return kind
 
 
 @functools.cache

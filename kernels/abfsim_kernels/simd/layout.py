@@ -61,7 +61,8 @@ def padded(count: int) -> int:
 
 def by_item(array: NDArray[Any], items: Ints, outer: Any = slice(None)) -> tuple[NDArray[Any], Any]:
     """A view of a blocked array and an index, which together read or write [outer, item, ...]."""
-    return np.moveaxis(array, -1, 2), (outer, block_of(items), place_of(items))
+    view = array.transpose(0, 1, -1, *range(2, array.ndim - 1))
+    return view, (outer, block_of(items), place_of(items))
 
 
 def set_items(array: NDArray[Any], items: Ints, values: ArrayLike) -> None:
