@@ -96,7 +96,7 @@ class Blueprint(abc.ABC):
         """Whether it surely fits. To measure it would then be a twentieth of a short run."""
         known, own = self.known, self.parameters
         coordinates = known.horizon * known.dim
-        is_plain = self.is_ensemble and not (own.plays_blocks or own.is_auto or own.sees_outcomes)
+        is_plain = self.is_ensemble and not (own.plays_blocks or own.sees_outcomes)
         is_narrow = coordinates <= 256 and known.horizon <= 32 and own.ensemble_size <= 64
         return is_plain and is_narrow and coordinates * known.states * known.actions <= 2**12
 
