@@ -97,16 +97,22 @@ FAULTS = {
         "test_blocks.py -k binomial_has",
     ),
     "features of the wrong step": (
-        "estimators/paths.py",
+        "estimators/node_sums.py",
         "pairs[at + 3]",
         "pairs[at + 2]",
         "test_held.py -k sorting",
     ),
     "features summed at the wrong node": (
-        "estimators/paths.py",
-        "paths.order[position] *",
+        "estimators/node_sums.py",
+        "own.order[position] *",
         "np.uint16(position) *",
         "test_held.py -k sorting",
+    ),
+    "episodes counted at the wrong step's node": (
+        "estimators/node_sums.py",
+        "word_of(episode) + unsigned(place)",
+        "word_of(episode) + unsigned(place % 3)",
+        "test_held.py -k counting",
     ),
     "a radius that is too small": (
         "skipping/rivals.py",

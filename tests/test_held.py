@@ -101,6 +101,13 @@ def test_blocks_that_are_summed_by_sorting_their_paths(name, monkeypatch):
         follow_repo(HeldLockstep(env, rare_epochs, 7000))
 
 
+@pytest.mark.parametrize("initial", [np.eye(9)[0], np.full(9, 1 / 9)], ids=["one start", "many"])
+def test_blocks_that_are_summed_by_counting_their_paths(initial):
+    env = instances.linear(states=9, actions=2, dim=9, horizon=10)
+    env = abfsim.LinearMDP(env.features, env.psi, env.theta, initial=initial)
+    follow_relsvi(HeldLockstep(env, "re-lsvi:hold=150", 3000))
+
+
 def test_relsvi_on_features_of_the_users_own():
     features = np.random.default_rng(0).dirichlet(np.ones(3), (4, 3))
     follow_relsvi(HeldLockstep(instances.ending(), "re-lsvi:hold=2", 2000, features))

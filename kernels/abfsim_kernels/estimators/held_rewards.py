@@ -98,7 +98,7 @@ class HeldDenseRegression(HeldRegression):
         """This step's part of Σ φv."""
         for j in range(0, paths.width, BLOCK):
             place, summed = (0, step * self.store.dim + j), full_block(0.0)
-            for node in range(unsigned(paths.node_count[0])):
+            for node in range(unsigned(paths.node_counts[step])):
                 summed = fma(load(paths.node_features, (node, j)), paths.node_totals[node], summed)
             store(self.moment, place, load(self.moment, place) + summed)
 

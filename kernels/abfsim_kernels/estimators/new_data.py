@@ -1,18 +1,20 @@
 """The rewards and the transitions since a plan, together. Each part here is a `HeldEstimator`."""
 
-from ..arrays import Floats
+from ..arrays import Floats, zeros
 from ..exchange.batch import Batch
 from ..jit.parts import Part
 from ..simd.matrices import REPLACES, TRANSPOSED, Algebra, matrices
 from ..state import Listing
 from .held_dynamics import HeldLinearDynamics
 from .held_rewards import HeldDenseRegression
+from .node_sums import NodeSums
 from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
 from .pending_rows import LARGEST_RAW_GRAM
 from .protocols import HeldEstimator
 
 _MOST_PATHS = 2**14 + 32
 _FEWEST_PATHS = 64
+_NODES_IN_CACHE = 96
 
 
 class NewData(Part):
@@ -49,7 +51,9 @@ class NewLinearData(Part):
         pays = own.groups > 1 and has_one_total and len(rewards.features) <= MOST_PAIRS
         capacity = int(min(_MOST_PATHS * pays, LARGEST_RAW_GRAM / own.covariance.prior_root**2))
         self.paths = Paths(capacity, own.horizon, own.actions, rewards.features)
-        self.block, self.algebra = matrices(own.dim, own.dim), Algebra()  # scratch
+        self.node_sums, self.algebra = NodeSums(self.paths), Algebra()
+        self.block = matrices(own.dim, own.dim)  # scratch
+        self.whitened = zeros(self.paths.most_nodes, self.paths.width)  # scratch
 
     def add(self, batch: Batch) -> None:
         paths, size = self.paths, batch.size[0]
@@ -62,29 +66,32 @@ class NewLinearData(Part):
         paths.add(batch)
 
     def _sum_paths(self) -> None:
-        paths = self.paths
+        paths, sums = self.paths, self.node_sums.sums
         if paths.size[0] == 0:
             return
         for later in range(paths.horizon):
-            paths.sort(later)
+            paths.find_nodes(later)
             self.rewards.add_totals(paths, later)
-            paths.sum_own_features()
-            self._add_block(later, later, paths.sums[0])
+            self.node_sums.begin(later)
+            self._add_block(later, later, sums[0])
             self.transitions.add_gram(later, self.block)
             for earlier in range(later):
-                word, place = divmod(earlier, STEPS_IN_A_WORD)
+                place = earlier % STEPS_IN_A_WORD
                 if place == 0:
-                    paths.sum_features(word, later - earlier)
-                self._add_block(earlier, later, paths.sums[place])
+                    self.node_sums.sum_word(earlier, later)
+                self._add_block(earlier, later, sums[place])
                 if earlier == later - 1:
-                    self.transitions.add_arrivals(earlier, paths, paths.sums[place])
+                    self.transitions.add_arrivals(earlier, paths, sums[place], self.whitened)
         self.rewards.pending.count_raw_rows(0, paths.size[0])
         paths.size[0] = 0
 
     def _add_block(self, earlier: int, later: int, sums: Floats) -> None:
-        paths, form = self.paths, TRANSPOSED + REPLACES
-        extent = (range(paths.width), range(paths.width), paths.node_count[0])
-        self.algebra.multiply(self.block, 1.0, sums, paths.node_features, extent, form)
+        paths, nodes, side = self.paths, self.paths.node_counts[later], range(self.paths.width)
+        for first in range(0, nodes, _NODES_IN_CACHE):
+            left, right = sums[first:], paths.node_features[first:]
+            extent = (side, side, min(nodes - first, _NODES_IN_CACHE))
+            form = TRANSPOSED + REPLACES * (first == 0)
+            self.algebra.multiply(self.block, 1.0, left, right, extent, form)
         self.rewards.add_gram_block(earlier, later, self.block)
 
     def movement(self) -> float:

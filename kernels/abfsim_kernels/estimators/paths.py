@@ -1,130 +1,107 @@
 """Single episodes kept as the pairs that they visit, so that equal pairs can be summed as one."""
 
+from typing import Any
+
 import numpy as np
 
-from ..arrays import Floats, integers, zeros
+from ..arrays import Floats, full, integers, zeros
 from ..exchange.batch import Batch
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import full_row
+from ..simd.lanes import full_block
 from ..simd.layout import BLOCK, padded, unsigned
-from ..simd.memory import load, load_row, store
-from ..simd.tiles import BlockTile, DoubleBlockTile
+from ..simd.memory import load, store
 from ..state import Listing, Stored
 
 STEPS_IN_A_WORD = 4
 _PAIR_BITS = 16
 MOST_PAIRS = 2**_PAIR_BITS
+_NOT_SEEN = -1
+_TALLIES = 4  # that take turns, so that an episode seldom waits for the last one's sum
+
+
+@kernel
+def word_of(episode: int) -> Any:
+    """Where an episode's 16-bit numbers of `STEPS_IN_A_WORD` steps begin."""
+    return episode * unsigned(STEPS_IN_A_WORD)
 
 
 class Paths(Part):
     """The distinct pairs (x, a) of a step are its *nodes*. `features` is φ [S · A, d].
 
-    The capacity is below 2¹⁶.
+    The capacity is below 2¹⁵, so that 16 bits hold an episode's number, or a count of them.
     """
+
+    last_axes = dict.fromkeys(("tallies",), 2 * _TALLIES)
 
     def __init__(self, capacity: int, horizon: int, actions: int, features: Floats) -> None:
         self.capacity, self.horizon, self.actions = capacity, horizon, actions
         self.features, (pairs, self.width) = features, features.shape
-        self.size = integers(1)
-        room = capacity + BLOCK  # a batch's last block overhangs
-        self.words = integers(-(-horizon // STEPS_IN_A_WORD), room)  # each episode's pairs
-        self.feedback = zeros(room)  # each episode's total
-        # The rest is scratch, of the step last sorted.
-        nodes = padded(min(pairs, capacity))
-        self.node_count, self.node_pairs = integers(1), integers(nodes)
-        self.order, self.starts = zeros(capacity, dtype=np.uint16), integers(nodes + 1)
-        self.ranks = zeros(capacity, dtype=np.uint16)  # of each episode within its node
-        self.node_features, self.node_totals = zeros(nodes, self.width), zeros(nodes)
-        self.sums = zeros(STEPS_IN_A_WORD, nodes + 1, self.width)  # odd, against cache conflicts
-        self.whitened = zeros(nodes, self.width)
-        self.visits, self.totals = integers(pairs), zeros(pairs)  # by pair; 0 between uses
-        self.wide, self.narrow = DoubleBlockTile(), BlockTile()
+        self.size, room = integers(1), capacity + BLOCK  # a batch's last block overhangs
+        by_word = (-(-horizon // STEPS_IN_A_WORD), room * STEPS_IN_A_WORD)
+        self.pairs, self.feedback = zeros(*by_word, dtype=np.uint16), zeros(room)
+        # The rest is scratch from `find_nodes`, first of every step so far and then of the last.
+        self.nodes = zeros(*by_word, dtype=np.uint16)
+        self.node_counts, self.most_nodes = integers(horizon), padded(min(pairs, capacity))
+        self.node_pairs, self.node_features = (
+            integers(self.most_nodes),
+            zeros(self.most_nodes, self.width),
+        )
+        self.node_visits, self.node_totals = zeros(self.most_nodes), zeros(self.most_nodes)
+        self.node_of, self.tallies = full(_NOT_SEEN, pairs), zeros(self.most_nodes, 2 * _TALLIES)
 
     def add(self, batch: Batch) -> None:
         """Each column is one whole episode, with one total."""
         first, columns = self.size[0], range(0, batch.size[0], BLOCK)
         for step in range(self.horizon):
             word, place = divmod(step, STEPS_IN_A_WORD)
+            words = self.pairs[word].view(np.int64)
             for column in columns:
                 pairs = batch.pairs(step, column, self.actions) << (place * _PAIR_BITS)
                 if place > 0:
-                    pairs = pairs | load(self.words, (word, first + column))
-                store(self.words, (word, first + column), pairs)
+                    pairs = pairs | load(words, (first + column,))
+                store(words, (first + column,), pairs)
         for column in columns:
             store(self.feedback, (first + column,), load(batch.feedback, (0, column)))
         self.size[0] += batch.size[0]
 
-    def sort(self, step: int) -> None:
-        """Find a step's nodes, and put the episodes in their `order`."""
-        word, place = divmod(step, STEPS_IN_A_WORD)
-        pairs, visits, totals = self.words[word].view(np.uint16)[place:], self.visits, self.totals
-        episodes, nodes = range(unsigned(self.size[0])), 0
-        for episode in episodes:
-            pair = pairs[episode * unsigned(STEPS_IN_A_WORD)]
-            if visits[pair] == 0:
-                self.node_pairs[unsigned(nodes)], nodes = pair, nodes + 1
-            self.ranks[episode], visits[pair] = visits[pair], visits[pair] + 1
-            totals[pair] += self.feedback[episode]
-        self.node_count[0], start = nodes, 0
-        for node in range(unsigned(nodes)):
-            pair = unsigned(self.node_pairs[node])
-            self.node_totals[node], totals[pair] = totals[pair], 0.0
-            self.starts[node], visits[pair], start = start, start, start + visits[pair]
-            for j in range(0, self.width, BLOCK):
-                store(self.node_features, (node, j), load(self.features, (pair, j)))
-        self.starts[nodes] = start
-        for episode in episodes:
-            pair = pairs[episode * unsigned(STEPS_IN_A_WORD)]
-            self.order[unsigned(visits[pair] + self.ranks[episode])] = episode
-        for pair in self.node_pairs[:nodes]:
-            visits[unsigned(pair)] = 0
+    def find_nodes(self, step: int) -> None:
+        (word, place), count = divmod(step, STEPS_IN_A_WORD), 0
+        pairs, nodes = self.pairs[word, place:], self.nodes[word, place:]
+        for episode in range(unsigned(self.size[0])):
+            pair = pairs[word_of(episode)]
+            node = self.node_of[pair]
+            if node == _NOT_SEEN:
+                node = self.node_of[pair] = count
+                self.node_pairs[unsigned(node)], count = pair, count + 1
+            nodes[word_of(episode)] = node
+        # In one loop with the above, each of these stores would hold up the next lookup.
+        for episode in range(unsigned(self.size[0])):
+            tally, turn = self.tallies[nodes[word_of(episode)]], episode % unsigned(_TALLIES)
+            tally[turn] += 1.0
+            tally[turn + unsigned(_TALLIES)] += self.feedback[episode]
+        self.node_counts[step] = count
+        for node in range(unsigned(count)):
+            self._complete_node(node)
 
-    def node_visits(self, node: int) -> float:
-        return float(self.starts[unsigned(node + 1)] - self.starts[unsigned(node)])
-
-    def sum_own_features(self) -> None:
-        """`sums[0]` ← for each node, Σ φ of its own step."""
-        for node in range(self.node_count[0]):
-            for j in range(0, self.width, BLOCK):
-                own = load(self.node_features, (node, j))
-                store(self.sums, (0, node, j), own * self.node_visits(node))
-
-    def sum_features(self, word: int, steps: int) -> None:
-        """`sums` ← for each node, Σ φ over its episodes, of the first steps of that word."""
-        for j in range(0, self.width, 2 * BLOCK):
-            if self.width - j > BLOCK:
-                _sum_columns(self.wide, self, word, steps, j)
-            else:
-                _sum_columns(self.narrow, self, word, steps, j)
+    def _complete_node(self, node: int) -> None:
+        pair, visits, total = unsigned(self.node_pairs[node]), 0.0, 0.0
+        for turn in range(_TALLIES):
+            visits += self.tallies[node, turn]
+            total += self.tallies[node, _TALLIES + turn]
+        store(self.tallies, (node, 0), full_block(0.0))
+        self.node_visits[node], self.node_totals[node], self.node_of[pair] = (
+            visits,
+            total,
+            _NOT_SEEN,
+        )
+        for j in range(0, self.width, BLOCK):
+            store(self.node_features, (node, j), load(self.features, (pair, j)))
 
     def stored(self) -> Listing:
         yield "size", Stored(self.size, least=0, most=self.capacity)
         yield "feedback", self.feedback[: self.size[0]]
-        steps, pairs = np.arange(self.horizon), self.words.view(np.uint16)
-        by_step = pairs.reshape(len(pairs), -1, STEPS_IN_A_WORD)[:, : self.size[0]]
+        steps = np.arange(self.horizon)
+        by_step = self.pairs.reshape(len(self.pairs), -1, STEPS_IN_A_WORD)[:, : self.size[0]]
         index = (steps // STEPS_IN_A_WORD, slice(None), steps % STEPS_IN_A_WORD)
         yield "pairs", Stored(by_step, index, least=0, most=len(self.features) - 1)
-
-
-@kernel
-def _sum_columns(
-    tile: BlockTile | DoubleBlockTile, paths: Paths, word: int, steps: int, j: int
-) -> None:
-    pairs, features, sums = paths.words[word].view(np.uint16), paths.features, paths.sums
-    for node in range(paths.node_count[0]):
-        first = second = third = fourth = full_row(tile, 0.0)
-        start, stop = paths.starts[unsigned(node)], paths.starts[unsigned(node + 1)]
-        for position in range(unsigned(start), unsigned(stop)):
-            at = paths.order[position] * STEPS_IN_A_WORD
-            first = first + load_row(tile, features, (pairs[at], j))
-            if steps > 1:
-                second = second + load_row(tile, features, (pairs[at + 1], j))
-            if steps > 2:
-                third = third + load_row(tile, features, (pairs[at + 2], j))
-            if steps > 3:
-                fourth = fourth + load_row(tile, features, (pairs[at + 3], j))
-        store(sums, (0, node, j), first)
-        store(sums, (1, node, j), second)
-        store(sums, (2, node, j), third)
-        store(sums, (3, node, j), fourth)

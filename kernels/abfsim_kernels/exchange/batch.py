@@ -7,6 +7,8 @@ from ..simd.layout import padded
 from ..simd.memory import load
 from .episode import Episode
 
+_LOW_HALF = 2**32 - 1  # vectors multiply such numbers several times as fast
+
 
 class Batch(Part):
     """Each column is an `Episode` that was played `counts` times. Its feedback is their sum."""
@@ -25,7 +27,8 @@ class Batch(Part):
 
     def pairs(self, step: int, first: int, actions: int) -> Lanes:
         """x · A + a, for the block of columns from `first` on."""
-        return load(self.states, (step, first)) * actions + load(self.actions, (step, first))
+        states = load(self.states, (step, first)) & _LOW_HALF
+        return states * (actions & _LOW_HALF) + load(self.actions, (step, first))
 
     def episodes(self) -> int:
         summed = 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Bits, Floats, Ints
 from ..jit.compiling import entry_point, kernel
-from .lanes import Lanes, where_greater
+from .lanes import Lanes, lowest_bit, where_greater
 from .memory import gather
 
 
@@ -49,5 +49,5 @@ def _pair_outcomes(shares: Floats, others: Bits, waiting: Ints) -> None:
 def pick_aliases(tables: Ints, rows: Lanes, words: Lanes) -> Lanes:
     """The outcomes of a block of the tables, for 64 random bits each."""
     low = tables.shape[1] - 1
-    entries = gather(tables, rows * tables.shape[1] + (words & low))
+    entries = gather(tables, rows << lowest_bit(tables.shape[1]) | words & low)
     return where_greater(entries, words | low, words, entries) & low

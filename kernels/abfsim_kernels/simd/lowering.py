@@ -12,7 +12,7 @@ from numba.extending import intrinsic, models, register_model
 from .layout import BLOCK, STACK, blocks
 from .tiles import TILE_SHAPES
 
-_ELEMENTS = (types.float64, types.int64, types.uint64, types.int32)
+_ELEMENTS = (types.float64, types.int64, types.uint64, types.int32, types.int16)
 
 
 def require_types(holds: bool, problem: str) -> None:

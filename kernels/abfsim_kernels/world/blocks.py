@@ -41,7 +41,9 @@ class Blocks(Part):
         self.low, self.span = scale
         self.draws = RandomWords(seed, _BATCH_SIZE)
         self.rewards = zeros(splitter.horizon, _BATCH_SIZE)  # before noise, in the user's units
-        self.running = integers(_BATCH_SIZE)  # scratch: 1 for the columns that take a step
+        self.running = integers(
+            _BATCH_SIZE
+        )  # scratch: all bits set in the columns that take a step
         self.sure_actions = integers(splitter.horizon, padded(splitter.states))
 
     def read_policy(self, policy: Deterministic | Stochastic) -> None:
@@ -80,17 +82,17 @@ class Blocks(Part):
 
     def _play_sure_actions(self, step: int) -> bool:
         """Mark the columns that take this step. Returns whether some action is still to draw."""
-        batch, sure, is_unsure = self.observation, self.sure_actions[step], False
+        batch, sure, signs = self.observation, self.sure_actions[step], load(self.running, (0,)) & 0
         for first in range(0, batch.size[0], BLOCK):
             states, lengths = load(batch.states, (step, first)), load(batch.lengths, (first,))
-            running = where_greater((lengths ^ step) | (states >> 63), 0, 0, 1)
+            running = where_greater((lengths ^ step) | (states >> 63), 0, 0, -1)
             actions = gather(sure, maximum(states, 0))
-            actions = where_greater(running, 0, actions, load(batch.actions, (step, first)))
-            is_unsure |= any_greater(0 - actions, 0)
+            actions = where_greater(0, running, actions, load(batch.actions, (step, first)))
+            signs = signs | actions
             store(self.running, (first,), running)
-            store(batch.lengths, (first,), lengths + running)
+            store(batch.lengths, (first,), lengths - running)
             store(batch.actions, (step, first), actions)
-        return is_unsure
+        return any_greater(0 - signs, 0)
 
     def _draw_other_actions(self, world: World, policy: Policy, step: int) -> None:
         states, actions = self.observation.states[step], self.observation.actions[step]

@@ -129,7 +129,7 @@ class FactorBranches(Part):
         if len(self.by_row):
             draws.refill(batch.size[0])
             for first in columns:
-                rows = where_greater(load(running, (first,)), 0, load(states, (first,)), 0)
+                rows = load(states, (first,)) & load(running, (first,))
                 picked = pick_aliases(self.by_row[step], rows, load(words, (first,)))
                 _store_running(states, first, running, picked)
 
@@ -174,8 +174,9 @@ class FactorBranches(Part):
 
 @kernel
 def _store_running(states: Ints, first: int, running: Ints, drawn: Lanes) -> None:
+    """A selection would become a masked store, which some processors take long over."""
     kept = load(states, (first,))
-    store(states, (first,), where_greater(load(running, (first,)), 0, drawn, kept))
+    store(states, (first,), kept ^ (kept ^ drawn) & load(running, (first,)))
 
 
 Branches = TableBranches | FactorBranches

@@ -1,0 +1,126 @@
+"""For each node of a step, Σ φ of earlier steps over the episodes that pass through that node."""
+
+import numpy as np
+
+from ..arrays import flags, integers, zeros
+from ..jit.compiling import kernel
+from ..jit.parts import Part
+from ..simd.copying import copy_array
+from ..simd.lanes import as_floats, full_row
+from ..simd.layout import BLOCK, unsigned
+from ..simd.matrices import REPLACES, Algebra, matrices
+from ..simd.memory import load, load_row, store
+from ..simd.tiles import BlockTile, DoubleBlockTile
+from .paths import STEPS_IN_A_WORD, Paths, word_of
+
+_MOST_COUNTED_NODES = 64  # whose counts still fit the first cache
+
+
+class NodeSums(Part):
+    """Many episodes among few nodes are counted by their two nodes. Others are sorted by one."""
+
+    last_axes = dict.fromkeys(("counts",), STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32)
+
+    def __init__(self, paths: Paths) -> None:
+        self.paths, nodes = paths, paths.most_nodes
+        self.sums = zeros(STEPS_IN_A_WORD, nodes + 1, paths.width)  # odd, against cache conflicts
+        self.is_counting = flags(1)
+        self.counts = zeros(_MOST_COUNTED_NODES, self.last_axes["counts"], dtype=np.int16)
+        self.count_matrix = matrices(_MOST_COUNTED_NODES, _MOST_COUNTED_NODES)
+        self.step_features = zeros(paths.horizon, min(nodes, _MOST_COUNTED_NODES), paths.width)
+        self.order, self.stops = zeros(paths.capacity, dtype=np.uint16), integers(nodes)
+        self.wide, self.narrow, self.algebra = DoubleBlockTile(), BlockTile(), Algebra()
+
+    def begin(self, step: int) -> None:
+        """Steps come in their order, each with its nodes just found. Sets `sums[0]` to its own."""
+        paths, nodes = self.paths, self.paths.node_counts[step]
+        pays = nodes <= _MOST_COUNTED_NODES and nodes * nodes <= 2 * paths.size[0]
+        self.is_counting[0] = pays and (step == 0 or self.is_counting[0])
+        if self.is_counting[0]:
+            copy_array(paths.node_features[:nodes], self.step_features[step])
+        elif step > 0:
+            self._sort(step)
+        for node in range(unsigned(nodes)):
+            visits = paths.node_visits[node]
+            for j in range(0, paths.width, BLOCK):
+                store(self.sums, (0, node, j), load(paths.node_features, (node, j)) * visits)
+
+    def sum_word(self, first: int, later: int) -> None:
+        """`sums` ← those of the word of steps from `first` on, as far as they precede `later`."""
+        if self.is_counting[0]:
+            self._count(first, later)
+            for earlier in range(first, min(first + STEPS_IN_A_WORD, later)):
+                self._sum_counts(earlier, later)
+            return
+        for j in range(0, self.paths.width, 2 * BLOCK):
+            if self.paths.width - j > BLOCK:
+                _sum_sorted(self.wide, self, first, later, j)
+            else:
+                _sum_sorted(self.narrow, self, first, later, j)
+
+    def _count(self, first: int, later: int) -> None:
+        paths, steps = self.paths, later - first
+        own = paths.nodes[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
+        others = paths.nodes[first // STEPS_IN_A_WORD]
+        is_fixed = paths.node_counts[first] == 1  # as the first step mostly is
+        for node in range(paths.node_counts[later] if is_fixed else 0):
+            self.counts[node, 0] = paths.node_visits[node]
+        for episode in range(unsigned(paths.size[0])):
+            counts = self.counts[own[word_of(episode)]]
+            for place in range(STEPS_IN_A_WORD):
+                if is_fixed <= place < steps:
+                    other = others[word_of(episode) + unsigned(place)]
+                    counts[unsigned(place * _MOST_COUNTED_NODES + other)] += 1
+
+    def _sum_counts(self, earlier: int, later: int) -> None:
+        """It leaves the counts at 0."""
+        nodes, others = self.paths.node_counts[later], self.paths.node_counts[earlier]
+        place = earlier % STEPS_IN_A_WORD
+        for node in range(nodes):
+            for other in range(0, others, BLOCK):
+                cells = (node, place * _MOST_COUNTED_NODES + other)
+                store(self.count_matrix, (node, other), as_floats(load(self.counts, cells)))
+                store(self.counts, cells, load(self.counts, cells) & 0)
+        extent, features = (range(nodes), range(self.paths.width), others), self.step_features
+        self.algebra.multiply(
+            self.sums[place], 1.0, self.count_matrix, features[earlier], extent, REPLACES
+        )
+
+    def _sort(self, step: int) -> None:
+        """Put the episodes in the `order` of their nodes."""
+        paths, stops, start = self.paths, self.stops, 0
+        for node in range(unsigned(paths.node_counts[step])):
+            stops[node], start = start, start + int(paths.node_visits[node])
+        nodes = paths.nodes[step // STEPS_IN_A_WORD, step % STEPS_IN_A_WORD :]
+        for episode in range(unsigned(paths.size[0])):
+            node = nodes[word_of(episode)]
+            position = stops[node]
+            self.order[unsigned(position)], stops[node] = episode, position + 1
+
+
+@kernel
+def _sum_sorted(
+    tile: BlockTile | DoubleBlockTile, own: NodeSums, first_step: int, later: int, j: int
+) -> None:
+    pairs, features, sums = (
+        own.paths.pairs[first_step // STEPS_IN_A_WORD],
+        own.paths.features,
+        own.sums,
+    )
+    steps, stop = later - first_step, 0
+    for node in range(own.paths.node_counts[later]):
+        first = second = third = fourth = full_row(tile, 0.0)
+        start, stop = stop, own.stops[unsigned(node)]
+        for position in range(unsigned(start), unsigned(stop)):
+            at = own.order[position] * STEPS_IN_A_WORD
+            first = first + load_row(tile, features, (pairs[at], j))
+            if steps > 1:
+                second = second + load_row(tile, features, (pairs[at + 1], j))
+            if steps > 2:
+                third = third + load_row(tile, features, (pairs[at + 2], j))
+            if steps > 3:
+                fourth = fourth + load_row(tile, features, (pairs[at + 3], j))
+        store(sums, (0, node, j), first)
+        store(sums, (1, node, j), second)
+        store(sums, (2, node, j), third)
+        store(sums, (3, node, j), fourth)
