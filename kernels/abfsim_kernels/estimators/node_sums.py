@@ -14,18 +14,19 @@ from ..simd.tiles import BlockTile, DoubleBlockTile
 from .paths import STEPS_IN_A_WORD, Paths, word_of
 
 _MOST_COUNTED_NODES = 64  # whose counts still fit the first cache
+_ROW = STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32  # an odd number of cache lines
 
 
 class NodeSums(Part):
     """Many episodes among few nodes are counted by their two nodes. Others are sorted by one."""
 
-    last_axes = dict.fromkeys(("counts",), STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32)
+    last_axes = dict.fromkeys(("counts",), _ROW)
 
     def __init__(self, paths: Paths) -> None:
         self.paths, nodes = paths, paths.most_nodes
         self.sums = zeros(STEPS_IN_A_WORD, nodes + 1, paths.width)  # odd, against cache conflicts
         self.is_counting = flags(1)
-        self.counts = zeros(_MOST_COUNTED_NODES, self.last_axes["counts"], dtype=np.int16)
+        self.counts = zeros(_MOST_COUNTED_NODES, _ROW, dtype=np.int16)
         self.count_matrix = matrices(_MOST_COUNTED_NODES, _MOST_COUNTED_NODES)
         self.step_features = zeros(paths.horizon, min(nodes, _MOST_COUNTED_NODES), paths.width)
         self.order, self.stops = zeros(paths.capacity, dtype=np.uint16), integers(nodes)
@@ -102,11 +103,8 @@ class NodeSums(Part):
 def _sum_sorted(
     tile: BlockTile | DoubleBlockTile, own: NodeSums, first_step: int, later: int, j: int
 ) -> None:
-    pairs, features, sums = (
-        own.paths.pairs[first_step // STEPS_IN_A_WORD],
-        own.paths.features,
-        own.sums,
-    )
+    pairs = own.paths.pairs[first_step // STEPS_IN_A_WORD]
+    features, sums = own.paths.features, own.sums
     steps, stop = later - first_step, 0
     for node in range(own.paths.node_counts[later]):
         first = second = third = fourth = full_row(tile, 0.0)

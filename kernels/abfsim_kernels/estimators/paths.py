@@ -17,7 +17,7 @@ STEPS_IN_A_WORD = 4
 _PAIR_BITS = 16
 MOST_PAIRS = 2**_PAIR_BITS
 _NOT_SEEN = -1
-_TALLIES = 4  # that take turns, so that an episode seldom waits for the last one's sum
+_TALLIES = BLOCK // 2  # of a node's visits and totals; episodes take turns, and so seldom wait
 
 
 @kernel
@@ -43,10 +43,8 @@ class Paths(Part):
         # The rest is scratch from `find_nodes`, first of every step so far and then of the last.
         self.nodes = zeros(*by_word, dtype=np.uint16)
         self.node_counts, self.most_nodes = integers(horizon), padded(min(pairs, capacity))
-        self.node_pairs, self.node_features = (
-            integers(self.most_nodes),
-            zeros(self.most_nodes, self.width),
-        )
+        self.node_pairs = integers(self.most_nodes)
+        self.node_features = zeros(self.most_nodes, self.width)
         self.node_visits, self.node_totals = zeros(self.most_nodes), zeros(self.most_nodes)
         self.node_of, self.tallies = full(_NOT_SEEN, pairs), zeros(self.most_nodes, 2 * _TALLIES)
 
@@ -90,11 +88,8 @@ class Paths(Part):
             visits += self.tallies[node, turn]
             total += self.tallies[node, _TALLIES + turn]
         store(self.tallies, (node, 0), full_block(0.0))
-        self.node_visits[node], self.node_totals[node], self.node_of[pair] = (
-            visits,
-            total,
-            _NOT_SEEN,
-        )
+        self.node_visits[node], self.node_totals[node] = visits, total
+        self.node_of[pair] = _NOT_SEEN
         for j in range(0, self.width, BLOCK):
             store(self.node_features, (node, j), load(self.features, (pair, j)))
 

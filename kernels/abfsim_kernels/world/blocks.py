@@ -41,9 +41,7 @@ class Blocks(Part):
         self.low, self.span = scale
         self.draws = RandomWords(seed, _BATCH_SIZE)
         self.rewards = zeros(splitter.horizon, _BATCH_SIZE)  # before noise, in the user's units
-        self.running = integers(
-            _BATCH_SIZE
-        )  # scratch: all bits set in the columns that take a step
+        self.running = integers(_BATCH_SIZE)  # scratch: −1 for the columns that take a step
         self.sure_actions = integers(splitter.horizon, padded(splitter.states))
 
     def read_policy(self, policy: Deterministic | Stochastic) -> None:
@@ -82,7 +80,8 @@ class Blocks(Part):
 
     def _play_sure_actions(self, step: int) -> bool:
         """Mark the columns that take this step. Returns whether some action is still to draw."""
-        batch, sure, signs = self.observation, self.sure_actions[step], load(self.running, (0,)) & 0
+        batch, sure = self.observation, self.sure_actions[step]
+        signs = load(self.running, (0,)) & 0  # negative once an action is `UNSURE`
         for first in range(0, batch.size[0], BLOCK):
             states, lengths = load(batch.states, (step, first)), load(batch.lengths, (first,))
             running = where_greater((lengths ^ step) | (states >> 63), 0, 0, -1)
