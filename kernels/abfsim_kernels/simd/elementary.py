@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
 from ..arrays import Floats
 from ..jit.compiling import kernel
@@ -45,8 +44,9 @@ def _economised(
     """A Taylor series, whose next terms are folded into these few by Chebyshev's polynomials."""
     series = np.array([term(n) for n in range(terms + 3)])
     while len(series) > terms:
-        least = Chebyshev.basis(len(series) - 1, (low, high)).convert(kind=Polynomial).coef
-        series = (series - series[-1] / least[-1] * least)[:-1]
+        degree = len(series) - 1
+        roots = low + (high - low) * np.sin((np.arange(degree) + 0.5) * math.pi / 2 / degree) ** 2
+        series = (series - series[-1] * np.poly(roots)[::-1])[:-1]
     return tuple(series.tolist())
 
 
