@@ -13,14 +13,19 @@ from .knowledge import Knowledge
 from .parameters import Parameters
 
 _FEWEST_PAIRS_PER_FEATURE = 4  # with fewer, the checks cost more than the backup
-_MOST_ENTRIES = 2**27  # H·S·A·d, to which the lists' memory is proportional
+# Of H·S·A·d, to which the lists' memory is proportional. REPO's hold float64, and not 16 bits.
+_MOST_GREEDY_ENTRIES, _MOST_SOFTMAX_ENTRIES = 2**27, 2**25
 
 
 def greedy_sweep(
     known: Knowledge, own: Parameters, dynamics: Dynamics, ensemble: Ensemble
 ) -> GreedySweep | None:
     # Without noise there is no spread to measure by, and V's mean needs every value.
-    if _can_skip(dynamics, known, own) and own.beta_r > 0 and not dynamics.centres:
+    if (
+        _can_skip(dynamics, known, own, _MOST_GREEDY_ENTRIES)
+        and own.beta_r > 0
+        and not dynamics.centres
+    ):
         return GreedySweep(dynamics, ensemble, own.beta_p)
     return None
 
@@ -28,17 +33,19 @@ def greedy_sweep(
 def softmax_sweep(
     known: Knowledge, own: Parameters, dynamics: Dynamics, ensemble: Ensemble
 ) -> SoftmaxSweep | None:
-    return SoftmaxSweep(dynamics, ensemble) if _can_skip(dynamics, known, own) else None
+    if _can_skip(dynamics, known, own, _MOST_SOFTMAX_ENTRIES):
+        return SoftmaxSweep(dynamics, ensemble)
+    return None
 
 
-def _can_skip(dynamics: Dynamics, known: Knowledge, own: Parameters) -> TypeGuard[LinearDynamics]:
+def _can_skip(
+    dynamics: Dynamics, known: Knowledge, own: Parameters, most_entries: int
+) -> TypeGuard[LinearDynamics]:
     """One-hot features have no products to skip, and held plans differ too much from each other."""
     if not (isinstance(dynamics, LinearDynamics) and dynamics.store.holds_all) or own.plays_blocks:
         return False
     pairs = known.states * known.actions
     fits = (
-        _FEWEST_PAIRS_PER_FEATURE * known.dim
-        <= pairs
-        <= _MOST_ENTRIES / (known.horizon * known.dim)
+        _FEWEST_PAIRS_PER_FEATURE * known.dim <= pairs <= most_entries / (known.horizon * known.dim)
     )
     return fits and known.horizon > 1 and known.run_length >= FIRST_SKIPPING_EPISODE

@@ -143,22 +143,6 @@ def _row_addresses(context: Any, builder: Any, kinds: Any, values: Any) -> Calla
     return address
 
 
-@vector_intrinsic
-def spread_rows(typing: Any, like: Any, matrix: Any, column: Any, rows: Any, index: Any) -> Any:
-    """As `spread_column`, in the rows of a matrix that are named from `rows[index]` on."""
-    result: Any = LanesType(matrix.dtype, *shape_of(like))
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _row_addresses(context, builder, signature.args[1:], values[1:])
-        vectors = [
-            splat(builder, builder.load(address(row, 0, 1)), size)
-            for row, _, size in result.layout()
-        ]
-        return cgutils.make_anonymous_struct(builder, vectors)
-
-    return result(like, matrix, column, rows, index), generate
-
-
 def _write(find_addresses: Callable[..., Any], *kinds: Any) -> Any:
     array, value = kinds[0], kinds[-1]
     require_types(array.layout == "C", "vectors need contiguous arrays")

@@ -2,14 +2,14 @@
 
 import math
 
-from ..arrays import Flags, Floats, Ints, integers, zeros
+from ..arrays import Flags, Floats, Ints, fills_arrays, integers, zeros
 from ..estimators.ensemble import At
 from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma
-from ..simd.layout import BLOCK, blocked, blocks, padded
-from ..simd.memory import gather, load, load_row, spread_rows
+from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
+from ..simd.memory import gather, load, load_row, spread_column, store
 
 
 class Shortlists(Part):
@@ -85,23 +85,47 @@ class Shortlists(Part):
 
 
 class ListedDynamics(Part):
-    """As much of a `Dynamics` as a backup asks for, on the shortlists."""
+    """As much of a `Dynamics` as a backup asks for, on the shortlists.
+
+    Where it `folds`, the members' products are with φ(x, a) − φ(x, a₀), for x's first candidate
+    a₀. That leaves the softmax as it is, takes Q(x, a₀) from V, and spares a₀'s products.
+    """
 
     def __init__(self, dynamics: LinearDynamics) -> None:
-        self.store, self.dim, self.centres = Shortlists(dynamics), dynamics.dim, dynamics.centres
-        self.features = dynamics.store.catalogue.reshape(-1, self.dim)  # by pair
+        self.store, self.dim = Shortlists(dynamics), dynamics.dim
+        self.folds = not dynamics.centres  # V's mean needs every value
+        self.features = zeros(dynamics.states * dynamics.actions, padded(self.dim))  # by pair
+        room = padded(dynamics.states)
+        self.ranked = zeros(dynamics.horizon, dynamics.actions, room, padded(self.dim))
+        self._copy_features(dynamics.store.catalogue)
+
+    @fills_arrays
+    def _copy_features(self, features: Floats) -> None:
+        self.features[:, : self.dim] = features.reshape(-1, self.dim)
+
+    def write(self, step: int, is_kept: Flags, lengths: Ints) -> None:
+        """Write the lists, with their features in the order in which they will be read."""
+        lists, spared = self.store, int(self.folds)
+        lists.write(step, is_kept, lengths)
+        for place in range(padded(lists.count[step])):
+            for j in range(0, self.dim, BLOCK):
+                origin = load(self.features, (lists.pairs[blocked(step, place, 0)], j)) * spared
+                for rank in range(spared, lists.lengths[step, block_start(place)]):
+                    own = load(self.features, (lists.pairs[blocked(step, place, rank)], j))
+                    store(self.ranked, (step, rank, place, j), own - origin)
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        own = blocked(at.step, at.slot, action)
+        if self.folds and action == 0:
+            return addend
         for j in range(self.dim):
-            features = spread_rows(addend, self.features, j, self.store.pairs, own)
+            features = spread_column(addend, self.ranked, (at.step, action, at.slot, j))
             addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
-        if self.centres:
-            addend = addend + load_row(addend, weights, (at.step, self.dim, at.lane))
-        return addend
+        if self.folds:
+            return addend
+        return addend + load_row(addend, weights, (at.step, self.dim, at.lane))
 
     def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        firsts = load(self.store.pairs, blocked(at.step, at.slot, action)) * self.dim
+        firsts = load(self.store.pairs, blocked(at.step, at.slot, action)) * padded(self.dim)
         for j in range(self.dim):
             addend = fma(gather(self.features, firsts + j), weights[at.step, j], addend)
-        return addend + weights[at.step, self.dim] if self.centres else addend
+        return addend if self.folds else addend + weights[at.step, self.dim]

@@ -25,8 +25,8 @@ _WORTHWHILE_POLICY_SHARE = 0.3
 
 
 class SoftmaxSweep(LateSweep):
-    """A `Sweep` for a `SoftmaxBackup`. A state with one candidate is folded, and the backup runs
-    on shortlists of the others. A step that the candidates do not cover takes the full sweep.
+    """A `Sweep` for a `SoftmaxBackup`. Each state's first candidate is folded, and the backup
+    runs on shortlists of the states with more. A step that they do not cover takes the full sweep.
     """
 
     def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble) -> None:
@@ -34,12 +34,11 @@ class SoftmaxSweep(LateSweep):
         horizon = dynamics.horizon
         self.candidates = Candidates(dynamics, ensemble)
         self.listed: Any = ListedDynamics(dynamics)
-        self.folds = not dynamics.centres  # V's mean needs every value
         self.is_worthwhile = flags(horizon)
         self.is_short = flags(horizon)  # whether they serve the policy too
         self.has_settled_policy = flags(horizon)  # it is written but for the listed pairs
         self.ranked_policy = Stochastic(horizon, dynamics.states, dynamics.actions)  # scratch
-        self.lengths = integers(dynamics.states)  # scratch: candidates, or 0 for a folded state
+        self.lengths = integers(dynamics.states)  # scratch: candidates, or 0 if none is listed
 
     def restart(self) -> None:
         if self.has_begun():
@@ -52,7 +51,7 @@ class SoftmaxSweep(LateSweep):
         if self.is_skipping[step + 1]:
             slots, count = self.listed.store.arrival_slots(step + 1)
         dynamics.fit_weights_on(slots[:count], step, estimate, ensemble, out)
-        if self.is_skipping[step + 1] and self.folds:
+        if self.is_skipping[step + 1] and self.listed.folds:
             self.fold.add(step + 1, ensemble, out)
 
     def back_up(
@@ -77,7 +76,7 @@ class SoftmaxSweep(LateSweep):
         tile, lists = ensemble.tile, self.listed.store
         if not self.is_listed[step]:
             share = self._count(dynamics, step) / (dynamics.states * dynamics.actions)
-            lists.write(step, self.candidates.is_kept[step], self.lengths)
+            self.listed.write(step, self.candidates.is_kept[step], self.lengths)
             self.is_listed[step], self.has_settled_policy[step] = True, False
             self.is_short[step] = share < _WORTHWHILE_POLICY_SHARE
         for place in range(0, lists.count[step], height(tile)):
@@ -117,18 +116,18 @@ class SoftmaxSweep(LateSweep):
         _, needed = dynamics.store.slots_needed(step)
         self.is_worthwhile[step] = products < _WORTHWHILE_SHARE * 3 * needed * dynamics.actions
         self.is_listed[step] = False
-        self.fold.restart(dynamics, step, self.folds and self.is_worthwhile[step])
+        self.fold.restart(dynamics, step, self.listed.folds and self.is_worthwhile[step])
 
     def _count(self, dynamics: LinearDynamics, step: int) -> int:
         """Fill in `lengths` and the actions to fold. Returns the number of pairs to list."""
         listed, known = 0, dynamics.store.known[dynamics.store.group(step), FIRST_SLOT:]
         for state in range(dynamics.states):
-            count = last = 0
+            count = first = 0
             for action, is_kept in enumerate(self.candidates.is_kept[step, state]):
-                count, last = count + is_kept, action if is_kept else last
-            is_folded = self.folds and count == 1 and known[state] > 0.0
-            self.fold.actions[step, state] = last if is_folded else UNSURE
-            self.lengths[state] = 0 if is_folded else count
+                count, first = count + is_kept, first if count else action
+            is_folded = self.listed.folds and known[state] > 0.0
+            self.fold.actions[step, state] = first if is_folded else UNSURE
+            self.lengths[state] = 0 if is_folded and count == 1 else count
             listed += self.lengths[state]
         return listed
 

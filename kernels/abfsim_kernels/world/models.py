@@ -13,7 +13,7 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.lanes import Lanes, fma, full_block, full_stack, greater_bits, lowest_bit
+from ..simd.lanes import Lanes, fma, full_block, full_row, full_stack, greater_bits, lowest_bit
 from ..simd.layout import (
     BLOCK,
     STACK,
@@ -26,8 +26,9 @@ from ..simd.layout import (
     set_items,
     unsigned,
 )
-from ..simd.memory import load, load_stack, store, store_flat
+from ..simd.memory import load, load_row, load_stack, store, store_flat
 from ..simd.streams import search, uniform
+from ..simd.tiles import BlockTile, DoubleBlockTile
 
 NEGLIGIBLE_MASS = 1e-200  # dropped before it becomes a slow denormal
 ROUNDING = 1e-14
@@ -115,6 +116,7 @@ class LinearFactors(Part):
         self.scratch_size = padded(max(self.states + STACK, self.dim))
         self.features = pad_last_axis(features)
         self.theta = pad_last_axis(theta)
+        self.wide, self.narrow = DoubleBlockTile(), BlockTile()
         self.psi = zeros(self.horizon, blocks(self.states + STACK), self.dim, BLOCK)
         set_items(self.psi, np.arange(self.states), psi.swapaxes(1, 2))
         self.cumulative_psi, self.level_starts = _search_tree(psi.cumsum(axis=2).swapaxes(1, 2))
@@ -149,24 +151,17 @@ class LinearFactors(Part):
     def evaluate(self, policy: Policy, start: int, masses: Floats) -> float:
         """V^π(x₁) = Σ_h E[φ]ᵀθ_h. `masses` is scratch."""
         mass, mean_features = masses[0], masses[1]
-        horizon, dim = self.horizon, self.dim
         mass[start] = 1.0
-        value, first_state, stop_state = 0.0, start, start + 1
-        for step in range(horizon):
-            for j in range(0, dim, BLOCK):
-                # Sums take turns, so that none waits for its last term.
-                mean = second = third = full_block(0.0)
-                for state in range(first_state, stop_state):
-                    played = full_block(0.0)
-                    first, stop = policy.support(step, state, 0)
-                    for action in range(first, stop):
-                        probability = policy.probability(step, state, action)
-                        played = fma(load(self.features, (state, action, j)), probability, played)
-                    mean, second, third = second, third, fma(played, mass[unsigned(state)], mean)
-                store(mean_features, (j,), mean + second + third)
+        value, states = 0.0, range(start, start + 1)
+        for step in range(self.horizon):
+            for j in range(0, self.dim, 2 * BLOCK):
+                if self.dim - j > BLOCK:
+                    _average_features(self.wide, self, policy, step, states, masses, j)
+                else:
+                    _average_features(self.narrow, self, policy, step, states, masses, j)
             value += dot(self.theta[step], mean_features)
-            first_state, stop_state = 0, self.states
-            for state in range(0, stop_state if step < horizon - 1 else 0, STACK):
+            states = range(self.states)
+            for state in range(0, self.states if step < self.horizon - 1 else 0, STACK):
                 store_flat(mass, (state,), self.arriving(step, state, mean_features))
         return value
 
@@ -176,6 +171,29 @@ class LinearFactors(Part):
         for j in range(self.dim):
             masses = fma(load_stack(self.psi, blocked(step, first, j)), mean_features[j], masses)
         return masses
+
+
+@kernel
+def _average_features(
+    tile: BlockTile | DoubleBlockTile,
+    model: LinearFactors,
+    policy: Policy,
+    step: int,
+    states: range,
+    masses: Floats,
+    j: int,
+) -> None:
+    """A row of E[φ] in `masses[1]`, for states that have the masses `masses[0]`."""
+    features, mass = model.features, masses[0]
+    mean = second = third = full_row(tile, 0.0)  # in turns, so that none waits for its last term
+    for state in states:
+        played = full_row(tile, 0.0)
+        first, stop = policy.support(step, state, 0)
+        for action in range(first, stop):
+            probability = policy.probability(step, state, action)
+            played = fma(load_row(tile, features, (state, action, j)), probability, played)
+        mean, second, third = second, third, fma(played, mass[unsigned(state)], mean)
+    store(masses, (1, j), mean + second + third)
 
 
 def _search_tree(cumulative: Floats) -> tuple[Floats, Ints]:
