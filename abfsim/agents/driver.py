@@ -175,7 +175,7 @@ class Driver:
             learner = copy.deepcopy(learner)
             if is_auto(self.algorithm):
                 stepwise.refit(learner.rewards)
-            stepwise.commit(learner.new_data.rewards)
+            stepwise.commit(learner.new_data)
         if isinstance(dynamics, OutcomeDynamics):
             estimate = dynamics.mean_rewards(learner.rewards.estimate)
         else:

@@ -24,7 +24,7 @@ from .parameters import Parameters
 def held(learner: Holdable, parameters: Parameters, improves_policy: bool) -> Held:
     return Held(
         learner,
-        _new_data(learner.rewards, learner.dynamics),
+        _new_data(learner.rewards, learner.dynamics, parameters.hold),
         hold=parameters.hold,
         grows=parameters.growth,
         improves=improves_policy,
@@ -33,7 +33,7 @@ def held(learner: Holdable, parameters: Parameters, improves_policy: bool) -> He
     )
 
 
-def _new_data(rewards: Any, dynamics: Any) -> HeldEstimator:
+def _new_data(rewards: Any, dynamics: Any, hold: float) -> HeldEstimator:
     is_counting = isinstance(dynamics, CountDynamics)
     transitions: Any = (HeldCountDynamics if is_counting else HeldLinearDynamics)(dynamics)
     if isinstance(rewards, AdaptiveRegression):
@@ -42,4 +42,4 @@ def _new_data(rewards: Any, dynamics: Any) -> HeldEstimator:
         return NewData(HeldMeans(rewards, dynamics), transitions)
     if is_counting:
         return NewData(HeldRegression(OneHotRows(rewards, dynamics)), transitions)
-    return NewLinearData(HeldDenseRegression(DenseRows(rewards, dynamics)), transitions)
+    return NewLinearData(HeldDenseRegression(DenseRows(rewards, dynamics)), transitions, hold)

@@ -31,8 +31,8 @@ def observe(learner: Learner, observation: Episode | Batch) -> None:
 
 
 @entry_point
-def commit(rewards: HeldEstimator) -> None:
-    rewards.commit()
+def commit(new_data: HeldEstimator) -> None:
+    new_data.commit()
 
 
 @entry_point

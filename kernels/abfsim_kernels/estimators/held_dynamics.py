@@ -90,17 +90,20 @@ class HeldLinearDynamics(Part):
             add_multiple(self.mixed_gram[group, i], 1.0, product[i], size)
         self.is_pending[group] = True
 
-    def add_arrivals(self, group: int, paths: Paths, sums: Floats, whitened: Floats) -> None:
-        """`sums` is Σ φ of this step, for each node of the next. `whitened` is scratch."""
+    def add_arrivals(self, group: int, paths: Paths, sums: Floats) -> None:
+        """`sums` is Σ φ of this step, for each node of the next."""
         arrivals, nodes = self.arrivals[group], paths.node_counts[group + 1]
-        extent, form = (range(nodes), range(self.size), self.size), REPLACES + RIGHT_UPPER
-        self.algebra.multiply(whitened, 1.0, sums, self.roots[group], extent, form)
-        for node in range(unsigned(nodes)):
-            state = unsigned(paths.node_pairs[node]) // unsigned(paths.actions)
-            slot = unsigned(self.dynamics.store.slot_of[state])
-            self.arrival_counts[group, slot] += paths.node_visits[node]
-            for j in range(0, self.size, BLOCK):
-                store(arrivals, (slot, j), load(arrivals, (slot, j)) + load(whitened, (node, j)))
+        whitened, form = self.weighted, REPLACES + RIGHT_UPPER
+        for first in range(0, nodes, len(whitened)):
+            some = range(min(nodes - first, len(whitened)))
+            extent = (some, range(self.size), self.size)
+            self.algebra.multiply(whitened, 1.0, sums[first:], self.roots[group], extent, form)
+            for place in some:
+                node = unsigned(first + place)
+                state = unsigned(paths.node_pairs[node]) // unsigned(paths.actions)
+                slot = unsigned(self.dynamics.store.slot_of[state])
+                self.arrival_counts[group, slot] += paths.node_visits[node]
+                add_multiple(arrivals[slot], 1.0, whitened[place], self.size)
 
     def add(self, batch: Batch) -> None:
         dynamics = self.dynamics

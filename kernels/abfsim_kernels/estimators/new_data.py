@@ -1,16 +1,18 @@
 """The rewards and the transitions since a plan, together. Each part here is a `HeldEstimator`."""
 
-from ..arrays import Floats, zeros
+from ..arrays import Floats
 from ..exchange.batch import Batch
 from ..jit.parts import Part
 from ..simd.matrices import REPLACES, TRANSPOSED, Algebra, matrices
 from ..state import Listing
 from .held_dynamics import HeldLinearDynamics
 from .held_rewards import HeldDenseRegression
+from .movement_bound import MovementBound
 from .node_sums import NodeSums
 from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
 from .pending_rows import LARGEST_RAW_GRAM
 from .protocols import HeldEstimator
+from .rewards import has_grown
 
 _MOST_PATHS = 2**14 + 32
 _FEWEST_PATHS = 64
@@ -44,7 +46,9 @@ class NewLinearData(Part):
     steps an episode then costs d additions in place of d² products.
     """
 
-    def __init__(self, rewards: HeldDenseRegression, transitions: HeldLinearDynamics) -> None:
+    def __init__(
+        self, rewards: HeldDenseRegression, transitions: HeldLinearDynamics, hold: float
+    ) -> None:
         own, self.rewards, self.transitions = transitions.dynamics, rewards, transitions
         self.separately = NewData(rewards, transitions)
         has_one_total = len(rewards.regression.segment_starts) == 2
@@ -52,13 +56,16 @@ class NewLinearData(Part):
         capacity = int(min(_MOST_PATHS * pays, LARGEST_RAW_GRAM / own.covariance.prior_root**2))
         self.paths = Paths(capacity, own.horizon, own.actions, rewards.features)
         self.node_sums, self.algebra = NodeSums(self.paths), Algebra()
+        self.bound = MovementBound(rewards.pending, transitions, hold, capacity > 0)
         self.block = matrices(own.dim, own.dim)  # scratch
-        self.whitened = zeros(self.paths.most_nodes, self.paths.width)  # scratch
 
     def add(self, batch: Batch) -> None:
         paths, size = self.paths, batch.size[0]
-        is_worth = _FEWEST_PATHS <= size <= paths.capacity and self.rewards.takes_raw_sums(size)
-        if not (is_worth and batch.has_only_whole_singles()):
+        fits = size <= paths.capacity and self.rewards.takes_raw_sums(paths.size[0] + size)
+        fits = fits and batch.has_only_whole_singles()
+        if fits and self.bound.is_below_hold():
+            self.bound.add(batch)
+        elif not (fits and size >= _FEWEST_PATHS):
             self.separately.add(batch)
             return
         if paths.size[0] + size > paths.capacity:
@@ -81,7 +88,7 @@ class NewLinearData(Part):
                     self.node_sums.sum_word(earlier, later)
                 self._add_block(earlier, later, sums[place])
                 if earlier == later - 1:
-                    self.transitions.add_arrivals(earlier, paths, sums[place], self.whitened)
+                    self.transitions.add_arrivals(earlier, paths, sums[place])
         self.rewards.pending.count_raw_rows(0, paths.size[0])
         paths.size[0] = 0
 
@@ -95,13 +102,20 @@ class NewLinearData(Part):
         self.rewards.add_gram_block(earlier, later, self.block)
 
     def movement(self) -> float:
+        """Or a bound on it that is below `hold`, with which the paths need not be summed yet."""
+        if self.paths.size[0] > 0 and self.bound.is_below_hold():
+            most = self.separately.movement() + self.bound.value[0]
+            if not has_grown(most, self.bound.hold):
+                return most
         self._sum_paths()
         return self.separately.movement()
 
     def commit(self) -> None:
         self._sum_paths()
         self.separately.commit()
+        self.bound.restart()
 
     def stored(self) -> Listing:
         yield from self.separately.stored()
         yield "paths", self.paths
+        yield "bound", self.bound

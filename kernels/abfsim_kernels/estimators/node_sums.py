@@ -11,7 +11,7 @@ from ..simd.layout import BLOCK, unsigned
 from ..simd.matrices import REPLACES, Algebra, matrices
 from ..simd.memory import load, load_row, store
 from ..simd.tiles import BlockTile, DoubleBlockTile
-from .paths import STEPS_IN_A_WORD, Paths, word_of
+from .paths import STEPS_IN_A_WORD, Paths, number_in, word_of
 
 _MOST_COUNTED_NODES = 64  # whose counts still fit the first cache
 _ROW = STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32  # an odd number of cache lines
@@ -62,16 +62,15 @@ class NodeSums(Part):
     def _count(self, first: int, later: int) -> None:
         paths, steps = self.paths, later - first
         own = paths.nodes[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
-        others = paths.nodes[first // STEPS_IN_A_WORD]
+        words = paths.nodes[first // STEPS_IN_A_WORD].view(np.uint64)
         is_fixed = paths.node_counts[first] == 1  # as the first step mostly is
         for node in range(paths.node_counts[later] if is_fixed else 0):
             self.counts[node, 0] = paths.node_visits[node]
         for episode in range(unsigned(paths.size[0])):
-            counts = self.counts[own[word_of(episode)]]
+            counts, word = self.counts[own[word_of(episode)]], words[episode]
             for place in range(STEPS_IN_A_WORD):
                 if is_fixed <= place < steps:
-                    other = others[word_of(episode) + unsigned(place)]
-                    counts[unsigned(place * _MOST_COUNTED_NODES + other)] += 1
+                    counts[unsigned(place * _MOST_COUNTED_NODES) + number_in(word, place)] += 1
 
     def _sum_counts(self, earlier: int, later: int) -> None:
         """It leaves the counts at 0."""
@@ -110,14 +109,14 @@ def _sum_sorted(
         first = second = third = fourth = full_row(tile, 0.0)
         start, stop = stop, own.stops[unsigned(node)]
         for position in range(unsigned(start), unsigned(stop)):
-            at = own.order[position] * STEPS_IN_A_WORD
+            at = word_of(own.order[position])
             first = first + load_row(tile, features, (pairs[at], j))
             if steps > 1:
-                second = second + load_row(tile, features, (pairs[at + 1], j))
+                second = second + load_row(tile, features, (pairs[at + unsigned(1)], j))
             if steps > 2:
-                third = third + load_row(tile, features, (pairs[at + 2], j))
+                third = third + load_row(tile, features, (pairs[at + unsigned(2)], j))
             if steps > 3:
-                fourth = fourth + load_row(tile, features, (pairs[at + 3], j))
+                fourth = fourth + load_row(tile, features, (pairs[at + unsigned(3)], j))
         store(sums, (0, node, j), first)
         store(sums, (1, node, j), second)
         store(sums, (2, node, j), third)

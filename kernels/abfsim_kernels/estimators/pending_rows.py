@@ -153,15 +153,19 @@ class PendingRows(Part):
         self.covariance.write_root(group, range(self.root_size[group], size), self.root[group])
         self.root_size[group] = size
 
-    def _raw_movement(self, group: int, size: int) -> float:
-        inverse, gram, lower = self.inverse[group], self.raw_gram[group], self.update.lower
+    def write_inverse(self, group: int, size: int) -> None:
+        """The upper blocks of Λ⁻¹, in `inverse`."""
+        inverse, lower = self.inverse[group], self.update.lower
         if self.inverse_size[group] != size:
             self.inverse_size[group] = size
             self.update.read_root(group, size)
+            cube = (range(size), range(size), size)
             form = REPLACES + _GRAM + LEFT_UPPER + RIGHT_LOWER
-            self.algebra.multiply(
-                inverse, 1.0, lower, lower, (range(size), range(size), size), form
-            )
+            self.algebra.multiply(inverse, 1.0, lower, lower, cube, form)
+
+    def _raw_movement(self, group: int, size: int) -> float:
+        self.write_inverse(group, size)
+        inverse, gram = self.inverse[group], self.raw_gram[group]
         products = full_block(0.0)
         for i in range(size):
             row = load(inverse, (i, block_start(i))) * load(gram, (i, block_start(i))) * 0.5

@@ -23,6 +23,10 @@ class SquareTile(Part):
     """`BLOCK` blocks, on every processor."""
 
 
+class TwinTile(Part):
+    """One row of two numbers."""
+
+
 class PairTile(Part):
     """For `multiply_pairs`: its rows are 32-bit words."""
 
@@ -47,6 +51,7 @@ TILE_SHAPES = {
     NarrowTile: (8, (4,)),
     BlockTile: (8 if _has_32_registers() else 4, (BLOCK,)),
     SquareTile: (BLOCK, (BLOCK,)),
+    TwinTile: (1, (2,)),
     PairTile: (4, (2 * BLOCK,) * (2 if _has_32_registers() else 1)),
     DoubleBlockTile: (8 if _has_32_registers() else 2, (BLOCK, BLOCK)),
 }

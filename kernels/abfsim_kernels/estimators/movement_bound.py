@@ -1,0 +1,103 @@
+"""A bound on how far new episodes move the regressions, at one lookup for each step."""
+
+import numpy as np
+
+from ..arrays import Floats, fills_arrays, full, zeros
+from ..exchange.batch import Batch
+from ..jit.parts import Part
+from ..simd.elementary import dot
+from ..simd.layout import BLOCK, block_of, block_start, padded, place_of, unsigned
+from ..simd.matrices import Algebra, matrices
+from ..simd.memory import load, store
+from ..state import Listing, Stored
+from .held_dynamics import HeldLinearDynamics
+from .pending_rows import PendingRows
+from .rewards import has_grown
+from .state_store import FIRST_SLOT
+
+_FACTOR = 2.0  # c
+_LEVEL_WEIGHT = 30.0  # κ, in units of 1/λ, which is the most that Λ⁻¹ has in any direction
+_ROUNDING = 1e-15  # of a factorisation, for each row
+_UNTRIED = -1
+
+
+class MovementBound(Part):
+    """Where steps are nearly independent, ‖φ^τ‖² in the norm of Λ⁻¹ is at most c Σ_h ‖φ_h‖² in
+    the norms of Λ_h⁻¹, and the bonus has those at hand.
+
+    If aᵀφ = 1 at every pair, every φ^τ is in the null space of N = (I − 11ᵀ/H) ⊗ aaᵀ. So the
+    bound holds for a plan if c diag(Λ_h⁻¹) + κN − Λ⁻¹ has a Cholesky factor.
+    """
+
+    def __init__(
+        self, pending: PendingRows, transitions: HeldLinearDynamics, hold: float, is_used: bool
+    ) -> None:
+        own, self.pending, self.transitions = transitions.dynamics, pending, transitions
+        self.is_used = is_used and own.needs_bonus and own.store.holds_all
+        self.size = pending.covariance.size * self.is_used
+        self.level_weight = _LEVEL_WEIGHT * pending.covariance.prior_root**2
+        self.hold, self.algebra = hold, Algebra()
+        self.levels = zeros(padded(self.size))  # a for each step, of length 1; or 0
+        self.difference = matrices(self.size, self.size)  # scratch
+        self.verdict = full(_UNTRIED, 1)  # whether it holds for this plan
+        self.value = zeros(1)  # for the episodes added since
+        if self.is_used:
+            self._find_level(own.store.catalogue.reshape(-1, own.dim))
+
+    @fills_arrays
+    def _find_level(self, features: Floats) -> None:
+        level = np.linalg.lstsq(features, np.ones(len(features)), rcond=None)[0]
+        if np.abs(features @ level - 1).max() < 1e-12:
+            self.levels[: self.size] = np.resize(level / np.linalg.norm(level), self.size)
+
+    def is_below_hold(self) -> bool:
+        """Whether the bound is valid for this plan, and still of use."""
+        if self.verdict[0] == _UNTRIED:
+            is_kept_up = self.is_used and not self.transitions.dynamics.is_frozen[0]
+            self.verdict[0] = is_kept_up and self._is_proven()
+        return self.verdict[0] > 0 and not has_grown(self.value[0], self.hold)
+
+    def _is_proven(self) -> bool:
+        """The matrix is scaled until its rounding is below I. Taking 2I from it leaves that
+        margin, since `factorise` adds I. A pivot that is not positive comes out as 1.
+        """
+        matrix, size, own = self.difference, padded(self.size), self.transitions.dynamics
+        self.pending.write_inverse(0, size)
+        inverse, levels, dim = self.pending.inverse[0], self.levels, own.dim
+        largest = self.level_weight + _FACTOR * own.covariance.prior_root**2
+        scale = 1.0 / (_ROUNDING * size * largest)
+        for i in range(self.size):
+            weight = -self.level_weight * levels[i] / own.horizon
+            for j in range(block_start(i), size, BLOCK):
+                entries = load(levels, (j,)) * weight - load(inverse, (i, j))
+                store(matrix, (i, j), entries * scale)
+        for step in range(own.horizon):
+            root, first = self.transitions.roots[step], step * dim
+            for i in range(dim):
+                for j in range(i, dim):
+                    entry = _FACTOR * dot(root[i], root[j])
+                    entry += self.level_weight * levels[i] * levels[j]
+                    matrix[first + i, first + j] += scale * entry - 2.0 * (i == j)
+        self.algebra.factorise(matrix, size)
+        positive = 0
+        for i in range(self.size):
+            positive += matrix[i, i] > 1.0
+        return positive == self.size
+
+    def add(self, batch: Batch) -> None:
+        """Its columns are single whole episodes."""
+        variances = self.transitions.dynamics.store.variance
+        first = second = third = 0.0  # they take turns, so that none waits for its last term
+        for step in range(batch.horizon):
+            own, states = variances[step, block_of(FIRST_SLOT) :], batch.states[step]
+            for column in range(unsigned(batch.size[0])):
+                state, action = states[column], unsigned(batch.actions[step, column])
+                variance = own[unsigned(block_of(state)), action, place_of(state)]
+                first, second, third = second, third, first + variance
+        self.value[0] += _FACTOR * (first + second + third)
+
+    def restart(self) -> None:
+        self.verdict[0], self.value[0] = _UNTRIED, 0.0
+
+    def stored(self) -> Listing:
+        yield "value", Stored(self.value, least=0)

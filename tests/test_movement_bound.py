@@ -1,0 +1,81 @@
+"""The bound that lets a held plan's episodes wait: no trajectory moves a regression further."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import abfsim
+from abfsim_kernels.exchange.batch import Batch
+from abfsim_kernels.state import export_state, import_state
+from tests import instances
+from tests.lockstep import HeldLockstep, dense_root
+
+STATES, ACTIONS, HORIZON = 14, 2, 3
+ALGORITHM = "re-lsvi:hold=0.5"
+
+
+def plain(seed):
+    return instances.linear(STATES, ACTIONS, 4, HORIZON, seed), None
+
+
+def signed(seed):
+    env, _ = plain(seed)
+    return env, env.features @ np.linalg.qr(np.random.default_rng(seed).normal(size=(4, 4)))[0]
+
+
+def sticky(seed):
+    """Episodes seldom change sides, so one that does is far more telling than its steps are."""
+    sides = np.eye(2)[np.arange(STATES) % 2]
+    leaks = np.random.default_rng(seed).uniform(0, 0.02, (STATES, ACTIONS, 1))
+    features = (1 - leaks) * sides[:, None] + leaks / 2
+    psi, initial = sides.T / sides.sum(axis=0)[:, None], np.full(STATES, 1 / STATES)
+    return abfsim.LinearMDP(features, psi, np.array([0.2, 0.7]), HORIZON, initial=initial), None
+
+
+def bound_of(bound, pairs):
+    batch, before = Batch(1, HORIZON, 1), bound.value[0]
+    batch.size[0], bound.value[0] = 1, 0.0
+    batch.states[:-1, 0], batch.actions[:, 0] = np.divmod(pairs, ACTIONS)
+    bound.add(batch)
+    found, bound.value[0] = bound.value[0], before
+    return found
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("build", [plain, signed, sticky])
+def test_where_it_is_proven_it_holds_for_the_worst_trajectory(build, seed):
+    env, features = build(seed)
+    run = HeldLockstep(env, ALGORITHM, 3000, features)
+    rows = run.learner.dynamics.store.catalogue.reshape(STATES * ACTIONS, -1)
+    every = np.array(list(itertools.product(range(len(rows)), repeat=HORIZON)))
+    bound, proven = run.held.new_data.bound, 0
+    for block in run:
+        if block.length == 2 and run.held.episodes[0] > 500 and bound.verdict[0] > 0:
+            proven += 1
+            root = dense_root(run.learner.rewards.covariance)
+            moved = ((rows[every].reshape(len(every), -1) @ root) ** 2).sum(axis=1)
+            step_roots = run.held.new_data.transitions.roots[:, : rows.shape[1]]
+            by_step = (np.einsum("nhi,hij->nhj", rows[every], step_roots) ** 2).sum(axis=(1, 2))
+            worst = np.argmax(moved / by_step)
+            assert bound_of(bound, every[worst]) >= max(moved[worst], by_step[worst])
+        run.rows()
+    assert proven == 0 if build is sticky else proven > 10
+
+
+def test_a_run_that_is_resumed_while_episodes_wait_is_an_undisturbed_one():
+    def state_of(run):
+        return export_state(**run.simulation._parts())
+
+    run, resumptions = HeldLockstep(plain(0)[0], ALGORITHM, 3000), []
+    for _ in run:
+        data = run.held.new_data
+        if data.paths.size[0] > 0 and data.bound.is_below_hold():
+            resumptions.append(resumed := HeldLockstep(run.env, ALGORITHM, 3000))
+            import_state(state_of(run), run.held.episodes[0], **resumed.simulation._parts())
+        run.rows()
+    assert len(resumptions) > 20
+    for resumed in resumptions[::5]:
+        for _ in resumed:
+            resumed.rows()
+        np.testing.assert_equal(state_of(resumed), state_of(run))
