@@ -57,10 +57,19 @@ class LinearModel(Model):
         self.theta = np.broadcast_to(theta, (self.horizon, theta.shape[1]))
 
     def mean_rewards(self, step: int) -> Floats:
-        return np.einsum("sad,d->sa", self.features, self.theta[step])
+        return self._on_pairs(self.theta[step])
 
     def expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
-        return np.einsum("sad,d->sa", self.features, np.einsum("ds,s->d", self.psi[step], values))
+        return self._on_pairs(self._next_weights(step, values))
+
+    def action_values(self, step: int, values: Floats) -> Floats:
+        return self._on_pairs(self.theta[step] + self._next_weights(step, values))
+
+    def _next_weights(self, step: int, values: Floats) -> Floats:
+        return np.einsum("ds,s->d", self.psi[step], values)
+
+    def _on_pairs(self, weights: Floats) -> Floats:
+        return np.einsum("sad,d->sa", self.features, weights)
 
     def dense_transitions(self) -> Floats:
         psi = self._layers(self.psi)

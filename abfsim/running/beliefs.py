@@ -38,10 +38,6 @@ class Beliefs:
         else:
             self._estimate = export_listing(dynamics.stored_estimate())
 
-    def rewards(self, step: int) -> Floats:
-        """r̂_h [S, A]."""
-        return on_pairs(self.known, self._theta[self._dynamics.store.group(step)])
-
     def visits(self, step: int) -> Floats:
         """Of a learner on counts [S, A]."""
         return on_pairs(self.known, self._dynamics.visits[self._dynamics.store.group(step)])
@@ -62,10 +58,11 @@ class Beliefs:
 
     def action_values(self, step: int, values: Floats) -> Floats:
         """r̂_h + P̂_h V [S, A]."""
+        theta = self._theta[self._dynamics.store.group(step)]
         if (steps_left := self.known.horizon - 1 - step) == 0:
-            return self.rewards(step)
+            return on_pairs(self.known, theta)
         weights, mean = self.future(step, values, steps_left * self.known.scale.ended_reward)
-        return self.rewards(step) + on_pairs(self.known, weights) + mean
+        return on_pairs(self.known, theta + weights) + mean
 
     def _candidates(self) -> Flags:
         """The actions on offer [H or 1, S, A]. In a table only those tried, if a state has any."""
