@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Flags, Floats, Ints, fills_arrays, full, integers, zeros
 from ..simd.lanes import Lanes, add_squares, fma, full_block, full_tile, height
-from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item
+from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded
 from ..simd.memory import load, load_row, spread, spread_column, store
 from ..simd.tiles import BlockTile
 from ..state import Listing, Stored, require
@@ -64,6 +64,12 @@ class FeatureStore(StateStore):
         """A view and an index, for [state, A, d]."""
         by_block = self.features.swapaxes(0, 1)[None, :, :, : self.dim]
         return by_item(by_block, self.used_slots(), 0)
+
+    def padded_catalogue(self) -> Floats:
+        """A copy in which each pair's features are whole blocks."""
+        rows = zeros(self.states, self.actions, padded(self.dim))
+        fills_arrays(np.copyto)(rows[..., : self.dim], self.catalogue)
+        return rows
 
     def feature(self, slot: int, action: int, j: int) -> Lanes:
         """φ_j at the block of states from `slot` on."""

@@ -129,20 +129,6 @@ def spread_column(typing: Any, like: Any, array: Any, index: Any) -> Any:
     return _spread(like, array, index, down=1, across=0)
 
 
-def _row_addresses(context: Any, builder: Any, kinds: Any, values: Any) -> Callable[..., Any]:
-    """As `_addresses`, from (matrix, column, rows, index): row r is the one that `rows` names."""
-    named = _addresses(context, builder, kinds[2:4], values[2:4])
-    column = context.cast(builder, values[1], kinds[1], types.intp)
-    index_type = types.UniTuple(types.intp, 2)
-
-    def address(down: int, across: int, size: int) -> Any:
-        index = context.make_tuple(builder, index_type, [builder.load(named(0, down, 1)), column])
-        own = _addresses(context, builder, (kinds[0], index_type), (values[0], index))
-        return own(0, across, size)
-
-    return address
-
-
 def _write(find_addresses: Callable[..., Any], *kinds: Any) -> Any:
     array, value = kinds[0], kinds[-1]
     require_types(array.layout == "C", "vectors need contiguous arrays")
@@ -180,7 +166,20 @@ def store_flat(typing: Any, array: Any, index: Any, stack: Any) -> Any:
 @vector_intrinsic
 def store_rows(typing: Any, matrix: Any, column: Any, rows: Any, index: Any, tile: Any) -> Any:
     """Write a tile into the rows of a matrix that are named from `rows[index]` on."""
-    return _write(_row_addresses, matrix, column, rows, index, tile)
+
+    def find_addresses(context: Any, builder: Any, kinds: Any, values: Any) -> Callable[..., Any]:
+        named = _addresses(context, builder, kinds[2:4], values[2:4])
+        first = context.cast(builder, values[1], kinds[1], types.intp)
+        pair = types.UniTuple(types.intp, 2)
+
+        def address(down: int, across: int, size: int) -> Any:
+            corner = context.make_tuple(builder, pair, [builder.load(named(0, down, 1)), first])
+            own = _addresses(context, builder, (kinds[0], pair), (values[0], corner))
+            return own(0, across, size)
+
+        return address
+
+    return _write(find_addresses, matrix, column, rows, index, tile)
 
 
 @vector_intrinsic

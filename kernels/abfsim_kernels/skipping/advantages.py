@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints, fills_arrays, integers, zeros
+from ..arrays import Ints, integers, zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
@@ -26,7 +26,7 @@ class Advantages(Part):
     def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble, leaders: Leaders) -> None:
         horizon, states, actions = dynamics.horizon, dynamics.states, dynamics.actions
         self.leaders, self.dim, self.tile = leaders, dynamics.dim, ensemble.tile
-        self.features = zeros(states, actions, padded(self.dim))
+        self.features = dynamics.store.padded_catalogue()
         # Of the plan under way: the rivals as (x, a), with a bit for each member for which one
         # took the lead.
         self.counts, self.rivals = (
@@ -43,11 +43,6 @@ class Advantages(Part):
             zeros(BLOCK, ensemble.columns),
         )
         self.variances, self.bonuses, self.is_later = zeros(_BATCH), zeros(_BATCH), zeros(_BATCH)
-        self._copy_features(dynamics.store.catalogue)
-
-    @fills_arrays
-    def _copy_features(self, features: Floats) -> None:
-        self.features[..., : self.dim] = features
 
     def write(
         self, dynamics: LinearDynamics, ensemble: Ensemble, weights: MemberWeights, step: int

@@ -2,7 +2,7 @@
 
 import math
 
-from ..arrays import Flags, Floats, Ints, fills_arrays, integers, zeros
+from ..arrays import Flags, Floats, Ints, integers, zeros
 from ..estimators.ensemble import At
 from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
@@ -94,14 +94,9 @@ class ListedDynamics(Part):
     def __init__(self, dynamics: LinearDynamics) -> None:
         self.store, self.dim = Shortlists(dynamics), dynamics.dim
         self.folds = not dynamics.centres  # V's mean needs every value
-        self.features = zeros(dynamics.states * dynamics.actions, padded(self.dim))  # by pair
+        self.features = dynamics.store.padded_catalogue().reshape(-1, padded(self.dim))  # by pair
         room = padded(dynamics.states)
         self.ranked = zeros(dynamics.horizon, dynamics.actions, room, padded(self.dim))
-        self._copy_features(dynamics.store.catalogue)
-
-    @fills_arrays
-    def _copy_features(self, features: Floats) -> None:
-        self.features[:, : self.dim] = features.reshape(-1, self.dim)
 
     def write(self, step: int, is_kept: Flags, lengths: Ints) -> None:
         """Write the lists, with their features in the order in which they will be read."""
