@@ -116,7 +116,7 @@ FAULTS = {
     ),
     "a bound on the movement that is too small": (
         "estimators/movement_bound.py",
-        "_FACTOR * (first",
+        "self.factor[0] * (first",
         "0.9 * (first",
         "test_movement_bound.py",
     ),

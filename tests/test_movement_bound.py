@@ -24,13 +24,18 @@ def signed(seed):
     return env, env.features @ np.linalg.qr(np.random.default_rng(seed).normal(size=(4, 4)))[0]
 
 
-def sticky(seed):
+def sticky(seed, most_leak=0.02):
     """Episodes seldom change sides, so one that does is far more telling than its steps are."""
     sides = np.eye(2)[np.arange(STATES) % 2]
-    leaks = np.random.default_rng(seed).uniform(0, 0.02, (STATES, ACTIONS, 1))
+    leaks = np.random.default_rng(seed).uniform(0, most_leak, (STATES, ACTIONS, 1))
     features = (1 - leaks) * sides[:, None] + leaks / 2
     psi, initial = sides.T / sides.sum(axis=0)[:, None], np.full(STATES, 1 / STATES)
     return abfsim.LinearMDP(features, psi, np.array([0.2, 0.7]), HORIZON, initial=initial), None
+
+
+def leaky(seed):
+    """The first factor is too small here, and must rise."""
+    return sticky(seed, most_leak=0.4)
 
 
 def bound_of(bound, pairs):
@@ -43,7 +48,7 @@ def bound_of(bound, pairs):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("build", [plain, signed, sticky])
+@pytest.mark.parametrize("build", [plain, signed, sticky, leaky])
 def test_where_it_is_proven_it_holds_for_the_worst_trajectory(build, seed):
     env, features = build(seed)
     run = HeldLockstep(env, ALGORITHM, 3000, features)
@@ -60,14 +65,15 @@ def test_where_it_is_proven_it_holds_for_the_worst_trajectory(build, seed):
             worst = np.argmax(moved / by_step)
             assert bound_of(bound, every[worst]) >= max(moved[worst], by_step[worst])
         run.rows()
-    assert proven == 0 if build is sticky else proven > 10
+    assert proven == 0 if build is sticky else proven > (2 if build is leaky else 10)
+    assert (bound.factor[0] < 2) == (build in (plain, signed))
 
 
 def test_a_run_that_is_resumed_while_episodes_wait_is_an_undisturbed_one():
     def state_of(run):
         return export_state(**run.simulation._parts())
 
-    run, resumptions = HeldLockstep(plain(0)[0], ALGORITHM, 3000), []
+    run, resumptions = HeldLockstep(leaky(0)[0], ALGORITHM, 3000), []
     for _ in run:
         data = run.held.new_data
         if data.paths.size[0] > 0 and data.bound.is_below_hold():

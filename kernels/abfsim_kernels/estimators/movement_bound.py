@@ -15,7 +15,9 @@ from .pending_rows import PendingRows
 from .rewards import has_grown
 from .state_store import FIRST_SLOT
 
-_FACTOR = 2.0  # c
+_LEAST_FACTOR, _FIRST_FACTOR, _LARGEST_FACTOR = 1.05, 2.0, 8.0
+# What c − 1 is multiplied by, after a proof and after a failure. One plan in 35 then has no bound.
+_TIGHTER, _LOOSER = 0.993, 1.27
 _LEVEL_WEIGHT = 30.0  # κ, in units of 1/λ, which is the most that Λ⁻¹ has in any direction
 _ROUNDING = 1e-15  # of a factorisation, for each row
 _UNTRIED = -1
@@ -26,7 +28,8 @@ class MovementBound(Part):
     the norms of Λ_h⁻¹, and the bonus has those at hand.
 
     If aᵀφ = 1 at every pair, every φ^τ is in the null space of N = (I − 11ᵀ/H) ⊗ aaᵀ. So the
-    bound holds for a plan if c diag(Λ_h⁻¹) + κN − Λ⁻¹ has a Cholesky factor.
+    bound holds for a plan if c diag(Λ_h⁻¹) + κN − Λ⁻¹ has a Cholesky factor. The least such c
+    depends on the instance and moves slowly, so each plan's outcome sets the next plan's c.
     """
 
     def __init__(
@@ -39,6 +42,7 @@ class MovementBound(Part):
         self.hold, self.algebra = hold, Algebra()
         self.levels = zeros(padded(self.size))  # a for each step, of length 1; or 0
         self.difference = matrices(self.size, self.size)  # scratch
+        self.factor = full(_FIRST_FACTOR, 1)  # c
         self.verdict = full(_UNTRIED, 1)  # whether it holds for this plan
         self.value = zeros(1)  # for the episodes added since
         if self.is_used:
@@ -64,7 +68,7 @@ class MovementBound(Part):
         matrix, size, own = self.difference, padded(self.size), self.transitions.dynamics
         self.pending.write_inverse(0, size)
         inverse, levels, dim = self.pending.inverse[0], self.levels, own.dim
-        largest = self.level_weight + _FACTOR * own.covariance.prior_root**2
+        largest = self.level_weight + self.factor[0] * own.covariance.prior_root**2
         scale = 1.0 / (_ROUNDING * size * largest)
         for i in range(self.size):
             weight = -self.level_weight * levels[i] / own.horizon
@@ -75,7 +79,7 @@ class MovementBound(Part):
             root, first = self.transitions.roots[step], step * dim
             for i in range(dim):
                 for j in range(i, dim):
-                    entry = _FACTOR * dot(root[i], root[j])
+                    entry = self.factor[0] * dot(root[i], root[j])
                     entry += self.level_weight * levels[i] * levels[j]
                     matrix[first + i, first + j] += scale * entry - 2.0 * (i == j)
         self.algebra.factorise(matrix, size)
@@ -89,15 +93,21 @@ class MovementBound(Part):
         variances = self.transitions.dynamics.store.variance
         first = second = third = 0.0  # they take turns, so that none waits for its last term
         for step in range(batch.horizon):
+            # Through `variance_place`, this loop takes a third longer.
             own, states = variances[step, block_of(FIRST_SLOT) :], batch.states[step]
             for column in range(unsigned(batch.size[0])):
                 state, action = states[column], unsigned(batch.actions[step, column])
                 variance = own[unsigned(block_of(state)), action, place_of(state)]
                 first, second, third = second, third, first + variance
-        self.value[0] += _FACTOR * (first + second + third)
+        self.value[0] += self.factor[0] * (first + second + third)
 
     def restart(self) -> None:
+        if self.verdict[0] != _UNTRIED:
+            excess = (self.factor[0] - 1.0) * (_TIGHTER if self.verdict[0] else _LOOSER)
+            self.factor[0] = min(max(1.0 + excess, _LEAST_FACTOR), _LARGEST_FACTOR)
         self.verdict[0], self.value[0] = _UNTRIED, 0.0
 
     def stored(self) -> Listing:
+        yield "factor", Stored(self.factor, least=_LEAST_FACTOR, most=_LARGEST_FACTOR)
+        yield "verdict", Stored(self.verdict, least=_UNTRIED, most=1)
         yield "value", Stored(self.value, least=0)
