@@ -188,7 +188,7 @@ def test_a_learner_too_tiny_to_measure_always_fits(name, is_linear):
     sizes = []
     for states, actions, horizon in itertools.product([1, 8, 128], [1, 8, 128], [1, 8, 32, 256]):
         pairs = states * actions
-        dim = max(1, min(pairs, 256 // horizon, 2**12 // (pairs * horizon))) if is_linear else pairs
+        dim = max(1, min(pairs, 256 // horizon, 2**14 // (pairs * horizon))) if is_linear else pairs
         if pairs * dim * horizon > 2**14:
             continue
         shape = {"states": states, "actions": actions, "horizon": horizon}

@@ -93,12 +93,12 @@ class Blueprint(abc.ABC):
         return measure_bytes(lambda: self.new_learner(np.random.SeedSequence(0)))
 
     def is_tiny(self) -> bool:
-        """Whether it surely fits. To measure it would then be a twentieth of a short run."""
+        """Whether it surely fits. To measure it would then slow a short run."""
         known, own = self.known, self.parameters
         coordinates = known.horizon * known.dim
         is_plain = self.is_ensemble and not (own.plays_blocks or own.sees_outcomes)
         is_narrow = coordinates <= 256 and known.horizon <= 32 and own.ensemble_size <= 64
-        return is_plain and is_narrow and coordinates * known.states * known.actions <= 2**12
+        return is_plain and is_narrow and coordinates * known.states * known.actions <= 2**14
 
     def require_memory(self, copies: int = 1) -> None:
         """Refuse a learner that cannot fit."""

@@ -23,12 +23,12 @@ class Algorithm:
 
     def __post_init__(self) -> None:
         vars(self).update(dict.fromkeys(vars(self).pop("_unset", ())))
-        for field in _parameter_fields(self):
-            value = getattr(self, field.name)
-            if value is None and field.name in _CHOSEN_BY_AUTO:
-                value = vars(self)[field.name] = _default(self, field)
-            if not (value is None and _default(self, field) is None):
-                with placed(self.name):
+        with placed(self.name):
+            for field in _parameter_fields(self):
+                value = getattr(self, field.name)
+                if value is None and field.name in _CHOSEN_BY_AUTO:
+                    value = vars(self)[field.name] = _default(self, field)
+                if not (value is None and _default(self, field) is None):
                     object.__setattr__(self, field.name, checked(field.name, value))
 
     def __str__(self) -> str:

@@ -218,7 +218,7 @@ class Model(abc.ABC):
     def policy_values(self, policy: Floats) -> Floats:
         values = np.zeros(self.states)
         for step in reversed(range(self.horizon)):
-            values = (policy[step] * self.action_values(step, values)).sum(axis=1)
+            values = np.einsum("sa,sa->s", policy[step], self.action_values(step, values))
         return values
 
     @functools.cached_property

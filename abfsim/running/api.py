@@ -160,6 +160,8 @@ def described(experiments: Sequence[Experiment]) -> list[Description]:
     if not experiments:
         raise InputError("there is no experiment to run")
     descriptions = _named_apart([describe(experiment) for experiment in experiments])
+    if len(descriptions) == 1:
+        return descriptions
     seen: dict[str, Description] = {}
     for description in descriptions:
         twin = seen.setdefault(description.key(), description)

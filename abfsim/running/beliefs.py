@@ -50,7 +50,7 @@ class Beliefs:
             if dynamics.centres:
                 arrivals = self._estimate["arrivals"][group]
                 mean = (arrivals * values).sum() / max(arrivals.sum(), 1)
-            return ((values - mean)[:, None] * self._estimate["psi"][group]).sum(axis=0), mean
+            return np.einsum("s,sd->d", values - mean, self._estimate["psi"][group]), mean
         own = slice(*self._firsts[group : group + 2])
         arrivals = np.concatenate((values, [ended]))[self._successors[own]]
         sums = np.bincount(self._pairs[own], self._counts[own] * arrivals, dynamics.pairs)
