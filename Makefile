@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BASE ?= HEAD
 
-.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-presets bench-tables bench-limits bench-suite bench-once bench-compare
+.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare
 
 demo: $(VENV)/.has-core
 	$(BIN)/abfsim run --env riverswim:states=6,horizon=12 --algo re-lsvi --algo repo \
@@ -33,6 +33,9 @@ bench: $(VENV)/.has-bench
 
 bench-held: $(VENV)/.has-bench
 	$(BIN)/python -m bench.held
+
+bench-variants: $(VENV)/.has-bench
+	$(BIN)/python -m bench.variants
 
 bench-presets: $(VENV)/.has-bench
 	$(BIN)/python -m bench.presets

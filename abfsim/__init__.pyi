@@ -1,3 +1,4 @@
+from . import parts as parts
 from .agents.agents import Agent as Agent
 from .agents.agents import FunctionAgent as FunctionAgent
 from .agents.feature_maps import FourierFeatures as FourierFeatures
@@ -19,6 +20,7 @@ from .algorithms.relsvi import RELSVI as RELSVI
 from .algorithms.relsvi import Greedy as Greedy
 from .algorithms.repo import REPO as REPO
 from .algorithms.repo import TabularREPO as TabularREPO
+from .algorithms.segment_labels import SegTS as SegTS
 from .algorithms.ucbvi_ts import UCBVITS as UCBVITS
 from .algorithms.wrappers import Argmax as Argmax
 from .algorithms.wrappers import BuildingBlock as BuildingBlock
@@ -29,6 +31,7 @@ from .errors import StorageError as StorageError
 from .files.agents import load_agent as load_agent
 from .files.logs import load_log as load_log
 from .files.models import load_env as load_env
+from .files.results import load as load
 from .learners.settings import Algorithm as Algorithm
 from .models.environments import make_env as make_env
 from .models.features import one_hot_features as one_hot_features
@@ -41,9 +44,10 @@ from .offline.parted import OfflineFit as OfflineFit
 from .offline.parted import fit_offline as fit_offline
 from .offline.simulated import simulate_log as simulate_log
 from .reports.report import report as report
-from .results.loading import load as load
+from .results.pool import Pool as Pool
+from .results.pool import plot as plot
+from .results.pool import pool as pool
 from .results.result import Result as Result
-from .results.result import plot as plot
 from .running.api import run as run
 from .running.experiment import Experiment as Experiment
 from .running.gym import Returns as Returns

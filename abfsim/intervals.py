@@ -1,4 +1,4 @@
-"""Confidence intervals over seeds."""
+"""Confidence intervals over seeds and instances."""
 
 from typing import Any
 
@@ -8,12 +8,36 @@ from abfsim_kernels.arrays import Floats
 
 
 def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
-    """The mean along the first axis, and half its 95% t-interval (NaN for a single seed)."""
-    if len(samples) < 2:
-        unknown = np.full(samples.shape[1:], np.nan)
-        return (samples[0] if len(samples) else unknown), unknown
+    """The mean of [instances, seeds, ...], and half its 95% t-interval (NaN for a single run)."""
+    runs = samples.reshape(samples.shape[0] * samples.shape[1], *samples.shape[2:])
+    if len(runs) < 2:
+        unknown = np.full(runs.shape[1:], np.nan)
+        return (runs[0] if len(runs) else unknown), unknown
     from scipy.special import stdtrit
 
-    unit = 2.0 ** np.frexp(np.abs(samples).max(axis=0))[1]  # the squares must not overflow
-    error = unit * (samples / unit).std(axis=0, ddof=1) / np.sqrt(len(samples))
-    return samples.mean(axis=0), stdtrit(len(samples) - 1, 0.975) * error
+    unit = 2.0 ** np.frexp(np.abs(runs).max(axis=0))[1]  # the squares must not overflow
+    if 1 in samples.shape[:2]:
+        variance, freedom = _variance_of_mean(runs / unit), len(runs) - 1
+    else:
+        variance, freedom = _crossed_variance(samples / unit)
+    return runs.mean(axis=0), stdtrit(freedom, 0.975) * unit * np.sqrt(variance)
+
+
+def _variance_of_mean(samples: Floats) -> Any:
+    return samples.var(axis=0, ddof=1) / len(samples)
+
+
+def _crossed_variance(samples: Floats) -> tuple[Any, Any]:
+    """The variance of the mean by a two-way analysis, with Satterthwaite's degrees of freedom.
+
+    All instances run the same seeds. So a seed's luck is common to them, and the spread of their
+    means does not show it.
+    """
+    instances, seeds = samples.shape[:2]
+    by_instance, by_seed = samples.mean(axis=1), samples.mean(axis=0)
+    residuals = samples - by_instance[:, None] - by_seed + by_seed.mean(axis=0)
+    chance = (residuals**2).sum(axis=(0, 1)) / (instances * (instances - 1) * seeds * (seeds - 1))
+    luck = np.maximum(_variance_of_mean(by_seed) - chance, 0.0)
+    variance = _variance_of_mean(by_instance) + luck
+    share = luck / np.where(variance > 0, variance, 1.0)
+    return variance, 1 / ((1 - share) ** 2 / (instances - 1) + share**2 / (seeds - 1))

@@ -156,6 +156,18 @@ FAULTS = {
         "x",
         "test_kernels.py -k normals",
     ),
+    "a contraction that forgets the epoch's age": (
+        "variants/contraction.py",
+        "self.features.age[0] += episodes",
+        "self.features.age[0] = episodes",
+        "test_variants.py -k contracted",
+    ),
+    "a variant's noise that does not grow": (
+        "variants/adapters.py",
+        "(row, lane)) * self.growth[0]",
+        "(row, lane))",
+        "test_variants.py -k built_in_choices",
+    ),
 }
 
 

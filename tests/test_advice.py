@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.running.beliefs import Beliefs
+from abfsim.learners.beliefs import Beliefs
 from tests import instances, tasks
 from tests.lockstep import HeldLockstep, assert_close
 

@@ -80,4 +80,5 @@ def test_each_line_of_the_poster_names_a_function_that_states_it():
 
 def test_the_reference_lists_every_public_name():
     page = (ROOT / "docs/reference.md").read_text("utf-8")
-    assert [name for name in abfsim.__all__ if f"`{name}`" not in page] == ["__version__"]
+    names = [*abfsim.__all__, *abfsim.parts.__all__]
+    assert [name for name in names if f"`{name}`" not in page] == ["__version__"]

@@ -49,8 +49,8 @@ def follow_relsvi(run):
     follow(run, reference, check_plan)
 
 
-def follow_repo(run, is_tabular=False):
-    learner = test_repo.new_reference(run, is_tabular)
+def follow_repo(run, *kind, **own):
+    learner = test_repo.new_reference(run, *kind, **own)
     reference = HeldREPO(learner, **run.pick("hold", "growth"))
 
     def check_plan(block):

@@ -1,14 +1,18 @@
 """Public names keep working."""
 
 import inspect
+import operator
 
 import abfsim
 from abfsim.cli import commands
 from abfsim.models.environments import ENVIRONMENTS
+from abfsim_kernels.jit.parts import Part
 from tests.conftest import ROOT
 
 RETURNED = {"Agent", "FunctionAgent", "Log", "OfflineFit", "Problem", "Result", "Returns"}
-RETURNED |= {"Scaling", "Tuning", "MDP", "Learner", "BuildingBlock"}
+RETURNED |= {"Scaling", "Tuning", "MDP", "Learner", "BuildingBlock", "Pool"}
+RETURNED |= {"parts.Perturbation", "parts.Random"}
+PLUMBING = {*dir(Part), *dir(tuple)}
 
 
 def signature(function):
@@ -19,8 +23,8 @@ def signature(function):
 
 def surface():
     """A line for each public function, class, member, environment and flag."""
-    for name in abfsim.__all__:
-        value = getattr(abfsim, name)
+    for name in [*abfsim.__all__, *(f"parts.{own}" for own in abfsim.parts.__all__)]:
+        value = operator.attrgetter(name)(abfsim)
         is_class = inspect.isclass(value)
         if not callable(value) or (is_class and issubclass(value, BaseException)):
             yield name
@@ -29,6 +33,7 @@ def surface():
         fields = set(getattr(value, "__dataclass_fields__", ()))
         # The fields of settings are in their signature already.
         members = set(dir(value)) | fields if name in RETURNED else set(dir(value)) - fields
+        members -= PLUMBING if name.startswith("parts.") else set()
         for member in sorted(member for member in members if is_class and member[0] != "_"):
             method = getattr(value, member, None)
             yield f"{name}.{member}" + (signature(method) if inspect.isfunction(method) else "")

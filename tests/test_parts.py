@@ -20,6 +20,7 @@ from tests import instances, released
 from tests.conftest import ROOT
 from tests.lockstep import simulation_of
 from tests.test_agents import play
+from tests.test_variants import Stateful
 
 
 def test_vectors_refuse_an_array_of_another_precision():
@@ -90,6 +91,8 @@ def stored_shapes():
     cases += [(released.table, "repo:preset=auto,reward_features=outcome", {})]
     cases += [(released.table, "re-lsvi:reward_features=additive", {})]
     cases += [(released.linear, name, {"episodes": 5000}) for name in ("re-lsvi", "repo")]
+    cases += [(released.table, "seg-ts:segments=2", {})]
+    cases += [(released.linear, Stateful.name, {})]
     for build, algorithm, options in cases:
         simulation = simulation_of(build(), algorithm, **{"episodes": 50} | options)
         simulation.advance()

@@ -134,6 +134,19 @@ def test_a_dask_cluster_survives_a_killed_worker(cluster, tmp_path, hold, factor
     assert_undisturbed(tmp_path)
 
 
+def test_a_cluster_runs_a_variant_whose_module_it_lacks(cluster, monkeypatch):
+    import distributed
+
+    monkeypatch.syspath_prepend(ROOT / "examples/variants")
+    from two_term_bonus import TwoTermRELSVI
+
+    cluster.add_worker()
+    arguments = abfsim.make_env("random-linear"), TwoTermRELSVI(gamma=2), 300, 2
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        far = abfsim.run(*arguments, executor=client.get_executor(pure=False))
+    assert_same(far, abfsim.run(*arguments))
+
+
 def test_a_cluster_without_workers_and_a_lost_scheduler_are_each_named(cluster, tmp_path):
     command = [*study_command(tmp_path, 10**9), "--quiet", "--scheduler", cluster.address]
     with started(*command, stderr=subprocess.PIPE) as client:

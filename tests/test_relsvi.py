@@ -43,15 +43,15 @@ CASES = {
 }
 
 
-def new_reference(run):
+def new_reference(run, kind=RELSVI, **own):
     names = ("beta_p", "beta_clip", "clip", "ridge_r", "ridge_p", "tied", "segments")
-    return RELSVI(
-        run.features, run.env.horizon, centres=run.centres, **run.pick(*names), **run.known
-    )
+    own |= run.pick(*names) | run.known
+    return kind(run.features, run.env.horizon, centres=run.centres, **own)
 
 
-def assert_matches(run):
-    reference, bound = new_reference(run), run.env.horizon * run.parameters["beta_clip"]
+def assert_matches(run, kind=RELSVI, **own):
+    reference = new_reference(run, kind, **own)
+    bound = run.env.horizon * run.parameters["beta_clip"]
     limits = {"loose": (-bound, bound), "tight": (0, run.env.horizon), "none": (-np.inf, np.inf)}
     for played in run:
         plan = reference.plan(played.start, run.noise())

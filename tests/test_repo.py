@@ -29,9 +29,9 @@ CASES = {
 }
 
 
-def new_reference(run, tabular=False):
+def new_reference(run, tabular=False, kind=REPO, **own):
     names = ("ridge_r", "ridge_p", "warmup", "known_threshold", "beta_p", "tied", "segments")
-    return REPO(
+    return kind(
         run.features,
         run.env.horizon,
         eta_o=run.parameters["eta_policy"],
@@ -39,14 +39,12 @@ def new_reference(run, tabular=False):
         tabular=tabular,
         **run.pick(*names),
         **run.known,
+        **own,
     )
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_matches_the_reference(case):
-    build, name, settings = CASES[case]
-    run = Lockstep(build(), abfsim.make_algorithm(name, **settings), 90)
-    reference, last_noise, continued = new_reference(run, name == "repo-tabular"), None, 0
+def assert_matches(run, reference):
+    last_noise, continued = None, 0
     for played in run:
         plan = reference.plan(played.start, run.noise(), played.chosen)
         assert_close(played.estimate, reference.estimators.reward_estimate())
@@ -65,6 +63,13 @@ def test_matches_the_reference(case):
         reference.observe(*run.observed(played))
     assert run.learner.schedule.epochs[0] == reference.epochs >= 3
     assert continued >= 10
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_matches_the_reference(case):
+    build, name, settings = CASES[case]
+    run = Lockstep(build(), abfsim.make_algorithm(name, **settings), 90)
+    assert_matches(run, reference := new_reference(run, name == "repo-tabular"))
     if "known_threshold" in settings:
         assert 0 < reference.known.mean() < 1
 

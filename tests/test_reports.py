@@ -93,7 +93,11 @@ def test_every_table_compiles_with_pdftex(cli, folder, tmp_path, monkeypatch):
     assert (
         cli("scaling --algo uniform --episodes 100 --seeds 2 --out", tmp_path / "scaling")[0] == 0
     )
-    label = "[" + "".join(map(chr, [*range(32, 127), *range(160, 1120)])) + "β̂ 中 😀 ≥ €"
+    label = (
+        "["
+        + "".join(map(chr, [*range(32, 127), *range(160, 1120)]))
+        + r"β̂ 中 😀 ≥ € \(\hat\beta_r^2\)"
+    )
     abfsim.run(ENV, "uniform", 5, label=label, out=tmp_path / "alone")
     abfsim.report(tmp_path / "alone")
     tables = [*tmp_path.rglob("*.tex"), *folder.rglob("*.tex")]
@@ -104,6 +108,7 @@ def test_every_table_compiles_with_pdftex(cli, folder, tmp_path, monkeypatch):
         "scaling-points",
         "summary",
         "comparisons",
+        "by-environment",
     }
     body = "\n\n".join(rf"\tiny\input{{{path.as_posix()}}}" for path in tables)
     page = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"

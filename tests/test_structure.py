@@ -12,12 +12,12 @@ from tests.conftest import ROOT
 # A layer may import from those before it. "" is the modules that lie in the package itself.
 LAYERS = {
     "abfsim": [
-        *("", "models", "learners", "storage", "figures", "results", "agents", "algorithms"),
-        *("running", "offline", "files", "studies", "reports", "cli", "__main__"),
+        *("", "models", "learners", "storage", "figures", "results", "offline", "agents"),
+        *("algorithms", "parts", "running", "files", "studies", "reports", "cli", "__main__"),
     ],
     "abfsim_kernels": [
         *("", "jit", "simd", "exchange", "estimators", "planning", "skipping", "learners"),
-        *("world", "tally", "loop", "stepwise", "user_loop"),
+        *("variants", "world", "tally", "loop", "stepwise", "user_loop"),
     ],
 }
 PATHS = {

@@ -16,6 +16,7 @@ from abfsim_kernels.state import export_part, export_state, import_state
 from .. import checks
 from ..archives import Arrays
 from ..errors import InputError, note
+from ..learners.beliefs import Beliefs
 from ..learners.blueprint import blueprint_class
 from ..learners.settings import is_auto
 from ..models.features import (
@@ -26,9 +27,12 @@ from ..models.features import (
     norm_divisor,
     spans_constant,
 )
+from ..models.model import as_probabilities
 from ..models.scale import KEEPS_WRONG_SHIFT
+from ..offline.log import Log
 from .constants import ConstantFit, with_constant_term
 from .driver import AgentOptions, Driver, as_list, indices
+from .logs import checked_episodes
 from .saving import SavedAgent, save_agent
 
 FeatureFunction = Callable[[Any], ArrayLike]
@@ -120,6 +124,22 @@ class Agent(_BaseAgent):
         if step == 0:
             self._plan_from(state)
         return self._driver.act(step, int(self._classes[state]))
+
+    def greedy_policy(self) -> Floats:
+        """The best policy in its estimated model, without noise or bonus [H, S, A]."""
+        assert self._driver.blueprint
+        actions = Beliefs(
+            self._driver.fitted_learner(), self._driver.blueprint.known
+        ).greedy_actions()
+        return as_probabilities(actions, self._features.shape[1])[:, self._classes]
+
+    def observe_log(self, log: Log) -> None:
+        """`observe` each episode of a log, in its order. A rejected log changes nothing.
+
+        The log's labels, in their order, are the agent's states and actions.
+        """
+        for episode in checked_episodes(log, self._driver, self._offered):
+            self.observe(*episode)
 
     def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool) -> Episode:
         count = self._features.shape[1]

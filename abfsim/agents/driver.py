@@ -24,7 +24,7 @@ from ..learners.knowledge import Knowledge
 from ..learners.settings import is_auto
 from ..models.scale import RewardScale
 
-_LARGEST_TOTAL = 1e100
+LARGEST_TOTAL = 1e100
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,7 @@ class Driver:
         )
         self.blueprint = blueprint_class(self.algorithm)(self.algorithm, known)
         self.blueprint.require_memory()
+        self.blueprint.require_valid_code()
         self.learner = self.blueprint.new_learner(np.random.SeedSequence(own.seed, spawn_key=(1,)))
 
     def plan(self, start: int) -> None:
@@ -127,7 +128,7 @@ class Driver:
             raise InputError(
                 f"total_reward must be one sum for each of {segments} segment(s), not {len(sums)}"
             )
-        checks.number("total_reward", np.abs(sums).max(), most=_LARGEST_TOTAL)
+        checks.number("total_reward", np.abs(sums).max(), most=LARGEST_TOTAL)
         episode = Episode(horizon, segments)
         episode.actions[:steps], episode.length[0] = taken, steps
         segment_steps = _segment_steps(episode)
@@ -168,14 +169,19 @@ class Driver:
         self.scale = self.scale.unshifted()
         episode.feedback[:] = self.scale.to_learner(sums, steps)
 
+    def fitted_learner(self) -> Any:
+        """With the episodes since a held plan taken in. That plan must not change."""
+        if not self._batch:
+            return self.learner
+        learner = copy.deepcopy(self.learner)
+        if is_auto(self.algorithm):
+            stepwise.refit(learner.rewards)
+        stepwise.commit(learner.new_data)
+        return learner
+
     def estimate(self) -> Floats:
         """θ̂ [H, d] in the learner's units; for each pair, in the mean over its outcomes."""
-        learner, dynamics = self.learner, self.learner.dynamics
-        if self._batch:  # the episodes since the plan count too, and the plan must not change
-            learner = copy.deepcopy(learner)
-            if is_auto(self.algorithm):
-                stepwise.refit(learner.rewards)
-            stepwise.commit(learner.new_data)
+        learner, dynamics = self.fitted_learner(), self.learner.dynamics
         if isinstance(dynamics, OutcomeDynamics):
             estimate = dynamics.mean_rewards(learner.rewards.estimate)
         else:

@@ -26,7 +26,7 @@ import numpy as np
 
 from ..models.mdp import MDP, model_of
 
-_LIBRARIES = ("builtins", "abc", "typing", "abfsim", "numpy", "scipy", "numba")
+_LIBRARIES = ("builtins", "abc", "typing", "abfsim", "abfsim_kernels", "numpy", "scipy", "numba")
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _BOOKKEEPING = ("_abc_impl", "_field_defaults", "_make")  # what Python adds to a class
 _PLAIN = (type(None), numbers.Number, str, bytes, tuple)

@@ -17,6 +17,7 @@ from abfsim_kernels.user_loop import InvalidPolicyError, WrittenPolicy, user_loo
 from ..errors import InputError
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import UnscaledTotals
+from ..learners.knowledge import Knowledge
 from ..learners.settings import Algorithm, Values
 from ..models.features import one_hot_features
 from ..models.model import policy_probabilities
@@ -54,6 +55,11 @@ class Problem:
         return np.broadcast_to(self._features, self._features.shape)  # which is read-only
 
 
+def problem_of(known: Knowledge) -> Problem:
+    sizes = (known.horizon, known.states, known.actions, known.dim)
+    return Problem(*sizes, known.offered, known.scale.range, known.planned_episodes, known.features)
+
+
 class Learner(Protocol):
     """What `PythonLearner` runs. An optional attribute `value`, V̂(x₁), feeds the diagnostics."""
 
@@ -89,19 +95,15 @@ class OwnBlueprint(Blueprint):
     feedback = UnscaledTotals
     is_built_in = False
 
+    def code(self) -> list[Any]:
+        return user_code(self.algorithm)
+
     def defaults(self, given: Any) -> Values:
         # A results folder thus refuses to mix runs from before and after an edit.
-        return {"source": code_fingerprint(*user_code(given))}
+        return {"source": code_fingerprint(*self.code())}
 
     def after_running(self) -> None:
-        mark_as_run(self.values["source"], *user_code(self.algorithm))
-
-    def problem(self) -> Problem:
-        known = self.known
-        sizes = (known.horizon, known.states, known.actions, known.dim)
-        return Problem(
-            *sizes, known.offered, known.scale.range, known.planned_episodes, known.features
-        )
+        mark_as_run(self.values["source"], *self.code())
 
     @property
     def learner_bytes(self) -> int:
@@ -151,7 +153,7 @@ class PythonLearner(OwnAlgorithm):
     factory: Callable[[Problem, np.random.Generator], Learner]
 
 
-class _HostedLearner(Hosted):
+class HostedLearner(Hosted):
     def __init__(self, problem: Problem, learner: Learner) -> None:
         super().__init__(problem)
         require_methods(learner, "policy", "observe")
@@ -165,8 +167,8 @@ class _HostedLearner(Hosted):
 
 class _PythonLearner(HostedBlueprint, of=PythonLearner):
     def build(self, seed: np.random.SeedSequence) -> Hosted:
-        (factory,), problem = user_code(self.algorithm), self.problem()
-        return _HostedLearner(problem, factory(problem, np.random.default_rng(seed)))
+        (factory,), problem = user_code(self.algorithm), problem_of(self.known)
+        return HostedLearner(problem, factory(problem, np.random.default_rng(seed)))
 
 
 @dataclass(frozen=True)
@@ -192,7 +194,7 @@ class _CompiledState:
 
 class _CompiledLearner(OwnBlueprint, of=CompiledLearner):
     def build(self, seed: np.random.SeedSequence) -> _CompiledState:
-        new_state, problem = user_code(self.algorithm)[0], self.problem()
+        new_state, problem = user_code(self.algorithm)[0], problem_of(self.known)
         return _CompiledState(new_state(problem, np.random.default_rng(seed)), problem)
 
     def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:

@@ -36,7 +36,7 @@ class RELSVI(StepwiseAlgorithm):
     reward_features: str = "pair"
 
 
-class _RELSVI(Blueprint, of=RELSVI):
+class RELSVIBlueprint(Blueprint, of=RELSVI):
     is_ensemble = True
     tuned: ClassVar[tuple[str, ...]] = ("beta_p", "beta_r", "ridge_p", "ridge_r")
 
@@ -85,7 +85,7 @@ class Greedy(StepwiseAlgorithm):
     hold: float = 0.0
 
 
-class _Greedy(_RELSVI, of=Greedy):
+class _Greedy(RELSVIBlueprint, of=Greedy):
     tuned = ("ridge_p", "ridge_r")
 
     def defaults(self, given: object) -> Values:

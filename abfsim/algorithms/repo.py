@@ -18,6 +18,7 @@ from abfsim_kernels.planning.softmax import SoftmaxBackup
 from ..errors import InputError
 from ..learners import assembly, auto, presets, sweeps
 from ..learners.blueprint import Blueprint
+from ..learners.knowledge import Knowledge
 from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
 
@@ -47,7 +48,7 @@ class REPO(StepwiseAlgorithm):
     reward_features: str = "pair"
 
 
-class _REPO(Blueprint, of=REPO):
+class REPOBlueprint(Blueprint, of=REPO):
     is_ensemble = improves_policy = True
     tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
 
@@ -90,20 +91,23 @@ class _REPO(Blueprint, of=REPO):
             "schedule": DeterminantDoubling(dynamics),
         }
 
-    def build(self, seed: np.random.SeedSequence) -> EnsembleLearner | WarmedUp:
+    def after_warm_up(self, known: Knowledge, seed: np.random.SeedSequence) -> EnsembleLearner:
         own, dynamics = self.parameters, self.new_dynamics()
         noise_seed, hedge_seed = seed.spawn(2)
         ensemble = Ensemble(own.ensemble_size, dynamics.dim, dynamics.store, noise_seed)
         hedge = Hedge(own.ensemble_size, own.eta_hedge, hedge_seed)
-        learner = EnsembleLearner(
+        return EnsembleLearner(
             dynamics=dynamics,
             ensemble=ensemble,
             backup=SoftmaxBackup(dynamics, ensemble, own.eta_policy),
             selector=hedge if own.selector == "hedge" else Argmax(),
-            ended_reward=self.known.scale.ended_reward,
-            sweep=sweeps.softmax_sweep(self.known, own, dynamics, ensemble),
+            ended_reward=known.scale.ended_reward,
+            sweep=sweeps.softmax_sweep(known, own, dynamics, ensemble),
             **self._estimating_parts(dynamics),
         )
+
+    def build(self, seed: np.random.SeedSequence) -> EnsembleLearner | WarmedUp:
+        own, learner = self.parameters, self.after_warm_up(self.known, seed)
         if own.warmup == 0:
             return learner
         return WarmedUp(learner, own.warmup, own.beta_p, own.known_threshold)
@@ -116,7 +120,7 @@ class TabularREPO(REPO):
     name = "repo-tabular"
 
 
-class _TabularREPO(_REPO, of=TabularREPO):
+class _TabularREPO(REPOBlueprint, of=TabularREPO):
     uses_features = False
 
     def new_dynamics(self) -> Dynamics:

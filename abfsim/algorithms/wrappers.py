@@ -14,7 +14,15 @@ from abfsim_kernels.planning import selectors
 from .. import checks
 from ..learners import presets
 from ..learners.settings import Values
-from .own import Hosted, HostedBlueprint, OwnAlgorithm, Problem, require_methods, user_code
+from .own import (
+    Hosted,
+    HostedBlueprint,
+    OwnAlgorithm,
+    Problem,
+    problem_of,
+    require_methods,
+    user_code,
+)
 
 
 class BuildingBlock(Protocol):
@@ -39,7 +47,7 @@ class _HostedEnsemble(Hosted):
     def __init__(
         self, blueprint: "_Argmax", block: BuildingBlock, seed: np.random.SeedSequence
     ) -> None:
-        super().__init__(blueprint.problem(), blueprint.parameters.ensemble_size)
+        super().__init__(problem_of(blueprint.known), blueprint.parameters.ensemble_size)
         require_methods(block, "draw", "plan", "observe")
         self.block, self.observe, self.rng = block, block.observe, np.random.default_rng(seed)
         self.selector, self.begins_epoch = blueprint.new_selector(seed), blueprint.begins_epoch
@@ -92,7 +100,7 @@ class _Argmax(HostedBlueprint, of=Argmax):
 
     def build(self, seed: np.random.SeedSequence) -> Hosted:
         (new_block,) = user_code(self.algorithm)
-        return _HostedEnsemble(self, new_block(self.problem()), seed)
+        return _HostedEnsemble(self, new_block(problem_of(self.known)), seed)
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ def env(**settings: Any) -> Any:
 
 
 def algo(multiple: bool = True) -> Any:
-    text = "A name with settings, such as repo:eta_policy=10." + " Repeat for more." * multiple
+    text = "A name or a variant's .py file, with settings, such as repo:eta_policy=10."
+    text += " Repeat for more." * multiple
     return click.option("--algo", metavar="SPEC", required=True, multiple=multiple, help=text)
 
 
@@ -129,10 +130,28 @@ def _dask_executor(address: str | None) -> Iterator[Any]:
 def build_env(spec: str, horizon: Any) -> "MDP":
     from ..studies import grid
 
+    return grid.build_env(*_env_settings(spec, horizon))
+
+
+def build_instances(spec: str, horizon: Any) -> list[dict[str, Any]]:
+    """The arguments of `Experiment` for each of the `instances` that a spec may ask for."""
+    from ..studies import grid
+
+    source, settings = _env_settings(spec, horizon)
+    instance_of = spec if "instances" in settings else None
+    return [
+        {"env": grid.build_env(source, settings | own), "instance_of": instance_of}
+        for own in grid.pop_instances(source, settings)
+    ]
+
+
+def _env_settings(spec: str, horizon: Any) -> tuple[str, dict[str, Any]]:
+    from ..studies import grid
+
     source, settings = grid.parse_env_spec(spec)
     if horizon is not None and settings.setdefault("horizon", horizon) != horizon:
         raise InputError(f"--horizon {horizon} contradicts --env {spec}")
-    return grid.build_env(source, settings)
+    return source, settings
 
 
 def print_json(content: Any) -> None:
@@ -141,16 +160,26 @@ def print_json(content: Any) -> None:
 
 def print_results(results: Sequence["Result"], as_json: bool) -> None:
     from ..reports.tables import summary_record, summary_table
+    from ..results.pool import pool
 
+    pools = pool(results)
     if as_json:
-        more = ("parameters", "advice", "failures")
-        print_json([summary_record(r) | {name: getattr(r, name) for name in more} for r in results])
+        print_json([summary_record(own) | _details(own.results) for own in pools])
         return
-    environments = {result.environment for result in results}
+    environments = {own.environment for own in pools}
     if len(environments) == 1:
-        click.echo(f"{results[0].environment}\n")
-    click.echo(summary_table(results, with_environment=len(environments) > 1).as_text())
-    say_notes(result.advice for result in results)
+        click.echo(f"{pools[0].environment}\n")
+    click.echo(summary_table(pools, with_environment=len(environments) > 1).as_text())
+    say_notes(_details(own.results)["advice"] for own in pools)
+
+
+def _details(results: Sequence["Result"]) -> dict[str, Any]:
+    """Of several instances: the first one's parameters, and the first advice."""
+    return {
+        "parameters": results[0].parameters,
+        "advice": next(filter(None, (result.advice for result in results)), None),
+        "failures": {seed: text for result in results for seed, text in result.failures.items()},
+    }
 
 
 def say_notes(notes: Iterable[str | None]) -> None:

@@ -56,8 +56,9 @@ def run(
     algorithms = [abfsim.make_algorithm(spec) for spec in algo]
     points = record if record == "all" else options.values(record)
     experiments = [
-        abfsim.Experiment(model, algorithm, record=points, **settings)
-        for model in [options.build_env(spec, horizon) for spec in env]
+        abfsim.Experiment(algorithm=algorithm, record=points, **instance, **settings)
+        for spec in env
+        for instance in options.build_instances(spec, horizon)
         for algorithm in algorithms
     ]
     results = execute(experiments, out, Execution(**execution))
@@ -73,9 +74,9 @@ def _write_outputs(out: Path, results: list[Any], with_figures: bool) -> None:
     write_curves(out / "regret.csv", results)
     if not with_figures:  # Matplotlib is slow to import
         return options.say_written(out / "regret.csv")
-    from ..figures.curves import linear_and_log_figure
+    from ..figures.curves import linear_and_log_figure, styles_of
 
-    figures = {"regret": linear_and_log_figure(results)}
+    figures = {"regret": linear_and_log_figure(abfsim.pool(results), styles_of(results))}
     for result in [result for result in results if result.diagnostics]:
         name = safe_name(f"diagnostics {result.label} {result.environment}")
         figures[name] = result.plot_diagnostics()
@@ -138,6 +139,7 @@ def _print_cost(validated: Any, execution: Any, as_json: bool) -> None:
 @click.command()
 @options.argument("folder", "DIR")
 @options.out("By default DIR/report.")
-def report(folder: Path, out: Path | None) -> None:
+@click.option("--reference", metavar="LABEL", help="Compare the other learners with this one.")
+def report(folder: Path, out: Path | None, reference: str | None) -> None:
     """Write figures, tables and one HTML page for a results folder, finished or not."""
-    options.say_written(abfsim.report(folder, out))
+    options.say_written(abfsim.report(folder, out, reference=reference))

@@ -82,14 +82,19 @@ def tune(
     env: str, algo: str, horizon: Any, as_json: bool, execution: dict[str, Any], **settings: Any
 ) -> None:
     """Search an algorithm's constants, and report on seeds that the search never saw."""
+    from ..algorithms.user_files import FILE_SPEC
     from ..reports.tables import summary_record, summary_table
 
     tuning = abfsim.tune(options.build_env(env, horizon), algo, **settings, **execution)
+    default, tuned = abfsim.pool([tuning.default, tuning.tuned])
+    spec = str(tuning.algorithm)
+    if is_file := FILE_SPEC.fullmatch(algo):  # a new process would not know the declared name
+        spec = is_file[1] + spec.removeprefix(tuning.algorithm.name)
     if as_json:
-        results = {name: summary_record(getattr(tuning, name)) for name in ("default", "tuned")}
-        return options.print_json({"algo": str(tuning.algorithm), **results})
-    table = summary_table([tuning.default, tuning.tuned], with_environment=False).as_text()
-    return click.echo(f"On held-out seeds:\n\n{table}\n\nUse: --algo {tuning.algorithm}")
+        results = {"default": summary_record(default), "tuned": summary_record(tuned)}
+        return options.print_json({"algo": spec, **results})
+    table = summary_table([default, tuned], with_environment=False).as_text()
+    return click.echo(f"On held-out seeds:\n\n{table}\n\nUse: --algo {spec}")
 
 
 @click.command()
@@ -105,7 +110,7 @@ def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> N
     from ..studies.claims import ENSEMBLE_SIZES, measure_claims
 
     measured = measure_claims(episodes, seeds, out, Execution(**execution))
-    pairs = [(other, poster) for own in measured.comparisons.values() for poster, other in own]
+    pairs = [abfsim.pool(pair[::-1]) for own in measured.comparisons.values() for pair in own]
     written = {
         "optimism": tables.optimism_table(ENSEMBLE_SIZES, measured.optimism),
         "claims": tables.comparison_table(pairs),

@@ -16,7 +16,7 @@ from . import style
 
 
 class Curves(Protocol):
-    """What a figure needs of a `Result`."""
+    """What a figure needs of a `Result`, or of a `Pool`, whose arrays have one more axis."""
 
     label: str
     environment: str
@@ -31,11 +31,10 @@ class Curves(Protocol):
     def regret_error(self) -> Floats: ...
     @property
     def is_estimate(self) -> bool: ...
-    @property
-    def diagnostics(self) -> dict[str, Floats]: ...
 
 
 Item = TypeVar("Item", bound=Curves)
+Styles = Mapping[str, int]  # for each label, the index of its colour and dashes
 
 _DIAGNOSTIC_PANELS = {
     "Share of episodes that are optimistic": {
@@ -68,6 +67,11 @@ def by_axis(results: Iterable[Item]) -> list[list[Item]]:
     return list(groups.values())
 
 
+def styles_of(results: Iterable[Curves]) -> Styles:
+    """By their order, so that a learner looks the same in every panel, whatever its rank."""
+    return {label: index for index, label in enumerate(dict.fromkeys(r.label for r in results))}
+
+
 def regret_label(results: Sequence[Curves], what: str = "cumulative regret") -> str:
     estimated = "estimated " if any(result.is_estimate for result in results) else ""
     return f"{estimated}{what}" + ("" if results[0].unit == REWARD else f" in {results[0].unit}")
@@ -82,43 +86,49 @@ def regret_figure(results: Sequence[Curves], ax: Axes | None, log: bool) -> Figu
     groups = by_axis(results)
     figure, axes = style.new_figure(len(groups), columns=2)
     for own_ax, group in zip(axes, groups, strict=True):
-        draw_regrets(own_ax, group, log)
+        draw_regrets(own_ax, group, log, styles_of(results))
     return figure
 
 
-def draw_regrets(ax: Axes, results: Sequence[Curves], log: bool) -> None:
+def draw_regrets(
+    ax: Axes, results: Sequence[Curves], log: bool, styles: Styles | None = None
+) -> None:
+    indices = [styles[result.label] for result in results] if styles else []
+    if len(set(indices)) < len(results):
+        indices = [len(ax.lines) + place for place in range(len(results))]
     environments = dict.fromkeys(result.environment for result in results)
     named = {own: label for own in ax.lines if not (label := str(own.get_label())).startswith("_")}
-    for index, result in enumerate(results, start=len(ax.lines)):
+    for index, result in zip(indices, results, strict=True):
         line = style.draw_band(ax, result.episodes, result.regret, index)
         where = f" on {result.environment}" if len(environments) > 1 else ""
         named[line] = f"{result.label}{where}{'' if result.finished else ' (unfinished)'}"
         line.set_label(named[line])
-        if result.is_estimate and len(result.seeds) == 1:  # with more seeds the band holds it
-            curve, margin = result.regret[0], 1.96 * result.regret_error[0]
+        # With more than one run, the band holds the error of sampling.
+        if result.is_estimate and result.regret.size == len(result.episodes):
+            curve, margin = result.regret.ravel(), 1.96 * result.regret_error.ravel()
             style.shade(ax, line, curve - margin, curve + margin)
     highest = max((result.regret.max() for result in results if result.regret.size), default=0)
     if log and highest > 0:
         ax.set(xscale="log", yscale="log")
-        firsts = [result.regret[:, 0].mean() for result in results if result.regret.size]
+        firsts = [result.regret[..., 0].mean() for result in results if result.regret.size]
         ax.set_ylim(bottom=max(min(firsts) / 2, highest / 1e7))
     title = next(iter(environments)) if len(environments) == 1 else ""
     style.finish(ax, title, "episodes", regret_label(results), named)
 
 
-def linear_and_log_figure(results: Sequence[Curves]) -> Figure:
+def linear_and_log_figure(results: Sequence[Curves], styles: Styles) -> Figure:
     """One row for each axis group: the same curves on linear and on logarithmic axes."""
     groups = by_axis(results)
     figure, axes = style.new_figure(2 * len(groups), 2, width=5.4, height=3.8)
     for row, group in enumerate(groups):
-        draw_regrets(axes[2 * row], group, log=False)
-        draw_regrets(axes[2 * row + 1], group, log=True)
+        draw_regrets(axes[2 * row], group, log=False, styles=styles)
+        draw_regrets(axes[2 * row + 1], group, log=True, styles=styles)
         axes[2 * row].get_legend().remove()
     return figure
 
 
-def diagnostics_figure(result: Curves) -> Figure:
-    curves = {"regret": result.regret} | result.diagnostics
+def diagnostics_figure(result: Curves, diagnostics: Mapping[str, Floats]) -> Figure:
+    curves = {"regret": result.regret, **diagnostics}
     panels = {
         title: shown
         for title, names in _DIAGNOSTIC_PANELS.items()
@@ -137,7 +147,7 @@ def diagnostics_figure(result: Curves) -> Figure:
             ax.axhline(1, **style.GUIDE)
         needs_legend = len(shown) > 1 or title.startswith("Concentration")
         style.finish(ax, title, "episodes", "", named if needs_legend else {})
-    figure.suptitle(style.wrapped(f"{result.label} on {result.environment}", 90), parse_math=False)
+    figure.suptitle("").set(**style.typeset(f"{result.label} on {result.environment}", 90))
     return figure
 
 
@@ -154,15 +164,18 @@ def returns_figure(title: str, curves: Mapping[str, Floats], ax: Axes | None) ->
     return figure
 
 
-def sweep_figure(title: str, key: str, series: Mapping[str, Mapping[Any, Curves]]) -> Figure:
-    """The final regret against one coordinate of a grid."""
+def sweep_figure(
+    title: str, key: str, series: Mapping[str, Mapping[Any, Curves]], styles: Styles
+) -> Figure:
+    """The final regret of pools against one coordinate of a grid."""
     figure, ax = style.figure_of(None)
     named, positions = {}, []
-    for index, (label, by_position) in enumerate(series.items()):
+    for label, by_position in series.items():
         x = sorted(by_position)
         results = [by_position[position] for position in x]
-        seeds = min(len(result.seeds) for result in results)
-        finals = np.array([result.regret[:seeds, -1] for result in results]).T
+        instances, seeds = np.min([result.regret.shape[:2] for result in results], axis=0)
+        finals = np.dstack([result.regret[:instances, :seeds, -1] for result in results])
+        index = min(styles[result.label] for result in results)
         named[style.draw_band(ax, x, finals, index, marker="o", markersize=4)] = label
         positions += x
     positions = sorted(set(positions))

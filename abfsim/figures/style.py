@@ -17,17 +17,23 @@ from matplotlib.figure import Figure
 
 from abfsim_kernels.arrays import Floats
 
-from .. import archives
+from .. import archives, formulas
 from ..intervals import mean_and_margin
 
 # Okabe and Ito's colour-blind safe palette without its yellow, and with a grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
 _DASHES = ("-", "--", "-.", ":")
 GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.9, "zorder": 1}
+_FORMULA_MARK = "\ue000"  # holds a formula's place while the text around it is wrapped
 
 
 class NotebookFigure(Figure):
     """Shows itself in a notebook without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """With TrueType fonts: publishers refuse Matplotlib's default, Type 3."""
+        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         return rendered(self, "png")
@@ -55,8 +61,8 @@ def line_style(index: int) -> dict[str, Any]:
 
 
 def draw_band(ax: Axes, x: Any, samples: Floats, index: int, **style: Any) -> Any:
-    """The mean of [seeds, T] with its 95% interval. Returns the line."""
-    mean, margin = mean_and_margin(samples)
+    """The mean of [seeds, T] or [instances, seeds, T] with its 95% interval. Returns the line."""
+    mean, margin = mean_and_margin(samples if samples.ndim == 3 else samples[None])
     (line,) = ax.plot(x, mean, **line_style(index) | style)
     low = np.maximum(mean - margin, 0) if (samples >= 0).all() else mean - margin
     shade(ax, line, low, mean + margin)
@@ -69,7 +75,7 @@ def shade(ax: Axes, line: Any, low: Floats, high: Floats) -> None:
 
 def finish(ax: Axes, title: str, x_label: str, y_label: str, named: Mapping[Any, str]) -> None:
     """`named` has the lines for the legend, with their labels."""
-    ax.set_title(wrapped(title, 60), fontsize=10.5, parse_math=False)
+    ax.set_title("", fontsize=10.5).set(**typeset(title, 60))
     ax.set_xlabel(x_label, parse_math=False)
     ax.set_ylabel(y_label, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
@@ -81,12 +87,28 @@ def finish(ax: Axes, title: str, x_label: str, y_label: str, named: Mapping[Any,
     is_crowded = len(named) > 5
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
     box = ax.legend(list(named), ["-"] * len(named), fontsize=8.5, frameon=False, **place)
-    # Labels are shown as written: no mathematics, and no hiding of a leading underscore.
+    # Matplotlib would hide a label that begins with an underscore.
     for text, label in zip(box.get_texts(), named.values(), strict=True):
-        text.set(text=wrapped(label, 30 if is_crowded else 50), parse_math=False)
+        text.set(**typeset(label, 30 if is_crowded else 50))
 
 
-def wrapped(text: str, width: int) -> str:
+def typeset(label: str, width: int) -> dict[str, Any]:
+    """The properties of a `Text` that shows a label as written, but for its marked formulas."""
+    found = []
+
+    def set_aside(formula: str) -> str:
+        found.append(f"${formula}$")
+        return _FORMULA_MARK
+
+    text = _wrapped(formulas.rewritten(label, str, set_aside), width)
+    if found:
+        text = text.replace("$", r"\$")
+    for formula in found:
+        text = text.replace(_FORMULA_MARK, formula, 1)
+    return {"text": text, "parse_math": bool(found)}
+
+
+def _wrapped(text: str, width: int) -> str:
     if len(text) > width:  # settings then break between two of them, not inside a number
         text = re.sub(r",(?=[a-z])", ", ", text)
     return "\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…"))
@@ -94,8 +116,7 @@ def wrapped(text: str, width: int) -> str:
 
 def rendered(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
-    # Publishers ask for TrueType fonts in place of Matplotlib's default, Type 3.
-    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format=kind, dpi=160)
     return buffer.getvalue()

@@ -81,15 +81,16 @@ def value_iteration(
     """RE-LSVI's composition, on any two estimators."""
     clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
     ensemble = Ensemble(parameters.ensemble_size, dynamics.dim, dynamics.store, seed)
+    bonus = EllipticalBonus(parameters.beta_p)
     return EnsembleLearner(
         rewards,
         dynamics,
         ensemble,
         noise=RewardNoise(parameters.beta_r),
-        backup=GreedyBackup(dynamics, EllipticalBonus(parameters.beta_p), clip),
+        backup=GreedyBackup(dynamics, bonus, clip),
         selector=Argmax(),
         schedule=EveryEpisode(),
         ended_reward=known.scale.ended_reward,
-        sweep=greedy_sweep(known, parameters, dynamics, ensemble),
+        sweep=greedy_sweep(known, parameters, dynamics, ensemble, bonus),
         watches_clip=known.watches_clip,
     )

@@ -32,6 +32,7 @@ class Blueprint(abc.ABC):
     uses_features: ClassVar[bool] = True  # or counts states, whatever their features
     is_built_in: ClassVar[bool] = True  # a user's learner sees every state, and has no checkpoint
     is_ensemble: ClassVar[bool] = False  # RE-LSVI or REPO, whose sizes `is_tiny` knows
+    has_own_parts: ClassVar[bool] = False  # a user's variant of either
     improves_policy: ClassVar[bool] = False  # by small steps, in place of value iteration
     tuned: ClassVar[tuple[str, ...]] = ()  # what `tune` searches; the first drives exploration
 
@@ -84,6 +85,9 @@ class Blueprint(abc.ABC):
     def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
         """As the kernel `simulate`."""
         return simulate(world, feedback, learner, *arguments)
+
+    def require_valid_code(self) -> None:  # noqa: B027
+        """Refuse a user's code that cannot run. Called once the learner is known to fit."""
 
     def after_running(self) -> None:  # noqa: B027
         """Called once all its runs have stopped."""

@@ -24,6 +24,7 @@ class Feedback:
 
     unit = REWARD
     compares_values = False  # whether the learner's V̂ can be set against V*
+    shows_rewards = False  # whether the learner can estimate them, in the units of `scale`
     counts_queries = False
 
     def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
@@ -61,7 +62,7 @@ class Feedback:
 class Totals(Feedback):
     """The sum of the rewards in each segment, by default of the whole episode."""
 
-    compares_values = True
+    compares_values = shows_rewards = True
 
 
 class StepRewards(Totals):
@@ -76,6 +77,19 @@ class UnscaledTotals(Totals):
     @property
     def scale(self) -> RewardScale:
         return RewardScale()
+
+
+class SegmentLabels(Feedback):
+    """A label for each segment, whose logit is its sum in the user's units."""
+
+    shows_rewards = True
+
+    @property
+    def scale(self) -> RewardScale:
+        return RewardScale()
+
+    def compile(self) -> kernels.Feedback:
+        return kernels.SegmentLabels(self.optimal_values, self.model.horizon, self.segments)
 
 
 class Preferences(Feedback):

@@ -55,7 +55,7 @@ class Parameters:
     warmup: int = _parameter(0, _episodes, "episodes of reward-free exploration")
     known_threshold: float = _parameter(0.5, _scale, "the largest uncertainty of a known state")
     tied: bool = _parameter(False, checks.flag, "share the estimates between the steps")
-    segments: int = _parameter(1, checks.whole_number, "sums reported in an episode, M")
+    segments: int = _parameter(1, checks.whole_number, "sums or labels in an episode, M")
     hold: float = _parameter(0.0, _hold, "keep a plan until the data have moved this far; 0 never")
     growth: bool = _parameter(False, checks.flag, "let a held plan's β's grow like √ln k")
     reward_features: str = _choice(REWARD_FORMS, "pair, next-state, additive or outcome")

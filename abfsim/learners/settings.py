@@ -29,7 +29,7 @@ class Algorithm:
                 if value is None and field.name in _CHOSEN_BY_AUTO:
                     value = vars(self)[field.name] = _default(self, field)
                 if not (value is None and _default(self, field) is None):
-                    object.__setattr__(self, field.name, checked(field.name, value))
+                    object.__setattr__(self, field.name, _checked(field, value))
 
     def __str__(self) -> str:
         """The form that `--algo` accepts."""
@@ -49,7 +49,20 @@ class WithPresets(Algorithm):
 
 
 def _parameter_fields(algorithm: Algorithm) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(algorithm) if field.name in PARAMETERS]
+    return [own for own in dataclasses.fields(algorithm) if own.name in PARAMETERS or own.metadata]
+
+
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """A user's parameter has a check of its own. One with a built-in name has that check too."""
+    value = field.metadata["check"](field.name, value) if field.metadata else value
+    return checked(field.name, value) if field.name in PARAMETERS else value
+
+
+def declared_searches(algorithm: Algorithm) -> dict[str, tuple[float, float] | None]:
+    """For each parameter that a user declared, the range to tune it in, if any."""
+    return {
+        own.name: own.metadata["search"] for own in _parameter_fields(algorithm) if own.metadata
+    }
 
 
 def is_auto(algorithm: Algorithm) -> bool:
@@ -72,5 +85,8 @@ def defaulted_names(algorithm: Algorithm) -> list[str]:
 
 def with_stored_values(algorithm: Settings, stored: Mapping[str, Any]) -> Settings:
     """The settings under which stored work goes on as it began, whatever today's defaults are."""
-    values = {name: stored.get(name, PARAMETERS[name].default) for name in values_of(algorithm)}
+    values = {
+        own.name: stored.get(own.name, PARAMETERS.get(own.name, own).default)
+        for own in _parameter_fields(algorithm)
+    }
     return dataclasses.replace(algorithm, **values)

@@ -5,8 +5,12 @@ from typing import TypeGuard
 from abfsim_kernels.estimators.ensemble import Ensemble
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.protocols import Dynamics
+from abfsim_kernels.planning.protocols import RisingBonus
+from abfsim_kernels.skipping.candidates import Candidates
+from abfsim_kernels.skipping.folding import Fold
 from abfsim_kernels.skipping.greedy_sweep import GreedySweep
 from abfsim_kernels.skipping.late import FIRST_SKIPPING_EPISODE
+from abfsim_kernels.skipping.shortlists import ListedDynamics
 from abfsim_kernels.skipping.softmax_sweep import SoftmaxSweep
 
 from .knowledge import Knowledge
@@ -18,7 +22,7 @@ _MOST_GREEDY_ENTRIES, _MOST_SOFTMAX_ENTRIES = 2**27, 2**25
 
 
 def greedy_sweep(
-    known: Knowledge, own: Parameters, dynamics: Dynamics, ensemble: Ensemble
+    known: Knowledge, own: Parameters, dynamics: Dynamics, ensemble: Ensemble, bonus: RisingBonus
 ) -> GreedySweep | None:
     # Without noise there is no spread to measure by, and V's mean needs every value.
     if (
@@ -26,7 +30,7 @@ def greedy_sweep(
         and own.beta_r > 0
         and not dynamics.centres
     ):
-        return GreedySweep(dynamics, ensemble, own.beta_p)
+        return GreedySweep(dynamics, ensemble, bonus)
     return None
 
 
@@ -34,7 +38,9 @@ def softmax_sweep(
     known: Knowledge, own: Parameters, dynamics: Dynamics, ensemble: Ensemble
 ) -> SoftmaxSweep | None:
     if _can_skip(dynamics, known, own, _MOST_SOFTMAX_ENTRIES):
-        return SoftmaxSweep(dynamics, ensemble)
+        return SoftmaxSweep(
+            dynamics, Candidates(dynamics, ensemble), ListedDynamics(dynamics), Fold(dynamics)
+        )
     return None
 
 

@@ -13,6 +13,7 @@ from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import checks
 from ..errors import InputError, note
+from .boards import board_of
 from .distributions import check_nonnegative
 from .gym_wrappers import Table, time_limit, wrapped_table
 from .mdp import TabularMDP, from_outcomes, model_of
@@ -54,6 +55,7 @@ def from_gymnasium(env: Any, horizon: int, **options: Any) -> TabularMDP:
     own |= {"state_labels": None if states == list(range(len(states))) else states}
     model = from_outcomes(outcomes, min(horizon, limit), **{"name": name} | own)
     model_of(model).steps_cut = horizon - model.horizon
+    model_of(model).board = board_of(layers[-1], table, actions)
     return model
 
 

@@ -65,6 +65,10 @@ class LinearModel(Model):
     def action_values(self, step: int, values: Floats) -> Floats:
         return self._on_pairs(self.theta[step] + self._next_weights(step, values))
 
+    def arrivals(self, step: int, masses: Floats) -> Floats:
+        mixed = np.einsum("sa,sad->d", masses, self.features)
+        return np.maximum(np.einsum("d,ds->s", mixed, self.psi[step]), 0.0)
+
     def _next_weights(self, step: int, values: Floats) -> Floats:
         return np.einsum("ds,s->d", self.psi[step], values)
 

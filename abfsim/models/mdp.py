@@ -84,6 +84,11 @@ class MDP:
         """V* at the start, in the user's reward units."""
         return self._model.optimal_value
 
+    @property
+    def optimal_policy(self) -> Floats:
+        """As probabilities [H, S, A]. Of several best actions it takes the lowest."""
+        return self._model.optimal_policy()
+
     def policy_value(self, policy: ArrayLike) -> float:
         """The expected total reward of a policy.
 

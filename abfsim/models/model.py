@@ -17,6 +17,7 @@ from abfsim_kernels.world.world import NOISE_KINDS, World
 
 from .. import archives, checks, memory
 from ..errors import InputError
+from .boards import Board
 from .distributions import normalised
 from .scale import RewardScale
 
@@ -42,6 +43,7 @@ class Model(abc.ABC):
     recipe: dict[str, Any] | None = None  # the arguments from which `make_env` builds it
     branching: Ints | None = None  # how many outcomes each pair of a table has [H or 1, S·A]
     reward_form = "pair"  # the smallest `reward_features` that fits
+    board: Board | None = None  # where the states are the cells of a map
     steps_cut = 0  # by which a time limit has shortened the horizon that was asked for
 
     def set_options(
@@ -98,6 +100,8 @@ class Model(abc.ABC):
         if isinstance(initial, str):
             names = [str(name) for name in self.state_labels]
             initial = names.index(checks.choice("initial state", initial, names))
+        if self.states == 1 and isinstance(initial, float) and initial == 1:
+            return np.ones(1)  # a file's [1.0], which is read as a single value
         if np.isscalar(initial) or getattr(initial, "ndim", 1) == 0:
             state = checks.whole_number("initial", np.asarray(initial).item(), 0, self.states - 1)
             return np.eye(1, self.states, state)[0]
@@ -116,6 +120,10 @@ class Model(abc.ABC):
     @abc.abstractmethod
     def expected_next(self, step: int, values: Floats, ended_value: float = 0.0) -> Floats:
         """P_h V [S, A]. No BLAS is used, whose rounding could depend on its threads."""
+
+    @abc.abstractmethod
+    def arrivals(self, step: int, masses: Floats) -> Floats:
+        """Where masses on the pairs [S, A] go next [S]."""
 
     @abc.abstractmethod
     def dense_transitions(self) -> Floats:
@@ -179,6 +187,18 @@ class Model(abc.ABC):
             gap = values[:, None] - q
             gaps[step] = gap * (offered & (gap > _TIE * np.abs(values[:, None])))
         return gaps
+
+    def optimal_policy(self) -> Floats:
+        """As probabilities [H, S, A]. Ties go to the lowest action."""
+        return as_probabilities((self.offered & (self.gaps() == 0)).argmax(axis=2), self.actions)
+
+    def occupancy(self, policy: Floats) -> Floats:
+        """The expected visits of one episode [H, S, A]."""
+        visits, masses = np.empty(policy.shape), self.initial
+        for step in range(self.horizon):
+            visits[step] = masses[:, None] * policy[step]
+            masses = self.arrivals(step, visits[step])
+        return visits
 
     def policy_gaps(self, policy: Floats) -> Floats:
         """V* − V^π at each start, as a sum of gaps, in which nothing cancels."""
@@ -264,6 +284,10 @@ class Model(abc.ABC):
         return digest.hexdigest()[:16]
 
 
+def as_probabilities(choices: Any, actions: int) -> Any:
+    return (choices[..., None] == np.arange(actions)).astype(float)
+
+
 def uniform_policy(horizon: int, offered: Flags) -> Floats:
     shares = offered / offered.sum(axis=2, keepdims=True)
     return np.broadcast_to(shares, (horizon, *shares.shape[1:]))
@@ -280,7 +304,7 @@ def policy_probabilities(
         given = given[:horizon]
     is_integer = np.asarray(policy).dtype.kind in "iu"
     if is_integer and given.shape == (horizon, states):
-        probabilities = (given[:, :, None] == np.arange(actions)).astype(float)
+        probabilities = as_probabilities(given, actions)
         if not probabilities.any(axis=2).all():
             place = checks.first_place(~probabilities.any(axis=2))
             raise InputError(

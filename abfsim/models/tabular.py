@@ -74,6 +74,11 @@ class TabularModel(Model):
         next_values = np.concatenate((values, [ended_value]))[layer.next_states]
         return layer.per_row(layer.probabilities * next_values)[0]
 
+    def arrivals(self, step: int, masses: Floats) -> Floats:
+        layer = self._outcomes.of_step(step)
+        flows = masses.ravel()[layer.rows] * layer.probabilities
+        return np.bincount(layer.next_states - ENDED, flows, self.states + 1)[1:].astype(float)
+
     def dense_transitions(self) -> Floats:
         outcomes, width = self._outcomes, self.states + 1
         size = self.means.size * width

@@ -4,7 +4,7 @@ With all the rows at hand, sparse products and one factorisation beat any number
 updates. `features` is [S·A, d], or None for one-hot ones; a *group* is a step, or all if tied.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -16,6 +16,22 @@ from .. import memory
 # A sparse product costs about this many dense multiply-adds for each of its own.
 _SPARSE_COST = 60
 _DENSE_CHUNK = 2**20
+
+
+class Regression(NamedTuple):
+    """totals ≈ visits · embedding · θ, and the rewards are targets · θ. Matrices are sparse."""
+
+    visits: Any
+    embedding: Any
+    totals: Floats
+    targets: Any  # [groups · S·A, columns]; a row is 0 where the log says nothing of that pair
+    target_variances: Floats  # of the rewards, from targets that are themselves estimated
+
+
+def selection(rows: Ints, count: int) -> Any:
+    """The matrix that puts the rows of another at these places among `count`."""
+    entries = (np.ones(len(rows)), (rows, np.arange(len(rows))))
+    return scipy.sparse.csr_matrix(entries, (count, len(rows)))
 
 
 def _inverse(gram: Floats, ridge: float) -> Floats:
@@ -48,7 +64,7 @@ def _meetings(visits: Any) -> Any:
     return scipy.sparse.csr_matrix(ordered + ordered.T + own, dtype=float)
 
 
-def _gram(visits: Any, embedding: Any) -> Floats:
+def gram_matrix(visits: Any, embedding: Any) -> Floats:
     """(visits · embedding)ᵀ (visits · embedding), by the cheaper route."""
     episodes, size = visits.shape[0], embedding.shape[1]
     memory.require(
@@ -70,7 +86,7 @@ def _gram(visits: Any, embedding: Any) -> Floats:
 
 def inverse_gram(visits: Any, embedding: Any, ridge: float) -> Floats:
     """Λ⁻¹, where each episode's row is its visits times the embedding."""
-    return _inverse(_gram(visits, embedding), ridge)
+    return _inverse(gram_matrix(visits, embedding), ridge)
 
 
 def visit_matrix(columns: Ints, lengths: Ints, width: int) -> Any:
@@ -86,8 +102,8 @@ def fit_rewards(
     shape: tuple[int, int],
     features: Floats | None,
     ridge: float,
-) -> tuple[Floats, Floats]:
-    """θ̂ [groups, d], and each pair's ‖φ‖ in the norm of (Λ⁻¹)_hh [groups, S·A].
+) -> tuple[Floats, Floats, Regression]:
+    """θ̂ [groups, d], each pair's ‖φ‖ in the norm of (Λ⁻¹)_hh [groups, S·A], and what was fitted.
 
     `cells` holds group · S·A + pair for each step of the log, and `shape` is (groups, S·A).
     """
@@ -95,12 +111,14 @@ def fit_rewards(
     is_used = np.bincount(cells, minlength=groups * pairs) > 0
     used = np.flatnonzero(is_used)
     columns = cells if is_used.all() else (np.cumsum(is_used) - 1)[cells]
-    visits = visit_matrix(columns, lengths, len(used))
+    visits, exact = visit_matrix(columns, lengths, len(used)), np.zeros(groups * pairs)
     if features is None:  # pairs that were never played stay out of the matrix
-        inverse = inverse_gram(visits, scipy.sparse.identity(len(used), format="csr"), ridge)
+        embedding = scipy.sparse.identity(len(used), format="csr")
+        inverse = inverse_gram(visits, embedding, ridge)
         theta, variances = np.zeros(groups * pairs), np.full(groups * pairs, 1 / ridge)
         theta[used], variances[used] = inverse @ (visits.T @ totals), inverse.diagonal()
-        return theta.reshape(shape), np.sqrt(variances).reshape(shape)
+        regression = Regression(visits, embedding, totals, selection(used, len(exact)), exact)
+        return theta.reshape(shape), np.sqrt(variances).reshape(shape), regression
     dim = features.shape[1]
     by_group = np.split(used % pairs, np.searchsorted(used, np.arange(1, groups) * pairs))
     blocks = [scipy.sparse.csr_matrix(features[own]) for own in by_group]
@@ -111,7 +129,9 @@ def fit_rewards(
         np.arange(groups), :, np.arange(groups)
     ]
     variances = np.array([_squared_norms(features, block) for block in diagonal_blocks])
-    return theta.reshape(groups, dim), np.sqrt(variances)
+    targets = scipy.sparse.block_diag([scipy.sparse.csr_matrix(features)] * groups, format="csr")
+    regression = Regression(visits, embedding, totals, targets, exact)
+    return theta.reshape(groups, dim), np.sqrt(variances), regression
 
 
 class TransitionFit:

@@ -8,13 +8,13 @@ import scipy.sparse
 from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, ending
 
-from .estimators import inverse_gram, visit_matrix
+from .estimators import Regression, inverse_gram, selection, visit_matrix
 from .log import Log
 
 
 def fit_outcome_rewards(
     log: Log, cells: Ints, totals: Floats, shape: tuple[int, int], form: str, ridge: float
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, Regression]:
     """r̂ = φ̄ᵀθ̂ and its uncertainty, both [groups, S·A], where φ̄ is the mean of a pair's φ.
 
     The uncertainty is 1/√(visits + λ). Reward can move from a state to the steps that lead there
@@ -35,7 +35,12 @@ def fit_outcome_rewards(
     theta = inverse_gram(visits, embedding, ridge) @ (embedding.T @ (visits.T @ totals))
     rewards = np.zeros(shape)
     rewards.flat[tried] = means @ theta
-    return rewards, 1 / np.sqrt(np.bincount(cells, minlength=rewards.size) + ridge).reshape(shape)
+    # φ̄ is a mean over the outcomes that the log happens to have.
+    scatter = np.bincount(own, counts * (features @ theta - rewards.flat[tried][own]) ** 2)
+    places, variances = selection(tried, rewards.size), scatter / np.bincount(own, counts) ** 2
+    regression = Regression(visits, embedding, totals, places @ means, places @ variances)
+    uncertainty = 1 / np.sqrt(np.bincount(cells, minlength=rewards.size) + ridge)
+    return rewards, uncertainty.reshape(shape), regression
 
 
 def _arrivals(log: Log) -> Ints:

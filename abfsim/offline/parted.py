@@ -1,5 +1,6 @@
 """PARTED: pessimistic value iteration on a log of totals, after Xu, Wang, Zou and Liang (2022)."""
 
+import functools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +17,10 @@ from ..learners.parameters import PARAMETERS, Parameters, checked
 from ..models.features import constant_direction, is_one_hot, norm_divisor, spans_constant
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
-from .estimators import TransitionFit, fit_rewards
+from .estimators import Regression, TransitionFit, fit_rewards
 from .log import Log, steps_of
 from .outcomes import fit_outcome_rewards
+from .standard_errors import standard_errors
 
 _FEW_VISITS = 10
 
@@ -34,7 +36,7 @@ class OfflineFit:
     value : float
         A pessimistic estimate of the policy's value from the log's first states.
     rewards : ndarray [H, S, A]
-        Estimated mean rewards; `notes` says what they can and cannot show.
+        Estimated mean rewards. One means something only where `reward_error` is finite.
     reward_estimate : ndarray [H, d]
         θ̂, of which `rewards` is `features @ θ̂[h]`.
     visits : ndarray [H, S, A]
@@ -53,6 +55,15 @@ class OfflineFit:
     action_labels: Sequence[Hashable]
     parameters: dict[str, Any]
     first_step: int
+    _regression: Regression
+    _scale: RewardScale
+
+    @functools.cached_property
+    def reward_error(self) -> Floats:
+        """The standard errors of `rewards` [H, S, A]: ∞ where the log cannot identify a reward."""
+        own = self.rewards[:1] if self.parameters["tied"] else self.rewards
+        errors = standard_errors(self._regression, self._scale.to_learner(own, 1))
+        return np.broadcast_to(errors * self._scale.span, self.rewards.shape)
 
     @property
     def notes(self) -> list[str]:
@@ -61,27 +72,40 @@ class OfflineFit:
         evidence = self.visits.sum(axis=0) if self.parameters["tied"] else self.visits
         chosen_visits = (self.policy * evidence).sum(axis=2)[is_seen]
         possible = self.offered & is_seen[:, :, None]
+        is_identified = np.isfinite(self.reward_error)[possible]
         return [
             f"Coverage: the log has {is_seen.sum():,} of the {is_seen.size:,} combinations of step "
             f"and state, and tries {(self.visits > 0)[possible].mean():.0%} of the actions there. "
             f"At {(chosen_visits < _FEW_VISITS).sum():,} of them the chosen action was logged "
             f"fewer than {_FEW_VISITS} times.",
-            "Totals cannot identify single rewards: adding a constant at one step and taking it "
-            "from another, or moving reward to the state that a step leads to, changes no total. "
-            "Rewards that depend on the next state bias the estimates too, unless reward_features "
-            "fits them. Trust the totals that they predict more than their entries.",
+            f"The log identifies {is_identified.sum():,} of the {is_identified.size:,} rewards in "
+            "those states. Totals cannot identify a reward that could move to another step, or to "
+            "the state that its step leads to, and change no total."
+            + (
+                " If the steps are alike, tied=true identifies more."
+                * (not self.parameters["tied"])
+            )
+            + " Rewards that depend on the next state bias the estimates, beyond their standard "
+            "errors, unless reward_features fits them.",
         ]
 
     def to_pandas(self) -> Frame:
-        """A row for each step, state and action, in the user's labels."""
+        """A row for each step, state and action, in the user's labels.
+
+        A reward of which the log says nothing is NaN, and so is the error of one not identified.
+        """
+        is_unseen = self._regression.targets.getnnz(axis=1).reshape(-1, *self.policy.shape[1:]) == 0
         steps, states, actions = np.nonzero(np.broadcast_to(self.offered, self.policy.shape))
+        errors = self.reward_error[steps, states, actions]
         columns = {
             "step": steps + self.first_step,
             "state": np.array(self.state_labels)[states],
             "action": np.array(self.action_labels)[actions],
             "chosen": self.policy[steps, states, actions].astype(int),
-            "estimated_reward": self.rewards[steps, states, actions],
+            "estimated_reward": np.where(is_unseen, np.nan, self.rewards)[steps, states, actions],
             "visits": self.visits[steps, states, actions],
+            "identified": np.isfinite(errors).astype(int),
+            "standard_error": np.where(np.isfinite(errors), errors, np.nan),
         }
         return as_frame(columns)
 
@@ -154,7 +178,7 @@ def fit_offline(
 
     own_cells, totals = pairs if tied else cells, scale.to_learner(log.totals, log.lengths)
     sizes = (1 if tied else horizon, states * actions)
-    theta, reward_uncertainty = (
+    theta, reward_uncertainty, regression = (
         fit_rewards(own_cells, log.lengths, totals, sizes, rows, ridge_r)
         if reward_features == "pair"
         else fit_outcome_rewards(log, own_cells, totals, sizes, reward_features, ridge_r)
@@ -180,6 +204,8 @@ def fit_offline(
         log.action_labels,
         parameters,
         log.first_step,
+        regression,
+        scale,
     )
 
 

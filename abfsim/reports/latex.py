@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from .. import formulas
+
 _TEXT = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -40,7 +42,11 @@ _ACCENTS = dict(
 )
 
 
-def as_latex(text: str) -> str:
+def as_latex(label: str) -> str:
+    return formulas.rewritten(label, _text, "${}$".format)
+
+
+def _text(text: str) -> str:
     """A character that LaTeX's standard fonts lack is shown as its code point."""
     letters = re.findall("(.)([\u0300-\u036f]*)", unicodedata.normalize("NFD", text))
     return "".join(_accented(_character(letter), marks) for letter, marks in letters)

@@ -1,6 +1,7 @@
 """Everything about a results folder: figures, tables and one HTML page."""
 
 import base64
+import itertools
 from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
@@ -10,12 +11,13 @@ import jinja2
 from matplotlib.figure import Figure
 
 from .. import archives, checks
+from ..errors import InputError, note
 from ..figures import curves, style
-from ..results.loading import folder_results, open_folder
-from ..results.result import Result, grid_of
+from ..files.results import folder_results, open_folder
+from ..results.pool import Pool, pool, reference_label
+from ..results.result import description_of, has_regret_by_pair
 from ..specs import spec_text, value_text
 from ..storage.folder import safe_name
-from ..units import REWARD
 from ..version import __version__
 from . import tables
 
@@ -23,20 +25,29 @@ _MOST_CURVES = len(style.COLOURS)
 _MOST_DRAWN_SECTIONS = 12
 _MOST_SWEEPS = 12
 _MOST_DIAGNOSTICS = 8
+_MOST_POLICIES = 4
+_MOST_PAIRS_DRAWN = 10**7
 
 
-def report(folder: checks.AnyPath, out: checks.AnyPath | None = None) -> Path:
+def report(
+    folder: checks.AnyPath, out: checks.AnyPath | None = None, *, reference: str | None = None
+) -> Path:
     """Write figures (PNG, PDF), tables (CSV, Markdown, LaTeX) and a self-contained page.
 
     They go to `out`, by default the folder's `report` directory. A study that is unfinished, or
-    still running, is reported as far as it has come. Returns the path of the page.
+    still running, is reported as far as it has come. The other learners are compared with the one
+    labelled `reference`: by default the study's, or else the best. Returns the path of the page.
     """
     opened = open_folder(folder)
     results = folder_results(opened, skips_damaged=True)
+    reference = opened.reference if reference is None else reference_label(reference, results)
     target = opened.path / "report" if out is None else Path(out)
-    groups = [ranked(group) for group in curves.by_axis(results)]
-    tables.summary_table(results).write(target / "summary")
-    pairs = [pair for group in groups for pair in _against_best(group)]
+    pools = pool(results)
+    groups, styles = [ranked(group) for group in curves.by_axis(pools)], curves.styles_of(pools)
+    by_environment = tables.by_environment_table(pools)
+    tables.summary_table(pools).write(target / "summary")
+    by_environment.write(target / "by-environment")
+    pairs = [pair for group in groups for pair in _paired(group, reference)]
     tables.comparison_table(pairs).write(target / "comparisons")
     tables.write_curves(target / "regret.csv", results)
 
@@ -45,21 +56,21 @@ def report(folder: checks.AnyPath, out: checks.AnyPath | None = None) -> Path:
         png = style.save_figure(figure, target / "figures" / name)
         return {"data": base64.b64encode(png).decode(), "file": name, "text": text}
 
-    sections = [_section(group) for group in groups]
+    sections = [_section(group, reference) for group in groups]
     for section, group in zip(sections[:_MOST_DRAWN_SECTIONS], groups, strict=False):
-        if drawn := [result for result in group if len(result.episodes)][:_MOST_CURVES]:
-            section["image"] = image(
-                curves.linear_and_log_figure(drawn), "regret", section["title"]
-            )
+        if drawn := [own for own in group if len(own.episodes)][:_MOST_CURVES]:
+            figure = curves.linear_and_log_figure(drawn, styles)
+            section["image"] = image(figure, "regret", section["title"])
             section["drawn"] = len(drawn)
     sweeps = [
-        image(curves.sweep_figure(title, key, series), "sweep", f"{key} {title}")
-        for (title, key, series), _ in zip(_sweeps(results), range(_MOST_SWEEPS), strict=False)
+        image(curves.sweep_figure(title, key, series, styles), "sweep", f"{key} {title}")
+        for (title, key, series), _ in zip(_sweeps(pools), range(_MOST_SWEEPS), strict=False)
     ]
     diagnostics = [
         image(result.plot_diagnostics(), "diagnostics", f"{result.label} on {result.environment}")
         for result in [result for result in results if result.diagnostics][:_MOST_DIAGNOSTICS]
     ]
+    learnt = [image(figure, "learnt", text) for figure, text in _policy_figures(groups)]
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
         title=opened.title or opened.path.resolve().name,
@@ -67,62 +78,84 @@ def report(folder: checks.AnyPath, out: checks.AnyPath | None = None) -> Path:
         results=results,
         runs=sum(len(result.planned_seeds) for result in results),
         unfinished=[result for result in results if not result.finished],
+        has_instances=len(pools) < len(results),
         overview=tables.summary_table([group[0] for group in groups]),
+        by_environment=by_environment if len(groups) <= _MOST_DRAWN_SECTIONS else None,
         sections=sections,
         sweeps=sweeps,
         diagnostics=diagnostics,
+        learnt=learnt,
     )
     archives.write_text(target / "index.html", page)
     return target / "index.html"
 
 
-def ranked(results: Sequence[Result]) -> list[Result]:
-    """Finished results by their mean final regret, then the rest."""
-    finished = sorted((r for r in results if r.finished), key=lambda r: r.regret[:, -1].mean())
-    return finished + [result for result in results if not result.finished]
+def ranked(pools: Sequence[Pool]) -> list[Pool]:
+    """The finished ones by their mean final regret, then the rest."""
+    finished = sorted((p for p in pools if p.finished), key=lambda p: p.regret[..., -1].mean())
+    return finished + [own for own in pools if not own.finished]
 
 
-def _against_best(group: list[Result]) -> list[tuple[Result, Result]]:
-    return [(result, group[0]) for result in group[1:]]
+def _paired(group: list[Pool], reference: str | None) -> list[tuple[Pool, Pool]]:
+    """Each with the reference or, where that did not run, with the best."""
+    against = next((own for own in group if own.label == reference), group[0])
+    return [(own, against) for own in group if own is not against]
 
 
-def _section(group: list[Result]) -> dict[str, Any]:
-    unit = group[0].unit
+def _section(group: list[Pool], reference: str | None) -> dict[str, Any]:
+    results = [result for own in group for result in own.results]
     return {
-        "title": group[0].environment + ("" if unit == REWARD else f" (in {unit})"),
+        "title": tables.axis_title(group[0]),
         "count": len(group),
         "summary": tables.summary_table(group, with_environment=False),
-        "comparisons": tables.comparison_table(_against_best(group), with_environment=False),
-        "advice": [advice for result in group if (advice := result.advice)],
+        "comparisons": tables.comparison_table(_paired(group, reference), with_environment=False),
+        "advice": [advice for result in results if (advice := result.advice)],
         "failures": [
-            f"{result.label}, seed {seed}: {message}"
-            for result in group
+            f"{result.label} on {result.environment}, seed {seed}: {message}"
+            for result in results
             for seed, message in result.failures.items()
         ],
-        "parameters": [(r.label, spec_text(r.algorithm, r.parameters)) for r in group],
+        "parameters": dict.fromkeys(
+            (r.label, spec_text(r.algorithm, r.parameters)) for r in results
+        ),
     }
 
 
-def _sweeps(results: Sequence[Result]) -> Iterator[tuple[str, str, dict[str, dict[Any, Result]]]]:
+def _policy_figures(groups: list[list[Pool]]) -> Iterator[tuple[Figure, str]]:
+    """Of each environment's best learner, and then of the next best."""
+    by_rank = [own.results[0] for rank in itertools.zip_longest(*groups) for own in rank if own]
+    shown = [own for own in by_rank if has_regret_by_pair(own, _MOST_PAIRS_DRAWN)]
+    for result in shown[:_MOST_POLICIES]:
+        try:
+            yield result.plot_policy(), f"{result.label} on {result.environment}"
+        except InputError as error:  # its model cannot be read or made again
+            note(f"what {result.label} has learnt is not drawn: {error}")
+
+
+def _sweeps(pools: Sequence[Pool]) -> Iterator[tuple[str, str, dict[str, dict[Any, Pool]]]]:
     """For each numeric coordinate of the grid: a figure's title, the key and its lines."""
-    finished = [result for result in results if result.finished]
-    keys = dict.fromkeys(key for result in finished for key in grid_of(result))
+    finished = [own for own in pools if own.finished]
+    keys = dict.fromkeys(key for own in finished for key in _grid(own))
     for key in keys:
-        swept = [r for r in finished if type(grid_of(r).get(key)) in (int, float)]
-        panels: dict[Any, Any] = {(_rest(key, True, r), r.unit): {} for r in swept}
-        for result in ranked(swept):
-            lines = panels[_rest(key, True, result), result.unit]
-            lines.setdefault(_rest(key, False, result), {})[grid_of(result)[key]] = result
+        swept = [own for own in finished if type(_grid(own).get(key)) in (int, float)]
+        panels: dict[Any, Any] = {(_rest(key, True, own), own.unit): {} for own in swept}
+        for own in ranked(swept):
+            lines = panels[_rest(key, True, own), own.unit]
+            lines.setdefault(_rest(key, False, own), {})[_grid(own)[key]] = own
         for (title, _), lines in panels.items():
             if drawn := [line for line in lines.items() if len(line[1]) > 1]:
                 yield title, key, dict(drawn[:_MOST_CURVES])
 
 
-def _rest(key: str, is_env: bool, result: Result) -> str:
-    """The coordinates of a result's environment, or of its algorithm, without `key`."""
+def _grid(own: Pool) -> dict[str, Any]:
+    return description_of(own.results[0]).grid
+
+
+def _rest(key: str, is_env: bool, own: Pool) -> str:
+    """The coordinates of a pool's environment, or of its algorithm, without `key`."""
     names = [
         str(v) if k in ("environment", "algorithm") else f"{k.removeprefix('env ')}={value_text(v)}"
-        for k, v in grid_of(result).items()
+        for k, v in _grid(own).items()
         if k != key and k.startswith("env") == is_env
     ]
-    return ", ".join(names) or (result.environment if is_env else result.algorithm)
+    return ", ".join(names) or (own.environment if is_env else own.algorithm)

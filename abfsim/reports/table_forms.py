@@ -1,5 +1,6 @@
 """A table as text, Markdown, LaTeX and CSV. In each, users' text stays text."""
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,11 +9,14 @@ from typing import Any
 
 from tabulate import tabulate
 
-from .. import archives
+from .. import archives, formulas
 from ..spreadsheets import write_csv
 from .latex import as_latex
 
 Cell = Callable[[dict[str, Any]], str]
+
+_MARKUP = re.compile(r"([\\`*_\[\]<>|&$~])")
+_IN_FORMULAS = {r"\|": r"\Vert{}", "|": r"\vert{}", "<": r"\lt{}", ">": r"\gt{}"}
 
 
 def cell(name: str, form: str = "") -> Cell:
@@ -54,4 +58,7 @@ class Table:
 
 
 def _markdown(cell: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell)
+    def formula(text: str) -> str:
+        return "$" + re.sub(r"\\\||[|<>]", lambda found: _IN_FORMULAS[found[0]], text) + "$"
+
+    return formulas.rewritten(cell, functools.partial(_MARKUP.sub, r"\\\1"), formula)

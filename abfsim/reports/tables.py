@@ -1,5 +1,6 @@
 """The tables that are made from results."""
 
+import collections
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..intervals import mean_and_margin
+from ..results.pool import Pool
 from ..results.result import Result, result_columns
 from ..spreadsheets import write_csv
 from ..studies.scaling import Scaling
 from ..units import REWARD
 from .table_forms import Cell, Table, cell
-
-_COUNTS = {"episodes": cell("episodes", ","), "seeds": cell("seeds")}
 
 
 def number_text(value: float | None, digits: int = 4) -> str:
@@ -28,7 +28,7 @@ def _number(name: str, digits: int = 4) -> Cell:
 
 
 def _interval(mean: str, margin: str) -> Cell:
-    return lambda r: number_text(r[mean]) + f" ± {number_text(r[margin], 3)}".removesuffix(" ± -")
+    return lambda r: f"{_number(mean)(r)} ± {_number(margin, 3)(r)}".removesuffix(" ± -")
 
 
 def plain(value: Any) -> float | None:
@@ -36,42 +36,60 @@ def plain(value: Any) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def summary_record(result: Result) -> dict[str, Any]:
-    has_points = bool(len(result.episodes))
-    regret, margin = mean_and_margin(result.regret[:, -1]) if has_points else (np.nan, np.nan)
+def _sizes(pool: Pool, instances: int, seeds: int) -> dict[str, int]:
+    return ({"instances": instances} if len(pool.results) > 1 else {}) | {"seeds": seeds}
+
+
+def _count_columns(records: Sequence[dict[str, Any]]) -> dict[str, Cell]:
+    columns = {"episodes": cell("episodes", ",")}
+    if any("instances" in record for record in records):
+        columns["instances"] = lambda record: str(record.get("instances", 1))
+    return columns | {"seeds": cell("seeds")}
+
+
+def _mean(values: Any) -> float | None:
+    return plain(values.mean()) if values.size else None
+
+
+def summary_record(pool: Pool) -> dict[str, Any]:
+    has_points = bool(len(pool.episodes))
+    regret, margin = mean_and_margin(pool.regret[..., -1]) if has_points else (np.nan, np.nan)
+    has_failed = any(result.failures for result in pool.results)
     record = {
-        "environment": result.environment,
-        "algorithm": result.label,
-        "status": "finished" if result.finished else "failed" if result.failures else "unfinished",
-        "episodes": int(result.episodes[-1]) if has_points else 0,
-        "seeds": len(result.seeds),
-        "unit": result.unit,
-        "is_estimate": result.is_estimate,
+        "environment": pool.environment,
+        "algorithm": pool.label,
+        "status": "finished" if pool.finished else "failed" if has_failed else "unfinished",
+        "episodes": int(pool.episodes[-1]) if has_points else 0,
+        **_sizes(pool, len(pool.instances), len(pool.seeds)),
+        "unit": pool.unit,
+        "is_estimate": pool.is_estimate,
         "regret": plain(regret),
         "regret_margin": plain(margin),
-        "tail_regret": plain(mean_and_margin(result.tail_regret)[0]),
-        "policy_value": plain(mean_and_margin(result.policy_value)[0]),
-        "optimal_value": result.optimal_value,
-        "episodes_per_second": plain(result.episodes_per_second),
+        "tail_regret": _mean(pool.tail_regret),
+        "policy_value": _mean(pool.policy_value),
+        "optimal_value": pool.optimal_value,
+        "episodes_per_second": plain(pool.episodes_per_second),
     }
-    if result.is_estimate and has_points:
-        errors = result.regret_error[:, -1]
+    if pool.is_estimate and has_points:
+        # The instances of one seed sample the same episodes, so their errors may add up.
+        errors = pool.regret_error[..., -1].mean(axis=0)
         record["sampling_error"] = float(np.linalg.norm(errors)) / len(errors)
-    if result.queries is not None:
-        record["queries"] = plain(mean_and_margin(result.queries)[0])
+    if pool.queries is not None:
+        record["queries"] = _mean(pool.queries)
     return record
 
 
-def summary_table(results: Sequence[Result], with_environment: bool = True) -> Table:
-    records = [summary_record(result) for result in results]
-    is_estimate = any(result.is_estimate for result in results)
+def summary_table(pools: Sequence[Pool], with_environment: bool = True) -> Table:
+    records = [summary_record(pool) for pool in pools]
+    is_estimate = any(pool.is_estimate for pool in pools)
     texts = {
         "environment": with_environment,
         "algorithm": True,
-        "status": not all(result.finished for result in results),
-        "unit": any(result.unit != REWARD for result in results),
+        "status": not all(pool.finished for pool in pools),
+        "unit": any(pool.unit != REWARD for pool in pools),
     }
-    columns = {name: cell(name) for name, is_shown in texts.items() if is_shown} | _COUNTS
+    columns = {name: cell(name) for name, is_shown in texts.items() if is_shown}
+    columns |= _count_columns(records)
     columns[f"{'estimated ' * is_estimate}regret ± 95%"] = _interval("regret", "regret_margin")
     if is_estimate:
         columns["sampling error"] = lambda r: number_text(r.get("sampling_error", 0.0), 3)
@@ -83,39 +101,61 @@ def summary_table(results: Sequence[Result], with_environment: bool = True) -> T
     return Table(records, columns, sum(texts.values()))
 
 
-def paired_record(result: Result, reference: Result) -> dict[str, Any] | None:
-    """The difference in regret seed by seed, at the last point that both have reached."""
-    seeds = [seed for seed in result.seeds if seed in reference.seeds]
-    points = np.intersect1d(result.episodes, reference.episodes)
-    if not (seeds and len(points)):
+def by_environment_table(pools: Sequence[Pool]) -> Table:
+    """The final regrets, with a row for each learner and a column for each environment."""
+    records: dict[tuple[str, int], dict[str, Any]] = {}
+    seen = collections.Counter[tuple[str, str]]()
+    columns = {"algorithm": cell("algorithm")}
+    for pool in pools:
+        title = axis_title(pool)
+        seen[pool.label, title] += 1  # algorithms that share a label keep their own rows
+        record = records.setdefault(
+            (pool.label, seen[pool.label, title]), {"algorithm": pool.label}
+        )
+        names = f"regret on {title}", f"margin on {title}"
+        columns[title] = _interval(*names)
+        if pool.finished:
+            record |= zip(names, map(plain, mean_and_margin(pool.regret[..., -1])), strict=True)
+    return Table(list(records.values()), columns, 1)
+
+
+def axis_title(pool: Pool) -> str:
+    return pool.environment + ("" if pool.unit == REWARD else f" (in {pool.unit})")
+
+
+def paired_record(pool: Pool, reference: Pool) -> dict[str, Any] | None:
+    """The difference in regret run by run, at the last point that both have reached."""
+    seeds = [seed for seed in pool.seeds if seed in reference.seeds]
+    instances = [name for name in pool.instances if name in reference.instances]
+    points = np.intersect1d(pool.episodes, reference.episodes)
+    if not (seeds and instances and len(points)):
         return None
-    own, other = (
-        r.regret[[r.seeds.index(seed) for seed in seeds], np.searchsorted(r.episodes, points[-1])]
-        for r in (result, reference)
-    )
-    difference, margin = mean_and_margin(own - other)
+
+    def finals(own: Pool) -> Any:
+        runs = np.ix_(list(map(own.instances.index, instances)), list(map(own.seeds.index, seeds)))
+        return own.regret[..., own.episodes.searchsorted(points[-1])][runs]
+
+    difference, margin = mean_and_margin(finals(pool) - finals(reference))
     verdict = "worse" if difference > margin else "better" if -difference > margin else "unclear"
     return {
-        "environment": result.environment,
-        "algorithm": result.label,
+        "environment": pool.environment,
+        "algorithm": pool.label,
         "against": reference.label,
-        "verdict": verdict + ("" if result.finished and reference.finished else " (unfinished)"),
-        "unit": result.unit,
-        "is_estimate": result.is_estimate or reference.is_estimate,
+        "verdict": verdict + ("" if pool.finished and reference.finished else " (unfinished)"),
+        "unit": pool.unit,
+        "is_estimate": pool.is_estimate or reference.is_estimate,
         "episodes": int(points[-1]),
-        "seeds": len(seeds),
+        **_sizes(pool, len(instances), len(seeds)),
         "difference": float(difference),
         "margin": plain(margin),
     }
 
 
-def comparison_table(
-    pairs: Sequence[tuple[Result, Result]], with_environment: bool = True
-) -> Table:
+def comparison_table(pairs: Sequence[Sequence[Pool]], with_environment: bool = True) -> Table:
     records = [record for pair in pairs if (record := paired_record(*pair))]
     texts = ["environment"] * with_environment + ["algorithm", "against", "verdict"]
     estimated = "estimated " if any(record["is_estimate"] for record in records) else ""
-    columns = {name: cell(name) for name in texts} | _COUNTS
+    columns = {name: cell(name) for name in texts} | _count_columns(records)
     columns[f"{estimated}extra regret ± 95%"] = _interval("difference", "margin")
     return Table(records, columns, len(texts))
 

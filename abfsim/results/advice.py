@@ -143,5 +143,6 @@ class Advisor:
     def _changed(self, **changes: Any) -> str:
         """The user's own settings, but for these."""
         own = self.described
-        given = {n: v for n, v in self.parameters.items() if n not in (own.defaulted or ())}
+        left_out = ("source", *(own.defaulted or ()))
+        given = {name: value for name, value in self.parameters.items() if name not in left_out}
         return spec_text(own.algorithm, given | changes)

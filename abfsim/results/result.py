@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +11,12 @@ from abfsim_kernels.arrays import Floats, Ints
 
 from .. import memory
 from ..errors import InputError
+from ..models.mdp import MDP, model_of
+from ..models.model import Model, as_probabilities
 from ..spreadsheets import Frame, as_frame
 from ..storage.checkpoint import Checkpoint
 from ..storage.description import Description
+from ..units import REWARD
 from .advice import FEWEST_EPISODES_JUDGED, Advisor
 from .recording import record_points, tail_start
 
@@ -44,8 +47,11 @@ class Result:
         The message of each seed that failed.
     """
 
-    def __init__(self, description: Description, runs: Mapping[int, Checkpoint]) -> None:
+    def __init__(
+        self, description: Description, runs: Mapping[int, Checkpoint], env: Callable[[], MDP] | MDP
+    ) -> None:
         self._description = described = description
+        self._env = env  # a folder's is read only if it is needed
         self.label, self.environment = described.label, described.environment
         self.algorithm, self.parameters = described.algorithm, dict(described.parameters)
         self.planned_episodes, self.planned_seeds = described.episodes, tuple(described.seeds)
@@ -108,15 +114,58 @@ class Result:
             return 0.0
         return float((regret[high] - regret[low]) / ((points[high] - points[low]) * gap))
 
+    def _on_all_states(self, name: str, of_run: Callable[[Checkpoint], Floats | None]) -> Floats:
+        """[seeds, H, S, A] from arrays on a run's distinct states. NaN where a run has none."""
+        size = 8 * (len(self._runs) + 1) * math.prod(self._description.shape)
+        memory.require(size, f"the {name} of {self.label}", "Run fewer seeds at a time.")
+        whole = np.full((len(self._runs), *self._description.shape), np.nan)
+        for own, run in zip(whole, self._runs, strict=True):
+            if (array := of_run(run)) is not None:
+                own[:] = array if run.state_classes is None else array[:, run.state_classes]
+        return whole
+
     @functools.cached_property
     def policy(self) -> Floats:
         """The last policy played, as probabilities [seeds, H, S, A]."""
-        size = 8 * (len(self._runs) + 1) * math.prod(self._description.shape)
-        memory.require(size, f"the policies of {self.label}", "Run fewer seeds at a time.")
-        policy = np.empty((len(self._runs), *self._description.shape))
-        for own, run in zip(policy, self._runs, strict=True):
-            own[:] = run.policy if run.state_classes is None else run.policy[:, run.state_classes]
-        return policy
+        return self._on_all_states("policies", lambda run: run.policy)
+
+    @functools.cached_property
+    def visits(self) -> Floats:
+        """How often each pair was played [seeds, H, S, A]. NaN until the seed has finished.
+
+        Episodes that need not be drawn count by their expected visits: a held run's last block,
+        and `uniform`'s from one start. States with the same features share their visits equally.
+        """
+        return self._on_all_states("visits", _visits)
+
+    @functools.cached_property
+    def reward_estimate(self) -> Floats:
+        """The learner's last r̂ [seeds, H, S, A], in your units. NaN where it has none.
+
+        Totals cannot tell reward moved between steps, so trust sums along episodes above entries.
+        """
+        return self._on_all_states("rewards", lambda run: run.learnt.get("reward_estimate"))
+
+    @functools.cached_property
+    def greedy_policy(self) -> Floats:
+        """The last plan without noise or bonus [seeds, H, S, A]. NaN if the learner has none."""
+        return self._on_all_states("policies", _greedy_policy)
+
+    @property
+    def greedy_value(self) -> Floats:
+        """The exact value of `greedy_policy` [seeds]."""
+        return self._summary("greedy_value")
+
+    @functools.cached_property
+    def _model(self) -> Model:
+        return model_of(self._env if isinstance(self._env, MDP) else self._env())
+
+    @property
+    def regret_by_pair(self) -> Floats:
+        """`visits` times V*_h(x) − Q*_h(x, a) [seeds, H, S, A]. Its sum estimates the regret."""
+        if self.unit != REWARD:
+            raise InputError(f"no step has a share of a regret in {self.unit}")
+        return self.visits * self._model.gaps() / (1 + self._description.counts_queries)
 
     @property
     def policy_value(self) -> Floats:
@@ -165,7 +214,9 @@ class Result:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the mean regret with its 95% band, on `ax` or in a new figure."""
-        return plot([self], ax)
+        from ..figures.curves import regret_figure
+
+        return regret_figure([self], ax, log=False)
 
     def plot_diagnostics(self) -> "Figure":
         """Draw every diagnostic in one figure."""
@@ -173,7 +224,31 @@ class Result:
 
         if not self._description.options["diagnostics"]:
             raise InputError("this result has no diagnostics: run it with diagnostics=True")
-        return diagnostics_figure(self)
+        return diagnostics_figure(self, self.diagnostics)
+
+    def plot_policy(self, seed: int | None = None) -> "Figure":
+        """Draw what one seed, by default the first, has learnt, beside the truth."""
+        from ..figures.learnt import Learnt, learnt_figure
+
+        if seed is not None and seed not in self.seeds:
+            raise InputError(f"seed must be one of this result's, {self.seeds}, not {seed!r}")
+        row = 0 if seed is None else self.seeds.index(seed)
+        if not (self._runs and "visits" in self._runs[row].learnt):
+            raise InputError(
+                f"{self.label} has no visits to draw: it is unfinished, or was begun by a release "
+                "that did not count them"
+            )
+        one = Result(self._description, {self.seeds[row]: self._runs[row]}, self._env)
+        is_greedy = "greedy_actions" in self._runs[row].learnt
+        learnt = Learnt(
+            f"{self.label} on {self.environment}, seed {self.seeds[row]}",
+            one.visits[0],
+            one.regret_by_pair[0],
+            one.reward_estimate[0],
+            (one.greedy_policy if is_greedy else one.policy)[0].argmax(axis=2),
+            "Greedy policy" if is_greedy else "Last policy's likeliest action",
+        )
+        return learnt_figure(learnt, one._model, self._description.board)
 
     def to_pandas(self) -> Frame:
         """A tidy table, with a row for each seed and recorded episode count."""
@@ -191,9 +266,26 @@ class Result:
         )
 
 
-def grid_of(result: Result) -> dict[str, Any]:
-    """Its coordinates in a study's grid."""
-    return result._description.grid
+def _visits(run: Checkpoint) -> Floats | None:
+    visits = run.learnt.get("visits")
+    if visits is None or run.state_classes is None:
+        return visits
+    return visits / np.bincount(run.state_classes.astype(int))[:, None]
+
+
+def _greedy_policy(run: Checkpoint) -> Floats | None:
+    actions = run.learnt.get("greedy_actions")
+    return None if actions is None else as_probabilities(actions, run.policy.shape[2])
+
+
+def description_of(result: Result) -> Description:
+    return result._description
+
+
+def has_regret_by_pair(result: Result, most_pairs: int) -> bool:
+    is_small = math.prod(result._description.shape) <= most_pairs
+    is_counted = result.finished and "visits" in result._runs[0].learnt
+    return is_small and is_counted and result.unit == REWARD
 
 
 def result_columns(result: Result) -> dict[str, Any]:
@@ -209,16 +301,3 @@ def result_columns(result: Result) -> dict[str, Any]:
         "episodes": np.tile(result.episodes, len(result.seeds)),
         **{name: curve.ravel() for name, curve in (regret | result.diagnostics).items()},
     }
-
-
-def plot(results: Iterable[Result], ax: "Axes | None" = None, *, log: bool = False) -> "Figure":
-    """Draw mean regrets with 95% bands over the seeds: a panel for each environment and unit.
-
-    With `ax`, all go there, and must have one unit. `log` makes both axes logarithmic.
-    """
-    from ..figures.curves import regret_figure
-
-    results = list(results)
-    if not results or not all(isinstance(result, Result) for result in results):
-        raise InputError("plot takes a list of at least one result")
-    return regret_figure(results, ax, log)

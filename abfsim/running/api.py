@@ -108,6 +108,7 @@ def execute(
     *,
     keeps_going: bool = False,
     title: str | None = None,
+    reference: str | None = None,
     admits_others: bool = False,
 ) -> list[Result]:
     """Run experiments side by side.
@@ -128,7 +129,8 @@ def execute(
         if out is not None:
             folder = stack.enter_context(Folder(Path(out)).locked())
             experiments, descriptions = _continued(folder, experiments, descriptions, display)
-            names = folder.register(descriptions, title, admits_others)
+            folder.title, folder.reference = title or folder.title, reference or folder.reference
+            names = folder.register(descriptions, admits_others)
             for experiment, description in zip(experiments, descriptions, strict=True):
                 store_inputs(experiment, description, folder.model_path)
         runs = [_runs(*own, folder) for own in zip(experiments, descriptions, names, strict=True)]
@@ -136,7 +138,7 @@ def execute(
             stack.callback(setup_of(experiment).blueprint.after_running)
         scheduler = Scheduler(execution, folder, display, keeps_going)
         scheduler.complete([run for own in runs for run in own])
-        results = list(map(_result, descriptions, runs))
+        results = list(map(_result, experiments, descriptions, runs))
         if folder and any(result.failures for result in results):
             for name, result in zip(names, results, strict=True):
                 folder.experiments[name].failures.update(
@@ -213,9 +215,9 @@ def _runs(
     return [Run(setup_of(experiment), s, points, f"{title} {s}", name) for s in experiment.seeds]
 
 
-def _result(description: Description, runs: Sequence[Run]) -> Result:
+def _result(experiment: Experiment, description: Description, runs: Sequence[Run]) -> Result:
     failures = {str(r.seed): f"{type(r.failure).__name__}: {r.failure}" for r in runs if r.failure}
     checkpoints = {run.seed: run.latest.without_state() for run in runs if run.latest}
     if failures:
         description = dataclasses.replace(description, failures=failures)
-    return Result(description, checkpoints)
+    return Result(description, checkpoints, experiment.env)

@@ -1,6 +1,7 @@
 """What a Dask cluster needs beyond any other executor."""
 
 import math
+import pickle
 import sys
 import time
 import warnings
@@ -8,6 +9,7 @@ from collections.abc import Collection
 from concurrent.futures import CancelledError, Executor
 from typing import Any
 
+from ..algorithms.declaring import Declared
 from .experiment import Setup
 
 _SECONDS_BETWEEN_COUNTS = 2.0
@@ -46,16 +48,13 @@ class Cluster:
 
         It is a task's result and not scattered data, so that it outlives the workers that hold it.
         """
-        import cloudpickle
-
         self._sent = {
             own: sent for own, sent in self._sent.items() if own in in_use or own is setup
         }
         if setup not in self._sent:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                content = cloudpickle.dumps(setup)
-                self._sent[setup] = self._client.submit(cloudpickle.loads, content, pure=False)
+                self._sent[setup] = self._client.submit(pickle.loads, _packed(setup), pure=False)
         return self._sent[setup]
 
     def require_connection(self) -> None:
@@ -80,3 +79,18 @@ class Cluster:
             f"lost the Dask scheduler at {self._address}. With a results folder, the same "
             "command continues from the last checkpoints"
         )
+
+
+def _packed(setup: Setup) -> bytes:
+    """With the module that declares a user's algorithm, which the workers then need not have."""
+    import cloudpickle
+
+    algorithm = setup.blueprint.algorithm
+    module = sys.modules.get(type(algorithm).__module__)
+    if module is None or not isinstance(algorithm, Declared):
+        return cloudpickle.dumps(setup)
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(setup)
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)

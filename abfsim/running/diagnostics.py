@@ -16,9 +16,9 @@ from abfsim_kernels.planning.schedules import DeterminantDoubling
 from abfsim_kernels.state import export_part
 from abfsim_kernels.tally import TOTALS
 
+from ..learners.beliefs import Beliefs, on_pairs
 from ..models.features import norm_divisor
 from ..models.linear import LinearModel
-from .beliefs import Beliefs, on_pairs
 from .experiment import Setup
 
 
@@ -52,7 +52,8 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
         if holds_all:
             measured["known_share"] = np.nan if is_warming_up else _known_share(setup, learner)
     # The ratios are those of the analysis, which has fixed β's and features of pairs.
-    if not (setup.has_own_features or own.is_auto or own.sees_outcomes):
+    is_variant = setup.blueprint.has_own_parts or own.is_auto or own.sees_outcomes
+    if not (setup.has_own_features or is_variant):
         if own.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
             measured["reward_ratio"] = _reward_error(setup, learner.rewards) / (growth * own.beta_r)
         if own.beta_p > 0 and holds_all:

@@ -1,4 +1,4 @@
-"""Setting a finished learner's estimates against the truth, for `Result.advice`."""
+"""What a finished learner has learnt, and what its model cannot fit."""
 
 from typing import Any
 
@@ -6,31 +6,43 @@ import numpy as np
 
 from abfsim_kernels.arrays import Floats
 
-from .beliefs import Beliefs
+from ..archives import Arrays
+from ..learners.beliefs import Beliefs
+from ..models.model import as_probabilities
+from ..results.advice import FEWEST_EPISODES_JUDGED
 from .experiment import Setup
 
 _FEW_VISITS = 100
 _FITTING = {"pair": ("pair", "additive"), "next-state": ("next-state", "additive")}
 
 
-def examine(setup: Setup, learner: Any) -> tuple[float | None, str | None]:
-    """The value of the best policy in the learner's model, and what that model cannot fit."""
+def examine(setup: Setup, learner: Any) -> tuple[Arrays, dict[str, Any]]:
+    """A checkpoint's `learnt` arrays, and the entries of its summary."""
     blueprint, model = setup.blueprint, setup.model
-    if not (blueprint.tuned and setup.feedback.compares_values and setup.evaluate == 1):
-        return None, None
+    if not (blueprint.tuned and setup.feedback.shows_rewards and setup.evaluate == 1):
+        return {}, {}
     beliefs = Beliefs(learner, blueprint.known)
-    value = model.policy_value(beliefs.greedy_policy())
+    actions = beliefs.greedy_actions()
+    value = model.policy_value(as_probabilities(actions, model.actions))
+    is_judged = setup.feedback.compares_values and setup.episodes >= FEWEST_EPISODES_JUDGED
+    misfit = _misfit(setup, beliefs, value) if is_judged else None
+    learnt: Arrays = {"greedy_actions": actions, "reward_estimate": beliefs.rewards()}
+    return learnt, {"greedy_value": value, "misfit": misfit}
+
+
+def _misfit(setup: Setup, beliefs: Beliefs, value: float) -> str | None:
+    blueprint, model = setup.blueprint, setup.model
     if blueprint.known.features is not None:
         if not setup.has_own_features:
-            return value, None
+            return None
         least_loss = model.optimal_value - _best_fitted_value(setup, blueprint.known.features)
-        return value, "features" if least_loss > (model.optimal_value - value) / 4 else None
+        return "features" if least_loss > (model.optimal_value - value) / 4 else None
     own = blueprint.parameters
     if own.segments == model.horizon and not own.sees_outcomes:  # no later step shares a row
-        return value, None
+        return None
     needed = model.reward_form
     fits = own.reward_features in (needed, "outcome", *_FITTING.get(needed, ()))
-    return value, None if fits or _has_shunned_the_optimum(setup, beliefs) else needed
+    return None if fits or _has_shunned_the_optimum(setup, beliefs) else needed
 
 
 def _best_fitted_value(setup: Setup, features: Floats) -> float:

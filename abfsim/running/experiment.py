@@ -53,6 +53,7 @@ class Experiment:
 
     The arguments are those of `run`. `grid` holds its coordinates in a sweep, such as
     {"algorithm": "re-lsvi", "segments": 2}; a report draws regret against the numeric ones.
+    Experiments with one label and one `instance_of` are pooled in figures and tables.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Experiment:
         evaluate: float = 1.0,
         label: str | None = None,
         grid: Mapping[str, str | float] | None = None,
+        instance_of: str | None = None,
     ) -> None:
         self.env, self.algorithm = env, as_algorithm(algorithm)
         self._model = model_of(env)
@@ -75,6 +77,7 @@ class Experiment:
         self.label = str(self.algorithm) if label is None else str(label)
         self._record = checked_record(record, self.episodes)
         self._grid = {str(key): _plain(value) for key, value in (grid or {}).items()}
+        self._instance_of = None if instance_of is None else str(instance_of)
         self._features = _checked_features(features, env, self.algorithm)
         evaluate = checks.number("evaluate", evaluate, 0, 1)
         if evaluate == 0:
@@ -143,6 +146,7 @@ class Experiment:
         if blueprint.parameters.plays_blocks and evaluate < 1:
             raise InputError(f"{algorithm} evaluates each held plan just once: leave out evaluate")
         blueprint.require_memory(_COPIES_OF_A_LEARNER)
+        blueprint.require_valid_code()
         return Setup(
             model,
             classes,
@@ -169,11 +173,11 @@ def setup_of(experiment: Experiment) -> Setup:
 
 
 def result_bytes(experiment: Experiment) -> int:
-    """Each seed's curves and last policy, with the copies made on the way to a result."""
+    """Each seed's curves, policy, visits and rewards, with the copies made on their way."""
     model, points = experiment._setup.model, experiment.episodes * (experiment._record == "all")
     policy = 8 * model.horizon * model.states * model.actions
-    each = (300 if experiment._setup.diagnostics else 48) * points + policy
-    return len(experiment.seeds) * each + 64 * points + 3 * policy
+    each = (300 if experiment._setup.diagnostics else 48) * points + 3 * policy
+    return len(experiment.seeds) * each + 64 * points + 4 * policy
 
 
 def varied(experiment: Experiment, **changes: Any) -> Experiment:
@@ -182,6 +186,7 @@ def varied(experiment: Experiment, **changes: Any) -> Experiment:
     kept = {name: getattr(own, name) for name in ("env", "algorithm", "episodes", "seeds", "label")}
     kept |= {"record": own._record, "features": own._features, "grid": own._grid}
     kept |= {"diagnostics": setup.diagnostics, "evaluate": setup.evaluate}
+    kept |= {"instance_of": own._instance_of}
     return Experiment(**kept | changes)
 
 
@@ -226,6 +231,7 @@ def describe(experiment: Experiment) -> Description:
         seeds=list(experiment.seeds),
         record=list(record) if isinstance(record, tuple) else record,
         grid=experiment._grid,
+        instance_of=experiment._instance_of,
         explores_with=next(iter(setup.blueprint.tuned), None),
         counts_queries=setup.feedback.counts_queries,
         unit=setup.feedback.unit,
@@ -234,6 +240,7 @@ def describe(experiment: Experiment) -> Description:
         shape=[env.horizon, env.states, env.actions],
         state_labels=_listed(env.state_labels),
         action_labels=_listed(env.action_labels),
+        board=model.board,
         failures={},
     )
 

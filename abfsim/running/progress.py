@@ -25,13 +25,14 @@ def say(message: str | None, progress: bool | None) -> None:
 class Progress(event.Listener):
     """Workers count episodes into it, and Numba tells it when a compilation is under way."""
 
+    _has_said_compiling = False  # in this process, since a search makes many short runs
+
     def __init__(self, total: int, progress: bool | None) -> None:
         self._total, self._is_shown = total, is_wanted(progress)
         self._done = self._compilations = 0
         self._lock = threading.Lock()
         self._bar: Any = None
         self._last_line = time.monotonic()
-        self._has_said_compiling = False
 
     @property
     def is_compiling(self) -> bool:
@@ -55,9 +56,9 @@ class Progress(event.Listener):
             activity = "Compiling (once)" if self.is_compiling else "Running"
             self._bar.update(self._bar.task_ids[0], completed=self._done, description=activity)
             self._bar.refresh()
-        elif self.is_compiling and not self._has_said_compiling:
-            self._has_said_compiling = True
-            self.say("Compiling the kernels; later runs reuse them.")
+        elif self._is_shown and self.is_compiling and not self._has_said_compiling:
+            Progress._has_said_compiling = True
+            self.say("Compiling. Later runs reuse the kernels of the built-in learners.")
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self.say(f"{self._done / self._total:.0%} of {self._total:,} episodes")

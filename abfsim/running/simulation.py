@@ -11,7 +11,7 @@ from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.state import export_state, import_state
 from abfsim_kernels.tally import Tally
 
-from ..results.advice import FEWEST_EPISODES_JUDGED
+from ..archives import Arrays
 from ..storage.checkpoint import Checkpoint, Summary
 from .diagnostics import measure
 from .examining import examine
@@ -129,13 +129,24 @@ class Simulation:
             for name, values in (curves | measured).items():
                 self._pieces.setdefault(name, []).append(np.atleast_1d(values))
 
+    def rolled_out(self) -> int:
+        """The episodes that were drawn. The others all belong to the last policy."""
+        return self.episodes
+
+    def _visits(self, policy: Floats) -> Arrays:
+        visits, drawn = self.world.visits, self.rolled_out()
+        if visits[0].sum() != drawn * (1 + self.setup.feedback.counts_queries):
+            return {}  # it was begun in format 1, which has no count
+        rest = self.episodes - drawn
+        return {"visits": visits + (rest * self.setup.model.occupancy(policy) if rest else 0.0)}
+
     def checkpoint(self, with_state: bool) -> Checkpoint:
         """It shares arrays with the simulation, which must not play on while it is in use."""
         feedback, learner = self.setup.feedback, self.learner
         policy, value = feedback.describe_policy(learner.policy)
         planned = float(self._terms.in_regret_unit(learner.forecast.planned_value()))
-        is_judged = self.episodes == self.setup.episodes >= FEWEST_EPISODES_JUDGED
-        greedy_value, misfit = examine(self.setup, learner) if is_judged else (None, None)
+        is_finished = self.episodes == self.setup.episodes
+        learnt, findings = examine(self.setup, learner) if is_finished else ({}, {})
         summary = Summary(
             self.episodes,
             self.seconds,
@@ -143,8 +154,7 @@ class Simulation:
             planned_value=planned if feedback.compares_values and math.isfinite(planned) else None,
             queries=int(learner.rewards.rows_used[0]) if feedback.counts_queries else None,
             plans=self.plans,
-            greedy_value=greedy_value,
-            misfit=misfit,
+            **findings,
         )
         curves = {name: np.concatenate(pieces) for name, pieces in self._pieces.items()}
         return Checkpoint(
@@ -152,6 +162,7 @@ class Simulation:
             self._points[: self._recorded()],
             {"regret": np.empty(0)} | curves,
             policy,
+            learnt | self._visits(policy) if is_finished else {},
             self.setup.state_classes,
             export_state(**self._parts()) if with_state else None,
         )

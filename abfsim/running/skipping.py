@@ -63,6 +63,9 @@ class HeldSimulation(Simulation):
     def plans(self) -> int:
         return int(self.learner.plans[0])
 
+    def rolled_out(self) -> int:
+        return int(self.learner.episodes[0])
+
     def totals(self) -> Floats:
         return self.tally.totals_at(self.episodes)
 
@@ -81,3 +84,6 @@ class SteadySimulation(Simulation):
     @property
     def plans(self) -> int:
         return 1
+
+    def rolled_out(self) -> int:
+        return 0

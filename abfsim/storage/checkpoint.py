@@ -16,6 +16,7 @@ from .records import FORMAT, as_record, reading
 
 REMEDY = "Move that file away and repeat the command to run this seed again; the others are intact"
 _NOT_IN_FORMAT_1 = dict.fromkeys(("plans", "greedy_value", "misfit"))
+_LEARNT = ("visits", "reward_estimate", "greedy_actions")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Checkpoint:
     points: Ints  # the episode counts recorded [T]
     curves: dict[str, Floats]  # each [T]
     policy: Floats  # the last one played [H, distinct states, A]
+    learnt: Arrays  # once it has finished, those of `_LEARNT` that apply, on the same states
     state_classes: Ints | None  # each state's index in `policy`, where states were merged
     state: Arrays | None
     version: int = FORMAT  # of the state
@@ -55,6 +57,7 @@ class Checkpoint:
         """Into the directory of its experiment, whose name it keeps."""
         header = {"experiment": path.parent.name, "seed": seed, **vars(self.summary)}
         arrays: Arrays = {"episodes": self.points, "policy": self.policy, **self.curves}
+        arrays |= self.learnt
         if self.state_classes is not None:
             smallest = np.min_scalar_type(self.policy.shape[1])
             arrays["state_classes"] = self.state_classes.astype(smallest)
@@ -73,7 +76,10 @@ class Checkpoint:
                 require(is_own, f"it holds seed {stored_seed} of {experiment}")
             points, policy = curves.pop("episodes"), curves.pop("policy")
             classes, kept = curves.pop("state_classes", None), state if with_state else None
-            checkpoint = cls(summary, points, curves, policy, classes, kept or None, version)
+            learnt = {name: curves.pop(name) for name in _LEARNT if name in curves}
+            checkpoint = cls(
+                summary, points, curves, policy, learnt, classes, kept or None, version
+            )
             checkpoint._check(described)
         return checkpoint
 
@@ -93,6 +99,9 @@ class Checkpoint:
             states = int(classes.max()) + 1
         _require_floats("policy", self.policy, horizon, states, actions)
         require(np.allclose(self.policy.sum(axis=2), 1), "its policy is no distribution")
+        for name, array in self.learnt.items():
+            shapes = [self.policy.shape, (1, states, actions), (horizon, states)]
+            require(array.shape in shapes, f"its {name} has another shape than its policy")
 
 
 def _require_floats(name: str, array: Floats, *shape: int) -> None:

@@ -9,6 +9,7 @@ from abfsim_kernels.state import require
 
 from ..learners.knowledge import Knowledge
 from ..learners.parameters import PARAMETERS, checked
+from ..models.boards import Board
 from ..specs import value_text
 from .format_1.records import defaulted_parameters
 
@@ -65,6 +66,7 @@ class Description(Identity):
     seeds: list[int]
     record: str | list[int] | None
     grid: dict[str, Any]
+    instance_of: str | None  # the environment under whose name it is pooled with others
     explores_with: str | None  # the parameter to raise when learning stalls
     counts_queries: bool
     unit: str
@@ -73,6 +75,7 @@ class Description(Identity):
     shape: list[int]  # H, S, A
     state_labels: list[Any] | None
     action_labels: list[Any] | None
+    board: Board | None
     failures: dict[str, str]  # by seed
 
     def __post_init__(self) -> None:
@@ -80,6 +83,7 @@ class Description(Identity):
         sizes = (*self.shape, self.episodes, len(self.seeds))
         require(len(self.shape) == 3 and min(sizes) > 0, "a size is invalid")
         require(all(map(str.isdigit, self.failures)), "a failure names no seed")
+        require(self.board is None or self.board.fits(*self.shape[1:]), "its map is invalid")
         require(self.options["evaluate"] > 0 and "diagnostics" in self.options, "an option is bad")
 
 

@@ -32,6 +32,7 @@ def safe_name(text: str, key: str | None = None) -> str:
 @dataclasses.dataclass(frozen=True)
 class _Manifest:
     title: str | None
+    reference: str | None  # the label with which a report compares the others
     versions: list[dict[str, str]]
     experiments: dict[str, Description]
 
@@ -48,10 +49,11 @@ class Folder:
         self._read_manifest()
 
     def _read_manifest(self) -> None:
-        file, own = self.path / MANIFEST, _Manifest(None, [], {})
+        file, own = self.path / MANIFEST, _Manifest(None, None, [], {})
         if file.is_file():
             own = read_record(file, _Manifest, format_1.manifest)
-        self.title, self._versions, self.experiments = own.title, own.versions, own.experiments
+        self.title, self.reference = own.title, own.reference
+        self._versions, self.experiments = own.versions, own.experiments
 
     @contextlib.contextmanager
     def locked(self) -> Iterator["Folder"]:
@@ -63,9 +65,7 @@ class Folder:
                     draft.unlink()
             yield self
 
-    def register(
-        self, wanted: Sequence[Description], title: str | None, admits_others: bool
-    ) -> list[str]:
+    def register(self, wanted: Sequence[Description], admits_others: bool) -> list[str]:
         """Add or extend experiments, and return their names. Other settings are refused."""
         stored = {d.key(): name for name, d in self.experiments.items()}
         keys = [description.key() for description in wanted]
@@ -82,7 +82,6 @@ class Folder:
                 description = self._extended(name, description)
             self.experiments[name] = description
             names.append(name)
-        self.title = title or self.title
         self.write_manifest()
         return names
 
@@ -116,7 +115,8 @@ class Folder:
         versions = {"abfsim": __version__, "python": platform.python_version(), **versions}
         if versions not in self._versions:
             self._versions.append(versions)
-        write_record(self.path / MANIFEST, _Manifest(self.title, self._versions, self.experiments))
+        manifest = _Manifest(self.title, self.reference, self._versions, self.experiments)
+        write_record(self.path / MANIFEST, manifest)
 
     def run_path(self, name: str, seed: int) -> Path:
         return self.path / "runs" / name / f"seed-{seed}.npz"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..learners.settings import declared_searches
 from ..running.experiment import Experiment, setup_of, varied
 from ..running.scheduler import Execution, bytes_for_a_thread
 from ..running.simulation import Simulation
@@ -34,12 +35,17 @@ def estimate_cost(study: Study, execution: Execution) -> Cost:
     budget = study.budget
     tuning = _TUNING_REPEATS * budget.trials * budget.seeds * budget.episodes if budget else 0
     core_seconds = sum(
-        rates[_kind(e)] * (e.episodes * len(e.seeds) + tuning * bool(setup_of(e).blueprint.tuned))
+        rates[_kind(e)] * (e.episodes * len(e.seeds) + tuning * _is_tuned(e))
         for e in study.experiments
     )
     setups = [setup_of(experiment) for experiment in study.experiments for _ in experiment.seeds]
     runs, threads = len(setups), execution.threads(setups)
     return Cost(runs, core_seconds, threads, threads * bytes_for_a_thread(setups))
+
+
+def _is_tuned(experiment: Experiment) -> bool:
+    searches = declared_searches(experiment.algorithm).values()
+    return bool(setup_of(experiment).blueprint.tuned) or any(searches)
 
 
 def _kind(experiment: Experiment) -> tuple[object, ...]:

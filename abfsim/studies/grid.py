@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import checks
-from ..algorithms.registry import make_algorithm
+from ..algorithms.registry import parse_algorithm, with_parameters
 from ..errors import InputError, placed
 from ..files.models import SUFFIXES, load_env
 from ..files.text import read_text
-from ..models.environments import make_env
+from ..models.environments import environment_defaults, make_env
 from ..models.features import perturbed
 from ..models.mdp import MDP
 from ..specs import parse_settings, parse_spec, spec_text
@@ -50,8 +50,12 @@ def parse_env_spec(text: str) -> tuple[str, dict[str, Any]]:
     return parse_spec(text)
 
 
+def _is_file(source: str) -> bool:
+    return bool(_FILE_SPEC.fullmatch(source) or Path(source).suffix)
+
+
 def build_env(source: str, settings: Mapping[str, Any], base: Path = Path()) -> MDP:
-    if _FILE_SPEC.fullmatch(source) or Path(source).suffix:
+    if _is_file(source):
         return load_env(base / source, **{"name": spec_text(source, settings), **settings})
     return make_env(source, **settings)
 
@@ -80,28 +84,43 @@ def _points(what: str, entries: Any) -> Iterator[tuple[str, str, Any, Settings, 
             yield place, name, label, settings, varying
 
 
+def pop_instances(source: str, settings: Settings) -> list[Settings]:
+    """Take `instances` out of an environment's settings, and return what sets each one apart."""
+    if "instances" not in settings:
+        return [{}]
+    count = checks.whole_number("instances", settings.pop("instances"), most=MOST_EXPERIMENTS)
+    if _is_file(source) or "seed" not in environment_defaults(source):
+        raise InputError(f"{source} has no seed, and so only one instance: leave out instances")
+    if "seed" in settings:
+        raise InputError(f"instances={count} means the seeds 0 to {count - 1}: leave out seed")
+    return [{"seed": seed} for seed in range(count)]
+
+
 def env_points(entries: Any, base: Path, horizon: int | None) -> Iterator[Point]:
+    given = {} if horizon is None else {"horizon": horizon}
     for place, text, label, settings, varying in _points("env", entries):
         with placed(place):
             source, written = parse_env_spec(text)
             settings = written | settings
             shift = checks.number("misspecification", settings.pop("misspecification", 0), 0)
+            shown = {"misspecification": shift} if shift else {}
             family, _ = _names(source, label, settings, varying)
-            shown = settings | ({"misspecification": shift} if shift else {})
-            _, name = _names(source, label, shown, varying)
-            given = {} if horizon is None else {"horizon": horizon}
-            env = build_env(source, given | settings | {"name": name}, base)
-        grid = {"environment": family} | {f"env {key}": value for key, value in varying.items()}
-        features = perturbed(env.features, shift) if shift else None
-        yield Point({"env": env, "features": features}, grid)
+            _, whole = _names(source, label, settings | shown, varying)
+            grid = {"environment": family} | {f"env {key}": v for key, v in varying.items()}
+            for own in pop_instances(source, settings):
+                _, name = _names(source, label, settings | own | shown, varying | own)
+                env = build_env(source, given | settings | own | {"name": name}, base)
+                features = perturbed(env.features, shift) if shift else None
+                arguments = {"features": features, "instance_of": whole if own else None}
+                yield Point({"env": env, **arguments}, grid)
 
 
-def algorithm_points(entries: Any) -> Iterator[Point]:
+def algorithm_points(entries: Any, base: Path) -> Iterator[Point]:
     for place, text, label, settings, varying in _points("algo", entries):
         with placed(place):
-            name, written = parse_spec(text)
-            algorithm = make_algorithm(name, **written | settings)
-        family, shown = _names(name, label, written | settings, varying)
+            kind, written = parse_algorithm(text, base)
+            algorithm = with_parameters(kind, written | settings)
+        family, shown = _names(kind.name, label, written | settings, varying)
         yield Point({"algorithm": algorithm, "label": shown}, {"algorithm": family, **varying})
 
 

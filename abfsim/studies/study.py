@@ -1,18 +1,20 @@
 """A whole grid of experiments, from one file."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, cast
 
 from .. import checks
 from ..errors import InputError, NotApplicableError, placed
+from ..results.pool import reference_label
 from ..results.result import Result
 from ..running.api import described, execute
-from ..running.experiment import Experiment, varied
+from ..running.experiment import Experiment, describe, varied
 from ..running.scheduler import CHECKPOINT_SECONDS, Execution
 from ..storage.folder import safe_name
 from . import grid
@@ -20,7 +22,8 @@ from .tuning import Search, SearchBudget
 
 _RUN_KEYS = ("record", "diagnostics", "evaluate")
 _NEEDED_KEYS = ("env", "algo", "episodes")
-_KEYS = ("title", *_NEEDED_KEYS, "seeds", "horizon", *_RUN_KEYS, "skip_inapplicable", "tune")
+_GRID_KEYS = (*_NEEDED_KEYS, "seeds", "horizon", *_RUN_KEYS, "skip_inapplicable")
+_KEYS = ("title", *_GRID_KEYS, "tune", "reference", "section")
 
 StudySource = checks.AnyPath | Mapping[str, Any] | Sequence[Experiment]
 
@@ -31,6 +34,7 @@ class Study:
 
     experiments: list[Experiment]
     title: str | None = None
+    reference: str | None = None
     budget: SearchBudget | None = None
     skipped: tuple[str, ...] = ()
 
@@ -51,41 +55,84 @@ class Study:
     def _from_settings(cls, settings: Mapping[str, Any], base: Path) -> "Study":
         for key in settings:
             checks.choice("key", key, _KEYS)
-        if missing := [key for key in _NEEDED_KEYS if key not in settings]:
-            raise InputError(f"the study lacks {' and '.join(missing)}")
-        episodes = checks.episodes(settings["episodes"])
-        seeds = checks.seeds(settings.get("seeds", 1))
-        skips = checks.flag("skip_inapplicable", settings.get("skip_inapplicable", False))
-        budget = SearchBudget.from_table(settings["tune"], episodes) if "tune" in settings else None
-        algorithms = list(grid.algorithm_points(settings["algo"]))
-        envs = list(grid.env_points(settings["env"], base, settings.get("horizon")))
-        checks.whole_number(
-            "the size of the grid", len(envs) * len(algorithms), 1, grid.MOST_EXPERIMENTS
-        )
-        shared: dict[str, Any] = {"episodes": episodes, "seeds": seeds}
-        shared |= {key: settings[key] for key in _RUN_KEYS if key in settings}
-        experiments, skipped = [], []
-        for place, point in itertools.product(envs, algorithms):
-            own = place.arguments | point.arguments | shared
-            try:
-                experiments.append(Experiment(**own, grid=place.grid | point.grid))
-            except NotApplicableError as error:
-                if not skips:
-                    raise InputError(
-                        f"{error}. skip_inapplicable = true leaves such pairs out"
-                    ) from None
-                skipped.append(f"{own['label']} on {own['env'].name}")
-        described(experiments)
+        experiments, skipped = list[Experiment](), list[str]()
+        for context, section in _sections(settings):
+            with context:
+                experiments += _experiments(section, base, skipped)
+        descriptions, budget, reference = described(experiments), None, None
+        if "tune" in settings:
+            budget = SearchBudget.from_table(settings["tune"], min(e.episodes for e in experiments))
+        if "reference" in settings:
+            reference = reference_label(str(settings["reference"]), descriptions)
         title = str(settings["title"]) if "title" in settings else None
-        return cls(experiments, title, budget, tuple(skipped))
+        return cls(experiments, title, reference, budget, tuple(dict.fromkeys(skipped)))
 
     def run(self, out: checks.AnyPath | None, execution: Execution) -> list[Result]:
-        experiments = list(self.experiments)
-        for place, experiment in enumerate(experiments if self.budget else ()):
-            name = safe_name(f"{experiment.label} {experiment.env.name}")
-            search = Search(experiment, cast(SearchBudget, self.budget), out, name)
-            experiments[place] = varied(experiment, algorithm=search.best(execution))
-        return execute(experiments, out, execution, keeps_going=True, title=self.title)
+        tuned = self._tuned(self.budget, out, execution) if self.budget else {}
+        experiments = [tuned.get(experiment, experiment) for experiment in self.experiments]
+        return execute(
+            experiments,
+            out,
+            execution,
+            keeps_going=True,
+            title=self.title,
+            reference=self.reference,
+        )
+
+    def _tuned(
+        self, budget: SearchBudget, out: checks.AnyPath | None, execution: Execution
+    ) -> dict[Experiment, Experiment]:
+        """The instances of an environment share one search, and so one setting."""
+        groups: dict[Any, list[Experiment]] = {}
+        for experiment in self.experiments:
+            key = (describe(experiment).instance_of or experiment, experiment.label)
+            groups.setdefault((*key, experiment.algorithm), []).append(experiment)
+        tuned: dict[Any, Any] = {}
+        for instances in groups.values():
+            name = safe_name(f"{instances[0].label} {instances[0].env.name}")
+            best = Search(instances, budget, out, name).best(execution)
+            tuned |= {own: varied(own, algorithm=best) for own in instances}
+        return tuned
+
+
+def _sections(settings: Mapping[str, Any]) -> Iterator[tuple[Any, Mapping[str, Any]]]:
+    """The settings of each grid, after a context that places its errors."""
+    if "section" not in settings:
+        yield contextlib.nullcontext(), settings
+        return
+    sections = settings["section"]
+    if not (isinstance(sections, list) and all(isinstance(own, Mapping) for own in sections)):
+        raise InputError("section must be a list of tables: begin each with [[section]]")
+    for number, section in enumerate(sections, start=1):
+        for key in section:
+            checks.choice(f"key of section {number}", key, _GRID_KEYS)
+        yield placed(f"section {number}"), {**settings, **section}
+
+
+def _experiments(settings: Mapping[str, Any], base: Path, skipped: list[str]) -> list[Experiment]:
+    """Each algorithm on each environment. The pairs that are left out are added to `skipped`."""
+    if missing := [key for key in _NEEDED_KEYS if key not in settings]:
+        raise InputError(f"the study lacks {' and '.join(missing)}")
+    shared: dict[str, Any] = {"episodes": checks.episodes(settings["episodes"])}
+    shared |= {"seeds": checks.seeds(settings.get("seeds", 1))}
+    shared |= {key: settings[key] for key in _RUN_KEYS if key in settings}
+    skips = checks.flag("skip_inapplicable", settings.get("skip_inapplicable", False))
+    algorithms = list(grid.algorithm_points(settings["algo"], base))
+    envs = list(grid.env_points(settings["env"], base, settings.get("horizon")))
+    size = len(envs) * len(algorithms)
+    checks.whole_number("the size of the grid", size, 1, grid.MOST_EXPERIMENTS)
+    experiments = []
+    for place, point in itertools.product(envs, algorithms):
+        own = place.arguments | point.arguments | shared
+        try:
+            experiments.append(Experiment(**own, grid=place.grid | point.grid))
+        except NotApplicableError as error:
+            if not skips:
+                raise InputError(
+                    f"{error}. skip_inapplicable = true leaves such pairs out"
+                ) from None
+            skipped.append(f"{own['label']} on {own['instance_of'] or own['env'].name}")
+    return experiments
 
 
 def run_study(

@@ -4,14 +4,16 @@ import contextlib
 import dataclasses
 import math
 import statistics
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import checks
 from ..errors import InputError
-from ..learners.settings import Algorithm, defaulted_names
+from ..learners.settings import Algorithm, declared_searches, defaulted_names
 from ..models.mdp import MDP
 from ..results.result import Result
 from ..running.api import execute
@@ -70,15 +72,21 @@ class _StoredSearch:
 
 
 class Search:
-    """Trials are kept in the folder `out`, so that a search resumes and extends as a run does."""
+    """Trials are kept in the folder `out`, so that a search resumes and extends as a run does.
 
-    def __init__(self, experiment: Experiment, budget: SearchBudget, out: Any, name: str) -> None:
-        count = budget.seeds << _MOST_DOUBLINGS
+    `instances` differ in their model alone. A seed's score is its mean over them.
+    """
+
+    def __init__(
+        self, instances: Sequence[Experiment], budget: SearchBudget, out: Any, name: str
+    ) -> None:
+        experiment, count = instances[0], budget.seeds << _MOST_DOUBLINGS
         self._seeds = seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + count)
         if shared := set(seeds) & set(experiment.seeds):
             raise InputError(f"seed {min(shared)} is kept for tuning; report on other seeds")
-        self.base = varied(
-            experiment, episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False
+        self.base, *self._others = (
+            varied(own, episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False)
+            for own in instances
         )
         self._budget, self._path = (
             budget,
@@ -87,13 +95,22 @@ class Search:
         self._free = defaulted_names(experiment.algorithm)
         self._identity = as_record(Identity, vars(describe(self.base)))
         self._fixed_budget = {key: value for key, value in vars(budget).items() if key != "trials"}
+        if self._others:
+            self._fixed_budget["instances"] = len(instances)
         self.trials: list[_Trial] = []
 
     @property
     def defaults(self) -> dict[str, float]:
         """Where the search starts, for each parameter that it varies."""
-        tuned, resolved = setup_of(self.base).blueprint.tuned, self.base.parameters
-        return {name: resolved[name] for name in tuned if name in self._free and resolved[name] > 0}
+        return {name: self.base.parameters[name] for name in self._ranges() if name in self._free}
+
+    def _ranges(self) -> dict[str, tuple[float, float]]:
+        resolved, ranges = self.base.parameters, dict[str, Any]()
+        for name in setup_of(self.base).blueprint.tuned:
+            low, high = _RANGES.get(name.split("_")[0], _OTHER_RANGE)
+            ranges[name] = resolved[name] and (low * resolved[name], high * resolved[name])
+        ranges |= declared_searches(self.base.algorithm)
+        return {name: own for name, own in ranges.items() if own}
 
     def best(self, execution: Execution) -> Algorithm:
         if not self.defaults:
@@ -106,16 +123,17 @@ class Search:
 
     def _search(self, execution: Execution) -> None:
         optuna = checks.optional_module("optuna", "tune")
-        space = {}
-        for name, default in self.defaults.items():
-            low, high = _RANGES.get(name.split("_")[0], _OTHER_RANGE)
-            space[name] = optuna.distributions.FloatDistribution(
-                low * default, high * default, log=True
-            )
+        space, ranges, kinds = {}, self._ranges(), optuna.distributions
+        for name in self.defaults:
+            low, high = ranges[name]
+            kind = kinds.IntDistribution if isinstance(low, int) else kinds.FloatDistribution
+            space[name] = kind(low, high, log=low > 0)
         while len(self.trials) < self._budget.trials:
             settings = _proposal(optuna, space, self.trials) if self.trials else self.defaults
+            for name in settings.keys() & declared_searches(self.base.algorithm):
+                settings[name] = _within(space[name], settings[name])  # it was rounded
             self._try(settings, execution)
-            if len(self.trials) % 10 == 0:
+            if len(self.trials) % 10 == 0 or len(self.trials) == self._budget.trials:
                 count = f"trial {len(self.trials)} of {self._budget.trials}"
                 say(
                     f"Tuning {self.base.label} on {self.base.env.name}: {count}",
@@ -130,18 +148,19 @@ class Search:
         scores: list[float] = []
         for doublings in range(_MOST_DOUBLINGS + 1):
             seeds = self._seeds[len(scores) : self._budget.seeds << doublings]
-            trial = varied(self.base, algorithm=algorithm, seeds=seeds)
-            scores += self._scores(trial, execution)
+            scores += self._scores(algorithm, seeds, execution)
             if statistics.fmean(scores) >= best:
                 break
         self.trials.append(_Trial(settings, statistics.fmean(scores), len(scores)))
         if self._path:
             write_record(self._path, _StoredSearch(self._identity, self._fixed_budget, self.trials))
 
-    def _scores(self, experiment: Experiment, execution: Execution) -> list[float]:
-        (result,) = execute([experiment], None, execution)  # a failure says nothing of the settings
+    def _scores(self, algorithm: Algorithm, seeds: range, execution: Execution) -> list[float]:
+        runs = [varied(own, algorithm=algorithm, seeds=seeds) for own in (self.base, *self._others)]
+        results = execute(runs, None, execution)  # a failure says nothing of the settings
         is_tail = self._budget.objective == "tail"
-        return (result.tail_regret if is_tail else result.regret[:, -1]).tolist()
+        scores = [result.tail_regret if is_tail else result.regret[:, -1] for result in results]
+        return np.mean(scores, axis=0).tolist()
 
     def _read(self) -> None:
         if not (self._path and self._path.exists()):
@@ -154,6 +173,10 @@ class Search:
         self.trials = stored.trials
 
 
+def _within(distribution: Any, value: float) -> float:
+    return min(max(value, distribution.low), distribution.high)
+
+
 def _proposal(optuna: Any, space: dict[str, Any], trials: list[_Trial]) -> dict[str, float]:
     """It depends only on the trials so far, so an interrupted search goes on unchanged."""
     verbosity = optuna.logging.get_verbosity()
@@ -161,10 +184,8 @@ def _proposal(optuna: Any, space: dict[str, Any], trials: list[_Trial]) -> dict[
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=len(trials)))
     optuna.logging.set_verbosity(verbosity)
     for trial in trials:
-        settings = {  # rounding may have moved a value just outside its range
-            name: min(max(value, space[name].low), space[name].high)
-            for name, value in trial.settings.items()
-        }
+        # Rounding may have moved a value just outside its range.
+        settings = {name: _within(space[name], value) for name, value in trial.settings.items()}
         study.add_trial(
             optuna.trial.create_trial(params=settings, distributions=space, value=trial.value)
         )
@@ -214,7 +235,7 @@ def tune(
     """
     default = Experiment(env, algorithm, episodes, seeds)
     table = {"trials": trials, "seeds": tuning_seeds, "objective": objective}
-    search = Search(default, SearchBudget.from_table(table, default.episodes), out, "trials")
+    search = Search([default], SearchBudget.from_table(table, default.episodes), out, "trials")
     if not search.defaults:
         raise InputError(f"{default.label} leaves no parameter to tune")
     execution = Execution(workers, executor, progress)

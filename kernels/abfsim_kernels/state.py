@@ -98,5 +98,6 @@ def _entries(
 def _check(name: str, given: NDArray[Any], own: NDArray[Any], least: float, most: float) -> None:
     require(given.shape == own.shape, f"{name} has shape {given.shape}, not {own.shape}")
     require(given.dtype == own.dtype, f"{name} holds {given.dtype}, not {own.dtype}")
-    for extreme in (given.min(), given.max()) if given.size else ():
+    is_bounded = (least, most) != (-np.inf, np.inf)
+    for extreme in (given.min(), given.max()) if given.size and is_bounded else ():
         require(least <= float(extreme) <= most, f"{name} holds {extreme}, which is out of range")

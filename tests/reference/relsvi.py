@@ -44,6 +44,9 @@ class RELSVI:
     def noise_covariance(self, beta_r):
         return beta_r**2 * np.linalg.inv(self.estimators.reward_gram())
 
+    def bonus(self, h):
+        return self.beta_p * self.estimators.uncertainty(h)
+
     def plan(self, start, noise):
         """`noise` is [m, G, d]."""
         theta = self.estimators.reward_estimate()
@@ -59,7 +62,7 @@ class RELSVI:
         def backup(h, next_values):
             mean = fit.mean_next_value(h, next_values) if self.centres else 0.0
             w = theta[fit.group(h)] + fit.transition_estimate(h, next_values - mean)
-            return fit.features @ w + mean + self.beta_p * fit.uncertainty(h)
+            return fit.features @ w + mean + self.bonus(h)
 
         return greedy_plan(
             backup,

@@ -35,7 +35,8 @@ _WRAPPER_SETTINGS = {"delta": 0.05, "ensemble_size": None, "eta_hedge": 30.0}
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     for own in stored["experiments"].values():
         own |= {"defaulted": None, "counts_queries": own["feedback"] == "preferences"}
-    return stored
+        own |= {"instance_of": None, "board": None}
+    return stored | {"reference": None}
 
 
 def search(stored: dict[str, Any]) -> dict[str, Any]:

@@ -106,6 +106,7 @@ class _Converter:
     def run(self) -> None:
         self.keep("world.stream", 4, dtype=np.uint64)
         self.keep("world.start", 1, dtype=np.int64)
+        self.new["world.visits"] = np.zeros((self.horizon, self.states, self.actions), np.int64)
         self.keep("tally.totals", 8)
         self.keep("tally.stream", 4, dtype=np.uint64)
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from ..arrays import integers, zeros
-from ..exchange.episode import ENDED, Episode
+from ..exchange.episode import ENDED, Episode, segment_starts
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import dot, sigmoid
-from ..state import Listing, Stored
+from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import Ensemble
 from .protocols import Dynamics
@@ -23,14 +23,22 @@ _CONVERGED = 1e-7  # a Newton step that moves no logit further leaves an error o
 class LogisticRewards(Part):
     """A `Rewards` with one Newton step for each row, and an exact refit when the rows have doubled.
 
-    That keeps a run linear in K. A row is φ^τ of one episode or, with two `sides`, its difference
-    between two. There is room for `rows` of them, each kept as state-action pairs.
+    That keeps a run linear in K. A row is φ^τ of one segment or, with two `sides`, its difference
+    between two episodes. There is room for the state-action pairs of so many `episodes`.
     """
 
     def __init__(
-        self, dynamics: Dynamics, tied: bool, ridge: float, sides: int, rows: int, intercept: bool
+        self,
+        dynamics: Dynamics,
+        tied: bool,
+        ridge: float,
+        sides: int,
+        episodes: int,
+        intercept: bool,
+        segments: int = 1,
     ) -> None:
         self.horizon, self.sides = dynamics.horizon, sides
+        self.segments, self.segment_starts = segments, segment_starts(self.horizon, segments)
         self.pair_count = dynamics.states * dynamics.actions
         self.has_intercept = intercept  # as the last coordinate
         self.size = dynamics.groups * dynamics.dim + intercept
@@ -38,28 +46,31 @@ class LogisticRewards(Part):
         self.estimate = new_estimate(self.size)
         self.covariance = Covariance([self.size], ridge)  # Σ = κI + Σ xxᵀ, for noise and bonuses
         self.hessian = Covariance([self.size], _RIDGE)
-        self.pairs = zeros(rows, sides, self.horizon, dtype=np.int32)  # x·A + a, or ENDED
-        self.outcomes = zeros(rows, dtype=np.int8)  # 0 or 1
+        self.pairs = zeros(episodes, sides, self.horizon, dtype=np.int32)  # x·A + a, or ENDED
+        self.outcomes = zeros(episodes * segments, dtype=np.int8)  # 0 or 1
         self.rows_used = integers(1)
         self.row = new_estimate(self.size)  # scratch
         self.direction = new_estimate(self.size)  # scratch
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
         self.note_episode(dynamics, episode, 0)
-        self.learn_outcome(dynamics, episode.feedback[0])
+        for label in episode.feedback:
+            self.learn_outcome(dynamics, label)
 
     def note_episode(self, dynamics: Dynamics, episode: Episode, side: int) -> None:
-        """Put an episode into the coming row: side 0 is added and side 1 subtracted."""
+        """Put an episode into the coming rows: side 0 is added and side 1 subtracted."""
+        pairs = self.pairs[self.rows_used[0] // self.segments, side]
         for step in range(self.horizon):
             pair = episode.states[step] * dynamics.actions + episode.actions[step]
-            self.pairs[self.rows_used[0], side, step] = pair if step < episode.length[0] else ENDED
+            pairs[step] = pair if step < episode.length[0] else ENDED
 
     def load_row(self, dynamics: Dynamics, index: int) -> float:
         """Set `row` to a stored row, and return its logit."""
         fill_array(self.row, 0.0)
+        episode, segment = divmod(index, self.segments)
         for side in range(self.sides):
-            for step in range(self.horizon):
-                pair = self.pairs[index, side, step]
+            for step in range(self.segment_starts[segment], self.segment_starts[segment + 1]):
+                pair = self.pairs[episode, side, step]
                 if pair != ENDED:
                     state, action = pair // dynamics.actions, pair % dynamics.actions
                     sign = 1.0 - 2.0 * side
@@ -131,7 +142,19 @@ class LogisticRewards(Part):
         yield "estimate", self.estimate[: self.size]
         yield "covariance", self.covariance
         yield "hessian", self.hessian
-        yield "rows_used", Stored(self.rows_used, least=0, counts_episodes=True)
-        used = slice(self.rows_used[0])
-        yield "pairs", Stored(self.pairs, used, least=ENDED, most=self.pair_count - 1)
-        yield "outcomes", Stored(self.outcomes, used, least=0, most=1)
+        room, is_whole = len(self.outcomes), self.segments == 1
+        yield "rows_used", Stored(self.rows_used, least=0, most=room, counts_episodes=is_whole)
+        require(self.rows_used[0] % self.segments == 0, "it has only some labels of an episode")
+        played = slice(self.rows_used[0] // self.segments)
+        yield "pairs", Stored(self.pairs, played, least=ENDED, most=self.pair_count - 1)
+        yield "outcomes", Stored(self.outcomes, slice(self.rows_used[0]), least=0, most=1)
+
+
+class LaplaceRewards(LogisticRewards):
+    """Its noise follows the fit's Hessian, in which an all but certain label counts little."""
+
+    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        """ζ ~ N(0, scale² (I + Σ p(1 − p) xxᵀ)⁻¹)."""
+        self.hessian.sample(0, self.size, ensemble)
+        for j in range(self.size):
+            ensemble.mix_noise(j, 0.0, j, scale)

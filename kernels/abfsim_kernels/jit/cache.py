@@ -72,6 +72,8 @@ class SourceKeyedCache(caching.NullCache):
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        if any(getattr(kind, "is_foreign", False) for kind in sig):
+            return  # an edit to a user's part would go unseen
         path = self._path(sig, cres.codegen)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         payload = serialize.dumps(cres._reduce())

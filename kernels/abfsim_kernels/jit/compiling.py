@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No fastmath flag is set: infinities mark forbidden actions, and fused operations are explicit.
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 KERNEL_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
+CHECKED_OPTIONS = KERNEL_OPTIONS | {"boundscheck": True}
 
 
 def entry_point(function: Function) -> Function:

@@ -50,13 +50,11 @@ class Part:
     _compiled: "tuple[PartType, Any, int]"
     # The arrays whose last axis always has one length. Compiling it in saves index arithmetic.
     last_axes: ClassVar[Mapping[str, int]] = {}
+    compile_options: ClassVar[Mapping[str, Any]] = KERNEL_OPTIONS
 
     def __init_subclass__(cls) -> None:
         numba_class = _numba_classes[cls] = type(f"{cls.__name__}Type", (PartType,), {})
         register_model(numba_class)(_PartModel)
-        for name, method in inspect.getmembers(cls, inspect.isfunction):
-            if not hasattr(Part, name):
-                _declare_method(numba_class, name, method)
 
     def stored(self) -> Listing:
         """See `Stateful`. By default nothing is stored."""
@@ -131,12 +129,18 @@ class PartType(types.Type):
 
     def __init__(self, python_class: type[Part], fields: Fields) -> None:
         self.python_class, self.fields = python_class, dict(fields)
+        # Whether any of its code lies outside the sources on which the disk cache is keyed.
+        self.is_foreign = not python_class.__module__.startswith("abfsim_kernels.") or any(
+            getattr(kind, "is_foreign", False) for _, kind in fields
+        )
         self.offsets, self.words = {}, 0
         for name, kind in fields:
             self.offsets[name] = self.words
             self.words += kind.words if isinstance(kind, PartType) else 1 + getattr(kind, "ndim", 0)
         # The name goes into symbols and cache keys, so it must be short and tell types apart.
-        whole = repr((python_class.__module__, python_class.__qualname__, fields))
+        # A user's class may be defined again under its name, with other code.
+        edition = id(python_class) if self.is_foreign else None
+        whole = repr((python_class.__module__, python_class.__qualname__, edition, fields))
         super().__init__(
             f"{python_class.__name__}_{hashlib.sha256(whole.encode()).hexdigest()[:16]}"
         )
@@ -150,16 +154,25 @@ _numba_classes: dict[type, type[PartType]] = {}
 
 @functools.cache
 def part_type(python_class: type, fields: Fields) -> PartType:
+    _declare_methods(python_class)
     return _numba_classes[python_class](python_class, fields)
 
 
-def _declare_method(numba_class: type, name: str, method: Any) -> None:
+@functools.cache
+def _declare_methods(python_class: type[Part]) -> None:
+    """On first use, since a class that is sent to a worker is created without its methods."""
+    for name, method in inspect.getmembers(python_class, inspect.isfunction):
+        if not hasattr(Part, name):
+            _declare_method(python_class, name, method)
+
+
+def _declare_method(python_class: type[Part], name: str, method: Any) -> None:
     def implementation(*arguments: Any) -> Any:
         return method
 
     implementation.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
-    options: Any = {"jit_options": KERNEL_OPTIONS, "strict": False}
-    overload_method(numba_class, name, **options)(implementation)
+    options: Any = {"jit_options": python_class.compile_options, "strict": False}
+    overload_method(_numba_classes[python_class], name, **options)(implementation)
 
 
 class _PartModel(models.PrimitiveModel):

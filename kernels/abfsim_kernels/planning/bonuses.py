@@ -11,5 +11,8 @@ class EllipticalBonus(Part):
         self.beta_p, self.growth = beta_p, full(1.0, 1)
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        return self.of_norms(step, dynamics.store.norms(step, slot, action))
+
+    def of_norms(self, step: int, norms: Lanes) -> Lanes:
         """b_h(x, a) = β_p ‖φ(x, a)‖ in the norm of Λ_h⁻¹."""
-        return self.beta_p * self.growth[0] * dynamics.store.norms(step, slot, action)
+        return self.beta_p * self.growth[0] * norms

@@ -30,6 +30,13 @@ class Bonus(Protocol):
         """b_h(x, a) at the block of states from `slot` on."""
 
 
+class RisingBonus(Protocol):
+    """It never falls as ‖φ‖ rises, and depends on no other data. Such a bonus allows skipping."""
+
+    def of_norms(self, step: int, norms: Lanes) -> Lanes:
+        """b_h, from ‖φ‖ in the norm of Λ_h⁻¹."""
+
+
 class Widths(Stateful, Protocol):
     """What a bonus or noise needs to know of the values. The poster's need nothing."""
 

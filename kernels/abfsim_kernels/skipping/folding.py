@@ -40,7 +40,7 @@ class Fold(Part):
         self.is_on[step] = is_on
         fill_array(matrix, 0.0)
         for state in range(self.states if is_on else 0):
-            if self._read_target(dynamics, step, state):
+            if self.read_target(dynamics, step, state):
                 for j in range(self.dim):
                     psi = dynamics.psi[blocked(group, FIRST_SLOT + state, j)]
                     add_multiple(matrix[j], psi, self.target, self.dim)
@@ -53,7 +53,7 @@ class Fold(Part):
             features = dynamics.store.catalogue[episode.states[taken], episode.actions[taken]]
             for step in range(1, dynamics.horizon) if is_tied else range(taken + 1, taken + 2):
                 if next_state != UNKNOWN and self.is_on[step]:
-                    self._read_target(dynamics, step, next_state)
+                    self.read_target(dynamics, step, next_state)
                     self._regress(self.matrices[step], features, dynamics.gains[taken])
 
     def _regress(self, matrix: Floats, features: Floats, gain: Floats) -> None:
@@ -64,7 +64,7 @@ class Fold(Part):
             for j in range(self.dim):
                 store(matrix, (j, k), fma(error, gain[j], load(matrix, (j, k))))
 
-    def _read_target(self, dynamics: LinearDynamics, step: int, state: int) -> bool:
+    def read_target(self, dynamics: LinearDynamics, step: int, state: int) -> bool:
         """Set `target` to φ*, and return whether the state has an action."""
         action = self.actions[step, state] if state >= 0 else UNSURE
         features = dynamics.store.catalogue[max(state, 0), max(action, 0)]

@@ -8,10 +8,12 @@ from ..estimators.linear_dynamics import LinearDynamics
 from ..exchange.policies import UNSURE, Deterministic
 from ..planning import sweep
 from ..planning.greedy import GreedyBackup
+from ..planning.protocols import RisingBonus
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.layout import blocks
 from ..state import Listing, require
 from .advantages import Advantages
+from .folding import Fold
 from .late import LateSweep
 from .leaders import ROOM, Leaders
 from .rivals import Rivals
@@ -19,7 +21,7 @@ from .tracking import Tracker
 
 
 class GreedySweep(LateSweep):
-    """A `Sweep` for a `GreedyBackup` with an `EllipticalBonus`. Away from the clip,
+    """A `Sweep` for a `GreedyBackup` with a `RisingBonus`. Away from the clip,
 
         V(x) = Q(x, a*) + max(0, max_a Q(x, a) − Q(x, a*)).
 
@@ -27,10 +29,10 @@ class GreedySweep(LateSweep):
     states where a rival passes its test. A step that the leaders do not cover takes the full sweep.
     """
 
-    def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble, beta_p: float) -> None:
-        super().__init__(dynamics)
+    def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble, bonus: RisingBonus) -> None:
+        super().__init__(dynamics, Fold(dynamics))
         self.tracker = Tracker(dynamics, ensemble)
-        self.leaders = Leaders(dynamics, self.tracker.ellipsoids, self.fold.actions, beta_p)
+        self.leaders = Leaders(dynamics, self.tracker.ellipsoids, self.fold.actions, bonus)
         self.rivals = Rivals(dynamics, self.leaders)
         self.advantages = Advantages(dynamics, ensemble, self.leaders)
 

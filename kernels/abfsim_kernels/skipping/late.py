@@ -14,8 +14,8 @@ FIRST_SKIPPING_EPISODE = 4096
 class LateSweep(Part):
     """It is the full sweep, and has no state, until `FIRST_SKIPPING_EPISODE`."""
 
-    def __init__(self, dynamics: LinearDynamics) -> None:
-        self.fold, self.episodes = Fold(dynamics), integers(1)
+    def __init__(self, dynamics: LinearDynamics, fold: Fold) -> None:
+        self.fold, self.episodes = fold, integers(1)
         self.is_listed = flags(dynamics.horizon)  # whether what is not stored has been worked out
         self.is_skipping = flags(dynamics.horizon + 1)  # in the plan under way
 

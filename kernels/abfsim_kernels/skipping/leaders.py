@@ -11,6 +11,7 @@ from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
 from ..planning.greedy import GreedyBackup
+from ..planning.protocols import RisingBonus
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.lanes import (
     Lanes,
@@ -46,11 +47,11 @@ class Leaders(Part):
     last_axes = dict.fromkeys(("safe_radii",), BLOCK)
 
     def __init__(
-        self, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints, beta_p: float
+        self, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints, bonus: RisingBonus
     ) -> None:
         horizon, self.states, self.dim = dynamics.horizon, dynamics.states, dynamics.dim
         self.ellipsoids, self.actions, room = ellipsoids, actions, padded(self.states)
-        self.beta_p = beta_p
+        self.bonus = bonus
         self.farthest = ROOM * _usual_radius(self.dim, ellipsoids.members)
         self.safe_radii = zeros(horizon, blocks(room), dynamics.actions, BLOCK)
         self.radii = zeros(horizon)  # within which no value meets the clip; at most `farthest`
@@ -66,7 +67,7 @@ class Leaders(Part):
         shortfall = full_block(0.0)
         for first in range(0, self.states, BLOCK):
             variances = gather(dynamics.store.variance, load(self.variance_places, (step, first)))
-            bonus = self.beta_p * sqrt(variances)
+            bonus = self.bonus.of_norms(step, sqrt(variances))
             store(self.bonuses, (first,), bonus)
             shortfall = maximum(load(self.floors, (step, first)) - bonus, shortfall)
         distance = self.ellipsoids.distance(step, weights, 1.0)

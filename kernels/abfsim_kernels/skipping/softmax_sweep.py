@@ -15,8 +15,8 @@ from ..simd.layout import BLOCK
 from ..simd.memory import store_rows
 from ..state import Listing
 from .candidates import Candidates
+from .folding import Fold
 from .late import LateSweep
-from .shortlists import ListedDynamics
 
 # The largest share of a full sweep's products with which the lists still repay their own cost.
 _WORTHWHILE_SHARE = 0.95
@@ -29,11 +29,12 @@ class SoftmaxSweep(LateSweep):
     runs on shortlists of the states with more. A step that they do not cover takes the full sweep.
     """
 
-    def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble) -> None:
-        super().__init__(dynamics)
+    def __init__(
+        self, dynamics: LinearDynamics, candidates: Candidates, listed: Any, fold: Fold
+    ) -> None:
+        super().__init__(dynamics, fold)
         horizon = dynamics.horizon
-        self.candidates = Candidates(dynamics, ensemble)
-        self.listed: Any = ListedDynamics(dynamics)
+        self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)
         self.is_short = flags(horizon)  # whether they serve the policy too
         self.has_settled_policy = flags(horizon)  # it is written but for the listed pairs

@@ -63,6 +63,7 @@ class Blocks(Part):
             self.splitter.begin(world, learner.block_end[0] - learner.episodes[0])
         self.splitter.fill(world, learner.policy, self.observation, self.rewards)
         self._roll_out(world, learner.policy)
+        self._count_visits(world)
         self.sum_rewards(world)
 
     def _roll_out(self, world: World, policy: Policy) -> None:
@@ -98,6 +99,19 @@ class Blocks(Part):
         for column in range(unsigned(self.observation.size[0])):
             if actions[column] == UNSURE:
                 actions[column] = draw_action(policy, step, states[column], 0, world.stream)
+
+    def _count_visits(self, world: World) -> None:
+        batch = self.observation
+        are_singles = batch.has_only_whole_singles()
+        for step in range(batch.horizon):
+            visits, pairs = world.visits[step].flat, self.running
+            for first in range(0, batch.size[0], BLOCK):
+                store(pairs, (first,), batch.pairs(step, first, world.actions))
+            for column in range(unsigned(batch.size[0])):
+                if are_singles:
+                    visits[unsigned(pairs[column])] += 1
+                elif step < batch.lengths[column]:
+                    visits[unsigned(pairs[column])] += batch.counts[column]
 
     def sum_rewards(self, world: World) -> None:
         batch, starts = self.observation, self.segment_starts

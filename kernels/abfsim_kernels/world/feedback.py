@@ -55,6 +55,20 @@ class Sums(Part):
             episode.feedback[segment] = total / self.span
 
 
+class SegmentLabels(Sums):
+    """For each segment a label, which is 1 with probability σ(the sum of its mean rewards)."""
+
+    def __init__(self, optimal_values: Floats, horizon: int, segments: int) -> None:
+        super().__init__(optimal_values, horizon, segments, low=0.0, span=1.0)
+
+    def play(self, world: World, learner: Learner, is_written: bool) -> None:
+        episode, starts = self.observation, self.segment_starts
+        world.roll_out(learner, is_written, episode)
+        for segment in range(len(episode.feedback)):
+            logit = _mean_total(world, episode, starts[segment], starts[segment + 1])
+            episode.feedback[segment] = uniform(world.stream) < sigmoid(logit)
+
+
 class BinaryLabels(Part):
     """One binary label an episode. A policy is worth its probability of a 1."""
 
@@ -95,8 +109,9 @@ class Preferences(Part):
         new, previous = self.observation.new, self.observation.previous
         world.roll_out(learner, is_written, new)
         world.roll_out(self.previous, True, previous)
-        lead = (_mean_total(world, new) - _mean_total(world, previous)) / self.span
-        new.feedback[0] = uniform(world.stream) < sigmoid(lead)
+        steps = world.horizon
+        lead = _mean_total(world, new, 0, steps) - _mean_total(world, previous, 0, steps)
+        new.feedback[0] = uniform(world.stream) < sigmoid(lead / self.span)
         copy_array(learner.policy.choices, self.policy.choices)
 
     def stored(self) -> Listing:
@@ -109,8 +124,8 @@ class Preferences(Part):
 
 
 @kernel
-def _mean_total(world: World, episode: Episode) -> float:
+def _mean_total(world: World, episode: Episode, first: int, stop: int) -> float:
     total = 0.0
-    for step in range(episode.length[0]):
+    for step in range(first, min(stop, episode.length[0])):
         total += world.model.mean_reward(step, episode.states[step], episode.actions[step])
     return total

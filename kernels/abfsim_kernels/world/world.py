@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Bits, Floats, zeros
+from ..arrays import Bits, Floats, integers, zeros
 from ..exchange.episode import Episode
 from ..exchange.learner import Learner
 from ..exchange.policies import draw_action
@@ -39,11 +39,13 @@ class World(Part):
         first = np.searchsorted(self.start_cumulative[:-1], int(words[4]) / 2**64, side="right")
         self.start = self.start_states[[first]]  # x₁ of the coming episode
         self.rewards = zeros(model.horizon)  # of the last rollout, in the user's units
+        self.visits = integers(self.horizon, self.states, self.actions)  # by all rollouts
         self.masses = zeros(2, model.scratch_size)  # scratch for exact evaluation
 
     def stored(self) -> Listing:
         yield "stream", self.stream
         yield "start", Stored(self.start, least=0, most=self.states - 1)
+        yield "visits", Stored(self.visits, least=0, most=2e15)
 
     def draw_start(self) -> None:
         place = search(self.start_cumulative, 0, len(self.start_states), uniform(self.stream))
@@ -59,6 +61,7 @@ class World(Part):
             if not is_written:
                 player.write_policy(range(step, step + 1), range(state, state + 1))
             action = draw_action(player.policy, step, state, history, self.stream)
+            self.visits[step, state, action] += 1
             state, reward = self.model.draw_step(step, state, action, self.stream)
             self.rewards[step] = _add_noise(reward, self.noise, self.noise_scale, self.stream)
             episode.actions[step], episode.states[step + 1] = action, state

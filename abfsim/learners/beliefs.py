@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import Flags, Floats
+from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.exchange.episode import ENDED
 from abfsim_kernels.state import export_listing
 
-from ..learners.knowledge import Knowledge
+from .knowledge import Knowledge
 
 
 def on_pairs(known: Knowledge, weights: Floats) -> Floats:
@@ -46,6 +46,8 @@ class Beliefs:
         """ψ̂_h V [d], and the part of V that is taken apart."""
         dynamics, group = self._dynamics, self._dynamics.store.group(step)
         if not isinstance(dynamics, CountDynamics):
+            stored = dynamics.store.state_of[: dynamics.store.count[0]]
+            values = values if dynamics.store.holds_all else values[stored]
             values, mean = np.concatenate(([ended], values)), 0.0
             if dynamics.centres:
                 arrivals = self._estimate["arrivals"][group]
@@ -64,6 +66,14 @@ class Beliefs:
         weights, mean = self.future(step, values, steps_left * self.known.scale.ended_reward)
         return on_pairs(self.known, theta + weights) + mean
 
+    def rewards(self) -> Floats:
+        """r̂ [H or 1, S, A] in the user's units. NaN if not offered or, in a table, never tried."""
+        rewards = np.moveaxis(on_pairs(self.known, self._theta.T), -1, 0)
+        is_estimated = self.known.offered
+        if isinstance(self._dynamics, CountDynamics):
+            is_estimated = self._dynamics.visits.reshape(rewards.shape) > 0
+        return np.where(is_estimated, self.known.scale.to_user(rewards, 1), np.nan)
+
     def _candidates(self) -> Flags:
         """The actions on offer [H or 1, S, A]. In a table only those tried, if a state has any."""
         offered, dynamics = self.known.offered, self._dynamics
@@ -72,8 +82,8 @@ class Beliefs:
         is_tried = dynamics.visits.reshape(-1, *offered.shape[1:]) > 0
         return offered & (is_tried | ~is_tried.any(axis=2, keepdims=True))
 
-    def greedy_policy(self) -> Floats:
-        """The best in this model, as probabilities [H, S, A]."""
+    def greedy_actions(self) -> Ints:
+        """The best in this model [H, S]."""
         known, candidates = self.known, self._candidates()
         choices, states = np.empty((known.horizon, known.states), int), np.arange(known.states)
         values = np.zeros(known.states)
@@ -82,4 +92,4 @@ class Beliefs:
             q = np.where(own, self.action_values(step, values), -np.inf)
             choices[step] = q.argmax(axis=1)
             values = q[states, choices[step]]
-        return (choices[:, :, None] == np.arange(known.actions)).astype(float)
+        return choices

@@ -1,11 +1,16 @@
 """Reading a results folder."""
 
+import functools
 from pathlib import Path
 
 from .. import checks, memory
 from ..errors import InputError, note
+from ..models.environments import make_env
+from ..models.mdp import MDP
+from ..results.result import Result
+from ..storage.description import Description
 from ..storage.folder import MANIFEST, Folder
-from .result import Result
+from .models import load_env
 
 
 def load(folder: checks.AnyPath) -> list[Result]:
@@ -33,10 +38,17 @@ def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
                 note(str(error))
                 description.failures[str(seed)] = str(error)
             if len(runs) == 1 and (first := runs.get(seed)):
-                size = sum(
-                    own.nbytes for own in (first.policy, first.points, *first.curves.values())
-                )
+                arrays = first.policy, first.points, *(first.curves | first.learnt).values()
+                size = sum(own.nbytes for own in arrays)
                 what = f"loading {description.label} from {folder.path}"
                 memory.require(size * len(description.seeds), what, "Load it on a larger machine.")
-        results.append(Result(description, {seed: run for seed, run in runs.items() if run}))
+        env = functools.partial(_stored_env, folder, description)
+        results.append(Result(description, {seed: run for seed, run in runs.items() if run}, env))
     return results
+
+
+def _stored_env(folder: Folder, description: Description) -> MDP:
+    recipe = dict(description.model)
+    if "fingerprint" in recipe:
+        return load_env(folder.model_path(recipe["fingerprint"]))
+    return make_env(recipe.pop("environment"), **recipe)

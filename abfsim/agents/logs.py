@@ -1,0 +1,46 @@
+"""A log as the episodes that an agent observes."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from abfsim_kernels.arrays import Flags, Ints
+
+from .. import checks
+from ..errors import InputError
+from ..offline.log import Log, steps_of
+from .driver import LARGEST_TOTAL, Driver
+
+
+def checked_episodes(
+    log: Log, driver: Driver, offered: Flags
+) -> Iterator[tuple[Ints, Ints, float]]:
+    """Each one's states, actions and total. All are checked before the first is given."""
+    if not isinstance(log, Log):
+        raise InputError(f"log must come from load_log or simulate_log, not {log!r:.60}")
+    _require_labels("states", log.state_labels, offered.shape[1])
+    _require_labels("actions", log.action_labels, offered.shape[2])
+    if driver.algorithm.segments > 1:
+        raise InputError("a log has only totals, and this agent needs the sum of each segment")
+    checks.whole_number("the length of an episode", log.lengths.max(), most=driver.options.horizon)
+    checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_TOTAL)
+    is_offered = offered[np.minimum(steps_of(log), len(offered) - 1), log.states, log.actions]
+    if not is_offered.all():
+        row = np.argmin(is_offered)
+        action, state = log.action_labels[log.actions[row]], log.state_labels[log.states[row]]
+        raise InputError(f"the log takes action {action!r} in state {state!r}, which lacks it")
+    for episode, stop in enumerate(np.cumsum(log.lengths)):
+        rows = slice(stop - log.lengths[episode], stop)
+        states = log.states[rows]
+        if log.last_states is not None and log.last_states[episode] >= 0:
+            states = np.append(states, log.last_states[episode])
+        yield states, log.actions[rows], log.totals[episode]
+
+
+def _require_labels(name: str, labels: Sequence[Hashable], count: int) -> None:
+    """Numbers from 0 keep their places even if the log lacks the highest."""
+    if len(labels) != count and list(labels) != list(range(min(len(labels), count))):
+        raise InputError(
+            f"the log has {len(labels)} {name}, and the agent {count}. List all of them, in the "
+            f"agent's order, with load_log's {name}="
+        )

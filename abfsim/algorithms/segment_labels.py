@@ -1,0 +1,51 @@
+"""Learning from a binary label for each segment, after Du et al. (2025)."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from abfsim_kernels.estimators.logistic import LaplaceRewards
+from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
+
+from ..learners import assembly, presets
+from ..learners.blueprint import Blueprint
+from ..learners.feedback import SegmentLabels
+from ..learners.knowledge import Knowledge
+from ..learners.settings import Algorithm, Values
+from ..models.scale import RewardScale
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegTS(Algorithm):
+    """Thompson sampling from a binary label for each segment, with ordinary regret."""
+
+    name = "seg-ts"
+
+    segments: int = 1
+    beta_r: float = 1.0
+    beta_p: float | None = None
+    tied: bool | None = None
+
+
+class _SegTS(Blueprint, of=SegTS):
+    feedback = SegmentLabels
+    uses_features = False
+    tuned = ("beta_p", "beta_r")
+
+    def __init__(self, algorithm: SegTS, known: Knowledge) -> None:
+        self._scale = known.scale  # the learner works without it, in the user's units
+        super().__init__(algorithm, replace(known, scale=RewardScale()))
+
+    def defaults(self, given: SegTS) -> Values:
+        return {"beta_p": self._scale.span, "tied": self.known.stationary}
+
+    def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
+        own, known, episodes = self.parameters, self.known, presets.planned_episodes(self.known)
+        # P̂ gives an untried pair no future, so its bonus must be all that the future could pay.
+        untried = max(1.0, known.horizon * self._scale.range[1] / (own.beta_p or math.inf))
+        dynamics = assembly.count_dynamics(known, own, untried_variance=untried**2)
+        rewards = LaplaceRewards(
+            dynamics, own.tied, own.ridge_r, 1, episodes, intercept=False, segments=own.segments
+        )
+        return assembly.value_iteration(known, own, rewards, dynamics, seed)

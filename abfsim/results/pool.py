@@ -1,0 +1,153 @@
+"""One algorithm's results on several instances, as one curve and one row."""
+
+import collections
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats, Ints
+
+from .. import checks
+from ..errors import InputError
+from ..intervals import mean_and_margin
+from .result import Result, description_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Pool:
+    """From `pool`. Arrays begin with an axis for the instances and one for the seeds.
+
+    Attributes
+    ----------
+    results : list of Result
+        One for each instance.
+    label, environment, algorithm, unit : str
+    instances : tuple of str
+        The names of those that have begun.
+    seeds : tuple of int
+    episodes : ndarray [T]
+        The seeds and the recorded episode counts that all of `instances` have.
+    finished : bool
+    """
+
+    def __init__(self, environment: str, results: list[Result]) -> None:
+        first = results[0]
+        self.results, self.environment = results, environment
+        self.label, self.algorithm, self.unit = first.label, first.algorithm, first.unit
+        self.finished = all(result.finished for result in results)
+        self._begun = begun = [result for result in results if result.seeds] or [first]
+        self.instances = tuple(result.environment for result in begun)
+        shared = set(begun[0].seeds).intersection(*(result.seeds for result in begun))
+        self.seeds = tuple(seed for seed in begun[0].seeds if seed in shared)
+        reached = functools.reduce(np.intersect1d, (result.episodes for result in begun))
+        self.episodes: Ints = reached if self.seeds else reached[:0]
+
+    def _stacked(self, name: str, is_curve: bool = False) -> Floats:
+        stacked = []
+        for result in self._begun:
+            places = {seed: place for place, seed in enumerate(result.seeds)}
+            rows = getattr(result, name)[[places[seed] for seed in self.seeds]]
+            stacked.append(
+                rows[:, result.episodes.searchsorted(self.episodes)] if is_curve else rows
+            )
+        return np.array(stacked)
+
+    @functools.cached_property
+    def regret(self) -> Floats:
+        """Cumulative regret [instances, seeds, T]."""
+        return self._stacked("regret", is_curve=True)
+
+    @property
+    def interval(self) -> Floats:
+        """The 95% interval [2, T] of the mean regret, over instances and seeds."""
+        mean, margin = mean_and_margin(self.regret)
+        return np.array([mean - margin, mean + margin])
+
+    @property
+    def is_estimate(self) -> bool:
+        return any(result.is_estimate for result in self.results)
+
+    @property
+    def regret_error(self) -> Floats:
+        return self._stacked("regret_error", is_curve=True)
+
+    @property
+    def tail_regret(self) -> Floats:
+        return self._stacked("tail_regret")
+
+    @property
+    def policy_value(self) -> Floats:
+        return self._stacked("policy_value")
+
+    @property
+    def queries(self) -> Floats | None:
+        return None if self.results[0].queries is None else self._stacked("queries")
+
+    @property
+    def optimal_value(self) -> float:
+        """The mean of V* over `instances`."""
+        return float(np.mean([result.optimal_value for result in self._begun]))
+
+    @property
+    def episodes_per_second(self) -> float:
+        return float(1 / np.mean([1 / result.episodes_per_second for result in self._begun]))
+
+    def __repr__(self) -> str:
+        head = f"<Pool {self.label} on {self.environment}"
+        if not (self.finished and len(self.episodes)):
+            return f"{head}: unfinished>"
+        return (
+            f"{head}: {'estimated ' * self.is_estimate}regret {self.regret[..., -1].mean():.4g} "
+            f"after {self.episodes[-1]:,} episodes, {len(self.instances)} instance(s), "
+            f"{len(self.seeds)} seed(s)>"
+        )
+
+
+def pool(results: Iterable[Result | Pool], name: str | None = None) -> list[Pool]:
+    """Join each algorithm's results on the `instances` of a study. Any other stands alone.
+
+    With a `name`, all the environments of `results` count as instances of that one.
+    """
+    groups: dict[Any, Any] = {}
+    seen = collections.Counter[tuple[str, str, str]]()
+    for place, result in enumerate(results):
+        if not isinstance(result, Result | Pool):
+            raise InputError(f"expected a list of results, and it holds {result!r:.60}")
+        if isinstance(result, Result) and (family := name or description_of(result).instance_of):
+            # Two algorithms may share a label, and are then told apart by their order.
+            seen[own := (family, result.label, result.environment)] += 1
+            groups.setdefault((family, result.label, result.unit, seen[own]), []).append(result)
+        elif isinstance(result, Result):
+            groups[result.environment, place] = [result]
+        else:
+            groups[result.environment, place] = result.results
+    return [Pool(key[0], members) for key, members in groups.items()]
+
+
+def reference_label(name: Any, candidates: Sequence[Any]) -> str:
+    """`name` is a label, or the name of an algorithm that stands under just one label."""
+    labels = dict.fromkeys(own.label for own in candidates)
+    same = {own.label for own in candidates if own.algorithm == name}
+    if len(same) == 1 and name not in labels:
+        return same.pop()
+    return checks.choice("reference", name, labels)
+
+
+def plot(
+    results: Iterable[Result | Pool], ax: "Axes | None" = None, *, log: bool = False
+) -> "Figure":
+    """Draw mean regrets with 95% bands: a panel for each environment and unit.
+
+    A study's `instances` are pooled. With `ax`, all go there, and must have one unit. `log` makes
+    both axes logarithmic.
+    """
+    from ..figures.curves import regret_figure
+
+    if not (pools := pool(results)):
+        raise InputError("plot takes a list of at least one result")
+    return regret_figure(pools, ax, log)

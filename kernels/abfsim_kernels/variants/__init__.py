@@ -1,0 +1,1 @@
+"""What users' compiled parts are made from and shown, and how they join an ensemble learner."""

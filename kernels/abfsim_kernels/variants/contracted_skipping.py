@@ -1,0 +1,152 @@
+"""REPO's skipping, on the features ρφ. Its logits also have the term −ρct, and its Q (1 − ρ)c."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Flags, Floats, Ints, fills_arrays, zeros
+from ..estimators.ensemble import At, Ensemble
+from ..estimators.state_store import FIRST_SLOT
+from ..jit.compiling import kernel
+from ..planning.weights import MemberWeights, PlayedWeights
+from ..simd.lanes import Lanes, fma, full_block
+from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
+from ..simd.memory import load, spread, store
+from ..skipping.candidates import Candidates
+from ..skipping.folding import Fold
+from ..skipping.shortlists import ListedDynamics
+from ..skipping.softmax_sweep import SoftmaxSweep
+from .contraction import ContractedLinearFeatures
+
+# Compiled code has no super().
+_review, _choose = kernel(Candidates.review), kernel(Candidates.choose)
+_read_target, _add = kernel(Fold.read_target), kernel(Fold.add)
+_dot_members, _dot_states = kernel(ListedDynamics.dot_members), kernel(ListedDynamics.dot_states)
+_back_up, _write_policy = kernel(SoftmaxSweep.back_up), kernel(SoftmaxSweep.write_policy)
+
+
+class ContractedCandidates(Candidates):
+    """Logits are taken about ρ̄φ̄, and ‖Lᵀ(ρφ − ρ̄φ̄)‖ ≤ ρ‖Lᵀ(φ − φ̄)‖ + |ρ − ρ̄|‖Lᵀφ̄‖."""
+
+    def __init__(self, features: ContractedLinearFeatures, ensemble: Ensemble) -> None:
+        super().__init__(features.dynamics, ensemble)
+        self.plain_spreads, self.mean_spreads = zeros(*self.spreads.shape), zeros(features.states)
+        self._measure(features.store.catalogue)
+
+    @fills_arrays
+    def _measure(self, features: Floats) -> None:
+        self.plain_spreads[:] = self.spreads
+        whitened = features.mean(axis=1) @ self.ellipsoids.shapes[0]
+        self.mean_spreads[:] = np.linalg.norm(whitened, axis=1)
+
+    def review(self, backup: Any, dynamics: Any, weights: MemberWeights, step: int) -> bool:
+        # ct scales as Σw does only for the true age, and skipping begins within an epoch.
+        self.ages[step] = int(dynamics.age[0]) - 1
+        return _review(self, backup, dynamics, weights, step)
+
+    def choose(self, backup: Any, dynamics: Any, step: int) -> None:
+        for state in range(dynamics.states):
+            slot, mean = FIRST_SLOT + state, 0.0
+            for action in range(dynamics.actions):
+                mean += dynamics.rho[blocked(step, slot, action)] / dynamics.actions
+            for action in range(dynamics.actions):
+                rho = dynamics.rho[blocked(step, slot, action)]
+                uneven = abs(rho - mean) * self.mean_spreads[state]
+                self.spreads[action, slot] = rho * self.plain_spreads[action, slot] + uneven
+        _choose(self, backup, dynamics, step)
+
+
+class ContractedFold(Fold):
+    """φ* is ρφ, and (1 − ρ)c takes the place of a bonus."""
+
+    def __init__(self, features: ContractedLinearFeatures) -> None:
+        super().__init__(features.dynamics)
+        self.features, self.constants = features, zeros(padded(self.states))  # scratch
+
+    def _rho(self, step: int, state: int) -> float:
+        return self.features.rho[blocked(step, FIRST_SLOT + state, self.actions[step, state])]
+
+    def read_target(self, dynamics: Any, step: int, state: int) -> bool:
+        has_action = _read_target(self, dynamics, step, state)
+        for j in range(self.dim if has_action else 0):
+            self.target[j] *= self._rho(step, state)
+        return has_action
+
+    def add(self, step: int, ensemble: Ensemble, weights: Floats) -> None:
+        for state in range(self.states):
+            self.constants[state] = (1.0 - self._rho(step, state)) * self.features.ceiling(step)
+        self.set_offsets(self.features.dynamics, step, self.constants)
+        _add(self, step, ensemble, weights)
+
+
+class ContractedLists(ListedDynamics):
+    """The members' products are with ρφ − ρ₀φ₀, for the first candidate's ρ₀ and φ₀."""
+
+    last_axes = dict.fromkeys(("rho",), BLOCK)
+
+    def __init__(self, contracted: ContractedLinearFeatures) -> None:
+        super().__init__(contracted.dynamics)
+        self.contracted, horizon = contracted, contracted.dynamics.horizon
+        self.rho = zeros(horizon, blocks(contracted.states), contracted.actions, BLOCK)  # by rank
+
+    def write(self, step: int, is_kept: Flags, lengths: Ints) -> None:
+        lists = self.store
+        lists.write(step, is_kept, lengths)
+        for place in range(padded(lists.count[step])):
+            first = blocked(step, place, 0)
+            for rank in range(lists.lengths[step, block_start(place)]):
+                own = blocked(step, place, rank)
+                slot, action = lists.slots[step, place], lists.pairs[own] % lists.actions
+                self.rho[own] = self.contracted.rho[blocked(step, slot, action)]
+                for j in range(0, self.dim, BLOCK):
+                    origin = load(self.features, (lists.pairs[first], j)) * self.rho[first]
+                    features = load(self.features, (lists.pairs[own], j)) * self.rho[own]
+                    store(self.ranked, (step, rank, place, j), features - origin)
+
+    def _lead(self, weights: Floats, at: At, rank: int, age: float, addend: Lanes) -> Lanes:
+        """addend + (ρφ − ρ₀φ₀)ᵀw − (ρ − ρ₀)c·age."""
+        first = spread(addend, self.rho, blocked(at.step, at.slot, 0))
+        lower = first - spread(addend, self.rho, blocked(at.step, at.slot, rank))
+        addend = fma(lower, age * self.contracted.ceiling(at.step), addend)
+        return _dot_members(self, weights, at, rank, addend)
+
+    def q(self, weights: MemberWeights, at: At, action: int) -> Lanes:
+        return self._lead(weights.array, at, action, 1.0, weights.full(0.0))
+
+    def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        return self._lead(weights, at, action, self.contracted.age[0], addend)
+
+    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        lowered = full_block(-self.contracted.age[0] * self.contracted.ceiling(at.step))
+        rho = load(self.rho, blocked(at.step, at.slot, action))
+        return fma(rho, _dot_states(self, weights, at, action, lowered), addend)
+
+
+class ContractedSoftmaxSweep(SoftmaxSweep):
+    """For features that span a constant, so that every state is folded."""
+
+    def __init__(self, features: ContractedLinearFeatures, ensemble: Ensemble) -> None:
+        candidates, lists = ContractedCandidates(features, ensemble), ContractedLists(features)
+        super().__init__(features.dynamics, candidates, lists, ContractedFold(features))
+
+    def back_up(
+        self,
+        backup: Any,
+        dynamics: Any,
+        ensemble: Ensemble,
+        weights: MemberWeights,
+        step: int,
+        start: int,
+    ) -> None:
+        _back_up(self, backup, backup.features, ensemble, weights, step, start)
+
+    def write_policy(
+        self,
+        backup: Any,
+        dynamics: Any,
+        played: PlayedWeights,
+        steps: range,
+        states: range,
+        policy: Any,
+    ) -> None:
+        _write_policy(self, backup, backup.features, played, steps, states, policy)

@@ -1,0 +1,135 @@
+"""REPO's backup on contracted features, after Cassel and Rosenberg (2024).
+
+With c the most that the remaining steps can pay, Q = ρ·φᵀw + (1 − ρ)c = c + ρ(φᵀw − c). So after
+t episodes of an epoch the logits are ρ(φᵀΣw − ct), up to a term that all actions share.
+"""
+
+import math
+from typing import Any
+
+from ..arrays import Floats, zeros
+from ..estimators.ensemble import At, Ensemble
+from ..estimators.state_store import FIRST_SLOT
+from ..jit.parts import Part
+from ..planning import sweep
+from ..planning.softmax import SoftmaxBackup
+from ..planning.weights import MemberWeights, PlayedWeights
+from ..simd.lanes import Lanes, fma, full_block, full_tile
+from ..simd.layout import BLOCK, blocked, blocks, by_item
+from ..simd.memory import load, spread
+from ..state import Listing, Stored
+from .kinds import Contraction
+from .perturbation import PartError
+
+
+class ContractedFeatures(Part):
+    """Stands in for a `Dynamics` that stores every state. Its products are the logits."""
+
+    last_axes = dict.fromkeys(("rho",), BLOCK)
+
+    def __init__(self, dynamics: Any, own: Contraction, top_reward: float) -> None:
+        self.dynamics, self.store = dynamics, dynamics.store
+        self.own, self.top_reward = own, top_reward
+        self.rho = zeros(dynamics.horizon, blocks(self.store.slots), dynamics.actions, BLOCK)
+        self.age = zeros(1)  # t
+
+    def ceiling(self, step: int) -> float:
+        return (self.dynamics.horizon - step) * self.top_reward
+
+    def contract(self) -> None:
+        """Fix ρ for an epoch."""
+        self.measure()
+        self.age[0], states = 0.0, self.store
+        for step in range(self.dynamics.horizon):
+            for slot in range(FIRST_SLOT, states.stop_slot()):
+                for action in range(states.actions):
+                    variance = states.variance[blocked(states.group(step), slot, action)]
+                    rho = self.own.of(step, math.sqrt(variance))
+                    if not 0.0 <= rho <= 1.0:
+                        raise PartError("its contraction gives a value outside [0, 1]")
+                    self.rho[blocked(step, slot, action)] = rho
+
+    def measure(self) -> None:
+        """Bring the variances up to date. Those of counts always are."""
+
+    def shortfall(self, weights: Floats, at: At, action: int, age: float, addend: Lanes) -> Lanes:
+        """addend + ρ(φᵀw − c·age), for a tile of states and members."""
+        lowered = full_tile(addend, -age * self.ceiling(at.step))
+        rho = spread(addend, self.rho, blocked(at.step, at.slot, action))
+        return fma(rho, self.dynamics.dot_members(weights, at, action, lowered), addend)
+
+    def q(self, weights: MemberWeights, at: At, action: int) -> Lanes:
+        """Q_h(x, a) = c + ρ_h(x, a)(φ(x, a)ᵀ(w_h + ζ_h) − c)."""
+        return self.shortfall(weights.array, at, action, 1.0, weights.full(self.ceiling(at.step)))
+
+    def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        return self.shortfall(weights, at, action, self.age[0], addend)
+
+    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
+        lowered = full_block(-self.age[0] * self.ceiling(at.step))
+        rho = load(self.rho, blocked(at.step, at.slot, action))
+        return fma(rho, self.dynamics.dot_states(weights, at, action, lowered), addend)
+
+    def locate(self, step: int, state: int) -> int:
+        return FIRST_SLOT + state
+
+    def stored(self) -> Listing:
+        yield "rho", Stored(*by_item(self.rho, self.store.used_slots()), least=0, most=1)
+        yield "age", Stored(self.age, least=0)
+
+
+class ContractedLinearFeatures(ContractedFeatures):
+    def __init__(self, dynamics: Any, own: Contraction, top_reward: float) -> None:
+        super().__init__(dynamics, own, top_reward)
+        self.states, self.actions, self.dim = dynamics.states, dynamics.actions, dynamics.dim
+        self.psi = dynamics.psi
+
+    def measure(self) -> None:
+        for group in range(self.store.groups):
+            for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
+                self.store.measure(self.dynamics.covariance, group, slot)
+
+
+class ContractedBackup(SoftmaxBackup):
+    def __init__(self, features: ContractedFeatures, ensemble: Ensemble, eta: float) -> None:
+        super().__init__(features.dynamics, ensemble, eta)
+        self.features = features
+
+    def q(self, dynamics: Any, weights: MemberWeights, at: At, action: int) -> Lanes:
+        return dynamics.q(weights, at, action)
+
+    def improve(self, weights: MemberWeights, episodes: float) -> None:
+        self.summed.add(weights, episodes)
+        self.features.age[0] += episodes
+
+    def restart(self) -> None:
+        self.summed.clear()
+        self.features.contract()
+
+    def stored(self) -> Listing:
+        yield from super().stored()
+        yield "features", self.features
+
+
+class ContractedSweep(sweep.FullSweep):
+    def back_up(
+        self,
+        backup: Any,
+        dynamics: Any,
+        ensemble: Ensemble,
+        weights: MemberWeights,
+        step: int,
+        start: int,
+    ) -> None:
+        sweep.back_up(backup, backup.features, ensemble, weights, step, start)
+
+    def write_policy(
+        self,
+        backup: Any,
+        dynamics: Any,
+        played: PlayedWeights,
+        steps: range,
+        states: range,
+        policy: Any,
+    ) -> None:
+        sweep.write_policy(backup, backup.features, played, steps, states, policy)
