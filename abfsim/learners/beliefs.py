@@ -68,7 +68,7 @@ class Beliefs:
 
     def rewards(self) -> Floats:
         """r̂ [H or 1, S, A] in the user's units. NaN if not offered or, in a table, never tried."""
-        rewards = np.moveaxis(on_pairs(self.known, self._theta.T), -1, 0)
+        rewards = on_pairs(self.known, self._theta.T).transpose(2, 0, 1)
         is_estimated = self.known.offered
         if isinstance(self._dynamics, CountDynamics):
             is_estimated = self._dynamics.visits.reshape(rewards.shape) > 0
