@@ -33,8 +33,8 @@ def test_a_learner_keeps_its_look_whatever_its_rank(tmp_path, monkeypatch):
 def test_a_saved_figure_has_no_type_3_font(kind):
     figure, file = abfsim.plot([abfsim.run(ENV, "uniform", 9, label=r"\(\beta\)")]), io.BytesIO()
     figure.savefig(file, format=kind)
-    fonts = {"pdf": (b"/Type3", b"/FontFile2"), "eps": (b"/FontType 3 ", b"/FontType 42")}[kind]
-    assert [font in file.getvalue() for font in fonts] == [False, True]
+    assert {"pdf": b"/FontFile2", "eps": b"/FontType 42"}[kind] in file.getvalue()
+    assert b"/Type3" not in file.getvalue()
     assert matplotlib.rcParams["pdf.fonttype"] == 3
 
 

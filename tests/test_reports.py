@@ -123,7 +123,7 @@ def test_every_table_compiles_with_pdftex(cli, folder, tmp_path, monkeypatch):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page_stands_alone_in_a_browser(folder, tmp_path):
     probe = """<script>addEventListener("load", () => { document.body.dataset.found = [
-        [...document.images].map(image => image.naturalWidth > 500),
+        [...document.images].filter(image => image.naturalWidth > 500).length,
         document.querySelectorAll("b, i, u").length,
         performance.getEntriesByType("resource").length,
         document.documentElement.scrollWidth <= innerWidth] })</script>"""
@@ -136,5 +136,7 @@ def test_the_page_stands_alone_in_a_browser(folder, tmp_path):
     document = subprocess.run(
         command, capture_output=True, text=True, timeout=120, check=True
     ).stdout
-    assert 'data-found="true,0,0,true"' in document
+    figures = len(list(folder.glob("report/figures/*.png")))
+    assert figures > 1
+    assert f'data-found="{figures},0,0,true"' in document
     assert "<title>&lt;i&gt;title&lt;/i&gt;</title>" in document

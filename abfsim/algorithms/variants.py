@@ -60,6 +60,7 @@ class _Variant(Declared):
         return NotImplemented
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class VariantOfRELSVI(_Variant, RELSVI):
     """Has RE-LSVI's parameters. Override the `new_…` method of each part that is to be yours.
 
@@ -70,6 +71,7 @@ class VariantOfRELSVI(_Variant, RELSVI):
         return NotImplemented
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class VariantOfREPO(_Variant, REPO):
     """As `VariantOfRELSVI`, for REPO."""
 

@@ -71,7 +71,9 @@ class _Chart:
     def actions(self, ax: Axes, title: str, actions: Ints, is_wrong: Flags) -> None:
         count = self.model.actions
         is_few = count <= len(style.COLOURS)
-        palette = colors.ListedColormap(style.COLOURS[:count]) if is_few else colormaps["viridis"]
+        palette = (
+            colors.ListedColormap([*style.COLOURS[:count]]) if is_few else colormaps["viridis"]
+        )
         shown = np.ma.array(actions[:, self.states].T, mask=~self.is_visited)
         scale: Any = {"cmap": palette, "vmin": -0.5, "vmax": count - 0.5}
         image = ax.imshow(shown, aspect="auto", interpolation="nearest", **scale)
@@ -111,7 +113,7 @@ class _Map:
         is_end = np.isin(self.cells, ("H", "G"))
         is_shown = self.is_visited & ~is_end.ravel()
         is_marked = is_wrong[self.usual] & is_shown
-        shades = colors.ListedColormap(("white", "#dddddd", "#f7c9a8"))
+        shades = colors.ListedColormap(["white", "#dddddd", "#f7c9a8"])
         kinds = is_end + 2 * is_marked.reshape(is_end.shape)
         ax.imshow(kinds, cmap=shades, vmin=0, vmax=2, aspect="auto")
         for state in np.flatnonzero(is_shown):
