@@ -102,16 +102,10 @@ class Blocks(Part):
 
     def _count_visits(self, world: World) -> None:
         batch = self.observation
-        are_singles = batch.has_only_whole_singles()
-        for step in range(batch.horizon):
-            visits, pairs = world.visits[step].flat, self.running
-            for first in range(0, batch.size[0], BLOCK):
-                store(pairs, (first,), batch.pairs(step, first, world.actions))
-            for column in range(unsigned(batch.size[0])):
-                if are_singles:
-                    visits[unsigned(pairs[column])] += 1
-                elif step < batch.lengths[column]:
-                    visits[unsigned(pairs[column])] += batch.counts[column]
+        for column in range(unsigned(batch.size[0])):
+            for step in range(unsigned(batch.lengths[column])):
+                state, action = batch.states[step, column], batch.actions[step, column]
+                world.visits[step, unsigned(state), unsigned(action)] += batch.counts[column]
 
     def sum_rewards(self, world: World) -> None:
         batch, starts = self.observation, self.segment_starts
