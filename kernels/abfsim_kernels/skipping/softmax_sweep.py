@@ -81,6 +81,8 @@ class SoftmaxSweep(LateSweep):
             self.is_listed[step], self.has_settled_policy[step] = True, False
             self.is_short[step] = share < _WORTHWHILE_POLICY_SHARE
         for place in range(0, lists.count[step], height(tile)):
+            later = place + 2 * height(tile)
+            self.listed.prefetch(step, range(later, min(later + height(tile), lists.count[step])))
             for lane in range(0, ensemble.lanes, width(tile)):
                 value = backup.value(self.listed, weights, At(step, place, lane))
                 store_rows(ensemble.values, lane, lists.slots, (step, place), value)
