@@ -188,14 +188,19 @@ def _used_members(module: Any, names: dict[str, None], depth: int = 4) -> Iterat
 
 def _imported_sources(code: types.CodeType) -> Iterator[bytes]:
     """Of the user's modules that a function imports when it runs."""
-    for step in (step for inner in _codes(code) for step in dis.get_instructions(inner)):
-        name = step.argval.partition(".")[0] if step.opname == "IMPORT_NAME" else None
+    for name in _imported_packages(code):
         if name and name not in (*_LIBRARIES, "__main__"):
             spec = importlib.util.find_spec(name)
             if spec and spec.has_location and not str(spec.origin).startswith(_INSTALLED):
                 origin = Path(str(spec.origin))
                 files = origin.parent.rglob("*.py") if origin.stem == "__init__" else [origin]
                 yield from (file.read_bytes() for file in sorted(files))
+
+
+@functools.lru_cache(maxsize=256)
+def _imported_packages(code: types.CodeType) -> list[str]:
+    steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
+    return [step.argval.partition(".")[0] for step in steps if step.opname == "IMPORT_NAME"]
 
 
 def _is_library(module_name: str | None) -> bool:
@@ -231,10 +236,17 @@ def _attributes(owner: Any) -> tuple[Any, ...]:
 def _source(function: Any) -> Any:
     code = function.__code__
     try:
-        source = inspect.getsource(function)
+        lines, first = inspect.findsource(inspect.unwrap(function))
     except (OSError, TypeError):  # typed at a prompt
         return code.co_code, code.co_consts, code.co_names
+    source = _first_block(tuple(lines[first:]))
     return (source, code) if _is_outdated(code) else source
+
+
+@functools.lru_cache(maxsize=256)
+def _first_block(lines: tuple[str, ...]) -> str:
+    """The slow half of `inspect.getsource`, which each short run would otherwise repeat."""
+    return "".join(inspect.getblock(list(lines)))
 
 
 def _is_outdated(code: types.CodeType) -> bool:

@@ -132,10 +132,7 @@ class _VariantBlueprint(Blueprint):
 
     def require_valid_code(self) -> None:
         seed, values = np.random.SeedSequence(0), np.zeros(1)
-        learner = self.build(seed)
-        noise = getattr(learner, "learner", learner).noise  # within any warm-up
         arguments: dict[Any, list[Any]] = {
-            Noise: [getattr(noise, "zeta", None)],
             Bonus: [0, 0.0],
             Contraction: [0, 0.0],
             Selector: [values, values, Random(seed)],
@@ -143,7 +140,12 @@ class _VariantBlueprint(Blueprint):
         }
         for kind in _KINDS:
             if part := self.own_part(kind):
-                _require_compiles(part, kind, arguments[kind])
+                given = [self._perturbation(seed)] if kind is Noise else arguments[kind]
+                _require_compiles(part, kind, given)
+
+    def _perturbation(self, seed: np.random.SeedSequence) -> Perturbation:
+        learner = self.build(seed)
+        return getattr(learner, "learner", learner).noise.zeta  # within any warm-up
 
     def play(self, *arguments: Any) -> int:
         try:
@@ -201,13 +203,6 @@ class _REPOVariant(_VariantBlueprint, REPOBlueprint, of=VariantOfREPO):
     def after_warm_up(self, known: Knowledge, seed: np.random.SeedSequence) -> EnsembleLearner:
         if not (own := self.own_part(Contraction)):
             return self.recomposed(super().after_warm_up(known, seed), seed)
-        if self.parameters.warmup:
-            raise InputError(f"{self.algorithm}: a contraction replaces the warmup; leave that out")
-        if known.capacity is not None:
-            raise NotApplicableError(
-                f"{self.algorithm}: a contraction needs every state stored, so it takes no "
-                "evaluate below 1, and its agents need an array of at most 1,000 states"
-            )
         base = super().after_warm_up(known, seed)
         is_linear = isinstance(base.dynamics, LinearDynamics)
         kind: Any = ContractedLinearFeatures if is_linear else ContractedFeatures
@@ -216,3 +211,17 @@ class _REPOVariant(_VariantBlueprint, REPOBlueprint, of=VariantOfREPO):
         skips = isinstance(base.sweep, SoftmaxSweep) and base.sweep.listed.folds
         sweep = ContractedSoftmaxSweep(features, base.ensemble) if skips else ContractedSweep()
         return self.recomposed(base, seed, backup=backup, sweep=sweep)
+
+    def require_valid_code(self) -> None:
+        if self.own_part(Contraction):
+            self._require_room_for_contraction()
+        super().require_valid_code()
+
+    def _require_room_for_contraction(self) -> None:
+        if self.parameters.warmup:
+            raise InputError(f"{self.algorithm}: a contraction replaces the warmup; leave that out")
+        if self.known.capacity is not None:
+            raise NotApplicableError(
+                f"{self.algorithm}: a contraction needs every state stored, so it takes no "
+                "evaluate below 1, and its agents need an array of at most 1,000 states"
+            )
