@@ -22,12 +22,16 @@ def peak_memory():
 
 
 def write_results(name, content):
+    import threadpoolctl
+
     information = Path("/proc/cpuinfo")
     model = information.exists() and re.search(r"model name\s*: (.*)", information.read_text())
     machine = {
         "processor": model[1] if model else platform.processor(),
         "python": platform.python_version(),
         **{package: metadata.version(package) for package in ("numba", "numpy")},
+        # OPENBLAS_CORETYPE can force narrower vectors on NumPy, which would flatter our ratios.
+        "blas": [pool.get("architecture") for pool in threadpoolctl.threadpool_info()],
     }
     RESULTS.mkdir(exist_ok=True)
     path = RESULTS / f"{name}.json"
