@@ -16,7 +16,7 @@ from bench.versions import RELEASE, version
 SHORT = 1000
 _LONG = {"small": 10**6, "medium": 10**6, "river": 10**5, "large": 10**5}
 _PEER_SAMPLE = {"small": 2000, "medium": 500, "river": 500, "large": 20}
-_SHORT_TURNS = {"small": 61, "medium": 31, "river": 31, "large": 5}
+_SHORT_TURNS = {"small": 61, "medium": 31, "river": 31, "large": 15}
 _PIECES = 25
 _CASES = [(workload, 27) for workload in _LONG] + [("medium", members) for members in (1, 8, 64)]
 
