@@ -25,14 +25,17 @@ class _NoMachineCode:
 
 
 def _keep_loops_as_written(module: ir.Module) -> None:
-    """The loops are short and vectorised by hand; LLVM's unrolling only adds to each one's cost."""
+    """The loops are short and vectorised by hand; LLVM's unrolling only adds to each one's cost.
+
+    A function with `autovectorised` in its name loops over a user's scalar code, and is exempt.
+    """
     hints = [
         module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")]),
         module.add_metadata(
             [ir.MetaDataString(module, "llvm.loop.isvectorized"), ir.IntType(32)(1)]
         ),
     ]
-    for function in module.functions:
+    for function in (own for own in module.functions if "autovectorised" not in own.name):
         earlier = set()
         for block in function.blocks:
             earlier.add(id(block))

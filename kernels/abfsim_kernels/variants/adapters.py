@@ -50,7 +50,7 @@ class OwnBonus(Part):
     def __init__(self, own: Bonus) -> None:
         self.own, self.growth, self.scratch = own, full(1.0, 1), zeros(BLOCK)
 
-    def replace(self, step: int, norms: Floats) -> None:
+    def replace_autovectorised(self, step: int, norms: Floats) -> None:
         """Each norm by its bonus. LLVM turns one long loop into vectors."""
         own, growth, are_finite = self.own, self.growth[0], True
         for place in range(unsigned(len(norms))):
@@ -61,7 +61,7 @@ class OwnBonus(Part):
 
     def of_norms(self, step: int, norms: Lanes) -> Lanes:
         store(self.scratch, (0,), norms)
-        self.replace(step, self.scratch)
+        self.replace_autovectorised(step, self.scratch)
         return load(self.scratch, (0,))
 
 
@@ -76,7 +76,7 @@ class OwnBonusBackup(GreedyBackup):
         states, bonuses = dynamics.store, self.bonuses
         for action in range(dynamics.actions):
             store(bonuses, (action, 0), states.norms(step, slot, action))
-        self.bonus.replace(step, self.in_a_row)
+        self.bonus.replace_autovectorised(step, self.in_a_row)
         for action in range(dynamics.actions):
             barriers = states.barriers(step, slot, action)
             store(bonuses, (action, 0), load(bonuses, (action, 0)) + barriers)
