@@ -52,7 +52,7 @@ bench-suite: $(VENV)/.has-bench
 bench-once: $(VENV)/.has-bench
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 bench --benchmark-disable
 
-bench-compare: $(VENV)/.has-core
+bench-compare: $(VENV)/.has-test
 	$(BIN)/python -m bench.compare $(BASE)
 
 $(BIN)/python:
