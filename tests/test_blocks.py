@@ -95,7 +95,7 @@ def play(world, feedback, player):
 
 @njit
 def read_policy(blocks, policy):
-    blocks.read_policy(policy)
+    blocks.rollouts.read_policy(policy)
 
 
 def signed():

@@ -107,7 +107,7 @@ class HeldTally(Part):
         each, is_new = self.each, learner.plans[0] != self.plans[0]
         if is_new or not self.is_written[0]:
             learner.write_policy(range(world.horizon), range(world.states))
-            feedback.read_policy(learner.policy)
+            feedback.rollouts.read_policy(learner.policy)
             self.is_written[0] = True
         if is_new:
             for term in range(len(self.earlier)):

@@ -2,6 +2,7 @@
 
 from ..arrays import integers, zeros
 from ..jit.parts import Part
+from ..simd.copying import sum_integers
 from ..simd.lanes import Lanes
 from ..simd.layout import padded
 from ..simd.memory import load
@@ -31,17 +32,12 @@ class Batch(Part):
         return states * (actions & _LOW_HALF) + load(self.actions, (step, first))
 
     def episodes(self) -> int:
-        summed = 0
-        for count in self.counts[: self.size[0]]:
-            summed += count
-        return summed
+        return sum_integers(self.counts[: self.size[0]])
 
     def has_only_whole_singles(self) -> bool:
         """Whether each column is one episode that took every step."""
-        excess = 0
-        for column in range(self.size[0]):
-            excess |= (self.counts[column] - 1) | (self.horizon - self.lengths[column])
-        return excess == 0
+        size = self.size[0]
+        return self.episodes() == size and sum_integers(self.lengths[:size]) == size * self.horizon
 
     def set_episode(self, episode: Episode) -> None:
         """Hold just this one. For Python only."""

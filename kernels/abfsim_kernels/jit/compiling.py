@@ -29,3 +29,9 @@ def kernel(function: Function) -> Function:
     """Let compiled code call a function. Called from Python, it stays plain Python."""
     overload(function, jit_options=KERNEL_OPTIONS, strict=False)(lambda *arguments: function)
     return function
+
+
+def autovectorised(function: Function) -> Function:
+    """Let LLVM turn the long scalar loops of a kernel or a method into vectors."""
+    function.is_autovectorised = True  # type: ignore[attr-defined]
+    return function

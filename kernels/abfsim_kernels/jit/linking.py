@@ -25,17 +25,14 @@ class _NoMachineCode:
 
 
 def _keep_loops_as_written(module: ir.Module) -> None:
-    """The loops are short and vectorised by hand; LLVM's unrolling only adds to each one's cost.
-
-    A function with `autovectorised` in its name loops over a user's scalar code, and is exempt.
-    """
+    """The loops are short and vectorised by hand; LLVM's unrolling only adds to each one's cost."""
     hints = [
         module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")]),
         module.add_metadata(
             [ir.MetaDataString(module, "llvm.loop.isvectorized"), ir.IntType(32)(1)]
         ),
     ]
-    for function in (own for own in module.functions if "autovectorised" not in own.name):
+    for function in module.functions:
         earlier = set()
         for block in function.blocks:
             earlier.add(id(block))
@@ -64,12 +61,15 @@ def _describe_arguments(function: ir.Function) -> None:
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    is_autovectorised = False
+
     @property
     def codegen(self) -> Any:
         return _NoMachineCode(self._codegen)
 
     def add_ir_module(self, ir_module: ir.Module) -> None:
-        _keep_loops_as_written(ir_module)
+        if not self.is_autovectorised:
+            _keep_loops_as_written(ir_module)
         for function in ir_module.functions:
             if not function.is_declaration:
                 _describe_arguments(function)
@@ -85,4 +85,5 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
 class LinkOnlyCompiler(compiler.Compiler):
     def compile_extra(self, func: Any) -> Any:
         self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library.is_autovectorised = hasattr(func, "is_autovectorised")
         return super().compile_extra(func)

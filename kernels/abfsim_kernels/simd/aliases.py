@@ -46,8 +46,12 @@ def _pair_outcomes(shares: Floats, others: Bits, waiting: Ints) -> None:
 
 
 @kernel
-def pick_aliases(tables: Ints, rows: Lanes, words: Lanes) -> Lanes:
-    """The outcomes of a block of the tables, for 64 random bits each."""
-    low = tables.shape[1] - 1
-    entries = gather(tables, rows << lowest_bit(tables.shape[1]) | words & low)
+def alias_places(tables: Ints, rows: Lanes, words: Lanes) -> Lanes:
+    """The entries that a block of the tables need, for 64 random bits each."""
+    return rows << lowest_bit(tables.shape[1]) | words & (tables.shape[1] - 1)
+
+
+@kernel
+def pick_aliases(tables: Ints, places: Lanes, words: Lanes) -> Lanes:
+    low, entries = tables.shape[1] - 1, gather(tables, places)
     return where_greater(entries, words | low, words, entries) & low

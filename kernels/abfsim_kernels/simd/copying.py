@@ -4,7 +4,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..jit.compiling import kernel
+from ..arrays import Ints
+from ..jit.compiling import autovectorised, kernel
+from .layout import unsigned
 
 
 @kernel
@@ -17,3 +19,19 @@ def copy_array(source: NDArray[Any], target: NDArray[Any]) -> None:
 def fill_array(target: NDArray[Any], value: float) -> None:
     for index in range(target.size):
         target.flat[index] = value
+
+
+@kernel
+@autovectorised
+def fill_long_array(target: NDArray[Any], value: float) -> None:
+    for index in range(target.size):
+        target.flat[index] = value
+
+
+@kernel
+@autovectorised
+def sum_integers(numbers: Ints) -> int:
+    summed = 0
+    for index in range(unsigned(len(numbers))):
+        summed += int(numbers[index])
+    return summed

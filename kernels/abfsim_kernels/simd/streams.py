@@ -94,6 +94,12 @@ def search(cumulative: Floats, first: int, stop: int, point: float) -> int:
     return first
 
 
+@kernel
+def next_words(state: tuple[Lanes, Lanes, Lanes, Lanes]) -> tuple[Lanes, Any]:
+    bits, a, b, c, counter = advance(*state)
+    return bits, (a, b, c, counter)
+
+
 class RandomWords(Part):
     """Many random words at once, from a block of streams."""
 
@@ -101,17 +107,21 @@ class RandomWords(Part):
         self.streams = np.ascontiguousarray(new_streams(seed, BLOCK))
         self.words = zeros(padded(capacity), dtype=np.uint64)
 
+    def take_state(self) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+        """For `next_words`, in a loop whose other work hides the generator's latency."""
+        own = self.streams
+        return load(own, (0, 0)), load(own, (1, 0)), load(own, (2, 0)), load(own, (3, 0))
+
+    def keep_state(self, state: tuple[Lanes, Lanes, Lanes, Lanes]) -> None:
+        for word in range(4):
+            store(self.streams, (word, 0), state[word])
+
     def refill(self, count: int) -> None:
-        streams = self.streams
-        a, b = load(streams, (0, 0)), load(streams, (1, 0))
-        c, counter = load(streams, (2, 0)), load(streams, (3, 0))
+        state = self.take_state()
         for first in range(0, count, BLOCK):
-            bits, a, b, c, counter = advance(a, b, c, counter)
+            bits, state = next_words(state)
             store(self.words, (first,), bits)
-        store(streams, (0, 0), a)
-        store(streams, (1, 0), b)
-        store(streams, (2, 0), c)
-        store(streams, (3, 0), counter)
+        self.keep_state(state)
 
     def stored(self) -> Listing:
         yield "streams", self.streams.T

@@ -6,7 +6,7 @@ from typing import Any
 from ..arrays import Floats, full, integers, zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics, Rewards
-from ..jit.compiling import kernel
+from ..jit.compiling import autovectorised, kernel
 from ..jit.parts import Part
 from ..learners.ensemble_learner import EnsembleLearner
 from ..planning.clip import Clip
@@ -50,8 +50,9 @@ class OwnBonus(Part):
     def __init__(self, own: Bonus) -> None:
         self.own, self.growth, self.scratch = own, full(1.0, 1), zeros(BLOCK)
 
-    def replace_autovectorised(self, step: int, norms: Floats) -> None:
-        """Each norm by its bonus. LLVM turns one long loop into vectors."""
+    @autovectorised
+    def replace(self, step: int, norms: Floats) -> None:
+        """Each norm by its bonus."""
         own, growth, are_finite = self.own, self.growth[0], True
         for place in range(unsigned(len(norms))):
             bonus = norms[place] = own.of(step, norms[place]) * growth
@@ -61,7 +62,7 @@ class OwnBonus(Part):
 
     def of_norms(self, step: int, norms: Lanes) -> Lanes:
         store(self.scratch, (0,), norms)
-        self.replace_autovectorised(step, self.scratch)
+        self.replace(step, self.scratch)
         return load(self.scratch, (0,))
 
 
@@ -76,7 +77,7 @@ class OwnBonusBackup(GreedyBackup):
         states, bonuses = dynamics.store, self.bonuses
         for action in range(dynamics.actions):
             store(bonuses, (action, 0), states.norms(step, slot, action))
-        self.bonus.replace_autovectorised(step, self.in_a_row)
+        self.bonus.replace(step, self.in_a_row)
         for action in range(dynamics.actions):
             barriers = states.barriers(step, slot, action)
             store(bonuses, (action, 0), load(bonuses, (action, 0)) + barriers)

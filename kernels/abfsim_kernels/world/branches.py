@@ -1,4 +1,4 @@
-"""A true model as blocks of episodes need it: all outcomes of a step, and many draws of one.
+"""A true model as blocks of episodes need it: all outcomes of a step, and tables to draw one.
 
 Both classes take the gaps V*_h(x) − Q*_h(x, a) as [H, S, A], and the fewest episodes at (h, x)
 that are worth keeping together as [H, S].
@@ -6,17 +6,14 @@ that are worth keeping together as [H, S].
 
 import numpy as np
 
-from ..arrays import Bits, Floats, Ints
-from ..exchange.batch import Batch
+from ..arrays import Floats, Ints
 from ..exchange.policies import Policy
-from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.aliases import alias_tables, pick_aliases
+from ..simd.aliases import alias_tables
 from ..simd.copying import fill_array
-from ..simd.lanes import Lanes, fma, full_block, maximum, where_greater
+from ..simd.lanes import fma, full_block, maximum, where_greater
 from ..simd.layout import BLOCK, STACK, blocked, by_item, padded, unsigned
-from ..simd.memory import gather, load, store, store_flat
-from ..simd.streams import RandomWords, as_uniform
+from ..simd.memory import load, store, store_flat
 from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
 
 _MOST_LISTED_TRANSITIONS = 2**17  # beyond this, the tables would leave the cache
@@ -33,24 +30,6 @@ class TableBranches(Part):
 
     def mean_reward(self, step: int, state: int, action: int) -> float:
         return self.model.mean_reward(step, state, action)
-
-    def write_means(self, step: int, batch: Batch, running: Ints, rewards: Floats) -> None:
-        """The mean reward of each column that is `running`."""
-        for column in range(unsigned(batch.size[0])):
-            if running[column]:
-                state, action = batch.states[step, column], batch.actions[step, column]
-                rewards[column] = self.mean_reward(step, state, action)
-
-    def draw_steps(
-        self, step: int, batch: Batch, running: Ints, rewards: Floats, draws: RandomWords
-    ) -> None:
-        """The next state of each column that is `running`, and that outcome's mean reward."""
-        draws.refill(batch.size[0])
-        for column in range(unsigned(batch.size[0])):
-            if running[column]:
-                state, action = batch.states[step, column], batch.actions[step, column]
-                outcome = self.model.pick_step(step, state, action, as_uniform(draws.words[column]))
-                batch.states[step + 1, column], rewards[column] = outcome
 
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
         """The probability of each outcome. Returns how many there are."""
@@ -106,40 +85,6 @@ class FactorBranches(Part):
     def mean_reward(self, step: int, state: int, action: int) -> float:
         return self.means[step, unsigned(state * self.actions + action)]
 
-    def write_means(self, step: int, batch: Batch, running: Ints, rewards: Floats) -> None:
-        """No episode ends, so every column has a pair."""
-        for first in range(0, batch.size[0], BLOCK):
-            pairs = batch.pairs(step, first, self.actions)
-            store(rewards, (first,), gather(self.means[step], pairs))
-
-    def draw_steps(
-        self, step: int, batch: Batch, running: Ints, rewards: Floats, draws: RandomWords
-    ) -> None:
-        self.write_means(step, batch, running, rewards)
-        draws.refill(batch.size[0])
-        if len(self.by_pair) == 0:
-            self._bisect(step, batch, running, draws.words)
-            return
-        words, columns = draws.words.view(np.int64), range(0, batch.size[0], BLOCK)
-        tables, states = self.by_pair[min(step, len(self.by_pair) - 1)], batch.states[step + 1]
-        for first in columns:
-            pairs = batch.pairs(step, first, self.actions)
-            picked = pick_aliases(tables, pairs, load(words, (first,)))
-            _store_running(states, first, running, picked)
-        if len(self.by_row):
-            draws.refill(batch.size[0])
-            for first in columns:
-                rows = load(states, (first,)) & load(running, (first,))
-                picked = pick_aliases(self.by_row[step], rows, load(words, (first,)))
-                _store_running(states, first, running, picked)
-
-    def _bisect(self, step: int, batch: Batch, running: Ints, words: Bits) -> None:
-        for column in range(batch.size[0]):
-            if running[column]:
-                state, action = batch.states[step, column], batch.actions[step, column]
-                point = as_uniform(words[column])
-                batch.states[step + 1, column] = self.model.pick_state(step, state, action, point)
-
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
         model = self.model
         for first in range(0, model.states, BLOCK):
@@ -170,13 +115,6 @@ class FactorBranches(Part):
                 arriving = model.arriving(step, state, mean_features)
                 store_flat(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))
         return summed
-
-
-@kernel
-def _store_running(states: Ints, first: int, running: Ints, drawn: Lanes) -> None:
-    """A selection would become a masked store, which some processors take long over."""
-    kept = load(states, (first,))
-    store(states, (first,), kept ^ (kept ^ drawn) & load(running, (first,)))
 
 
 Branches = TableBranches | FactorBranches

@@ -40,6 +40,7 @@ class World(Part):
         self.start = self.start_states[[first]]  # x₁ of the coming episode
         self.rewards = zeros(model.horizon)  # of the last rollout, in the user's units
         self.visits = integers(self.horizon, self.states, self.actions)  # by all rollouts
+        self.visits_by_pair = self.visits.reshape(self.horizon, self.states * self.actions)
         self.masses = zeros(2, model.scratch_size)  # scratch for exact evaluation
 
     def stored(self) -> Listing:
