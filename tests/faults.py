@@ -80,14 +80,14 @@ FAULTS = {
     ),
     "steps that share their coins, which only covariances show": (
         "world/blocks.py",
-        "self.draws.refill(batch.size[0])",
-        "self.draws.refill(batch.size[0] * (step == steps.start))",
+        "for step in steps:\n            for first",
+        "for step in steps:\n            state = self.draws.take_state()\n            for first",
         "test_blocks.py -k enumerated",
     ),
     "one random word for both stages of a draw": (
-        "world/branches.py",
-        "draws.refill(batch.size[0])\n            for first",
-        "for first",
+        "world/rollouts.py",
+        "store(draws.words, (first,), bits)",
+        "if rows.ctypes.data == self.pairs.ctypes.data: store(draws.words, (first,), bits)",
         "test_blocks.py -k enumerated",
     ),
     "a binomial that accepts too much": (
@@ -110,14 +110,14 @@ FAULTS = {
     ),
     "episodes counted at the wrong step's node": (
         "estimators/node_sums.py",
-        "number_in(word, place)",
-        "number_in(word, place % 3)",
+        "others[at + place]",
+        "others[at + place % unsigned(3)]",
         "test_held.py -k counting",
     ),
     "a bound on the movement that is too small": (
         "estimators/movement_bound.py",
-        "self.factor[0] * (first",
-        "0.9 * (first",
+        "self.factor[0] * total(",
+        "0.9 * total(",
         "test_movement_bound.py",
     ),
     "a bound on the movement without its proof": (

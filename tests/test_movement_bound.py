@@ -4,8 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from numba import njit
 
 import abfsim
+from abfsim_kernels.estimators.movement_bound import MovementBound
+from abfsim_kernels.estimators.nodes import Nodes
+from abfsim_kernels.estimators.paths import Paths
 from abfsim_kernels.exchange.batch import Batch
 from abfsim_kernels.state import export_state, import_state
 from tests import instances
@@ -38,13 +42,22 @@ def leaky(seed):
     return sticky(seed, most_leak=0.4)
 
 
+@njit
+def measure(bound, batch):
+    bound.nodes.paths.add(batch)
+    bound.measure(0.0)
+
+
 def bound_of(bound, pairs):
-    batch, before = Batch(1, HORIZON, 1), bound.value[0]
-    batch.size[0], bound.value[0] = 1, 0.0
+    """That of one trajectory, apart from the run's own paths."""
+    batch, paths = Batch(1, HORIZON, 1), Paths(1, HORIZON, STATES, ACTIONS)
+    batch.size[0] = 1
     batch.states[:-1, 0], batch.actions[:, 0] = np.divmod(pairs, ACTIONS)
-    bound.add(batch)
-    found, bound.value[0] = bound.value[0], before
-    return found
+    nodes = Nodes(paths, bound.nodes.pair_features)
+    own = MovementBound(bound.pending, bound.transitions, nodes, bound.hold)
+    own.factor[:] = bound.factor
+    measure(own, batch)
+    return own.value[0]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -26,7 +26,7 @@ from ..state import Listing, Stored, require
 from .count_dynamics import CountDynamics
 from .feature_store import NOT_STORED
 from .linear_dynamics import LinearDynamics
-from .paths import Paths
+from .nodes import Nodes
 from .root_update import RootUpdate
 from .state_store import ENDED_SLOT, FIRST_SLOT
 
@@ -90,19 +90,19 @@ class HeldLinearDynamics(Part):
             add_multiple(self.mixed_gram[group, i], 1.0, product[i], size)
         self.is_pending[group] = True
 
-    def add_arrivals(self, group: int, paths: Paths, sums: Floats) -> None:
+    def add_arrivals(self, group: int, nodes: Nodes, sums: Floats) -> None:
         """`sums` is Σ φ of this step, for each node of the next."""
-        arrivals, nodes = self.arrivals[group], paths.node_counts[group + 1]
+        arrivals, count = self.arrivals[group], nodes.counts[group + 1]
         whitened, form = self.weighted, REPLACES + RIGHT_UPPER
-        for first in range(0, nodes, len(whitened)):
-            some = range(min(nodes - first, len(whitened)))
+        for first in range(0, count, len(whitened)):
+            some = range(min(count - first, len(whitened)))
             extent = (some, range(self.size), self.size)
             self.algebra.multiply(whitened, 1.0, sums[first:], self.roots[group], extent, form)
             for place in some:
                 node = unsigned(first + place)
-                state = unsigned(paths.node_pairs[node]) // unsigned(paths.actions)
+                state = unsigned(nodes.taken_pairs[node]) // unsigned(self.dynamics.actions)
                 slot = unsigned(self.dynamics.store.slot_of[state])
-                self.arrival_counts[group, slot] += paths.node_visits[node]
+                self.arrival_counts[group, slot] += nodes.visits[node]
                 add_multiple(arrivals[slot], 1.0, whitened[place], self.size)
 
     def add(self, batch: Batch) -> None:

@@ -16,7 +16,7 @@ from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .adaptive import AdaptiveRegression
 from .count_dynamics import CountDynamics
-from .paths import Paths
+from .nodes import Nodes
 from .pending_rows import LARGEST_RAW_GRAM, PendingRows
 from .rewards import Means
 from .rows import DenseRows, Rows
@@ -94,12 +94,12 @@ class HeldDenseRegression(HeldRegression):
         """Whether the next two methods may be used. They need one untied group."""
         return self.pending.is_raw_best(0, self.regression.active[0], rows)
 
-    def add_totals(self, paths: Paths, step: int) -> None:
+    def add_totals(self, nodes: Nodes, step: int) -> None:
         """This step's part of Σ φv."""
-        for j in range(0, paths.width, BLOCK):
+        for j in range(0, nodes.width, BLOCK):
             place, summed = (0, step * self.store.dim + j), full_block(0.0)
-            for node in range(unsigned(paths.node_counts[step])):
-                summed = fma(load(paths.node_features, (node, j)), paths.node_totals[node], summed)
+            for node in range(unsigned(nodes.counts[step])):
+                summed = fma(load(nodes.features, (node, j)), nodes.totals[node], summed)
             store(self.moment, place, load(self.moment, place) + summed)
 
     def add_gram_block(self, earlier: int, later: int, block: Floats) -> None:

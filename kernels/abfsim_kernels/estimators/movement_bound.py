@@ -1,16 +1,19 @@
-"""A bound on how far new episodes move the regressions, at one lookup for each step."""
+"""A bound on how far new episodes move the regressions, at one lookup for each node."""
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, full, zeros
-from ..exchange.batch import Batch
+from ..arrays import Floats, fills_arrays, full, integers, zeros
 from ..jit.parts import Part
+from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.layout import BLOCK, block_of, block_start, padded, place_of, unsigned
+from ..simd.lanes import fma, full_block, total
+from ..simd.layout import BLOCK, block_start, blocked, padded, unsigned
 from ..simd.matrices import Algebra, matrices
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .held_dynamics import HeldLinearDynamics
+from .nodes import Nodes
+from .paths import STEPS_IN_A_WORD
 from .pending_rows import PendingRows
 from .rewards import has_grown
 from .state_store import FIRST_SLOT
@@ -33,10 +36,10 @@ class MovementBound(Part):
     """
 
     def __init__(
-        self, pending: PendingRows, transitions: HeldLinearDynamics, hold: float, is_used: bool
+        self, pending: PendingRows, transitions: HeldLinearDynamics, nodes: Nodes, hold: float
     ) -> None:
         own, self.pending, self.transitions = transitions.dynamics, pending, transitions
-        self.is_used = is_used and own.needs_bonus and own.store.holds_all
+        self.is_used = nodes.most > 0 and own.needs_bonus and own.store.holds_all
         self.size = pending.covariance.size * self.is_used
         self.level_weight = _LEVEL_WEIGHT * pending.covariance.prior_root**2
         self.hold, self.algebra = hold, Algebra()
@@ -44,7 +47,10 @@ class MovementBound(Part):
         self.difference = matrices(self.size, self.size)  # scratch
         self.factor = full(_FIRST_FACTOR, 1)  # c
         self.verdict = full(_UNTRIED, 1)  # whether it holds for this plan
-        self.value = zeros(1)  # for the episodes added since
+        self.value = zeros(1)  # as last measured in this plan
+        # ‖φ‖² in the norm of Λ_h⁻¹, in the place of each node's visits, and how many are known.
+        self.nodes, self.variances = nodes, zeros(*nodes.tallies.shape)
+        self.known = integers(own.horizon)
         if self.is_used:
             self._find_level(own.store.catalogue.reshape(-1, own.dim))
 
@@ -88,18 +94,31 @@ class MovementBound(Part):
             positive += matrix[i, i] > 1.0
         return positive == self.size
 
-    def add(self, batch: Batch) -> None:
-        """Its columns are single whole episodes."""
-        variances = self.transitions.dynamics.store.variance
-        first = second = third = 0.0  # they take turns, so that none waits for its last term
-        for step in range(batch.horizon):
-            # Through `variance_place`, this loop takes a third longer.
-            own, states = variances[step, block_of(FIRST_SLOT) :], batch.states[step]
-            for column in range(unsigned(batch.size[0])):
-                state, action = states[column], unsigned(batch.actions[step, column])
-                variance = own[unsigned(block_of(state)), action, place_of(state)]
-                first, second, third = second, third, first + variance
-        self.value[0] += self.factor[0] * (first + second + third)
+    def measure(self, summed: float) -> None:
+        """The episodes that are no longer among the paths have moved the regressions this far."""
+        nodes, products = self.nodes, full_block(0.0)
+        nodes.update()
+        for word in range(len(self.variances)):
+            first, most = word * STEPS_IN_A_WORD, 0
+            for step in range(first, min(first + STEPS_IN_A_WORD, len(self.known))):
+                self._look_up_variances(step)
+                most = max(most, nodes.counts[step])
+            for node in range(most):
+                line = (word, node, 0)
+                products = fma(load(nodes.tallies, line), load(self.variances, line), products)
+        self.value[0] = summed + self.factor[0] * total(products)
+
+    def _look_up_variances(self, step: int) -> None:
+        states, nodes = self.transitions.dynamics.store, self.nodes
+        word, place = unsigned(step // STEPS_IN_A_WORD), unsigned(step % STEPS_IN_A_WORD)
+        for node in range(unsigned(self.known[step]), unsigned(nodes.counts[step])):
+            state, action = divmod(nodes.pairs[word, node, place], unsigned(states.actions))
+            variance = states.variance[blocked(step, FIRST_SLOT + int(state), action)]
+            self.variances[word, node, unsigned(2) * place] = variance
+        self.known[step] = nodes.counts[step]
+
+    def forget_nodes(self) -> None:
+        fill_array(self.known, 0)
 
     def restart(self) -> None:
         if self.verdict[0] != _UNTRIED:

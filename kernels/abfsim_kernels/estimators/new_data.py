@@ -9,10 +9,10 @@ from .held_dynamics import HeldLinearDynamics
 from .held_rewards import HeldDenseRegression
 from .movement_bound import MovementBound
 from .node_sums import NodeSums
+from .nodes import Nodes
 from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
 from .pending_rows import LARGEST_RAW_GRAM
 from .protocols import HeldEstimator
-from .rewards import has_grown
 
 _MOST_PATHS = 2**14 + 32
 _FEWEST_PATHS = 64
@@ -54,18 +54,17 @@ class NewLinearData(Part):
         has_one_total = len(rewards.regression.segment_starts) == 2
         pays = own.groups > 1 and has_one_total and len(rewards.features) <= MOST_PAIRS
         capacity = int(min(_MOST_PATHS * pays, LARGEST_RAW_GRAM / own.covariance.prior_root**2))
-        self.paths = Paths(capacity, own.horizon, own.actions, rewards.features)
-        self.node_sums, self.algebra = NodeSums(self.paths), Algebra()
-        self.bound = MovementBound(rewards.pending, transitions, hold, capacity > 0)
+        self.paths = Paths(capacity, own.horizon, own.states, own.actions)
+        self.nodes = Nodes(self.paths, rewards.features)
+        self.node_sums, self.algebra = NodeSums(self.nodes), Algebra()
+        self.bound = MovementBound(rewards.pending, transitions, self.nodes, hold)
         self.block = matrices(own.dim, own.dim)  # scratch
 
     def add(self, batch: Batch) -> None:
         paths, size = self.paths, batch.size[0]
         fits = size <= paths.capacity and self.rewards.takes_raw_sums(paths.size[0] + size)
         fits = fits and batch.has_only_whole_singles()
-        if fits and self.bound.is_below_hold():
-            self.bound.add(batch)
-        elif not (fits and size >= _FEWEST_PATHS):
+        if not (fits and (self.bound.is_below_hold() or size >= _FEWEST_PATHS)):
             self.separately.add(batch)
             return
         if paths.size[0] + size > paths.capacity:
@@ -73,12 +72,13 @@ class NewLinearData(Part):
         paths.add(batch)
 
     def _sum_paths(self) -> None:
-        paths, sums = self.paths, self.node_sums.sums
+        paths, nodes, sums = self.paths, self.nodes, self.node_sums.sums
         if paths.size[0] == 0:
             return
+        nodes.update()
         for later in range(paths.horizon):
-            paths.find_nodes(later)
-            self.rewards.add_totals(paths, later)
+            nodes.take(later)
+            self.rewards.add_totals(nodes, later)
             self.node_sums.begin(later)
             self._add_block(later, later, sums[0])
             self.transitions.add_gram(later, self.block)
@@ -88,14 +88,16 @@ class NewLinearData(Part):
                     self.node_sums.sum_word(earlier, later)
                 self._add_block(earlier, later, sums[place])
                 if earlier == later - 1:
-                    self.transitions.add_arrivals(earlier, paths, sums[place])
+                    self.transitions.add_arrivals(earlier, nodes, sums[place])
         self.rewards.pending.count_raw_rows(0, paths.size[0])
         paths.size[0] = 0
+        nodes.restart()
+        self.bound.forget_nodes()
 
     def _add_block(self, earlier: int, later: int, sums: Floats) -> None:
-        paths, nodes, side = self.paths, self.paths.node_counts[later], range(self.paths.width)
+        nodes, side = self.nodes.counts[later], range(self.nodes.width)
         for first in range(0, nodes, _NODES_IN_CACHE):
-            left, right = sums[first:], paths.node_features[first:]
+            left, right = sums[first:], self.nodes.features[first:]
             extent = (side, side, min(nodes - first, _NODES_IN_CACHE))
             form = TRANSPOSED + REPLACES * (first == 0)
             self.algebra.multiply(self.block, 1.0, left, right, extent, form)
@@ -104,9 +106,9 @@ class NewLinearData(Part):
     def movement(self) -> float:
         """Or a bound on it that is below `hold`, with which the paths need not be summed yet."""
         if self.paths.size[0] > 0 and self.bound.is_below_hold():
-            most = self.separately.movement() + self.bound.value[0]
-            if not has_grown(most, self.bound.hold):
-                return most
+            self.bound.measure(self.separately.movement())
+            if self.bound.is_below_hold():
+                return self.bound.value[0]
         self._sum_paths()
         return self.separately.movement()
 

@@ -5,13 +5,13 @@ import numpy as np
 from ..arrays import flags, integers, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.copying import copy_array
 from ..simd.lanes import as_floats, full_row
 from ..simd.layout import BLOCK, unsigned
 from ..simd.matrices import REPLACES, Algebra, matrices
 from ..simd.memory import load, load_row, store
 from ..simd.tiles import BlockTile, DoubleBlockTile
-from .paths import STEPS_IN_A_WORD, Paths, number_in, word_of
+from .nodes import Nodes
+from .paths import STEPS_IN_A_WORD, word_of
 
 _MOST_COUNTED_NODES = 64  # whose counts still fit the first cache
 _ROW = STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32  # an odd number of cache lines
@@ -22,29 +22,31 @@ class NodeSums(Part):
 
     last_axes = dict.fromkeys(("counts",), _ROW)
 
-    def __init__(self, paths: Paths) -> None:
-        self.paths, nodes = paths, paths.most_nodes
-        self.sums = zeros(STEPS_IN_A_WORD, nodes + 1, paths.width)  # odd, against cache conflicts
+    def __init__(self, nodes: Nodes) -> None:
+        self.nodes, self.paths, most = nodes, nodes.paths, nodes.most
+        self.sums = zeros(STEPS_IN_A_WORD, most + 1, nodes.width)  # odd, against cache conflicts
         self.is_counting = flags(1)
         self.counts = zeros(_MOST_COUNTED_NODES, _ROW, dtype=np.int16)
         self.count_matrix = matrices(_MOST_COUNTED_NODES, _MOST_COUNTED_NODES)
-        self.step_features = zeros(paths.horizon, min(nodes, _MOST_COUNTED_NODES), paths.width)
-        self.order, self.stops = zeros(paths.capacity, dtype=np.uint16), integers(nodes)
+        self.step_features = zeros(self.paths.horizon, min(most, _MOST_COUNTED_NODES), nodes.width)
+        self.order, self.stops = zeros(self.paths.capacity, dtype=np.uint16), integers(most)
         self.wide, self.narrow, self.algebra = DoubleBlockTile(), BlockTile(), Algebra()
 
     def begin(self, step: int) -> None:
-        """Steps come in their order, each with its nodes just found. Sets `sums[0]` to its own."""
-        paths, nodes = self.paths, self.paths.node_counts[step]
-        pays = nodes <= _MOST_COUNTED_NODES and nodes * nodes <= 2 * paths.size[0]
+        """Steps come in their order, each with its nodes just taken. Sets `sums[0]` to its own."""
+        nodes, count = self.nodes, self.nodes.counts[step]
+        pays = count <= _MOST_COUNTED_NODES and count * count <= 2 * self.paths.size[0]
         self.is_counting[0] = pays and (step == 0 or self.is_counting[0])
         if self.is_counting[0]:
-            copy_array(paths.node_features[:nodes], self.step_features[step])
+            for node in range(unsigned(count)):
+                for j in range(0, nodes.width, BLOCK):
+                    store(self.step_features, (step, node, j), load(nodes.features, (node, j)))
         elif step > 0:
             self._sort(step)
-        for node in range(unsigned(nodes)):
-            visits = paths.node_visits[node]
-            for j in range(0, paths.width, BLOCK):
-                store(self.sums, (0, node, j), load(paths.node_features, (node, j)) * visits)
+        for node in range(unsigned(count)):
+            visits = nodes.visits[node]
+            for j in range(0, nodes.width, BLOCK):
+                store(self.sums, (0, node, j), load(nodes.features, (node, j)) * visits)
 
     def sum_word(self, first: int, later: int) -> None:
         """`sums` ← those of the word of steps from `first` on, as far as they precede `later`."""
@@ -53,35 +55,47 @@ class NodeSums(Part):
             for earlier in range(first, min(first + STEPS_IN_A_WORD, later)):
                 self._sum_counts(earlier, later)
             return
-        for j in range(0, self.paths.width, 2 * BLOCK):
-            if self.paths.width - j > BLOCK:
+        for j in range(0, self.nodes.width, 2 * BLOCK):
+            if self.nodes.width - j > BLOCK:
                 _sum_sorted(self.wide, self, first, later, j)
             else:
                 _sum_sorted(self.narrow, self, first, later, j)
 
     def _count(self, first: int, later: int) -> None:
-        paths, steps = self.paths, later - first
-        own = paths.nodes[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
-        words = paths.nodes[first // STEPS_IN_A_WORD].view(np.uint64)
-        is_fixed = paths.node_counts[first] == 1  # as the first step mostly is
-        for node in range(paths.node_counts[later] if is_fixed else 0):
-            self.counts[node, 0] = paths.node_visits[node]
-        for episode in range(unsigned(paths.size[0])):
-            counts, word = self.counts[own[word_of(episode)]], words[episode]
-            for place in range(STEPS_IN_A_WORD):
-                if is_fixed <= place < steps:
-                    counts[unsigned(place * _MOST_COUNTED_NODES) + number_in(word, place)] += 1
+        is_fixed = self.nodes.counts[first] == 1  # as the first step mostly is
+        for node in range(self.nodes.counts[later] if is_fixed else 0):
+            self.counts[node, 0] = self.nodes.visits[node]
+        places = min(later - first, STEPS_IN_A_WORD) - is_fixed
+        # As a constant, their number leaves no branch in the loop.
+        if places == 4:
+            self._count_places(first, later, 4)
+        elif places == 3:
+            self._count_places(first + is_fixed, later, 3)
+        elif places == 2:
+            self._count_places(first + is_fixed, later, 2)
+        elif places == 1:
+            self._count_places(first + is_fixed, later, 1)
+
+    def _count_places(self, first: int, later: int, places: int) -> None:
+        by_episode, skipped = self.nodes.by_episode, unsigned(first % STEPS_IN_A_WORD)
+        own = by_episode[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
+        others = by_episode[first // STEPS_IN_A_WORD, skipped:]
+        for episode in range(unsigned(self.paths.size[0])):
+            at = word_of(episode)
+            counts = self.counts[own[at], skipped * unsigned(_MOST_COUNTED_NODES) :]
+            for place in range(unsigned(places)):
+                counts[place * unsigned(_MOST_COUNTED_NODES) + others[at + place]] += 1
 
     def _sum_counts(self, earlier: int, later: int) -> None:
         """It leaves the counts at 0."""
-        nodes, others = self.paths.node_counts[later], self.paths.node_counts[earlier]
+        nodes, others = self.nodes.counts[later], self.nodes.counts[earlier]
         place = earlier % STEPS_IN_A_WORD
         for node in range(nodes):
             for other in range(0, others, BLOCK):
                 cells = (node, place * _MOST_COUNTED_NODES + other)
                 store(self.count_matrix, (node, other), as_floats(load(self.counts, cells)))
                 store(self.counts, cells, load(self.counts, cells) & 0)
-        extent, features = (range(nodes), range(self.paths.width), others), self.step_features
+        extent, features = (range(nodes), range(self.nodes.width), others), self.step_features
         self.algebra.multiply(
             self.sums[place], 1.0, self.count_matrix, features[earlier], extent, REPLACES
         )
@@ -89,9 +103,9 @@ class NodeSums(Part):
     def _sort(self, step: int) -> None:
         """Put the episodes in the `order` of their nodes."""
         paths, stops, start = self.paths, self.stops, 0
-        for node in range(unsigned(paths.node_counts[step])):
-            stops[node], start = start, start + int(paths.node_visits[node])
-        nodes = paths.nodes[step // STEPS_IN_A_WORD, step % STEPS_IN_A_WORD :]
+        for node in range(unsigned(self.nodes.counts[step])):
+            stops[node], start = start, start + int(self.nodes.visits[node])
+        nodes = self.nodes.by_episode[step // STEPS_IN_A_WORD, step % STEPS_IN_A_WORD :]
         for episode in range(unsigned(paths.size[0])):
             node = nodes[word_of(episode)]
             position = stops[node]
@@ -103,9 +117,9 @@ def _sum_sorted(
     tile: BlockTile | DoubleBlockTile, own: NodeSums, first_step: int, later: int, j: int
 ) -> None:
     pairs = own.paths.pairs[first_step // STEPS_IN_A_WORD]
-    features, sums = own.paths.features, own.sums
+    features, sums = own.nodes.pair_features, own.sums
     steps, stop = later - first_step, 0
-    for node in range(own.paths.node_counts[later]):
+    for node in range(own.nodes.counts[later]):
         first = second = third = fourth = full_row(tile, 0.0)
         start, stop = stop, own.stops[unsigned(node)]
         for position in range(unsigned(start), unsigned(stop)):

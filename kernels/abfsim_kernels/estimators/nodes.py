@@ -1,0 +1,96 @@
+"""The distinct pairs (x, a) that some paths visit at a step, which are that step's *nodes*."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..arrays import Floats, integers, zeros
+from ..jit.parts import Part
+from ..simd.copying import fill_array
+from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.memory import load, load_row, store
+from ..simd.tiles import TwinTile
+from .paths import STEPS_IN_A_WORD, TOTAL, VISITS, Paths, at_place, number_in, word_of
+
+
+class Nodes(Part):
+    """Nothing here is stored, since `update` finds it again. `pair_features` is φ [S · A, d]."""
+
+    last_axes: ClassVar = {"tallies": BLOCK, "numbers": STEPS_IN_A_WORD, "pairs": STEPS_IN_A_WORD}
+
+    def __init__(self, paths: Paths, pair_features: Floats) -> None:
+        self.paths, self.pair_features = paths, pair_features
+        (pairs, self.width), words = pair_features.shape, len(paths.pairs)
+        self.most = padded(min(pairs, paths.capacity))  # of a step
+        self.counts, self.episodes_seen = integers(paths.horizon), integers(1)
+        self.by_episode = zeros(*paths.pairs.shape, dtype=np.uint16)  # laid out as the pairs are
+        # By word and place: each pair's node plus 1, or 0; each node's pair; its visits and total.
+        self.numbers = zeros(words, pairs * (self.most > 0), STEPS_IN_A_WORD, dtype=np.uint16)
+        self.pairs = zeros(words, self.most, STEPS_IN_A_WORD, dtype=np.uint16)
+        self.tallies, self.tile = zeros(words, self.most, BLOCK), TwinTile()
+        # Those of the step last taken.
+        self.features, self.taken_pairs = zeros(self.most, self.width), integers(self.most)
+        self.visits, self.totals = zeros(self.most), zeros(self.most)
+
+    def update(self) -> None:
+        """Take in the episodes that the paths have gained. There must be some path."""
+        for word in range(len(self.pairs)):
+            is_fixed = word == 0 and self._tally_fixed_start()
+            self._tally(unsigned(word), is_fixed, self.paths.horizon - word * STEPS_IN_A_WORD)
+        self.episodes_seen[0] = self.paths.size[0]
+
+    def _tally_fixed_start(self) -> bool:
+        """If all episodes begin with one pair, each sum would wait for the last."""
+        pairs, feedback = self.paths.pairs[0], self.paths.feedback
+        episodes = range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0]))
+        differing, summed = 0, self.tallies[0, 0, TOTAL]  # a resumed run must round alike
+        for episode in episodes:
+            differing |= pairs[word_of(episode)] ^ pairs[0]
+            summed += feedback[episode, TOTAL]
+        if differing:
+            return False
+        if self.counts[0] == 0:
+            self._add(unsigned(0), 0, pairs[0])
+        self.tallies[0, 0, VISITS] += len(episodes)
+        self.tallies[0, 0, TOTAL] = summed
+        return True
+
+    def _tally(self, word: Any, skipped: int, steps: int) -> None:
+        """The steps of a word take turns, so that a sum seldom waits for its last term."""
+        tile, numbers, tallies = self.tile, self.numbers[word], self.tallies[word]
+        words, found = self.paths.pairs[word].view(np.uint64), self.by_episode[word].view(np.uint64)
+        for episode in range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0])):
+            own = load_row(tile, self.paths.feedback, (episode, 0))
+            pairs, nodes = words[episode], unsigned(0)
+            for place in range(STEPS_IN_A_WORD):
+                if skipped <= place < steps:
+                    pair = number_in(pairs, place)
+                    if numbers[pair, place] == 0:
+                        self._add(word, place, pair)
+                    node = unsigned(numbers[pair, place]) - unsigned(1)
+                    cell = (node, 2 * place)
+                    store(tallies, cell, load_row(tile, tallies, cell) + own)
+                    nodes |= at_place(node, place)
+            found[episode] = nodes
+
+    def _add(self, word: Any, place: int, pair: Any) -> None:
+        step = word * unsigned(STEPS_IN_A_WORD) + unsigned(place)
+        node = self.counts[step]
+        self.pairs[word, unsigned(node), place] = pair
+        self.counts[step] = self.numbers[word, pair, place] = node + 1
+
+    def take(self, step: int) -> None:
+        """Move a step's tallies into `visits` and `totals`, beside its pairs and their features."""
+        word, place = unsigned(step // STEPS_IN_A_WORD), unsigned(step % STEPS_IN_A_WORD)
+        for node in range(unsigned(self.counts[step])):
+            pair = self.taken_pairs[node] = self.pairs[word, node, place]
+            tally = self.tallies[word, node, unsigned(2) * place :]
+            self.visits[node], self.totals[node] = tally[VISITS], tally[TOTAL]
+            tally[VISITS] = tally[TOTAL] = self.numbers[word, pair, place] = 0
+            for j in range(0, self.width, BLOCK):
+                store(self.features, (node, j), load(self.pair_features, (pair, j)))
+
+    def restart(self) -> None:
+        """Once every step is taken."""
+        fill_array(self.counts, 0)
+        self.episodes_seen[0] = 0
