@@ -37,10 +37,39 @@ def test_block_noise_is_the_references_root_times_the_same_normals(build, settin
     reference, normals = test_relsvi.new_reference(run), coming_normals(run.learner.ensemble)
     for played in run:
         covariances = references.block_noise_covariances(reference.estimators, marginal)
-        noise = [np.linalg.cholesky(own) @ normals(len(own)) for own in covariances]
+        roots = np.linalg.cholesky(covariances)
+        noise = roots @ normals(len(roots) * roots.shape[1]).reshape(*roots.shape[:2], -1)
         assert_close(run.noise(), run.parameters["beta_r"] * np.transpose(noise, (2, 0, 1)))
         assert_close(played.values, reference.plan(played.start, run.noise()).values)
         reference.observe(*run.observed(played))
+
+
+class Repeated(parts.Noise):
+    """Its covariance has rank 1, and every normal goes to the first step."""
+
+    def __init__(self, dim):
+        self.covariance = np.ones((dim, dim))
+
+    def draw(self, zeta):
+        zeta.add_normal(0, self.covariance, 1)
+        zeta.add_transition_noise(0.0)
+        for _ in range(zeta.steps + 1):
+            zeta.add_normal(0, self.covariance, 2)
+
+
+@parts.algorithm("repeated-noise")
+class RepeatedNoise(parts.VariantOfRELSVI):
+    def new_noise(self, problem):
+        return Repeated(problem.dim)
+
+
+def test_no_normal_serves_twice():
+    run = Lockstep(instances.linear(dim=4, horizon=3), RepeatedNoise(), 3)
+    normals = coming_normals(run.learner.ensemble)
+    for _ in run:
+        first, _, second, third = (normals(12)[::4] for _ in range(4))
+        summed = first[0] + 2 * (second.sum(axis=0) + third[0])
+        assert_close(run.noise()[:, 0], np.tile(summed[:, None], 4))
 
 
 @pytest.mark.parametrize("build", [instances.signed_linear, instances.ending])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
-from abfsim_kernels.jit.trial import CompilingError, result_type
+from abfsim_kernels.jit.trial import CompilingError, result_type, type_of
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.skipping.softmax_sweep import SoftmaxSweep
 from abfsim_kernels.variants import adapters
@@ -43,6 +43,7 @@ _KINDS: dict[Any, tuple[str, str, tuple[type, ...]]] = {
     Selector: ("new_selector", "choose", (int,)),
     EpochRule: ("new_epoch_rule", "is_over", (bool,)),
 }
+_noises_that_compile: set[Any] = set()  # trying one builds a whole learner
 _RULES = (
     "A part's methods work on numbers and on the entries of arrays. They cannot make an array, "
     "or assign an attribute: make arrays in __init__"
@@ -139,9 +140,12 @@ class _VariantBlueprint(Blueprint):
             EpochRule: [Epoch(0, 0, 0, 0.0, 0.0)],
         }
         for kind in _KINDS:
-            if part := self.own_part(kind):
-                given = [self._perturbation(seed)] if kind is Noise else arguments[kind]
-                _require_compiles(part, kind, given)
+            part = self.own_part(kind)
+            if part and kind is not Noise:
+                _require_compiles(part, kind, arguments[kind])
+            elif part and (own_type := type_of(part)) not in _noises_that_compile:
+                _require_compiles(part, kind, [self._perturbation(seed)])
+                _noises_that_compile.add(own_type)
 
     def _perturbation(self, seed: np.random.SeedSequence) -> Perturbation:
         learner = self.build(seed)

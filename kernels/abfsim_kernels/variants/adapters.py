@@ -18,7 +18,7 @@ from ..simd.layout import BLOCK, unsigned
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .kinds import Bonus, Epoch, EpochRule, Noise, Selector
-from .perturbation import PartError, Perturbation
+from .perturbation import PartError, Perturbation, begin_draw
 from .random_numbers import Random
 
 
@@ -28,9 +28,7 @@ class OwnNoise(Part):
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         noise, rows = ensemble.noise, ensemble.groups * ensemble.dim
-        for row in range(rows):
-            for lane in range(0, ensemble.columns, BLOCK):
-                store(noise, (row, lane), full_block(0.0))
+        begin_draw(self.zeta)
         self.own.draw(self.zeta)
         summed = full_block(0.0)
         for lane in range(0, ensemble.columns, BLOCK):

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..arrays import Floats, Ints, integers, zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.covariance import Covariance
@@ -11,7 +9,9 @@ from ..estimators.rewards import Means
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.layout import block_start, blocked, padded, unsigned
+from ..simd.lanes import fma, full_block
+from ..simd.layout import BLOCK, block_of, block_start, blocked, padded, place_of, unsigned
+from ..simd.memory import load, store
 
 
 class RootBlocks(Part):
@@ -42,6 +42,25 @@ class RootBlocks(Part):
                 out[i, k] = out[k, i] = dot(self.rows[i, begin:stop], self.rows[k, begin:])
 
 
+class StepBlocks(Part):
+    """Where each group is one step's block, with its coordinates in their order."""
+
+    def __init__(self, covariance: Covariance) -> None:
+        self.covariance, self.row = covariance, zeros(padded(covariance.size))
+
+    def write(self, step: int, out: Floats) -> None:
+        root, dim = self.covariance.root[step], self.covariance.size
+        for i in range(dim):
+            for first in range(0, i + 1, BLOCK):
+                products = full_block(0.0)
+                for j in range(i, dim):
+                    own = root[unsigned(block_of(i)), unsigned(j), place_of(i)]
+                    products = fma(load(root, (block_of(first), j, 0)), own, products)
+                store(self.row, (first,), products)
+            for k in range(unsigned(i + 1)):
+                out[unsigned(i), k] = out[k, unsigned(i)] = self.row[k]
+
+
 class DiagonalBlocks(Part):
     def __init__(self, dim: int, counts: Floats, ridge: float) -> None:
         self.dim, self.counts, self.ridge = dim, counts, ridge
@@ -58,8 +77,7 @@ def reward_blocks(rewards: Any) -> RootBlocks | DiagonalBlocks:
     return RootBlocks(rewards.covariance, rewards.dim, rewards.order, rewards.group_starts)
 
 
-def transition_blocks(dynamics: Any) -> RootBlocks | DiagonalBlocks:
+def transition_blocks(dynamics: Any) -> StepBlocks | DiagonalBlocks:
     if isinstance(dynamics, CountDynamics):
         return DiagonalBlocks(dynamics.dim, dynamics.visits, dynamics.ridge)
-    starts = dynamics.dim * np.arange(dynamics.groups + 1)
-    return RootBlocks(dynamics.covariance, dynamics.dim, np.arange(starts[-1]), starts)
+    return StepBlocks(dynamics.covariance)

@@ -2,11 +2,13 @@
 
 import math
 
-from ..arrays import Floats, zeros
+from ..arrays import Floats, integers, zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics, Rewards
+from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import fma, full_row, width
+from ..simd.lanes import fma, full_block, width
+from ..simd.layout import BLOCK, unsigned
 from ..simd.memory import load_row, store
 from .blocks import reward_blocks, transition_blocks
 from .random_numbers import Random
@@ -39,15 +41,19 @@ class Perturbation(Part):
         self._rewards, self._dynamics, self._ensemble = rewards, dynamics, ensemble
         self._reward_blocks = reward_blocks(rewards)
         self._transition_blocks = transition_blocks(dynamics)
-        self._root = zeros(self.dim, self.dim)  # scratch
+        # Scratch: the covariance as L D Lᵀ, by L, LD and √D; and the rows of normals still unused.
+        self._lower, self._weighted = zeros(self.dim, self.dim), zeros(self.dim, self.dim)
+        self._deviations, self._normals_left = zeros(self.dim), integers(1)
 
     def set_reward_noise(self, scale: float) -> None:
         """ζ ← N(0, scale² Λ⁻¹), which is RE-LSVI's. It replaces ζ, so call it first."""
         self._rewards.draw_noise(self._ensemble, float(scale))
+        self._normals_left[0] = 0
 
     def add_transition_noise(self, scale: float) -> None:
         """ζ += N(0, scale² diag(Λ_1, …, Λ_H)⁻¹), which REPO adds."""
         self._dynamics.add_noise(self._ensemble, 1.0, float(scale))
+        self._normals_left[0] = 0
 
     def write_reward_covariance(self, step: int, out: Floats) -> None:
         """out [d, d] ← that step's block of Λ⁻¹."""
@@ -63,15 +69,20 @@ class Perturbation(Part):
         """ζ_h += N(0, scale² covariance). Only the lower triangle is read."""
         self._require_block(step, covariance)
         self._factorise(covariance)
-        ensemble, tile = self._ensemble, self._ensemble.tile
-        ensemble.draw_normals(self.dim)
+        ensemble, tile, rows = self._ensemble, self._ensemble.tile, self.steps * self.dim
+        if self._normals_left[0] == 0:  # one long draw is faster than one for each step
+            self._normals_left[0] = rows
+            ensemble.draw_normals(rows)
+        normals = ensemble.draws[rows - self._normals_left[0] :]
+        self._normals_left[0] -= self.dim
         for lane in range(0, ensemble.lanes, width(tile)):
-            for i in range(self.dim):
-                mixed = full_row(tile, 0.0)
-                for j in range(i + 1):
-                    mixed = fma(load_row(tile, ensemble.draws, (j, lane)), self._root[i, j], mixed)
-                before = load_row(tile, self.values, (step, i, lane))
-                store(self.values, (step, i, lane), fma(mixed, float(scale), before))
+            for i in range(unsigned(self.dim)):
+                own = load_row(tile, normals, (i, lane)) * (scale * self._deviations[i])
+                store(normals, (i, lane), own)
+                mixed = own + load_row(tile, self.values, (step, i, lane))
+                for j in range(i):
+                    mixed = fma(load_row(tile, normals, (j, lane)), self._lower[i, j], mixed)
+                store(self.values, (step, i, lane), mixed)
 
     def _require_block(self, step: int, matrix: Floats) -> None:
         if not 0 <= step < self.steps:
@@ -80,18 +91,28 @@ class Perturbation(Part):
             raise PartError("its noise gives a matrix whose shape is not (zeta.dim, zeta.dim)")
 
     def _factorise(self, covariance: Floats) -> None:
-        """Cholesky's method, which leaves out a direction without variance."""
-        root = self._root
-        for j in range(self.dim):
+        """No column waits for a square root. A direction without variance is left out."""
+        lower, weighted = self._lower, self._weighted
+        for j in range(unsigned(self.dim)):
             pivot = covariance[j, j]
             for k in range(j):
-                pivot -= root[j, k] * root[j, k]
+                pivot -= lower[j, k] * weighted[j, k]
             if not pivot >= -_ROUNDING * covariance[j, j]:
                 raise PartError("its noise gives a covariance that is not positive semidefinite")
-            inverse = 1.0 / math.sqrt(pivot) if pivot > 1e-15 * covariance[j, j] else 0.0
-            root[j, j] = pivot * inverse
-            for i in range(j + 1, self.dim):
+            has_variance = pivot > 1e-15 * covariance[j, j]
+            inverse = 1.0 / pivot if has_variance else 0.0
+            self._deviations[j] = math.sqrt(pivot) if has_variance else 0.0
+            for i in range(j + unsigned(1), unsigned(self.dim)):
                 rest = covariance[i, j]
                 for k in range(j):
-                    rest -= root[i, k] * root[j, k]
-                root[i, j] = rest * inverse
+                    rest -= weighted[i, k] * lower[j, k]
+                weighted[i, j], lower[i, j] = rest, rest * inverse
+
+
+@kernel
+def begin_draw(zeta: Perturbation) -> None:
+    """ζ ← 0. Normals left over from the last draw are dropped, since no checkpoint holds them."""
+    zeta._normals_left[0], ensemble = 0, zeta._ensemble
+    for row in range(zeta.steps * zeta.dim):
+        for lane in range(0, ensemble.columns, BLOCK):
+            store(ensemble.noise, (row, lane), full_block(0.0))
