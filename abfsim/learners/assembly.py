@@ -80,7 +80,9 @@ def value_iteration(
 ) -> EnsembleLearner:
     """RE-LSVI's composition, on any two estimators."""
     clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
-    ensemble = Ensemble(parameters.ensemble_size, dynamics.dim, dynamics.store, seed)
+    ensemble = Ensemble(
+        parameters.ensemble_size, dynamics.dim, dynamics.store, seed, is_greedy=True
+    )
     bonus = EllipticalBonus(parameters.beta_p)
     return EnsembleLearner(
         rewards,

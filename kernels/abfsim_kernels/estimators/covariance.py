@@ -9,9 +9,21 @@ import numpy as np
 from ..arrays import Floats, Ints, fills_arrays, zeros
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
-from ..simd.lanes import Lanes, any_greater, fma, full_block, full_tile, height, sqrt, total, width
-from ..simd.layout import BLOCK, block_of, block_start, blocked, blocks, by_item, padded, unsigned
+from ..simd.lanes import (
+    Lanes,
+    any_greater,
+    fma,
+    full_block,
+    full_tile,
+    height,
+    sqrt,
+    total,
+    transposed,
+    width,
+)
+from ..simd.layout import BLOCK, block_start, blocked, blocks, by_item, padded
 from ..simd.memory import load, load_row, load_tile, spread, store
+from ..simd.tiles import SquareTile
 from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 
@@ -45,6 +57,7 @@ class Covariance(Part):
         self.gain = zeros(length)  # Λ⁻¹x of the last row, before its update
         self.partial = zeros(length, BLOCK)  # scratch
         self.scales = zeros(2, length)  # scratch
+        self.square = SquareTile()
         self._write_prior()
 
     @fills_arrays
@@ -64,13 +77,11 @@ class Covariance(Part):
         copy_array(other.log_det, self.log_det)
 
     def write_root(self, group: int, columns: range, out: Floats) -> None:
-        """Copy these columns of R's upper blocks into an ordinary matrix."""
+        """Copy these whole blocks of columns of R's upper blocks into an ordinary matrix."""
         for first in range(0, columns.stop, BLOCK):
-            block = self.root[group, block_of(first)]
-            for i in range(BLOCK):
-                row = out[first + i]
-                for j in range(unsigned(max(first, columns.start)), unsigned(columns.stop)):
-                    row[j] = block[j, i]
+            for j in range(max(first, columns.start), columns.stop, BLOCK):
+                tile = load_tile(self.square, self.root, blocked(group, first, j))
+                store(out, (first, j), transposed(tile))
 
     def whiten(self, group: int, row: Floats, active: int) -> float:
         """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""

@@ -28,10 +28,15 @@ class Ensemble(Part):
     """Each array has a column for each member, then spare columns up to whole tiles."""
 
     def __init__(
-        self, members: int, dim: int, states: StateStore, seed: np.random.SeedSequence
+        self,
+        members: int,
+        dim: int,
+        states: StateStore,
+        seed: np.random.SeedSequence,
+        is_greedy: bool = False,
     ) -> None:
         self.members, self.groups, self.dim = members, states.groups, dim
-        self.tile, self.lanes = choose_tile(members)
+        self.tile, self.lanes = choose_tile(members, is_greedy)
         self.columns = padded(self.lanes)
         rows = padded(self.groups * dim) + BLOCK  # the last step's tile may overhang
         self.streams = zeros(4, self.columns, dtype=np.uint64)

@@ -9,7 +9,7 @@ from ..arrays import Flags, Floats, Ints, fills_arrays, full, integers, zeros
 from ..simd.lanes import Lanes, add_squares, fma, full_block, full_tile, height
 from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded
 from ..simd.memory import load, load_row, spread, spread_column, store
-from ..simd.tiles import BlockTile
+from ..simd.tiles import HalfBlockTile
 from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import At
@@ -48,7 +48,7 @@ class FeatureStore(StateStore):
         self.features[:, :, self.dim :] = 1.0
         self.slot_of = full(NOT_STORED, self.states)
         self.state_of = integers(self.capacity)
-        self.tile = BlockTile()
+        self.tile = HalfBlockTile()
         self.distances = zeros(BLOCK)  # scratch
         if self.holds_all:
             self._hold_rows(np.arange(self.states))
@@ -112,19 +112,22 @@ class FeatureStore(StateStore):
     def measure(self, covariance: Covariance, group: int, slot: int) -> None:
         """Compute afresh the variances of the block of states from `slot` on."""
         tile, root = self.tile, covariance.root
-        for action in range(self.actions):
-            variance = full_block(0.0)
+        for action in range(0, self.actions, 2):  # two actions share each load from the root
+            other = min(action + 1, self.actions - 1)
+            variance = other_variance = full_block(0.0)
             for first in range(0, self.dim, height(tile)):
-                whitened = full_tile(tile, 0.0)
-                stop = min(first + height(tile), self.dim)
-                for block in range(blocks(stop)):
-                    for place in range(BLOCK):  # a fixed count, so that addresses are constants
+                whitened = other_whitened = full_tile(tile, 0.0)
+                for block in range(blocks(first + height(tile))):
+                    stop = min(first + height(tile), self.dim) - block * BLOCK
+                    for place in range(min(stop, BLOCK)):
                         i = block * BLOCK + place
-                        if i < stop:
-                            entries = spread_column(tile, root, blocked(group, i, first))
-                            whitened = fma(entries, self.feature(slot, action, i), whitened)
+                        entries = spread_column(tile, root, (group, block, first, place))
+                        whitened = fma(entries, self.feature(slot, action, i), whitened)
+                        other_whitened = fma(entries, self.feature(slot, other, i), other_whitened)
                 variance = add_squares(whitened, variance)
+                other_variance = add_squares(other_whitened, other_variance)
             store(self.variance, blocked(group, slot, action), variance)
+            store(self.variance, blocked(group, slot, other), other_variance)
 
     def nearest(self, state: int) -> tuple[int, float]:
         """The slot whose features are nearest to a state's, and their squared distance."""

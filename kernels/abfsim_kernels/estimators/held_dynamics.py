@@ -8,7 +8,8 @@ from ..arrays import Floats, fills_arrays, flags, full, integers, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, fma, full_block, total
+from ..simd.copying import fill_array
+from ..simd.lanes import Lanes, fma, full_block, full_tile, total, transposed
 from ..simd.layout import BLOCK, block_of, blocked, by_item, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
@@ -21,7 +22,8 @@ from ..simd.matrices import (
     matrices,
     trace,
 )
-from ..simd.memory import load, store
+from ..simd.memory import load, load_tile, prefetch, store
+from ..simd.tiles import SquareTile
 from ..state import Listing, Stored, require
 from .count_dynamics import CountDynamics
 from .feature_store import NOT_STORED
@@ -32,6 +34,7 @@ from .state_store import ENDED_SLOT, FIRST_SLOT
 
 _MOST_PAIRS_LISTED = 512
 _NOT_LISTED = -1
+_SLOTS_AHEAD = 3 * BLOCK
 
 
 class HeldLinearDynamics(Part):
@@ -63,15 +66,12 @@ class HeldLinearDynamics(Part):
         self.weighted = zeros(max(self.capacity, self.size), self.size)  # scratch
         self.gain, self.residuals = matrices(dim, dim), zeros(self.size, BLOCK)  # scratch
         self.roots = zeros(groups, self.size, self.size)  # R, by rows
+        self.square = SquareTile()
         self._copy_roots()
 
     @fills_arrays
     def _copy_roots(self) -> None:
-        for group in range(self.dynamics.groups):
-            self._copy_root(group)
-
-    def _copy_root(self, group: int) -> None:
-        self.dynamics.covariance.write_root(group, range(self.size), self.roots[group])
+        self.roots[:] = self.dynamics.covariance.root.swapaxes(2, 3).reshape(self.roots.shape)
 
     def _whiten(self, group: int, vector: Floats, j: int) -> Lanes:
         """A block of Rᵀ vector."""
@@ -108,6 +108,8 @@ class HeldLinearDynamics(Part):
     def add(self, batch: Batch) -> None:
         dynamics = self.dynamics
         for step in range(batch.horizon):
+            if dynamics.store.exceeds_cache:
+                self._expect_step(batch, step)
             group, column = dynamics.store.group(step), self._add_visits(batch, step, 0)
             while column < batch.size[0]:
                 pair = batch.states[step, column] * dynamics.actions + batch.actions[step, column]
@@ -118,6 +120,18 @@ class HeldLinearDynamics(Part):
                 column = self._add_visits(batch, step, column)
         for group in range(0 if dynamics.store.is_numbered else dynamics.groups):
             self._forget_places(group)  # the next episode's states take the same numbers
+
+    def _expect_step(self, batch: Batch, step: int) -> None:
+        """Listing a pair ends the loop below, which would then wait for one line at a time."""
+        dynamics, group = self.dynamics, self.dynamics.store.group(step)
+        for column in range(unsigned(batch.size[0])):
+            if step < batch.lengths[column]:
+                state, action = batch.states[step, column], batch.actions[step, column]
+                slot = dynamics.store.slot_of[max(batch.states[step + 1, column], 0)]
+                prefetch(self.places, (group, state * dynamics.actions + action))
+                for j in range(0, dynamics.dim, BLOCK):
+                    prefetch(dynamics.store.catalogue, (state, action, j))
+                    prefetch(self.arrivals, (group, max(slot, 0), j))
 
     def _add_visits(self, batch: Batch, step: int, first: int) -> int:
         """From this column on, up to one with a new pair or next state, which it returns."""
@@ -211,14 +225,21 @@ class HeldLinearDynamics(Part):
             if self.is_pending[group]:
                 self._fold(group)
                 self.update.merge(group, self.whitened_gram[group], self.size)
-                self._copy_root(group)
+                dynamics.covariance.write_root(group, range(self.size), self.roots[group])
                 if group < dynamics.horizon - 1 or group == 0:
                     self._update_psi(group)
                 clear(self.whitened_gram[group], self.size, self.size)
                 clear(self.mixed_gram[group], self.size, self.size)
-                if not dynamics.is_frozen[0]:
-                    dynamics.measure_all(group)
-                self.is_pending[group] = False
+        if not dynamics.is_frozen[0]:
+            self._measure_pending()
+        fill_array(self.is_pending, False)
+
+    def _measure_pending(self) -> None:
+        """The states' loop is outermost, so that their features stay in cache."""
+        for slot in range(FIRST_SLOT, self.dynamics.store.stop_slot(), BLOCK):
+            for group in range(self.dynamics.groups):
+                if self.is_pending[group]:
+                    self.dynamics.measure(group, slot)
 
     def _update_psi(self, group: int) -> None:
         """The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, where `RootUpdate.merge` has left both factors."""
@@ -231,23 +252,27 @@ class HeldLinearDynamics(Part):
         self.algebra.multiply(gain, 1.0, inverse, self.update.lower, cube, TRANSPOSED + REPLACES)
         for first in range(0, self.dynamics.store.stop_slot(), BLOCK):
             psi = self.dynamics.psi[group, block_of(first)]
+            self._expect_block(group, min(first + _SLOTS_AHEAD, self.arrivals.shape[1] - BLOCK))
             self._take_arrivals(group, first)
             self.algebra.multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, TRANSPOSED)
             self.algebra.multiply(psi, 1.0, gain, residuals, extent, TRANSPOSED)
 
+    def _expect_block(self, group: int, first: int) -> None:
+        for j in range(0, self.size, BLOCK):
+            for place in range(BLOCK):
+                prefetch(self.arrivals, (group, first + place, j))
+                prefetch(self.dynamics.psi, blocked(group, first, j + place))
+
     def _take_arrivals(self, group: int, first: int) -> None:
         """Move those of a block of slots into the columns of `residuals`."""
         arrivals, counts = self.arrivals[group, first:], self.arrival_counts[group, first:]
-        clear(self.residuals, self.size, BLOCK)
         for place in range(BLOCK):
             if counts[place] > 0.0:
                 self.dynamics.note_arrivals(group, first + place, counts[place])
                 counts[place] = 0.0
-                for j in range(0, self.size, BLOCK):
-                    for i in range(BLOCK):
-                        row = unsigned(j + i)
-                        self.residuals[row, place] = arrivals[place, row]
-                    store(arrivals, (place, j), full_block(0.0))
+        for j in range(0, self.size, BLOCK):
+            store(self.residuals, (j, 0), transposed(load_tile(self.square, arrivals, (0, j))))
+            store(arrivals, (0, j), full_tile(self.square, 0.0))
 
     def stored(self) -> Listing:
         dim, stop = self.dynamics.dim, self.dynamics.store.stop_slot()

@@ -9,7 +9,16 @@ from ..exchange.episode import ENDED, UNKNOWN, Episode
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma, full_row, full_stack, height, maximum, width
 from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded, unsigned
-from ..simd.memory import load_row, load_stack, load_tile, spread, spread_column, store, store_stack
+from ..simd.memory import (
+    load_row,
+    load_stack,
+    load_tile,
+    prefetch,
+    spread,
+    spread_column,
+    store,
+    store_stack,
+)
 from ..state import Listing, Stored
 from .covariance import Covariance
 from .ensemble import At, Ensemble
@@ -124,11 +133,16 @@ class LinearDynamics(Part):
             store(values, (slot, lane), load_row(tile, values, (slot, lane)) - mean)
         return mean
 
+    def expect(self, step: int, slot: int) -> None:
+        self.store.expect(step, slot)
+        for j in range(self.dim * self.store.exceeds_cache):
+            prefetch(self.psi, blocked(self.store.group(step), slot, j))
+
     def locate(self, step: int, state: int) -> int:
         if self.store.holds_all:
             return FIRST_SLOT + state
         slot = self.store.pass_through(state)
-        self._measure(self.store.group(step), 0)
+        self.measure(self.store.group(step), 0)
         return slot
 
     def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
@@ -183,9 +197,9 @@ class LinearDynamics(Part):
     def add_state(self, state: int) -> None:
         slot = self.store.add_state(state)
         for group in range(self.groups):
-            self._measure(group, block_start(slot))
+            self.measure(group, block_start(slot))
 
-    def _measure(self, group: int, slot: int) -> None:
+    def measure(self, group: int, slot: int) -> None:
         """Compute a block's variances afresh; after a warm-up, as they were when it ended."""
         if self.is_frozen[0]:
             self.store.measure(self.frozen_covariance, group, slot)
@@ -195,7 +209,7 @@ class LinearDynamics(Part):
 
     def measure_all(self, group: int) -> None:
         for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
-            self._measure(group, slot)
+            self.measure(group, slot)
 
     def _update_psi(self, group: int, arrival: int, step_size: float) -> None:
         """ψ̂ += Λ⁻¹φ (e(x′) − φᵀψ̂)ᵀ, where x′ has the slot `arrival`."""

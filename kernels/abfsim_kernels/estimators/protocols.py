@@ -41,6 +41,9 @@ class Dynamics(Stateful, Protocol):
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
         """out[step] ← θ̂_h + ζ_h + ψ̂_h V for every member."""
 
+    def expect(self, step: int, slot: int) -> None:
+        """A hint that this step will soon read the block of states from `slot` on."""
+
     def locate(self, step: int, state: int) -> int:
         """A slot that holds `state` until the next call, with its block of neighbours beside it."""
 

@@ -230,6 +230,27 @@ def row_totals(typing: Any, tile: Any) -> Any:
 
 
 @vector_intrinsic
+def transposed(typing: Any, tile: Any) -> Any:
+    """Of a tile of `BLOCK` blocks."""
+    require_types((tile.rows, tile.pieces) == (BLOCK, (BLOCK,)), "the tile must be square")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = pieces_of(context, builder, tile, values[0], tile)
+        for bit in (1, 2, 4):  # exchange this bit of the row's number with that of the lane's
+            for low in (row for row in range(BLOCK) if not row & bit):
+                lanes = [lane + (BLOCK - bit if lane & bit else 0) for lane in range(BLOCK)]
+                rows[low], rows[low + bit] = [
+                    builder.shuffle_vector(
+                        rows[low], rows[low + bit], ir.VectorType(ir.IntType(32), BLOCK)(own)
+                    )
+                    for own in (lanes, [lane + bit for lane in lanes])
+                ]
+        return cgutils.make_anonymous_struct(builder, rows)
+
+    return tile(tile), generate
+
+
+@vector_intrinsic
 def add_squares(typing: Any, tile: Any, row: Any) -> Any:
     """row + the square of each row of a tile, in their order."""
 

@@ -8,9 +8,9 @@ import math
 from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from .lanes import any_greater, fma, full_block, full_tile, height
+from .lanes import any_greater, fma, full_block, full_tile, height, width
 from .layout import BLOCK, block_start, padded
-from .memory import load, load_row, load_tile, spread, spread_column, store
+from .memory import load, load_row, load_tile, prefetch, spread, spread_column, store
 from .tiles import BlockTile, DoubleBlockTile
 
 # The form of a product, as a sum of these. "Left" is the factor as it is multiplied.
@@ -103,6 +103,9 @@ def _multiply_block(
     first, j = corner
     for i in range(first, first + BLOCK, height(tile)):
         sums = full_tile(tile, 0.0)
+        for row in range(height(tile)):  # these arrive while the terms are summed
+            for lane in range(0, width(tile), BLOCK):
+                prefetch(out, (i + row, j + lane))
         if form & TRANSPOSED:
             for k in terms:
                 sums = fma(spread(tile, left, (k, i)), load_row(tile, right, (k, j)), sums)

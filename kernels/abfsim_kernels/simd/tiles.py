@@ -11,12 +11,20 @@ class WideTile(Part):
     """Holds the default ensemble of 27 with one lane to spare."""
 
 
+class TallTile(Part):
+    """As wide, with twice the states. Only a greedy backup has the registers for it."""
+
+
 class NarrowTile(Part):
     """For small ensembles: few members, many states."""
 
 
 class BlockTile(Part):
     """For matrix products: its rows are one block wide."""
+
+
+class HalfBlockTile(Part):
+    """Two of them take the registers of a `BlockTile`."""
 
 
 class SquareTile(Part):
@@ -35,7 +43,7 @@ class DoubleBlockTile(Part):
     """The same with two blocks, which loads less for each product."""
 
 
-Tile = WideTile | NarrowTile
+Tile = WideTile | TallTile | NarrowTile
 
 
 def _has_32_registers() -> bool:
@@ -48,8 +56,10 @@ def _has_32_registers() -> bool:
 # The rows of a tile, and the LLVM vectors of one row. The height never changes a result.
 TILE_SHAPES = {
     WideTile: (2 if _has_32_registers() else 1, (8, 8, 8, 4)),
+    TallTile: (4, (8, 8, 8, 4)),
     NarrowTile: (8, (4,)),
     BlockTile: (8 if _has_32_registers() else 4, (BLOCK,)),
+    HalfBlockTile: (4 if _has_32_registers() else 2, (BLOCK,)),
     SquareTile: (BLOCK, (BLOCK,)),
     TwinTile: (1, (2,)),
     PairTile: (4, (2 * BLOCK,) * (2 if _has_32_registers() else 1)),
@@ -62,9 +72,11 @@ def tile_width(tile: Tile | PairTile) -> int:
     return sum(TILE_SHAPES[type(tile)][1])
 
 
-def choose_tile(members: int) -> tuple[Tile, int]:
+def choose_tile(members: int, is_greedy: bool = False) -> tuple[Tile, int]:
     """The tile that serves an ensemble fastest, and the lanes that whole tiles then cover."""
     widths = tile_width(WideTile()), tile_width(NarrowTile())
     wide, narrow = (-(-members // lanes) * lanes for lanes in widths)
     # A narrow tile loads more for each product, so it must save a quarter of the lanes.
-    return (WideTile(), wide) if 3 * wide <= 4 * narrow else (NarrowTile(), narrow)
+    if 3 * wide > 4 * narrow:
+        return NarrowTile(), narrow
+    return TallTile() if is_greedy and _has_32_registers() else WideTile(), wide

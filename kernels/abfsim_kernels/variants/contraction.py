@@ -70,6 +70,9 @@ class ContractedFeatures(Part):
         rho = load(self.rho, blocked(at.step, at.slot, action))
         return fma(rho, self.dynamics.dot_states(weights, at, action, lowered), addend)
 
+    def expect(self, step: int, slot: int) -> None:
+        self.dynamics.expect(step, slot)
+
     def locate(self, step: int, state: int) -> int:
         return FIRST_SLOT + state
 
