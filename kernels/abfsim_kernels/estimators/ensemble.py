@@ -36,7 +36,7 @@ class Ensemble(Part):
         is_greedy: bool = False,
     ) -> None:
         self.members, self.groups, self.dim = members, states.groups, dim
-        self.tile, self.lanes = choose_tile(members, is_greedy)
+        self.tile, self.lanes = choose_tile(members, may_be_tall=is_greedy and dim >= BLOCK)
         self.columns = padded(self.lanes)
         rows = padded(self.groups * dim) + BLOCK  # the last step's tile may overhang
         self.streams = zeros(4, self.columns, dtype=np.uint64)

@@ -12,7 +12,7 @@ class WideTile(Part):
 
 
 class TallTile(Part):
-    """As wide, with twice the states. Only a greedy backup has the registers for it."""
+    """As wide, with twice the rows. It pays for a greedy backup, from a block of features on."""
 
 
 class NarrowTile(Part):
@@ -72,11 +72,11 @@ def tile_width(tile: Tile | PairTile) -> int:
     return sum(TILE_SHAPES[type(tile)][1])
 
 
-def choose_tile(members: int, is_greedy: bool = False) -> tuple[Tile, int]:
+def choose_tile(members: int, may_be_tall: bool = False) -> tuple[Tile, int]:
     """The tile that serves an ensemble fastest, and the lanes that whole tiles then cover."""
     widths = tile_width(WideTile()), tile_width(NarrowTile())
     wide, narrow = (-(-members // lanes) * lanes for lanes in widths)
     # A narrow tile loads more for each product, so it must save a quarter of the lanes.
     if 3 * wide > 4 * narrow:
         return NarrowTile(), narrow
-    return TallTile() if is_greedy and _has_32_registers() else WideTile(), wide
+    return TallTile() if may_be_tall and _has_32_registers() else WideTile(), wide
