@@ -65,6 +65,8 @@ class Blocks(Part):
             sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]
             if world.noise == BERNOULLI:
                 self.toss_coins(range(first, stop), sums)
+                if batch.episodes() == batch.size[0]:
+                    continue
             for column in range(unsigned(batch.size[0])):
                 if world.noise != BERNOULLI or batch.counts[column] > 1:
                     steps = range(first, min(stop, batch.lengths[column]))
