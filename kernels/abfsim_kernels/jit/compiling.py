@@ -33,5 +33,14 @@ def kernel(function: Function) -> Function:
 
 def autovectorised(function: Function) -> Function:
     """Let LLVM turn the long scalar loops of a kernel or a method into vectors."""
-    function.is_autovectorised = True  # type: ignore[attr-defined]
+    return _hinted(function, "autovectorised")
+
+
+def inlined(function: Function) -> Function:
+    """Make a kernel part of its callers, where passing its arrays would cost too much."""
+    return _hinted(function, "inlined")
+
+
+def _hinted(function: Function, hint: str) -> Function:
+    vars(function)["hints"] = getattr(function, "hints", frozenset()) | {hint}
     return function

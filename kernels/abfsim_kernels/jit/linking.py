@@ -61,18 +61,20 @@ def _describe_arguments(function: ir.Function) -> None:
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
-    is_autovectorised = False
+    hints: frozenset[str] = frozenset()  # from the decorators in `compiling`
 
     @property
     def codegen(self) -> Any:
         return _NoMachineCode(self._codegen)
 
     def add_ir_module(self, ir_module: ir.Module) -> None:
-        if not self.is_autovectorised:
+        if "autovectorised" not in self.hints:
             _keep_loops_as_written(ir_module)
         for function in ir_module.functions:
             if not function.is_declaration:
                 _describe_arguments(function)
+                if "inlined" in self.hints:
+                    function.attributes.add("alwaysinline")
         super().add_ir_module(ir_module)
 
     def _optimize_final_module(self) -> None:
@@ -85,5 +87,5 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
 class LinkOnlyCompiler(compiler.Compiler):
     def compile_extra(self, func: Any) -> Any:
         self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), func.__qualname__)
-        self.state.library.is_autovectorised = hasattr(func, "is_autovectorised")
+        self.state.library.hints = getattr(func, "hints", frozenset())
         return super().compile_extra(func)

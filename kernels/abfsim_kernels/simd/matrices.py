@@ -6,7 +6,7 @@ A triangular matrix holds zeros on its other side, but within the blocks on its 
 import math
 
 from ..arrays import Floats, Ints, zeros
-from ..jit.compiling import kernel
+from ..jit.compiling import inlined, kernel
 from ..jit.parts import Part
 from .lanes import any_greater, fma, full_block, full_tile, height, width
 from .layout import BLOCK, block_start, padded
@@ -90,6 +90,7 @@ class Algebra(Part):
 
 
 @kernel
+@inlined
 def _multiply_block(
     tile: BlockTile | DoubleBlockTile,
     out: Floats,
@@ -117,6 +118,7 @@ def _multiply_block(
 
 
 @kernel
+@inlined
 def _eliminate(factor: Floats, matrix: Floats, above: range, columns: range, pivot: float) -> None:
     """A step of forward substitution, on the row that follows those `above`."""
     i, inverse = above.stop, 1.0 / pivot
