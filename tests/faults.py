@@ -90,6 +90,18 @@ FAULTS = {
         "if rows.ctypes.data == self.pairs.ctypes.data: store(draws.words, (first,), bits)",
         "test_blocks.py -k enumerated",
     ),
+    "a first pair that is counted once for each column": (
+        "world/rollouts.py",
+        "+= batch.episodes()",
+        "+= batch.size[0]",
+        "test_learnt.py -k trajectories",
+    ),
+    "first totals that a resumed run sums in another order": (
+        "estimators/nodes.py",
+        "summed += feedback[episode, TOTAL]",
+        "summed += feedback[episodes.stop + episodes.start - episode - unsigned(1), TOTAL]",
+        "test_movement_bound.py -k resumed",
+    ),
     "a binomial that accepts too much": (
         "simd/counts.py",
         "0.92 - 4.2 / b",

@@ -6,7 +6,7 @@ import pytest
 import abfsim
 from abfsim.models.mdp import model_of
 from tests import instances
-from tests.lockstep import assert_close
+from tests.lockstep import HeldLockstep, assert_close
 
 # Action 1 leads on to state 1, where action 0 pays most. State 2 cannot be reached.
 CHAIN = abfsim.TabularMDP(
@@ -60,6 +60,26 @@ def ending_from_one_start():
 def test_episodes_that_are_not_drawn_count_by_their_expected_visits(build):
     result = abfsim.run(build(), "uniform", 1e12)
     assert result.regret_by_pair.sum() == pytest.approx(result.regret[0, -1], rel=1e-12)
+
+
+@pytest.mark.parametrize("algorithm", ["re-lsvi:hold=0.25", "repo:hold=0.25"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        instances.linear,
+        lambda: instances.linear(states=3, dim=2, horizon=2),  # its trajectories repeat
+        instances.signed_linear,
+        instances.ending,
+    ],
+)
+def test_a_blocks_visits_are_those_of_its_trajectories(build, algorithm):
+    run = HeldLockstep(build(), algorithm, 3000)
+    visits, seen = run.simulation.world.visits, np.zeros(run.simulation.world.visits.shape)
+    for _ in run:
+        for count, states, actions, _ in run.rows():
+            steps = np.arange(len(actions))
+            seen[steps, run.classes[list(states[:-1])], actions] += count
+    assert np.array_equal(visits, seen)
 
 
 def test_merged_states_share_their_visits():

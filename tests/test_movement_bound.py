@@ -82,11 +82,18 @@ def test_where_it_is_proven_it_holds_for_the_worst_trajectory(build, seed):
     assert (bound.factor[0] < 2) == (build in (plain, signed))
 
 
-def test_a_run_that_is_resumed_while_episodes_wait_is_an_undisturbed_one():
+def noisy(seed):
+    """One start, and totals whose sum depends on their order."""
+    env, _ = plain(seed)
+    return abfsim.LinearMDP(env.features, env.psi, env.theta, HORIZON, noise="gaussian"), None
+
+
+@pytest.mark.parametrize("build", [leaky, noisy])
+def test_a_run_that_is_resumed_while_episodes_wait_is_an_undisturbed_one(build):
     def state_of(run):
         return export_state(**run.simulation._parts())
 
-    run, resumptions = HeldLockstep(leaky(0)[0], ALGORITHM, 3000), []
+    run, resumptions = HeldLockstep(build(0)[0], ALGORITHM, 3000), []
     for _ in run:
         data = run.held.new_data
         if data.paths.size[0] > 0 and data.bound.is_below_hold():
