@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import abfsim
+from abfsim import parts
 from tests import instances
 from tests.conftest import ROOT
 
@@ -187,3 +188,21 @@ def test_a_contraction_says_what_it_cannot_go_with(settings, options):
     spec = f"{ROOT / 'examples/variants/contracted_features.py'}{settings}"
     with pytest.raises(abfsim.InputError, match="a contraction"):
         abfsim.Experiment(instances.linear(), spec, 10, **options)
+
+
+@pytest.mark.parametrize("value", [[1.0], 2**70])
+def test_a_noise_with_an_attribute_that_has_no_type_is_named(value):
+    class Odd(parts.Noise):
+        def __init__(self):
+            self.value = value
+
+        def draw(self, zeta):
+            pass
+
+    class WithOddNoise(parts.VariantOfRELSVI):
+        def new_noise(self, problem):
+            return Odd()
+
+    variant = parts.algorithm(f"odd-noise-{type(value).__name__}")(WithOddNoise)
+    with pytest.raises(abfsim.InputError, match=r"Odd\.draw cannot be compiled"):
+        abfsim.run(instances.linear(), variant(), 5)

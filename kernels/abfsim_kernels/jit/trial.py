@@ -24,7 +24,7 @@ def type_of(part: Part) -> types.Type | None:
     """It stands for the part's class and its attributes' types. None if some attribute has none."""
     try:
         return part._numba_type_
-    except TypeError:
+    except Exception:  # of many kinds, which `result_type` reports
         return None
 
 
