@@ -190,7 +190,7 @@ def test_a_contraction_says_what_it_cannot_go_with(settings, options):
         abfsim.Experiment(instances.linear(), spec, 10, **options)
 
 
-@pytest.mark.parametrize("value", [[1.0], 2**70])
+@pytest.mark.parametrize("value", [[1.0], 2**70, np.array([None])])
 def test_a_noise_with_an_attribute_that_has_no_type_is_named(value):
     class Odd(parts.Noise):
         def __init__(self):

@@ -97,7 +97,7 @@ def _write_part(part: Part, words: bytearray) -> "PartType":
     for name, length in part.last_axes.items():
         assert attributes[name].shape[-1] == length
     for name, value in attributes.items():
-        if isinstance(value, np.ndarray) and value.flags.c_contiguous:
+        if isinstance(value, np.ndarray) and value.flags.c_contiguous and value.dtype != object:
             words += struct.pack(f"{1 + value.ndim}Q", address_of(value), *value.shape)
             kinds.append(_array_type(value.dtype, value.ndim))
         elif isinstance(value, Part):
@@ -109,7 +109,7 @@ def _write_part(part: Part, words: bytearray) -> "PartType":
             words += struct.pack("d", value)
             kinds.append(types.float64)
         else:
-            raise TypeError(f"{name} must be a number, a flag, a C-contiguous array or a part")
+            raise TypeError(f"{name} must be a number, flag, part or C-contiguous array of numbers")
     key = (own_class, *attributes, *map(id, kinds))  # Numba's types are slow to hash
     if (kind := _types_seen.get(key)) is None:
         kind = _types_seen[key] = part_type(own_class, tuple(zip(attributes, kinds, strict=True)))
