@@ -23,6 +23,7 @@ from abfsim_kernels.simd.layout import pad_last_axis, padded
 from abfsim_kernels.simd.matrices import Algebra, add_sparse_square, matrices
 from abfsim_kernels.simd.memory import load, load_tile, store
 from abfsim_kernels.simd.tiles import SquareTile, WideTile
+from abfsim_kernels.variants.adapters import OwnBonus
 from tests import instances
 from tests.lockstep import dense_root, simulation_of
 
@@ -249,3 +250,14 @@ def test_the_backup_is_vectorised_and_calls_no_allocator():
     packed_products = re.findall(r"vfmadd\d+pd|mulpd|fmla\S*\s+v\d+\.2d|fmla\.2d", assembly)
     assert len(packed_products) >= 7
     assert "NRT_MemInfo_alloc" not in assembly
+
+
+def test_a_users_bonus_is_vectorised():
+    class Squared(abfsim.parts.Bonus):
+        def of(self, step, width):
+            return width * width
+
+    replace, norms = njit(lambda bonus, norms: bonus.replace(0, norms)), np.arange(100.0)
+    replace(OwnBonus(Squared()), norms)
+    assert np.array_equal(norms, np.arange(100.0) ** 2)
+    assert re.search(r"fmul <\d+ x double>", replace.inspect_llvm(replace.signatures[0]))
