@@ -111,8 +111,6 @@ MISTAKES = {
     variant("Bonus", "at(self, step, width): return 1.0"): r"needs a method of\(self, step, width",
     variant("Bonus", "of(self, width): return 1.0"): r"needs a method of\(self, step, width",
     variant("Bonus", "of(self, step, width): pass"): "Mine.of must return one float",
-    variant("Bonus", "of(self, s, w): return self.betta"): r"(?s)Mine.of cannot.*betta.*line 6",
-    variant("Bonus", "of(self, s, w): return np.ones(2)[0]"): "make arrays in __init__",
     variant("Bonus", "of(self, s, w): return w", setup="self.b = [1]"): "b must be a number",
     variant("Bonus", "of(self, s, w): return 1 - w", setup="self.is_rising = True"): "or falls",
     variant("Noise", "draw(self, zeta): self.n += 1", setup="self.n = 0"): "assign an attribute",
@@ -125,6 +123,47 @@ def test_a_mistake_is_named_before_anything_runs(code, tmp_path):
     with pytest.raises(abfsim.InputError, match=MISTAKES[code]) as caught:
         abfsim.Experiment(instances.linear(), str(written(tmp_path, code)), 10)
     assert "abfsim_kernels" not in str(caught.value)
+
+
+UNCOMPILABLE = {
+    "x = self.betta": "Unknown attribute 'betta'",
+    "x = betta": "'betta' is not defined",
+    "x = np.ones(2)[0]": "make arrays in __init__",
+    "self.row[:] = -self.row": "Loop over the entries",
+    "width = [width, 2.0][0]": "a new array or list",
+    "self.count += 1": "cannot assign an attribute, such as count",
+    "x = plain(width)": "cannot use plain",
+    "x = math.exp(self.row)": "Numba has no exp(array",
+    "x = self.same(width, 1)": "too many positional arguments",
+}
+WITH_A_HELPER = """\
+def plain(width): return width
+class Mine(parts.Bonus):
+    def __init__(self): self.row, self.count = np.zeros(2), 0
+    def of(self, step, width): return self.helper(width)
+    def same(self, width): return width
+    def helper(self, width):
+        width += 1
+        {}
+        return width
+"""
+
+
+@pytest.mark.parametrize("line", UNCOMPILABLE)
+def test_what_does_not_compile_is_told_in_three_lines(line, tmp_path):
+    code = WITH_A_HELPER.format(line)
+    path = written(tmp_path, code + SETTINGS + "def new_bonus(self, problem): return Mine()")
+    with pytest.raises(abfsim.InputError, match=r"Mine\.of cannot be compiled") as caught:
+        abfsim.Experiment(instances.linear(), str(path), 10)
+    cause, place, shown = map(str.strip, str(caught.value).splitlines())
+    assert UNCOMPILABLE[line] in cause
+    assert (place, shown) == (f"{path}, line 11", line)
+
+
+def test_the_method_itself_may_hold_the_mistake(tmp_path):
+    path = written(tmp_path, variant("Bonus", "of(self, s, w): return self.betta"))
+    with pytest.raises(abfsim.InputError, match=r"betta.*\n.*mine\.py, line 6\n +def of"):
+        abfsim.Experiment(instances.linear(), str(path), 10)
 
 
 FAULTY = """

@@ -29,6 +29,7 @@ from ..learners import assembly, sweeps
 from ..learners.blueprint import Blueprint
 from ..learners.knowledge import Knowledge
 from ..learners.settings import Values, values_of
+from .compile_errors import explained
 from .declaring import Declared, written_members
 from .fingerprints import code_fingerprint
 from .own import Problem, problem_of
@@ -44,10 +45,6 @@ _KINDS: dict[Any, tuple[str, str, tuple[type, ...]]] = {
     EpochRule: ("new_epoch_rule", "is_over", (bool,)),
 }
 _noises_that_compile: set[Any] = set()  # trying one builds a whole learner
-_RULES = (
-    "A part's methods work on numbers and on the entries of arrays. They cannot make an array, "
-    "or assign an attribute: make arrays in __init__"
-)
 
 
 class _Variant(Declared):
@@ -171,7 +168,8 @@ def _require_compiles(part: Any, kind: Any, arguments: list[Any]) -> None:
     try:
         result = result_type(part, name, *arguments)
     except CompilingError as error:
-        raise InputError(f"{place} cannot be compiled: {error}\n\n{_RULES}") from None
+        reason = explained(str(error), type(part), name)
+        raise InputError(f"{place} cannot be compiled: {reason}") from None
     if results and result not in results:
         raise InputError(f"{place} must return one {results[0].__name__} on every path")
 
