@@ -44,11 +44,12 @@ def test_list_shows_every_name(cli):
 
 
 def test_a_dry_run_writes_nothing(cli, tmp_path):
-    status, text, _ = cli(
+    status, text, meanwhile = cli(
         "study --dry-run --out", tmp_path / "out", ROOT / "examples/studies/first.toml"
     )
     assert (status, (tmp_path / "out").exists()) == (0, False)
     assert all(words in text for words in ("40 runs", "Time: about", "Memory: about"))
+    assert "Compiling and timing" in meanwhile
 
 
 def test_claims_draws_its_figures(cli, tmp_path, monkeypatch):

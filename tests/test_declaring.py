@@ -60,6 +60,21 @@ def test_its_parameters_are_checked_and_make_its_label(tmp_path):
             abfsim.make_algorithm(f"{path}:{settings}")
 
 
+def test_list_shows_what_a_file_declares(cli, tmp_path):
+    documented = "@parts.algorithm('other')\nclass Other(parts.VariantOfREPO):\n    'Its purpose.'"
+    lines = cli("list", written(tmp_path, FIXED_ACTION + documented))[1].splitlines()
+    assert [line.split() for line in lines[:3]] == [
+        ["fixed"],
+        ["action=0", "unused=0.5", "loud=false"],
+        ["other", "Its", "purpose."],
+    ]
+
+
+def test_an_unknown_name_may_be_a_variant_without_its_file():
+    with pytest.raises(abfsim.InputError, match=r"unknown algorithm.*give its \.py file"):
+        abfsim.make_algorithm("never-declared:gamma=2")
+
+
 def test_it_is_tuned_within_its_ranges_and_the_command_names_its_file(cli, tmp_path):
     pytest.importorskip("optuna")
     path = written(tmp_path, FIXED_ACTION)

@@ -46,7 +46,10 @@ def parse_algorithm(text: str, base: Path = Path()) -> tuple[type[Algorithm], di
         return declared_in(base / file, name), parse_settings(listed or "", text)
     name, written = parse_spec(text)
     known = ALGORITHMS | DECLARED
-    return known[checks.choice("algorithm", name, known)], written
+    try:
+        return known[checks.choice("algorithm", name, known)], written
+    except InputError as error:
+        raise InputError(f"{error}. For one of your own, give its .py file") from None
 
 
 def make_algorithm(name: str, /, **parameters: Any) -> Any:

@@ -18,12 +18,17 @@ FILE_SPEC = re.compile(r"((.*\.py)(?:::([^:]+))?)(?::(.*))?")
 _MODULE = "abfsim_user_file"
 
 
-def declared_in(path: Path, name: str | None) -> type[Algorithm]:
+def all_declared_in(path: Path) -> dict[str, type[Algorithm]]:
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     found = _run(path.resolve(), path.read_bytes())
     if not found:
         raise InputError(f"{path} declares no algorithm: decorate a class with @parts.algorithm")
+    return found
+
+
+def declared_in(path: Path, name: str | None) -> type[Algorithm]:
+    found = all_declared_in(path)
     if name is None and len(found) > 1:
         listed = " or ".join(f"{path.name}::{own}" for own in found)
         raise InputError(f"{path} declares several algorithms: write {listed}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..learners.settings import declared_searches
 from ..running.experiment import Experiment, setup_of, varied
+from ..running.progress import say
 from ..running.scheduler import Execution, bytes_for_a_thread
 from ..running.simulation import Simulation
 from ..running.tasks import new_simulation
@@ -30,6 +31,7 @@ class Cost:
 def estimate_cost(study: Study, execution: Execution) -> Cost:
     """Time a short stretch of each kind of experiment. Nothing is written."""
     kinds = {_kind(experiment): experiment for experiment in study.experiments}
+    say(f"Compiling and timing {len(kinds)} kind(s) of run.", execution.progress)
     seconds = min(_PROBE_SECONDS, _ALL_PROBES_SECONDS / len(kinds))
     rates = {kind: _seconds_per_episode(experiment, seconds) for kind, experiment in kinds.items()}
     budget = study.budget
