@@ -75,10 +75,12 @@ def test_the_command_and_a_list_of_results_pool_too(cli):
     assert row["regret"] + row["regret_margin"] == pytest.approx(pool.interval[1, -1])
 
 
-def test_the_instances_share_one_search(tmp_path):
+def test_the_instances_share_one_search(tmp_path, capsys):
     pytest.importorskip("optuna")
     study = STUDY | {"algo": "re-lsvi", "env": STUDY["env"][0], "tune": {"trials": 3, "seeds": 1}}
-    results = abfsim.run_study(study, tmp_path)
+    results = abfsim.run_study(study, tmp_path, progress=True)
+    assert "Tuning re-lsvi on random-linear:instances=3: trial 3 of 3" in capsys.readouterr().err
+    assert "were tuned" in abfsim.report(tmp_path).read_text("utf-8")
     (search,) = tmp_path.glob("tuning/*.json")
     first = json.loads(search.read_text())["trials"][0]
     seeds = range(10**6, 10**6 + first["seeds"])

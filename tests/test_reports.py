@@ -11,6 +11,8 @@ import pytest
 from scipy import stats
 
 import abfsim
+from abfsim.reports.latex import as_latex
+from abfsim.reports.tables import interval_text
 from tests.test_run import ENV
 
 LABELS = ["<b>", "=1+1", "a_b%", "../x", "_$x^$ | <script>document.title='run'</script>"]
@@ -62,6 +64,35 @@ def test_intervals_are_t_intervals_and_comparisons_are_paired(folder):
     assert other.mean() == min(map(np.mean, finals.values()))
     high = stats.ttest_rel(own, other).confidence_interval().high
     assert float(paired["difference"]) + float(paired["margin"]) == pytest.approx(high)
+
+
+@pytest.mark.parametrize(
+    ("mean", "margin", "text"),
+    [
+        (652.5123, 278.4, "653 ± 278"),
+        (-6.118, 137.2, "-6 ± 137"),
+        (-0.2, 51.0, "0 ± 51"),
+        (4.6, 1.34, "4.6 ± 1.3"),
+        (0.5, 0.0123, "0.500 ± 0.012"),
+        (58625.4, 19812.0, "58,625 ± 19,812"),
+        (120.0, 0.0, "120 ± 0"),
+        (120.0, 2e-13, "120 ± 2e-13"),
+        (3e14, 2e13, "3e+14 ± 2e+13"),
+        (12.5, None, "12.5"),
+        (None, None, "-"),
+    ],
+)
+def test_a_mean_and_its_margin_end_at_one_digit(mean, margin, text):
+    assert interval_text(mean, margin) == text
+
+
+def test_latex_gets_a_minus_sign_for_numbers_alone():
+    cells = ["-6 ± 137", "-1.5e-07", "-", "-1st", "re-lsvi"]
+    assert list(map(as_latex, cells)) == [r"$-$6 $\pm$ 137", "$-$1.5e-07", *cells[2:]]
+
+
+def test_an_untuned_study_does_not_claim_a_search(folder):
+    assert "were tuned" not in (folder / "report" / "index.html").read_text("utf-8")
 
 
 def test_an_unfinished_study_is_marked(tmp_path):

@@ -33,6 +33,7 @@ _MATHEMATICS |= {"‖": r"\|", "√": r"\surd", "∞": r"\infty", "→": r"\to",
 for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ":
     _name = unicodedata.name(_letter).split()[-1].replace("LAMDA", "LAMBDA")
     _MATHEMATICS[_letter] = "\\" + (_name.title() if _letter.isupper() else _name.lower())
+_SIGN = re.compile(r"\A-(?=\d[\d,.e+± -]*\Z)")  # of a number, where LaTeX would set a hyphen
 _ACCENTS = dict(
     zip(
         "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
@@ -43,6 +44,7 @@ _ACCENTS = dict(
 
 
 def as_latex(label: str) -> str:
+    label = _SIGN.sub("−", label)
     return formulas.rewritten(label, _text, "${}$".format)
 
 

@@ -78,6 +78,7 @@ def report(
         results=results,
         runs=sum(len(result.planned_seeds) for result in results),
         unfinished=[result for result in results if not result.finished],
+        has_searches=any(opened.path.glob("tuning/*.json")),
         has_instances=len(pools) < len(results),
         overview=tables.summary_table([group[0] for group in groups]),
         by_environment=by_environment if len(groups) <= _MOST_DRAWN_SECTIONS else None,

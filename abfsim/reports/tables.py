@@ -27,8 +27,18 @@ def _number(name: str, digits: int = 4) -> Cell:
     return lambda record: number_text(record.get(name), digits)
 
 
+def interval_text(mean: float | None, margin: float | None) -> str:
+    """Both end at the margin's second digit, unless that would make either very long."""
+    if mean is None or margin is None:
+        return number_text(mean)
+    if not max(1e-4 * abs(mean), 1e-4) <= margin < 1e8:
+        return f"{number_text(mean)} ± {number_text(margin, 3)}"
+    decimals = max(0, 1 - math.floor(math.log10(margin)))
+    return f"{round(mean, decimals) + 0.0:,.{decimals}f} ± {margin:,.{decimals}f}"  # never -0
+
+
 def _interval(mean: str, margin: str) -> Cell:
-    return lambda r: f"{_number(mean)(r)} ± {_number(margin, 3)(r)}".removesuffix(" ± -")
+    return lambda record: interval_text(record.get(mean), record.get(margin))
 
 
 def plain(value: Any) -> float | None:

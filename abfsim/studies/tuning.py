@@ -135,10 +135,8 @@ class Search:
             self._try(settings, execution)
             if len(self.trials) % 10 == 0 or len(self.trials) == self._budget.trials:
                 count = f"trial {len(self.trials)} of {self._budget.trials}"
-                say(
-                    f"Tuning {self.base.label} on {self.base.env.name}: {count}",
-                    execution.progress,
-                )
+                where = describe(self.base).instance_of or self.base.env.name
+                say(f"Tuning {self.base.label} on {where}: {count}", execution.progress)
 
     def _try(self, settings: dict[str, float], execution: Execution) -> None:
         """Too little exploration wins on lucky seeds and stalls on others, so for as long as a
