@@ -201,6 +201,16 @@ def test_a_learner_too_tiny_to_measure_always_fits(name, is_linear):
     assert 2 * max(sizes) <= memory.ALWAYS_FITS
 
 
+def test_a_long_compilation_is_not_shown_as_a_stalled_run(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", -1)
+    monkeypatch.setattr(progress.Progress, "_has_said_compiling", True)
+    shown = progress.Progress(10, True)
+    for happening in (shown.on_start, shown.on_end):
+        happening(None)
+        shown.refresh()
+    assert capsys.readouterr().err.splitlines() == ["Still compiling.", "0% of 10 episodes"]
+
+
 def test_a_notebook_gets_plain_progress_and_advice(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ipykernel", sys)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)

@@ -61,7 +61,8 @@ class Progress(event.Listener):
             self.say("Compiling. Later runs reuse the kernels of the built-in learners.")
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            self.say(f"{self._done / self._total:.0%} of {self._total:,} episodes")
+            played = f"{self._done / self._total:.0%} of {self._total:,} episodes"
+            self.say("Still compiling." if self.is_compiling and not self._done else played)
 
     @contextlib.contextmanager
     def shown(self) -> Iterator["Progress"]:
