@@ -181,6 +181,12 @@ def test_the_method_itself_may_hold_the_mistake(tmp_path):
         abfsim.Experiment(instances.linear(), str(path), 10)
 
 
+def test_code_without_a_file_still_has_its_line_named():
+    exec(HEAD + variant("Bonus", "of(self, s, w): return self.betta"), {})
+    with pytest.raises(abfsim.InputError, match=r"betta.*\n +<string>, line 6$"):
+        abfsim.Experiment(instances.linear(), "mine", 10)
+
+
 FAULTY = """
 class Noise(parts.Noise):
     def __init__(self, dim, fault):

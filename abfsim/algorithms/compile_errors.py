@@ -35,7 +35,7 @@ def explained(account: str, owner: type, method_name: str) -> str:
     methods = [
         method.__code__
         for name, method in inspect.getmembers(owner, inspect.isfunction)
-        if name != "__init__" and not method.__module__.startswith("abfsim_kernels.")
+        if name != "__init__" and not str(method.__module__).startswith("abfsim_kernels.")
     ]
     start = getattr(owner, method_name).__code__
     places = [*_uses_of_the_name(account, methods), *_named_places(account, methods)]
