@@ -126,6 +126,8 @@ MISTAKES = {
     variant("Bonus", "at(self, step, width): return 1.0"): r"needs a method of\(self, step, width",
     variant("Bonus", "of(self, width): return 1.0"): r"needs a method of\(self, step, width",
     variant("Bonus", "of(self, step, width): pass"): "Mine.of must return one float",
+    variant("Bonus", "of(self, s, w): return self.betta"): r"(?s)Mine.of cannot.*betta.*line 6",
+    variant("Bonus", "of(self, s, w): return np.ones(2)[0]"): "make arrays in __init__",
     variant("Bonus", "of(self, s, w): return w", setup="self.b = [1]"): "b must be a number",
     variant("Bonus", "of(self, s, w): return 1 - w", setup="self.is_rising = True"): "or falls",
     variant("Noise", "draw(self, zeta): self.n += 1", setup="self.n = 0"): "assign an attribute",
@@ -172,6 +174,7 @@ def test_what_does_not_compile_is_told_in_three_lines(line, tmp_path):
         abfsim.Experiment(instances.linear(), str(path), 10)
     cause, place, shown = map(str.strip, str(caught.value).splitlines())
     assert UNCOMPILABLE[line] in cause
+    assert "abfsim_kernels" not in cause
     assert (place, shown) == (f"{path}, line 11", line)
 
 
