@@ -17,7 +17,7 @@ from ..files.results import folder_results, open_folder
 from ..results.pool import Pool, pool, reference_label
 from ..results.result import description_of, has_regret_by_pair
 from ..specs import spec_text, value_text
-from ..storage.folder import safe_name
+from ..storage.folder import SEARCHES, safe_name
 from ..version import __version__
 from . import tables
 
@@ -78,7 +78,7 @@ def report(
         results=results,
         runs=sum(len(result.planned_seeds) for result in results),
         unfinished=[result for result in results if not result.finished],
-        has_searches=any(opened.path.glob("tuning/*.json")),
+        has_searches=any((opened.path / SEARCHES).glob("*.json")),
         has_instances=len(pools) < len(results),
         overview=tables.summary_table([group[0] for group in groups]),
         by_environment=by_environment if len(groups) <= _MOST_DRAWN_SECTIONS else None,

@@ -21,6 +21,7 @@ from .format_1 import records as format_1
 from .records import read_record, write_record
 
 MANIFEST = "abfsim.json"
+SEARCHES = "tuning"  # the directory of the trials
 
 
 def safe_name(text: str, key: str | None = None) -> str:

@@ -21,7 +21,7 @@ from ..running.experiment import Experiment, as_stored, describe, setup_of, vari
 from ..running.progress import say
 from ..running.scheduler import Execution
 from ..storage.description import Identity, differences
-from ..storage.folder import folder_lock
+from ..storage.folder import SEARCHES, folder_lock
 from ..storage.format_1 import records as format_1
 from ..storage.records import as_record, read_record, write_record
 
@@ -90,7 +90,7 @@ class Search:
         )
         self._budget, self._path = (
             budget,
-            None if out is None else Path(out, "tuning", f"{name}.json"),
+            None if out is None else Path(out, SEARCHES, f"{name}.json"),
         )
         self._free = defaulted_names(experiment.algorithm)
         self._identity = as_record(Identity, vars(describe(self.base)))
