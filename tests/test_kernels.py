@@ -23,7 +23,7 @@ from abfsim_kernels.simd.layout import pad_last_axis, padded
 from abfsim_kernels.simd.matrices import Algebra, add_sparse_square, matrices
 from abfsim_kernels.simd.memory import load, load_tile, store
 from abfsim_kernels.simd.tiles import SquareTile, WideTile
-from abfsim_kernels.variants.adapters import OwnBonus
+from abfsim_kernels.variants.adapters import BonusAdapter
 from tests import instances
 from tests.lockstep import dense_root, simulation_of
 
@@ -258,6 +258,6 @@ def test_a_users_bonus_is_vectorised():
             return width * width
 
     replace, norms = njit(lambda bonus, norms: bonus.replace(0, norms)), np.arange(100.0)
-    replace(OwnBonus(Squared()), norms)
+    replace(BonusAdapter(Squared()), norms)
     assert np.array_equal(norms, np.arange(100.0) ** 2)
     assert re.search(r"fmul <\d+ x double>", replace.inspect_llvm(replace.signatures[0]))

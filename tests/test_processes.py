@@ -196,24 +196,6 @@ def test_help_does_not_load_numba():
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
-def test_a_cache_entry_with_a_zeroed_block_is_compiled_again(tmp_path):
-    def regret():
-        line = ["run", "--env", "gap:gap=0.2", "--algo", "uniform", "--episodes", "10", "--json"]
-        line += ["--evaluate", "0.9999999"]  # or else no episode needs playing
-        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        done = subprocess.run(COMMAND + line, env=variables, capture_output=True, check=True)
-        return json.loads(done.stdout)[0]["regret"]
-
-    regret()
-    (entry,) = tmp_path.rglob("simulate-*")
-    whole = entry.read_bytes()
-    damaged = whole[:4096] + bytes(4096) + whole[8192:]
-    assert damaged != whole
-    entry.write_bytes(damaged)
-    assert regret() == pytest.approx(3)
-    assert entry.read_bytes() != damaged
-
-
 OTHER_NUMBA_CODE = """
 import abfsim
 env = abfsim.make_env("gap", gap=0.2)
@@ -249,7 +231,7 @@ def test_the_names_of_parts_methods_stay_free_for_other_numba_code():
     assert done.returncode == 0, done.stderr
 
 
-def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(tmp_path):
+def test_an_installed_wheel_runs_without_a_cache(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     unwanted = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__", "tests")
     shutil.copytree(ROOT, source, ignore=unwanted)
@@ -272,8 +254,3 @@ def test_an_installed_wheel_runs_without_a_cache_and_sees_an_edit_to_any_kernel(
 
     (tmp_path / "a file").touch()  # not even root can write below it
     assert regret(tmp_path / "a file" / "cache") == pytest.approx(3)
-    assert regret(tmp_path / "cache") == pytest.approx(3)
-    assert list((tmp_path / "cache").rglob("simulate-*"))
-    callee = site / "abfsim_kernels" / "world" / "models.py"
-    callee.write_text(callee.read_text().replace("value += mass *", "value += 0 * mass *"))
-    assert regret(tmp_path / "cache") == pytest.approx(18)

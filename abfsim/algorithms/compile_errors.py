@@ -22,7 +22,7 @@ _CAUSES = {
     ),
     r"\w+Error: +(?!No implementation|- Resolution)(\S.*)": r"\1",
     r">>> (.*)": r"Numba has no \1",
-    r"\A.*": r"\g<0>",
+    r"\A(?:- Resolution.*\n)*(.*)": r"\1",
 }
 
 

@@ -120,9 +120,9 @@ class _VariantBlueprint(Blueprint):
         parts, compose = {name: getattr(base, name) for name in kept} | changes, EnsembleLearner
         noise_random, selector_random = map(Random, seed.spawn(2))
         if noise := self.own_part(Noise):
-            parts["noise"] = adapters.OwnNoise(noise, Perturbation(*estimators, noise_random))
+            parts["noise"] = adapters.NoiseAdapter(noise, Perturbation(*estimators, noise_random))
         if selector := self.own_part(Selector):
-            parts["selector"] = adapters.OwnSelector(selector, selector_random)
+            parts["selector"] = adapters.SelectorAdapter(selector, selector_random)
         if rule := self.own_part(EpochRule):
             parts["schedule"] = adapters.OwnSchedule(rule, base.dynamics)
             compose = adapters.AgeingLearner
@@ -182,10 +182,10 @@ class _RELSVIVariant(_VariantBlueprint, RELSVIBlueprint, of=VariantOfRELSVI):
         unskipped = dataclasses.replace(self.known, run_length=0)
         base, adapter = (
             assembly.ridge_value_iteration(unskipped, own, seed),
-            adapters.OwnBonus(bonus),
+            adapters.BonusAdapter(bonus),
         )
         known = self.known if bonus.is_rising else unskipped
-        backup = adapters.OwnBonusBackup(base.dynamics, adapter, base.backup.clip)
+        backup = adapters.AdaptedBonusBackup(base.dynamics, adapter, base.backup.clip)
         sweep = sweeps.greedy_sweep(known, own, base.dynamics, base.ensemble, adapter)
         return self.recomposed(base, seed, backup=backup, sweep=sweep)
 

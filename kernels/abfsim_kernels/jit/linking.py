@@ -1,27 +1,19 @@
-"""Compiling inner kernels to LLVM IR only.
+"""From the LLVM IR that Numba makes of one kernel to bitcode that any process can link."""
 
-Numba optimises every function, with all its callees, and turns it into machine code. An inner
-kernel is only ever linked into an entry point, where that work is done again, so here it is
-skipped. That shortens a first run by about a third.
-"""
-
+import ctypes
 from typing import Any
 
-from llvmlite import ir
-from numba.core import codegen, compiler
+from llvmlite import binding, ir
+from numba.core import codegen
+from numba.core.environment import lookup_environment
+
+_KERNEL, _CALLEE = "kernel", "callee.{}"  # the only symbols in bitcode that lead to other kernels
+_environments: list[Any] = []  # kept alive, since machine code holds their addresses
 
 
-class _NoMachineCode:
-    """Numba's code generator, but for the one call that needs a loaded function."""
-
-    def __init__(self, generator: Any) -> None:
-        self._generator = generator
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._generator, name)
-
-    def set_env(self, name: str, environment: Any) -> None:
-        pass
+def record_pointer(words: int) -> ir.Type:
+    """The LLVM type of a part. Numba packs no struct of its own, so this one can be recognised."""
+    return ir.LiteralStructType([ir.ArrayType(ir.IntType(64), words)], packed=True).as_pointer()
 
 
 def _keep_loops_as_written(module: ir.Module) -> None:
@@ -43,11 +35,6 @@ def _keep_loops_as_written(module: ir.Module) -> None:
                 block.terminator.set_metadata("llvm.loop", loop)
 
 
-def record_pointer(words: int) -> ir.Type:
-    """The LLVM type of a part. Numba packs no struct of its own, so this one can be recognised."""
-    return ir.LiteralStructType([ir.ArrayType(ir.IntType(64), words)], packed=True).as_pointer()
-
-
 def _describe_arguments(function: ir.Function) -> None:
     """Let LLVM read a record ahead of any loop, and keep vectors in registers across calls."""
     for argument in function.args:
@@ -60,12 +47,52 @@ def _describe_arguments(function: ir.Function) -> None:
             function.attributes.add("alwaysinline")
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
-    hints: frozenset[str] = frozenset()  # from the decorators in `compiling`
+class Linkable:
+    """A kernel's bitcode with its callees'. To Numba it is a library that callers link in."""
 
-    @property
-    def codegen(self) -> Any:
-        return _NoMachineCode(self._codegen)
+    _reload_init = ()
+
+    def __init__(self, symbol: str, bitcode: bytes, callees: "list[Linkable]") -> None:
+        self.symbol, self.bitcode, self.callees = symbol, bitcode, callees
+
+    def _ensure_finalized(self) -> None:
+        pass
+
+    def _get_module_for_linking(self) -> binding.ModuleRef:
+        # LLVM links only what is called already, so each kernel must follow its callers.
+        module, *others = [kernel._module() for kernel in reversed(self._callees_first({}))]
+        for other in others:
+            module.link_in(other)
+        return module
+
+    def _callees_first(self, found: "dict[str, Linkable]") -> "list[Linkable]":
+        for callee in self.callees:
+            if callee.symbol not in found:
+                callee._callees_first(found)
+        found[self.symbol] = self
+        return list(found.values())
+
+    def _module(self) -> binding.ModuleRef:
+        module = binding.parse_bitcode(self.bitcode)
+        for place, callee in enumerate(self.callees):
+            module.get_function(_CALLEE.format(place)).name = callee.symbol
+        function = module.get_function(_KERNEL)
+        function.name, function.linkage = self.symbol, "linkonce_odr"
+        return module
+
+
+class KernelLibrary(codegen.JITCodeLibrary):
+    """Receives one kernel's IR. It links no other kernel in, and makes no machine code."""
+
+    def __init__(self, generator: Any, hints: frozenset[str]) -> None:
+        super().__init__(generator, _KERNEL)
+        self.hints, self.callees = hints, list[Any]()
+
+    def add_linking_library(self, library: Any) -> None:
+        if not isinstance(library, Linkable):
+            super().add_linking_library(library)
+        elif all(library.symbol != callee.symbol for callee in self.callees):
+            self.callees.append(library)
 
     def add_ir_module(self, ir_module: ir.Module) -> None:
         if "autovectorised" not in self.hints:
@@ -83,9 +110,37 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
     def _finalize_final_module(self) -> None:
         self._finalized = True
 
+    def bitcode(self, mangled_name: str) -> bytes:
+        """The kernel with whatever of Numba's own or a user's `@njit` functions it calls.
 
-class LinkOnlyCompiler(compiler.Compiler):
-    def compile_extra(self, func: Any) -> Any:
-        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), func.__qualname__)
-        self.state.library.hints = getattr(func, "hints", frozenset())
-        return super().compile_extra(func)
+        Numba's symbols hold counters that differ between processes, so all are made private.
+        """
+        self._ensure_finalized()
+        whole, needed = self._final_module, binding.parse_assembly("")
+        for place, callee in enumerate(self.callees):
+            whole.get_function(callee.symbol).name = _CALLEE.format(place)
+        whole.get_function(mangled_name).name = _KERNEL
+        for value in _definitions(whole):
+            value.linkage = "available_externally" if _is_environment(value) else "internal"
+        needed.link_in(whole)  # which leaves out all that the kernel does not use
+        for place, value in enumerate(_definitions(needed)):
+            if _is_environment(value):
+                _provide_environment(value.name)
+            else:
+                value.name = f"private.{place}"
+        return needed.as_bitcode()
+
+
+def _definitions(module: binding.ModuleRef) -> list[binding.ValueRef]:
+    values = [*module.functions, *module.global_variables]
+    return [value for value in values if not (value.is_declaration or value.name == _KERNEL)]
+
+
+def _is_environment(value: binding.ValueRef) -> bool:
+    """Whether it points to a function's Python objects, which `print` in a user's part needs."""
+    return value.name.startswith("_ZN08NumbaEnv")
+
+
+def _provide_environment(name: str) -> None:
+    _environments.append(ctypes.py_object(lookup_environment(name)))
+    binding.add_symbol(name, ctypes.addressof(_environments[-1]))

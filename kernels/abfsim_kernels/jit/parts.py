@@ -6,7 +6,6 @@ thus costs no more than passing an integer, to Numba's compiler as well as at ru
 """
 
 import functools
-import hashlib
 import inspect
 import struct
 import threading
@@ -16,20 +15,14 @@ from typing import Any, ClassVar
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import (
-    NativeValue,
-    lower_getattr_generic,
-    models,
-    overload_method,
-    register_model,
-    unbox,
-)
-from numba.np.arrayobj import populate_array
+from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 
 from ..arrays import address_of
 from ..state import Listing
-from .compiling import KERNEL_OPTIONS
+from .compiling import call_template
+from .digests import digest, function_digest, is_users
 from .linking import record_pointer
 
 _WORD = ir.IntType(64)
@@ -50,11 +43,6 @@ class Part:
     _compiled: "tuple[PartType, Any, int]"
     # The arrays whose last axis always has one length. Compiling it in saves index arithmetic.
     last_axes: ClassVar[Mapping[str, int]] = {}
-    compile_options: ClassVar[Mapping[str, Any]] = KERNEL_OPTIONS
-
-    def __init_subclass__(cls) -> None:
-        numba_class = _numba_classes[cls] = type(f"{cls.__name__}Type", (PartType,), {})
-        register_model(numba_class)(_PartModel)
 
     def stored(self) -> Listing:
         """See `Stateful`. By default nothing is stored."""
@@ -92,7 +80,6 @@ class Part:
 
 def _write_part(part: Part, words: bytearray) -> "PartType":
     """Append a part's record to `words`, and return its Numba type."""
-    own_class: Any = type(part)
     attributes, kinds = vars(part), list[types.Type]()
     for name, length in part.last_axes.items():
         assert attributes[name].shape[-1] == length
@@ -110,10 +97,25 @@ def _write_part(part: Part, words: bytearray) -> "PartType":
             kinds.append(types.float64)
         else:
             raise TypeError(f"{name} must be a number, flag, part or C-contiguous array of numbers")
-    key = (own_class, *attributes, *map(id, kinds))  # Numba's types are slow to hash
+    python_class: Any = type(part)
+    # A constant that a user's method names may have changed since the method was last compiled.
+    edition = tuple(map(function_digest, _users_methods(python_class)))
+    key = (python_class, edition, *attributes, *map(id, kinds))  # Numba's types are slow to hash
     if (kind := _types_seen.get(key)) is None:
-        kind = _types_seen[key] = part_type(own_class, tuple(zip(attributes, kinds, strict=True)))
+        kind = PartType(python_class, dict(zip(attributes, kinds, strict=True)), edition)
+        _types_seen[key] = kind
     return kind
+
+
+@functools.cache
+def _methods(python_class: type) -> dict[str, Any]:
+    functions = inspect.getmembers(python_class, inspect.isfunction)
+    return {name: function for name, function in functions if not hasattr(Part, name)}
+
+
+@functools.cache
+def _users_methods(python_class: type) -> list[Any]:
+    return list(filter(is_users, _methods(python_class).values()))
 
 
 @functools.cache
@@ -121,60 +123,34 @@ def _array_type(dtype: np.dtype[Any], axes: int) -> types.Type:
     return types.Array(from_dtype(dtype), axes, "C")
 
 
-Fields = tuple[tuple[str, Any], ...]
-
-
 class PartType(types.Type):
-    """A part's class with its attributes' types. Each class has a subclass, for its methods."""
+    """A part's class with its attributes' types.
 
-    def __init__(self, python_class: type[Part], fields: Fields) -> None:
-        self.python_class, self.fields = python_class, dict(fields)
-        # Whether any of its code lies outside the sources on which the disk cache is keyed.
-        self.is_foreign = not python_class.__module__.startswith("abfsim_kernels.") or any(
-            getattr(kind, "is_foreign", False) for _, kind in fields
-        )
-        self.offsets, self.words = {}, 0
-        for name, kind in fields:
+    Its name tells layouts apart and is the same in every process, since cache keys hold it.
+    """
+
+    def __init__(self, python_class: Any, fields: dict[str, Any], edition: Any) -> None:
+        self.python_class, self.fields, self.methods = python_class, fields, _methods(python_class)
+        self.offsets, self.words, self.part_types = {}, 0, [self]
+        for name, kind in fields.items():
             self.offsets[name] = self.words
             self.words += kind.words if isinstance(kind, PartType) else 1 + getattr(kind, "ndim", 0)
-        # The name goes into symbols and cache keys, so it must be short and tell types apart.
-        # A user's class may be defined again under its name, with other code.
-        edition = id(python_class) if self.is_foreign else None
-        whole = repr((python_class.__module__, python_class.__qualname__, edition, fields))
-        super().__init__(
-            f"{python_class.__name__}_{hashlib.sha256(whole.encode()).hexdigest()[:16]}"
-        )
+            self.part_types += getattr(kind, "part_types", ())
+        self._identity = python_class, edition, *fields.items()
+        self._hash = hash(self._identity)
+        layout = [(name, kind.name) for name, kind in fields.items()], python_class.last_axes
+        whole = digest(python_class.__module__, python_class.__qualname__, layout)
+        super().__init__(f"{python_class.__name__}_{whole[:16]}")
 
-    def __reduce__(self) -> Any:
-        return part_type, (self.python_class, tuple(self.fields.items()))
+    @property
+    def key(self) -> Any:
+        return self._identity
 
-
-_numba_classes: dict[type, type[PartType]] = {}
-
-
-@functools.cache
-def part_type(python_class: type, fields: Fields) -> PartType:
-    _declare_methods(python_class)
-    return _numba_classes[python_class](python_class, fields)
+    def __hash__(self) -> int:
+        return self._hash
 
 
-@functools.cache
-def _declare_methods(python_class: type[Part]) -> None:
-    """On first use, since a class that is sent to a worker is created without its methods."""
-    for name, method in inspect.getmembers(python_class, inspect.isfunction):
-        if not hasattr(Part, name):
-            _declare_method(python_class, name, method)
-
-
-def _declare_method(python_class: type[Part], name: str, method: Any) -> None:
-    def implementation(*arguments: Any) -> Any:
-        return method
-
-    implementation.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
-    options: Any = {"jit_options": python_class.compile_options, "strict": False}
-    overload_method(_numba_classes[python_class], name, **options)(implementation)
-
-
+@register_model(PartType)
 class _PartModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: PartType) -> None:
         super().__init__(manager, kind, record_pointer(kind.words))
@@ -193,6 +169,8 @@ class _PartAttributes(AttributeTemplate):
     key = PartType
 
     def generic_resolve(self, kind: PartType, name: str) -> Any:  # type: ignore[override]
+        if name in kind.methods and name not in kind.fields:
+            return types.BoundFunction(call_template(kind.methods[name]), kind)
         return kind.fields.get(name)
 
 
@@ -214,12 +192,23 @@ def _load_attribute(context: Any, builder: Any, kind: PartType, record: Any, nam
         return builder.trunc(load(0, _WORD), ir.IntType(1))
     if not isinstance(field, types.Array):
         return load(0, context.get_value_type(field))
-    array, element = context.make_array(field)(context, builder), context.get_data_type(field.dtype)
+    element = context.get_data_type(field.dtype)
     shape = [load(1 + axis, _WORD) for axis in range(field.ndim)]
     if name in kind.python_class.last_axes:
         shape[-1] = _WORD(kind.python_class.last_axes[name])
     strides = [_WORD(context.get_abi_sizeof(element))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    populate_array(array, load(0, element.as_pointer()), shape, strides, strides[-1], meminfo=None)
-    return array._getvalue()
+    # Numba's own helper goes through the stack, which makes much more IR to compile.
+    members = {
+        "nitems": functools.reduce(builder.mul, shape, _WORD(1)),
+        "itemsize": _WORD(context.get_abi_sizeof(element)),
+        "data": load(0, element.as_pointer()),
+        "shape": cgutils.pack_array(builder, shape, _WORD),
+        "strides": cgutils.pack_array(builder, strides[: field.ndim], _WORD),
+    }
+    model = context.data_model_manager[field]
+    array = model.get_value_type()(None)
+    for member, value in members.items():
+        array = builder.insert_value(array, value, model.get_field_position(member))
+    return array

@@ -1,12 +1,11 @@
 """Compiling one method on its own, so that an error speaks of that method alone."""
 
-import functools
 import re
-from collections.abc import Callable
 from typing import Any
 
-from numba import njit, typeof, types
+from numba import typeof, types
 
+from .kernels import compiled
 from .parts import Part
 
 # Numba's colours, its own stages, and the digest in the name of a part's type.
@@ -32,14 +31,7 @@ def result_type(part: Part, name: str, *arguments: Any) -> type | None:
     """bool, int or float, if that is what the method returns for such arguments."""
     try:
         kinds = tuple(typeof(own) for own in (part, *arguments))
-        result = _compiled_result(getattr(type(part), name), kinds)
+        result = compiled(getattr(type(part), name), kinds).result
     except Exception as error:  # Numba raises many kinds
         raise CompilingError(_CLUTTER.sub("", str(error)).strip()) from None
     return next((plain for kind, plain in _PLAIN_TYPES.items() if isinstance(result, kind)), None)
-
-
-@functools.cache
-def _compiled_result(method: Callable[..., Any], kinds: tuple[Any, ...]) -> types.Type:
-    dispatcher = njit(**kinds[0].python_class.compile_options)(method)
-    dispatcher.get_call_template(kinds, {})
-    return dispatcher.overloads[kinds].signature.return_type

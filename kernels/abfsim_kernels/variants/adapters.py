@@ -22,7 +22,7 @@ from .perturbation import PartError, Perturbation, begin_draw
 from .random_numbers import Random
 
 
-class OwnNoise(Part):
+class NoiseAdapter(Part):
     def __init__(self, own: Noise, zeta: Perturbation) -> None:
         self.own, self.zeta, self.growth = own, zeta, full(1.0, 1)
 
@@ -44,7 +44,7 @@ class OwnNoise(Part):
         yield "random", self.zeta.random
 
 
-class OwnBonus(Part):
+class BonusAdapter(Part):
     def __init__(self, own: Bonus) -> None:
         self.own, self.growth, self.scratch = own, full(1.0, 1), zeros(BLOCK)
 
@@ -64,7 +64,7 @@ class OwnBonus(Part):
         return load(self.scratch, (0,))
 
 
-class OwnBonusBackup(GreedyBackup):
+class AdaptedBonusBackup(GreedyBackup):
     bonus: Any
 
     def __init__(self, dynamics: Dynamics, bonus: Any, clip: Clip) -> None:
@@ -81,7 +81,7 @@ class OwnBonusBackup(GreedyBackup):
             store(bonuses, (action, 0), load(bonuses, (action, 0)) + barriers)
 
 
-class OwnSelector(Part):
+class SelectorAdapter(Part):
     def __init__(self, own: Selector, random: Random) -> None:
         self.own, self.random = own, random
 

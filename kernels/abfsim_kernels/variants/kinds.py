@@ -6,7 +6,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..jit.compiling import CHECKED_OPTIONS
 from ..jit.parts import Part
 from ..state import Listing, Stored
 from .perturbation import Perturbation
@@ -15,8 +14,6 @@ from .random_numbers import Random
 
 class UserPart(Part):
     """Its methods are compiled with bounds checks, and its arrays go into checkpoints."""
-
-    compile_options = CHECKED_OPTIONS
 
     def stored(self) -> Listing:
         for name, value in vars(self).items():
