@@ -202,10 +202,15 @@ def test_a_part_may_print_and_take_named_arguments(capfd):
         def of(self, step, width):
             print("part", self.scaled(width=1.0))
             shout(2.0)
+            for _ in range(0):  # a call that LLVM removes
+                self.unused()
             return width
 
         def scaled(self, factor=3, width=0.0):
             return factor * width
+
+        def unused(self):
+            pass
 
     @parts.algorithm("talking")
     class TalkingRELSVI(parts.VariantOfRELSVI):

@@ -74,8 +74,7 @@ class Linkable:
 
     def _module(self) -> binding.ModuleRef:
         module = binding.parse_bitcode(self.bitcode)
-        for place, callee in enumerate(self.callees):
-            module.get_function(_CALLEE.format(place)).name = callee.symbol
+        _rename(module, {_CALLEE.format(i): callee.symbol for i, callee in enumerate(self.callees)})
         function = module.get_function(_KERNEL)
         function.name, function.linkage = self.symbol, "linkonce_odr"
         return module
@@ -117,8 +116,7 @@ class KernelLibrary(codegen.JITCodeLibrary):
         """
         self._ensure_finalized()
         whole, needed = self._final_module, binding.parse_assembly("")
-        for place, callee in enumerate(self.callees):
-            whole.get_function(callee.symbol).name = _CALLEE.format(place)
+        _rename(whole, {callee.symbol: _CALLEE.format(i) for i, callee in enumerate(self.callees)})
         whole.get_function(mangled_name).name = _KERNEL
         for value in _definitions(whole):
             value.linkage = "available_externally" if _is_environment(value) else "internal"
@@ -129,6 +127,13 @@ class KernelLibrary(codegen.JITCodeLibrary):
             else:
                 value.name = f"private.{place}"
         return needed.as_bitcode()
+
+
+def _rename(module: binding.ModuleRef, names: dict[str, str]) -> None:
+    """Rename those of these functions that the module has. LLVM drops those never called."""
+    for function in module.functions:
+        if function.name in names:
+            function.name = names[function.name]
 
 
 def _definitions(module: binding.ModuleRef) -> list[binding.ValueRef]:
