@@ -10,11 +10,11 @@ from .algorithms.baselines import UCBVI as UCBVI
 from .algorithms.baselines import Uniform as Uniform
 from .algorithms.binary_labels import LabelTS as LabelTS
 from .algorithms.binary_labels import LabelUCBVI as LabelUCBVI
-from .algorithms.own import CompiledLearner as CompiledLearner
-from .algorithms.own import Learner as Learner
-from .algorithms.own import Problem as Problem
-from .algorithms.own import PythonLearner as PythonLearner
+from .algorithms.compiled_learners import CompiledLearner as CompiledLearner
 from .algorithms.preferences import PRLSVI as PRLSVI
+from .algorithms.problem import Problem as Problem
+from .algorithms.python_learners import Learner as Learner
+from .algorithms.python_learners import PythonLearner as PythonLearner
 from .algorithms.registry import make_algorithm as make_algorithm
 from .algorithms.relsvi import RELSVI as RELSVI
 from .algorithms.relsvi import Greedy as Greedy

@@ -10,6 +10,7 @@ from abfsim.running.experiment import setup_of
 from abfsim.running.tasks import new_simulation
 from abfsim_kernels.exchange.episode import UNKNOWN
 from abfsim_kernels.exchange.policies import HistoryPolicy
+from abfsim_kernels.jit.compiling import entry_point
 from abfsim_kernels.simd.streams import fill_normals
 from abfsim_kernels.state import export_part
 from tests.instances import dense
@@ -179,6 +180,53 @@ class HeldLockstep(Lockstep):
 
     def expected_gap(self, policy):
         return self.env.initial @ self.regret_of(policy, slice(None))
+
+    def plans(self):
+        return self.held.plans[0]
+
+
+@entry_point
+def plan_and_score(world, feedback, learner, tally):
+    learner.plan(world.start[0])
+    tally.score(world, feedback, learner, True)
+
+
+@entry_point
+def play_and_observe(world, feedback, learner, tally):
+    feedback.play(world, learner, True)
+    learner.observe(feedback.observation)
+    world.draw_start()
+
+
+class UnheldLockstep(Lockstep):
+    """As `HeldLockstep`, for a learner that holds no plan: each episode is a block of its own."""
+
+    def __iter__(self):
+        simulation, learner = self.simulation, self.learner
+        for _ in range(self.episodes):
+            self.start = self.firsts[simulation.world.start[0]]
+            plan_and_score(*simulation._parts().values())
+            yield SimpleNamespace(
+                is_new=True,
+                start=self.start,
+                length=1,
+                policy=learner.policy.as_probabilities()[:, self.classes],
+                regret=simulation.tally.totals[0],
+                values=learner.forecast.values.copy(),
+                chosen=int(learner.forecast.chosen[0]),
+            )
+
+    def rows_with_squares(self):
+        play_and_observe(*self.simulation._parts().values())
+        episode = self.simulation.feedback.observation
+        (states, actions), sums = trajectory(episode), episode.feedback.copy()
+        return [(1, [self.firsts[x] if x >= 0 else x for x in states], actions, sums, sums**2)]
+
+    def expected_gap(self, policy):
+        return self.regret_of(policy, self.start)
+
+    def plans(self):
+        return self.learner.clock.episodes[0]
 
 
 def columns(batch):

@@ -33,6 +33,15 @@ def test_it_chooses_only_what_was_not_given():
     assert chosen(env, given) == chosen(env, str(given)) == [False, 0, "pair"]
     changed = dataclasses.replace(abfsim.RELSVI(preset="auto"), segments=2)
     assert (str(changed), chosen(env, changed)) == (AUTO + ",segments=2", [True, 1, "additive"])
+    replaced = dataclasses.replace(abfsim.RELSVI(), preset="auto")
+    assert (replaced, chosen(env, replaced)) == (abfsim.RELSVI(preset="auto"), chosen(env, AUTO))
+
+
+@pytest.mark.parametrize("name", ["re-lsvi", "repo"])
+def test_the_preset_only_fills_in_values(name):
+    auto = abfsim.run(env := tasks.machine(), f"{name}:preset=auto", 2000)
+    spelt_out = abfsim.make_algorithm(name, **auto.parameters | {"preset": "practical"})
+    assert np.array_equal(abfsim.run(env, spelt_out, 2000).regret, auto.regret)
 
 
 def test_too_many_outcomes_get_additive_rewards_and_a_note():

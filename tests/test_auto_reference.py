@@ -14,6 +14,7 @@ from tests.lockstep import (
     TOLERANCE,
     HeldLockstep,
     Lockstep,
+    UnheldLockstep,
     assert_close,
     assert_greedy,
     coming_normals,
@@ -64,11 +65,7 @@ def mapped_noise(run, fit, same):
 def pair_noise(run):
     """A table keeps the transitions' noise apart, [m, G, S·A]. Other features add it to ζ."""
     none = np.zeros((1, run.groups, run.env.states * run.env.actions))
-    return export_part(run.learner.dynamics).get("noise", none).copy()
-
-
-def regression_of(run):
-    return getattr(run.learner.rewards, "regression", run.learner.rewards)
+    return export_part(run.learner.ensemble).get("pair_noise", none).copy()
 
 
 def assert_estimate(run, same, theta):
@@ -85,7 +82,7 @@ def assert_root(root, gram):
 
 def checked_reward_noise(run, fit, same):
     """A function from standard normals to N(0, Λ⁻¹) [m, G, columns], once its root is checked."""
-    regression = regression_of(run)
+    regression = run.learner.rewards
     sizes = regression.covariance.sizes
     roots = [dense_root(regression.covariance, group)[:n, :n] for group, n in enumerate(sizes)]
     root, rows = block_diag(*roots)[np.argsort(regression.order)], fit.reward_rows @ same
@@ -154,7 +151,7 @@ def follow(run, reference, check_plan):
         assert_close(block.regret, regret)
         is_auto = run.parameters["preset"] == "auto"
         reference.observe_block(run.rows_with_squares() if is_auto else run.rows())
-    assert run.held.plans[0] == reference.plans > 5
+    assert run.plans() == reference.plans > 5
     return reference
 
 
@@ -216,7 +213,8 @@ def check(name, env, episodes, features=None, is_shifted=True, **settings):
         # A policy's exponent is η n Q / σ̂, so a large η would magnify Q's rounding.
         settings = {"eta_policy": 1, "eta_hedge": 0.5} | settings
     algorithm = abfsim.make_algorithm(name, preset="auto", **settings)
-    run = HeldLockstep(env, algorithm, episodes, features, is_shifted=is_shifted)
+    kind = UnheldLockstep if settings.get("hold") == 0 else HeldLockstep
+    run = kind(env, algorithm, episodes, features, is_shifted=is_shifted)
     return run, (follow_relsvi if name == "re-lsvi" else follow_repo)(run)
 
 
@@ -343,12 +341,19 @@ def test_the_constants_grow_in_a_long_run(build, growth, name):
     steps = {"eta_policy": 0.02, "eta_hedge": 0.02} if name == "repo" else {}
     run, reference = check(name, build(), 4000, hold=6, growth=growth, **steps)
     assert reference.fitted_at > 1500
-    assert (run.held.growth[0] > 1.02) == growth
+    assert (run.learner.clock.growth[0] > 1.02) == growth
 
 
 @pytest.mark.parametrize("build", [instances.tabular, instances.linear])
 def test_repo_with_its_own_step_sizes(build):
     follow_repo(HeldLockstep(build(), "repo:preset=auto", 60))
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_the_constants_grow_without_holding_too(name):
+    steps = {"eta_policy": 0.02, "eta_hedge": 0.02} if name == "repo" else {}
+    run, _ = check(name, instances.tabular(2, 2, 2), 1300, hold=0, **steps)
+    assert run.learner.clock.growth[0] > 1.01
 
 
 def practical_reference(run, name):
@@ -450,4 +455,4 @@ def test_held_practical_constants_with_rewards_of_outcomes(name, form, settings)
 def test_held_practical_constants_grow_with_rewards_of_outcomes(name):
     algorithm = practical(name, "outcome", hold=6, tied=True)
     follow_practical(run := HeldLockstep(tasks.machine(grades=2, horizon=3), algorithm, 5000), name)
-    assert run.held.growth[0] > 1.02
+    assert run.learner.clock.growth[0] > 1.02

@@ -171,7 +171,7 @@ def test_only_the_compilers_sources_generate_code():
     """Every other function counts by its own bytecode."""
     sources = {path: path.read_text("utf-8") for path in digests.PACKAGE.rglob("*.py")}
     users = {path for path, text in sources.items() if re.search("numba|llvmlite", text)}
-    assert users - set(digests.COMPILER_SOURCES) == {digests.PACKAGE / "user_loop.py"}
+    assert digests.PACKAGE / "simd/lanes.py" in users <= set(digests.COMPILER_SOURCES)
 
 
 MEMBER = 0

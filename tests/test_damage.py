@@ -1,4 +1,4 @@
-"""Damaged or misplaced stored work gets an error that names the file, in both formats."""
+"""Damaged or misplaced stored work, old or new, gets an error that names the file."""
 
 import json
 import re
@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import abfsim
 from abfsim.storage.documents import read_document, write_document
+from abfsim.storage.records import FORMAT
+from abfsim_kernels.state import SHORTCUTS
 from tests import released
 from tests.released import CONTINUED, FORMAT_1, STORED
 from tests.test_agents import play
@@ -20,7 +22,7 @@ from tests.test_folder import contents
 
 FOLDERS = ("sampled", "diagnostics", "file")
 AGENTS = ("planned", "warming", "counting", "many-states", "bounded")
-BOTH_FORMATS = pytest.mark.parametrize("version", [1, 2])
+BOTH_FORMATS = pytest.mark.parametrize("version", [1, FORMAT])
 
 
 def load_agent(path):
@@ -30,12 +32,12 @@ def load_agent(path):
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
     """The same folders and agents in each format."""
-    today = tmp_path_factory.mktemp("format-2")
+    today = tmp_path_factory.mktemp("today")
     for name in FOLDERS:
         abfsim.run_study(released.experiments(name, STORED), today / name)
     for name in AGENTS:
         load_agent(FORMAT_1 / f"agent-{name}.npz").save(today / f"agent-{name}.npz")
-    return {1: FORMAT_1, 2: today}
+    return {1: FORMAT_1, FORMAT: today}
 
 
 class Copy:
@@ -129,14 +131,6 @@ def test_another_experiments_checkpoint(originals, version, source, target, tmp_
             abfsim.load(copy.path)
 
 
-def test_a_released_checkpoint_that_differs_only_in_a_value(tmp_path):
-    copy = Copy(FORMAT_1, "diagnostics", tmp_path)
-    manifest = copy.path / "abfsim.json"
-    manifest.write_text(manifest.read_text().replace('"beta_r": 0.2,', '"beta_r": 2.0,'))
-    with pytest.raises(abfsim.InputError, match=r"seed-0\.npz.*its first episodes are not"):
-        abfsim.run(released.linear(), "re-lsvi:beta_r=2", STORED, diagnostics=True, out=copy.path)
-
-
 NAMED_DAMAGE = {
     "a transposed array": ("dynamics.psi", np.transpose),
     "a transposed root": ("rewards.covariance.root", lambda root: root.swapaxes(1, -1)),
@@ -228,12 +222,14 @@ def test_any_misshapen_array_is_refused(originals, version, data):
 @given(data=st.data())
 def test_a_state_is_checked_even_where_its_checksum_is_right(originals, data):
     with tempfile.TemporaryDirectory() as scratch:
-        copy, file = draw_copy(data, originals[2], scratch)
+        copy, file = draw_copy(data, originals[FORMAT], scratch)
         kind = "agent" if copy.is_agent else "run"
         document = read_document(file, kind)
         name = data.draw(st.sampled_from(sorted(document.state)))
         if (damaged := data.draw(damages(document.state.pop(name)))) is not None:
             document.state[name] = damaged
+        else:  # a state with no shortcut at all is whole
+            assume(not name.startswith(SHORTCUTS))
         write_document(file, kind, document)
         copy.assert_refused(file)
 

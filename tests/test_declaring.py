@@ -122,7 +122,6 @@ MISTAKES = {
     SETTINGS + "gamma: list = []": "gamma: default must be a finite number",
     SETTINGS + "warmup: int = 1": "warmup has a meaning",
     SETTINGS + "gamma: float = parts.parameter(1.0, search=(2, 3))": "must hold the default",
-    SETTINGS + "preset: str = 'auto'": "a variant cannot take them",
     variant("Bonus", "at(self, step, width): return 1.0"): r"needs a method of\(self, step, width",
     variant("Bonus", "of(self, width): return 1.0"): r"needs a method of\(self, step, width",
     variant("Bonus", "of(self, step, width): pass"): "Mine.of must return one float",
@@ -246,11 +245,12 @@ def test_a_class_without_the_decorator_never_takes_the_posters_name():
         Forgotten()
 
 
-@pytest.mark.parametrize(("settings", "options"), [(":warmup=5", {}), ("", {"evaluate": 0.5})])
-def test_a_contraction_says_what_it_cannot_go_with(settings, options):
-    spec = f"{ROOT / 'examples/variants/contracted_features.py'}{settings}"
-    with pytest.raises(abfsim.InputError, match="a contraction"):
-        abfsim.Experiment(instances.linear(), spec, 10, **options)
+def test_a_contraction_says_what_it_cannot_go_with():
+    spec, env = str(ROOT / "examples/variants/contracted_features.py"), instances.linear()
+    with pytest.raises(abfsim.InputError, match="a contraction replaces the warmup"):
+        abfsim.Experiment(env, f"{spec}:warmup=5", 10)
+    with pytest.raises(abfsim.InputError, match=r"a contraction.*need an array"):
+        abfsim.make_algorithm(spec).agent(env.features.__getitem__, 4).act(0, 0)
 
 
 @pytest.mark.parametrize("value", [[1.0], 2**70, np.array([None])])

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import abfsim
-from abfsim.algorithms import own
+from abfsim.algorithms import users_learners
 from abfsim.algorithms.fingerprints import code_fingerprint
 from tests import released
 from tests.instances import tabular
@@ -114,17 +114,23 @@ def test_a_learner_that_holds_only_what_the_first_release_saw_keeps_its_fingerpr
     assert code_fingerprint(released.Alternating) == "90fe711d101e"
 
 
-def test_a_folder_that_knows_no_shapes_goes_on(load, tmp_path, monkeypatch):
+def test_a_folder_that_knows_no_shapes_opens_and_says_why_it_cannot_go_on(
+    load, tmp_path, monkeypatch
+):
     def run():
         return abfsim.run(tabular(), learner, 3, out=tmp_path / "out").parameters["source"]
 
     learner = abfsim.PythonLearner(load(LEARNERS["array's shape"]))
     with_shapes = code_fingerprint(learner.factory)
     with monkeypatch.context() as patch:
-        patch.setattr(own, "code_fingerprint", lambda *codes: code_fingerprint(*codes)[:12])
-        patch.setattr(own, "mark_as_run", lambda *_: None)
+        patch.setattr(
+            users_learners, "code_fingerprint", lambda *codes: code_fingerprint(*codes)[:12]
+        )
+        patch.setattr(users_learners, "mark_as_run", lambda *_: None)
         stored = run()
-    assert run() == stored != with_shapes
+    assert abfsim.load(tmp_path / "out")[0].parameters["source"] == stored != with_shapes
+    with pytest.raises(abfsim.InputError, match="leaves out the shapes of its arrays"):
+        run()
 
 
 def test_code_that_was_not_reloaded_is_not_taken_for_its_edited_file(load, tmp_path):

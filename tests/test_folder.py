@@ -40,7 +40,7 @@ def test_finished_runs_are_not_run_again(folder):
 def test_numpy_alone_reads_it(folder):
     manifest = json.loads((folder / "abfsim.json").read_text())
     ((name, description),) = manifest["experiments"].items()
-    assert (manifest["format"], description["parameters"]["beta_r"]) == (2, 0.5)
+    assert (manifest["format"], description["parameters"]["beta_r"]) == (3, 0.5)
     with np.load(folder / "runs" / name / "seed-1.npz", allow_pickle=False) as stored:
         assert np.array_equal(stored["regret"], abfsim.load(folder)[0].regret[1])
         assert stored["state.packed"]["learner.rewards.estimate"].any()
@@ -124,7 +124,7 @@ def test_a_second_writer_is_turned_away_and_a_reader_is_not(folder):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "message"), [('{"format": 3}', "format 3.*Upgrade"), ('{"form', "is damaged")]
+    ("manifest", "message"), [('{"format": 4}', "format 4.*Upgrade"), ('{"form', "is damaged")]
 )
 def test_a_newer_or_damaged_folder_is_left_alone(folder, manifest, message):
     (folder / "abfsim.json").write_text(manifest)

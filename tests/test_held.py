@@ -21,7 +21,7 @@ def follow(run, reference, check_plan):
     for block in run:
         assert block.is_new == reference.is_due
         if block.is_new:
-            assert_close(run.held.growth[0], reference.factor)
+            assert_close(run.learner.clock.growth[0], reference.factor)
             check_plan(block)
         assert block.length == reference.block_length()
         regret += block.length * run.expected_gap(block.policy)
@@ -91,7 +91,7 @@ def test_relsvi_with_more_pairs_in_a_plan_than_it_lists():
 @pytest.mark.parametrize("name", ["re-lsvi", "repo"])
 def test_blocks_that_are_summed_by_sorting_their_paths(name, monkeypatch):
     """The longest overflow the list of paths. Features fill one, two and three vectors."""
-    monkeypatch.setattr("abfsim_kernels.estimators.new_data._MOST_PATHS", 1056)
+    monkeypatch.setattr("abfsim_kernels.held.path_sums._MOST_PATHS", 1056)
     if name == "re-lsvi":
         env = instances.linear(states=25, actions=2, dim=17, horizon=3)
         follow_relsvi(HeldLockstep(env, "re-lsvi:hold=40", 7000))

@@ -12,10 +12,11 @@ from scipy import stats
 import abfsim
 from abfsim.models.mdp import model_of
 from abfsim.offline.log import steps_of
-from abfsim_kernels.arrays import address_of, integers, zeros
+from abfsim_kernels.arrays import integers, zeros
 from abfsim_kernels.estimators.covariance import Covariance
 from abfsim_kernels.exchange.policies import as_stochastic, draw_action
 from abfsim_kernels.jit.compiling import entry_point
+from abfsim_kernels.planning.clock import Clock
 from abfsim_kernels.planning.sweep import back_up
 from abfsim_kernels.simd import elementary, streams
 from abfsim_kernels.simd.lanes import transposed
@@ -61,12 +62,6 @@ def test_a_square_tile_is_transposed():
     matrix, out = np.arange(64.0).reshape(8, 8), np.zeros((8, 8))
     transpose(SquareTile(), matrix, out)
     np.testing.assert_array_equal(out, matrix.T)
-
-
-def test_an_address_is_numpys():
-    whole = zeros(5, 8)
-    for array in (whole, whole[2:], np.empty(0), np.frombuffer(bytes(16))):
-        assert address_of(array) == array.ctypes.data
 
 
 @njit
@@ -148,7 +143,7 @@ def test_maintained_uncertainties_stay_exact_under_a_tiny_ridge():
 
 @njit
 def factorise_and_solve(algebra, matrix, size, lower):
-    algebra.factorise(matrix, size)
+    algebra.factorise(matrix, size, 1.0)
     algebra.solve(matrix, size, lower)
 
 
@@ -258,6 +253,6 @@ def test_a_users_bonus_is_vectorised():
             return width * width
 
     replace, norms = njit(lambda bonus, norms: bonus.replace(0, norms)), np.arange(100.0)
-    replace(BonusAdapter(Squared()), norms)
+    replace(BonusAdapter(Squared(), Clock(grows=False)), norms)
     assert np.array_equal(norms, np.arange(100.0) ** 2)
     assert re.search(r"fmul <\d+ x double>", replace.inspect_llvm(replace.signatures[0]))

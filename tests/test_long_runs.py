@@ -1,15 +1,21 @@
 """Held runs as users meet them: resumed, extended, diagnosed, very long, and in agents."""
 
+import copy
 import pickle
+import re
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import abfsim
+from abfsim.storage.documents import Document, read_document, write_document
+from abfsim_kernels import stepwise
+from abfsim_kernels.state import SHORTCUTS, export_state
 from tests import instances, released, test_blocks
 from tests.lockstep import HeldLockstep, assert_close, dense_root, simulation_of
 from tests.test_agents import play
@@ -47,6 +53,31 @@ def test_a_run_continues_exactly_from_any_batch(algorithm):
     np.testing.assert_equal(checkpoint.state, expected.state)
     np.testing.assert_equal(checkpoint.curves, expected.curves)
     assert slices > 20
+
+
+@pytest.mark.parametrize("algorithm", CASES)
+def test_another_version_drops_the_shortcuts_and_loses_no_data(algorithm, tmp_path, monkeypatch):
+    def estimates(simulation):
+        learner = copy.deepcopy(simulation.learner)
+        stepwise.commit(learner.new_data)
+        state = export_state(rewards=learner.rewards, dynamics=learner.dynamics)
+        return [array for name, array in state.items() if not name.startswith(SHORTCUTS)]
+
+    build, episodes = CASES[algorithm]
+    run = simulation_of(env := build(), algorithm, episodes)
+    for turns in (40, 41, 83):
+        run.take_turns(turns, 10**6)
+        write_document(tmp_path / "run.npz", "run", Document({}, {}, run.checkpoint(True).state))
+        with monkeypatch.context() as patch:
+            patch.setattr("abfsim.storage.documents._writer", lambda: 0)
+            state = read_document(tmp_path / "run.npz", "run").state
+        assert not [name for name in state if re.search("paths|bound|raw_|waiting|listed", name)]
+        resumed = simulation_of(env, algorithm, episodes)
+        resumed.resume(replace(run.checkpoint(False), state=state))
+        for found, expected in zip(estimates(resumed), estimates(run), strict=True):
+            assert_close(found, expected)
+    resumed.advance()
+    assert resumed.checkpoint(False).learnt["visits"][0].sum() == pytest.approx(episodes)
 
 
 @pytest.mark.parametrize("algorithm", CASES)
@@ -197,7 +228,6 @@ def test_a_held_function_agent_drops_a_shift_that_its_features_cannot_carry():
         ("label-ts:hold=0.25", {}, "label-ts cannot hold"),
         ("ucbvi-ts:hold=1,switch_factor=2", {}, "switch_factor"),
         ("re-lsvi:hold=-1", {}, "hold must be"),
-        ("re-lsvi:growth=true", {}, "growth"),
         ("re-lsvi:hold=1", {"evaluate": 0.5}, "leave out evaluate"),
     ],
 )

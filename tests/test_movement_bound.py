@@ -7,10 +7,10 @@ import pytest
 from numba import njit
 
 import abfsim
-from abfsim_kernels.estimators.movement_bound import MovementBound
-from abfsim_kernels.estimators.nodes import Nodes
-from abfsim_kernels.estimators.paths import Paths
 from abfsim_kernels.exchange.batch import Batch
+from abfsim_kernels.held.movement_bound import MovementBound
+from abfsim_kernels.held.nodes import Nodes
+from abfsim_kernels.held.paths import Paths
 from abfsim_kernels.state import export_state, import_state
 from tests import instances
 from tests.lockstep import HeldLockstep, dense_root

@@ -11,11 +11,11 @@ from numba import TypingError, njit
 import abfsim
 from abfsim_kernels.jit.parts import Part
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
-from abfsim_kernels.planning.schedules import DeterminantDoubling
+from abfsim_kernels.planning.schedules import DeterminantDoubling, Epochs
 from abfsim_kernels.planning.selectors import Hedge
 from abfsim_kernels.simd.lanes import full_block
 from abfsim_kernels.simd.memory import load, store
-from abfsim_kernels.state import export_part
+from abfsim_kernels.state import SHORTCUTS, export_part
 from tests import instances, released
 from tests.conftest import ROOT
 from tests.lockstep import simulation_of
@@ -64,10 +64,12 @@ def test_value_iteration_takes_repos_schedule_and_selector():
         own.rewards,
         own.dynamics,
         own.ensemble,
+        clock=own.clock,
+        widths=own.widths,
         noise=own.noise,
         backup=own.backup,
         selector=Hedge(27, 0.0, seed),
-        schedule=DeterminantDoubling(own.dynamics),
+        schedule=Epochs(own.dynamics, DeterminantDoubling()),
         ended_reward=0.0,
     )
     seen = []
@@ -90,16 +92,16 @@ def stored_shapes():
     cases += [(released.linear, "re-lsvi:preset=auto", {})]
     cases += [(released.table, "repo:preset=auto,reward_features=outcome", {})]
     cases += [(released.table, "re-lsvi:reward_features=additive", {})]
-    cases += [(released.linear, name, {"episodes": 5000}) for name in ("re-lsvi", "repo")]
     cases += [(released.table, "seg-ts:segments=2", {})]
     cases += [(released.linear, Stateful.name, {})]
     for build, algorithm, options in cases:
         simulation = simulation_of(build(), algorithm, **{"episodes": 50} | options)
         simulation.advance()
         for name, array in simulation.checkpoint(with_state=True).state.items():
-            yield f"{algorithm} {name} {array.dtype} {list(array.shape)}"
+            if not name.startswith(SHORTCUTS):
+                yield f"{algorithm} {name} {array.dtype} {list(array.shape)}"
 
 
-def test_format_2_has_the_pinned_names_and_shapes():
+def test_format_3_has_the_pinned_names_and_shapes():
     """S = 11 or 3, A = 3 or 2, d = 4, H = 3 and m = 27. Nothing is padded."""
-    assert list(stored_shapes()) == (ROOT / "tests/data/format-2.txt").read_text().splitlines()
+    assert list(stored_shapes()) == (ROOT / "tests/data/format-3.txt").read_text().splitlines()

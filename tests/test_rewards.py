@@ -88,25 +88,30 @@ def test_a_feature_function_with_a_constant_keeps_its_shift(kind):
     assert not agent.reward_estimate.any()
 
 
-def test_work_stored_with_the_wrong_shift_goes_on_with_a_note(tmp_path, monkeypatch):
+def test_work_stored_with_the_wrong_shift_opens_and_says_why_it_cannot_go_on(tmp_path, monkeypatch):
     def run(episodes, out=None):
         return abfsim.run(signed(2), "re-lsvi", episodes, features=FEATURES, out=out).regret
 
     with monkeypatch.context() as patch:
         patch.setattr(experiment, "spans_constant", lambda *_: True)
         patch.setattr("abfsim.agents.agents.spans_constant", lambda *_: True)
-        _, as_begun = run(100, tmp_path), run(200)
+        stored = run(100, tmp_path)
         abfsim.RELSVI().agent(FEATURES, 4, reward_range=RANGE).save(tmp_path / "agent.npz")
         patch.setattr("abfsim.agents.agents.ConstantFit", lambda *_: None)
         on_function = abfsim.RELSVI().agent(FEATURES.__getitem__, 4, reward_range=RANGE)
         teach(on_function, 5)
         on_function.save(tmp_path / "function.npz")
-    with pytest.warns(abfsim.InputNote, match="start it afresh"):
-        abfsim.load_agent(tmp_path / "function.npz", FEATURES.__getitem__)
-    with pytest.warns(abfsim.InputNote, match="start it afresh"):
-        assert np.array_equal(run(200, tmp_path), as_begun)
-    with pytest.warns(abfsim.InputNote, match="start it afresh"):
-        abfsim.load_agent(tmp_path / "agent.npz")
+    assert np.array_equal(abfsim.load(tmp_path)[0].regret, stored)
+    reason = "cannot go on.*biases θ̂. Start it afresh"
+    with pytest.raises(abfsim.InputError, match=reason):
+        run(200, tmp_path)
+    for name, function in (("agent", None), ("function", FEATURES.__getitem__)):
+        with pytest.warns(abfsim.InputNote, match=reason):
+            agent = abfsim.load_agent(tmp_path / f"{name}.npz", function)
+        assert agent.act(0, 0) in range(3)
+        with pytest.raises(abfsim.InputError, match=reason):
+            teach(agent, 1)
+    assert np.array_equal(agent.reward_estimate, on_function.reward_estimate)
 
 
 OFFERED = np.array([[1, 1], [0, 1], [1, 1], [1, 0]], bool)

@@ -1,6 +1,5 @@
 """`abfsim.run`: what a result holds, and what its numbers do not depend on."""
 
-import itertools
 import signal
 import sys
 import tracemalloc
@@ -15,7 +14,6 @@ import abfsim
 from abfsim import memory
 from abfsim.algorithms.registry import ALGORITHMS
 from abfsim.running import progress
-from abfsim.running.experiment import setup_of
 from tests import instances
 from tests.lockstep import simulation_of
 from tests.test_models import taxi_id
@@ -180,25 +178,6 @@ def test_the_memory_estimate_is_near_the_truth(name):
     tracemalloc.stop()
     del learner
     assert setup.blueprint.learner_bytes == pytest.approx(allocated, rel=0.03)
-
-
-@pytest.mark.parametrize("name", ["re-lsvi", "repo", "repo-tabular"])
-@pytest.mark.parametrize("is_linear", [True, False])
-def test_a_learner_too_tiny_to_measure_always_fits(name, is_linear):
-    sizes = []
-    for states, actions, horizon in itertools.product([1, 8, 128], [1, 8, 128], [1, 8, 32, 256]):
-        pairs = states * actions
-        dim = max(1, min(pairs, 256 // horizon, 2**14 // (pairs * horizon))) if is_linear else pairs
-        if pairs * dim * horizon > 2**14:
-            continue
-        shape = {"states": states, "actions": actions, "horizon": horizon}
-        env = instances.linear(dim=dim, **shape) if is_linear else instances.tabular(**shape)
-        for segments in (1, horizon):
-            algorithm = f"{name}:ensemble_size=64,segments={segments}"
-            blueprint = setup_of(abfsim.Experiment(env, algorithm, 10**4)).blueprint
-            sizes += [blueprint.learner_bytes] * blueprint.is_tiny()
-    assert len(sizes) > 10
-    assert 2 * max(sizes) <= memory.ALWAYS_FITS
 
 
 def test_a_long_compilation_is_not_shown_as_a_stalled_run(monkeypatch, capsys):

@@ -10,7 +10,7 @@ from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.planning.noise import RewardNoise
 from abfsim_kernels.planning.sweep import FullSweep
 from abfsim_kernels.skipping.late import FIRST_SKIPPING_EPISODE
-from abfsim_kernels.state import StateError, export_part, export_state, import_state
+from abfsim_kernels.state import SHORTCUTS, StateError, export_part, export_state, import_state
 from tests import instances
 from tests.lockstep import assert_close, simulation_of
 
@@ -130,12 +130,12 @@ class PlacedMembers:
         self.simulation = started(build, seed, f"re-lsvi:beta_p={beta_p}")
         self.simulation.play(LONG, keeps_policy=False)
         own, self.beta_p = self.simulation.learner, beta_p
-        kept = ("backup", "selector", "schedule", "ended_reward", "sweep")
+        kept = ("clock", "widths", "backup", "selector", "schedule", "ended_reward", "sweep")
         self.simulation.learner = self.learner = EnsembleLearner(
             own.rewards,
             own.dynamics,
             own.ensemble,
-            noise=RewardNoise(0.0),  # which leaves ζ as we set it
+            noise=RewardNoise(0.0, own.clock),  # which leaves ζ as we set it
             **{name: getattr(own, name) for name in kept},
         )
         self.sweep, self.store = own.sweep, own.dynamics.store
@@ -290,11 +290,12 @@ def test_a_resumed_learner_has_the_same_state_later(name, build, seed, stop):
 
 
 @BOTH
-def test_a_state_without_the_sweeps_arrays_goes_on_and_skips(name):
-    """That is what the first format holds."""
+def test_a_state_without_its_shortcuts_goes_on_and_skips(name):
+    """That is what another version makes of it."""
     full, resumed = started(plain, 0, name, episodes=1), started(plain, 0, name)
     full.timed_loop(np.empty((LONG, 2)), False)
-    import_state(state_of(full)[1], LONG, **state_of(resumed)[0])
+    state = {n: array for n, array in state_of(full)[1].items() if not n.startswith(SHORTCUTS)}
+    import_state(state, LONG, **state_of(resumed)[0])
     for simulation in (full, resumed):
         simulation.timed_loop(np.empty((1000, 2)), False)
     assert_close(resumed.tally.totals, full.tally.totals)
@@ -315,7 +316,7 @@ def test_damaged_findings_are_refused(name, array, changed):
     simulation = started(plain, 0, name)
     simulation.play(LONG, keeps_policy=False)
     _, arrays = state_of(simulation)
-    before = arrays.pop(f"learner.sweep.{array}")
-    arrays |= {f"learner.sweep.{array}": changed(before)} if changed else {}
+    before = arrays.pop(f"{SHORTCUTS}learner.sweep.{array}")
+    arrays |= {f"{SHORTCUTS}learner.sweep.{array}": changed(before)} if changed else {}
     with pytest.raises(StateError):
         import_state(arrays, LONG, **state_of(started(plain, 0, name))[0])

@@ -27,7 +27,11 @@ EDITS = [
         "    warmup: int =",
         '    gain: float = _parameter(1.0, _scale, "a factor on the noise")\n    warmup: int =',
     ),
-    ("learners/assembly.py", "(parameters.beta_r)", "(parameters.beta_r * parameters.gain)"),
+    (
+        "learners/assembly.py",
+        "(parameters.beta_r, clock",
+        "(parameters.beta_r * parameters.gain, clock",
+    ),
     (
         "algorithms/relsvi.py",
         "    delta: float = 0.05",
@@ -68,7 +72,7 @@ def fresh_regrets():
 
 
 @pytest.mark.process
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_new_parameter_and_changed_defaults_leave_stored_work_alone(version, tmp_path):
     shutil.copytree(ROOT / "abfsim", tmp_path / "abfsim")
     for name, old, new in EDITS:

@@ -17,7 +17,7 @@ LAYERS = {
     ],
     "abfsim_kernels": [
         *("", "jit", "simd", "exchange", "estimators", "planning", "skipping", "learners"),
-        *("variants", "world", "tally", "loop", "stepwise", "user_loop"),
+        *("held", "variants", "world", "tally", "loop", "stepwise"),
     ],
 }
 PATHS = {
@@ -100,7 +100,7 @@ def test_no_branch_tests_which_feedback_it_has():
     classes = {node.name for node in nodes("abfsim.learners.feedback", ast.ClassDef)}
     assert "Preferences" in classes
     names = re.compile(rf"'(totals|steps|labels|preferences|own)'|\b({'|'.join(classes)})\b")
-    for module in [module for module in PATHS if ".format_1." not in module]:
+    for module in [module for module in PATHS if ".format_" not in module]:
         tests = [node for node in nodes(module, ast.Call) if "isinstance" in ast.unparse(node.func)]
         for test in tests + nodes(module, ast.Compare):
             assert not names.search(ast.unparse(test)), module

@@ -8,10 +8,18 @@ import pytest
 import abfsim
 from abfsim import parts
 from abfsim.learners import sweeps
+from abfsim_kernels import stepwise
 from abfsim_kernels.planning.sweep import FullSweep
 from tests import instances, test_relsvi, test_repo
 from tests.conftest import ROOT
-from tests.lockstep import HeldLockstep, Lockstep, assert_close, coming_normals, simulation_of
+from tests.lockstep import (
+    HeldLockstep,
+    Lockstep,
+    assert_close,
+    coming_normals,
+    dense_root,
+    simulation_of,
+)
 from tests.reference import variants as references
 from tests.test_held import follow_repo
 from tests.test_run import assert_same
@@ -179,15 +187,40 @@ class RewrittenREPO(parts.VariantOfREPO):
 
 
 @pytest.mark.parametrize(
-    "spec", ["re-lsvi", "re-lsvi:hold=0.25", "repo", "repo:hold=0.25,warmup=50"]
+    ("build", "spec"),
+    [
+        (instances.linear, "re-lsvi"),
+        (instances.linear, "re-lsvi:hold=0.25"),
+        (instances.linear, "repo"),
+        (instances.linear, "repo:hold=0.25,warmup=50"),
+        (instances.linear, "repo:preset=auto"),
+        (instances.ending, "re-lsvi:preset=auto"),
+        (instances.ending, "repo:preset=auto,reward_features=pair"),
+        (instances.ending, "repo:reward_features=additive,tied=true"),
+    ],
 )
-def test_with_the_built_in_choices_it_plays_the_built_in_episodes(spec):
+def test_with_the_built_in_choices_it_plays_the_built_in_episodes(build, spec):
     """The runs are long enough to skip work, and for held β's to grow."""
-    variant, plain = (
-        abfsim.run(instances.linear(), own + spec, 6000) for own in ("rewritten-", "")
-    )
+    variant, plain = (abfsim.run(build(), own + spec, 6000) for own in ("rewritten-", ""))
     assert_close(variant.regret, plain.regret)
     assert_close(variant.policy, plain.policy)
+
+
+@pytest.mark.parametrize("marginal", [False, True])
+def test_a_noise_reads_the_covariances_of_the_reward_columns_that_it_perturbs(marginal):
+    algorithm = example(
+        "block_noise", marginal=marginal, preset="auto", reward_features="next-state"
+    )
+    simulation = simulation_of(instances.ending(), algorithm, 300)
+    simulation.advance()
+    learner = simulation.learner.learner
+    rewards, dynamics, read = learner.rewards, learner.dynamics, learner.noise.part.covariance
+    stepwise.plan(learner, 0)
+    root = dense_root(rewards.covariance)[np.argsort(rewards.order)]
+    seen = dynamics.seen_transitions()
+    columns = dynamics.dim - dynamics.states + dynamics.successors[seen]
+    visits = np.bincount(columns, dynamics.counts[seen], dynamics.dim)
+    assert_close(read, rewards.variance * root @ root.T if marginal else np.diag(1 / (1 + visits)))
 
 
 class Signs(parts.Noise):

@@ -16,9 +16,9 @@ from abfsim_kernels.state import export_part, export_state, import_state
 from .. import checks
 from ..archives import Arrays
 from ..errors import InputError, note
+from ..learners import presets
 from ..learners.beliefs import Beliefs
 from ..learners.blueprint import blueprint_class
-from ..learners.settings import is_auto
 from ..models.features import (
     constant_direction,
     distinct_rows,
@@ -28,7 +28,7 @@ from ..models.features import (
     spans_constant,
 )
 from ..models.model import as_probabilities
-from ..models.scale import KEEPS_WRONG_SHIFT
+from ..models.scale import WRONG_SHIFT
 from ..offline.log import Log
 from .constants import ConstantFit, with_constant_term
 from .driver import AgentOptions, Driver, as_list, indices
@@ -100,10 +100,8 @@ class Agent(_BaseAgent):
             driver.build(None, self._offered)
             return
         if driver.scale.shift != 0 and not spans_constant(table, self._offered):
-            if may_unshift:
-                driver.scale = driver.scale.unshifted()
-            else:
-                note(f"this agent {KEEPS_WRONG_SHIFT}")
+            driver.has_wrong_shift = not may_unshift
+            driver.scale = driver.scale.unshifted() if may_unshift else driver.scale
         by_state = self._offered.transpose(1, 0, 2).reshape(states, -1)
         firsts, self._classes = distinct_rows(np.hstack([table.reshape(states, -1), by_state]))
         self._divisor = norm_divisor(table)
@@ -217,7 +215,8 @@ class FunctionAgent(_BaseAgent):
             name = driver.algorithm.name
             raise InputError(f"{name} counts states, so it needs an array of features")
         self._driver, self._function, self._capacity = driver, features, 0
-        if is_auto(driver.algorithm):  # its regression could not take a shift back later
+        chosen = presets.choices(driver.algorithm).values()
+        if "adaptive" in chosen or "bernstein" in chosen:  # they could not take a shift back later
             driver.scale = driver.scale.unshifted()
         # The first call of the function tells A and d, so the learner is built then.
         self._start_features: Floats = np.zeros((0, 0))
@@ -264,13 +263,12 @@ class FunctionAgent(_BaseAgent):
         import_state(state, driver.episodes, learner=driver.learner)
 
     def _check_stored_shift(self) -> None:
-        """The first release shifted the rewards whatever the features, and kept no record."""
+        """An agent of format 1 shifted the rewards whatever its features, and kept no record."""
         if self._constant or not self._capacity or self._driver.scale.shift == 0:
             return
         stored = export_part(self._store)["features"]
         rows = np.concatenate([self._start_features, *stored])
-        if misses_constant(rows @ constant_direction(rows)).any():
-            note(f"this agent {KEEPS_WRONG_SHIFT}")
+        self._driver.has_wrong_shift = bool(misses_constant(rows @ constant_direction(rows)).any())
 
     @property
     def reward_estimate(self) -> Floats:
@@ -366,4 +364,6 @@ def restored_agent(saved: SavedAgent, algorithm: Any, function: Any) -> Agent | 
     saved.restore(driver)
     if isinstance(agent, FunctionAgent):
         agent._check_stored_shift()
+    if driver.has_wrong_shift:
+        note(f"this agent {WRONG_SHIFT}")
     return agent

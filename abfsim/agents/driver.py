@@ -19,10 +19,10 @@ from abfsim_kernels.state import export_part
 
 from .. import checks
 from ..errors import InputError
+from ..learners import presets
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.knowledge import Knowledge
-from ..learners.settings import is_auto
-from ..models.scale import RewardScale
+from ..models.scale import WRONG_SHIFT, RewardScale
 
 LARGEST_TOTAL = 1e100
 
@@ -65,14 +65,14 @@ class AgentOptions:
 class Driver:
     def __init__(self, algorithm: Any, options: AgentOptions) -> None:
         self.algorithm, self.options = algorithm, options
-        self.scale = RewardScale.from_range(options.reward_range, is_auto(algorithm))
+        is_centred = presets.choices(algorithm)["centred_rewards"]
+        self.scale = RewardScale.from_range(options.reward_range, is_centred)
         self.stream = new_stream(np.random.SeedSequence(options.seed, spawn_key=(0,)))
         self.blueprint: Blueprint | None = None
         self.learner: Any = None
         self.episodes, self.is_planned, self.value = 0, False, math.nan
-        self._has_noted_range = False
-        plays_blocks = algorithm.hold or is_auto(algorithm)
-        self._batch = Batch(1, options.horizon, algorithm.segments) if plays_blocks else None
+        self.has_wrong_shift = self._has_noted_range = False
+        self._batch: Batch | None = None  # for a learner that holds its plans
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
         """Make a fresh learner. `storage` says, in `Knowledge`'s terms, how it keeps states."""
@@ -92,6 +92,8 @@ class Driver:
         self.blueprint.require_memory()
         self.blueprint.require_valid_code()
         self.learner = self.blueprint.new_learner(np.random.SeedSequence(own.seed, spawn_key=(1,)))
+        if self.blueprint.parameters.hold:
+            self._batch = Batch(1, own.horizon, self.algorithm.segments)
 
     def plan(self, start: int) -> None:
         stepwise.plan(self.learner, start)
@@ -114,6 +116,8 @@ class Driver:
 
         Its last state is ENDED, UNKNOWN, or 0 if the caller has that to fill in too.
         """
+        if self.has_wrong_shift:
+            raise InputError(f"this agent {WRONG_SHIFT}")
         horizon, segments = self.options.horizon, self.algorithm.segments
         taken = indices("actions", actions, count)
         steps = len(taken)
@@ -158,7 +162,8 @@ class Driver:
         if self._batch:
             stepwise.commit(self.learner.new_data.rewards)
         rewards, ridge = self.learner.rewards, self.blueprint.parameters.ridge_r
-        stacked = np.tile(constant, self.learner.dynamics.groups) * self.scale.low / self.scale.span
+        shift = self.scale.shift / self.scale.span
+        stacked = np.tile(constant, self.learner.dynamics.groups) * shift
         orders = np.split(rewards.order, rewards.group_starts[1:-1])
         for root, order in zip(export_part(rewards.covariance)["root"], orders, strict=True):
             own = root[: len(order), : len(order)]
@@ -170,13 +175,14 @@ class Driver:
         episode.feedback[:] = self.scale.to_learner(sums, steps)
 
     def fitted_learner(self) -> Any:
-        """With the episodes since a held plan taken in. That plan must not change."""
-        if not self._batch:
-            return self.learner
-        learner = copy.deepcopy(self.learner)
-        if is_auto(self.algorithm):
+        """The learner with all its episodes taken in. A copy, where that would change it."""
+        assert self.blueprint
+        measures_noise = self.blueprint.parameters.measures_noise
+        learner = copy.deepcopy(self.learner) if self._batch or measures_noise else self.learner
+        if measures_noise:
             stepwise.refit(learner.rewards)
-        stepwise.commit(learner.new_data)
+        if self._batch:
+            stepwise.commit(learner.new_data)
         return learner
 
     def estimate(self) -> Floats:

@@ -11,8 +11,9 @@ from ..archives import Arrays
 from ..learners.settings import values_of
 from ..storage.documents import Document, read_document, write_document
 from ..storage.format_1 import records as format_1
-from ..storage.format_1.states import convert_state
-from ..storage.records import as_record
+from ..storage.format_2 import records as format_2
+from ..storage.migration import upgraded_state
+from ..storage.records import upgraded_record
 from ..version import __version__
 from .driver import Driver
 
@@ -48,14 +49,14 @@ def save_agent(path: Path, driver: Driver, own_arrays: Arrays) -> None:
 class SavedAgent:
     def __init__(self, path: Path) -> None:
         header, self.arrays, self._state, self._version = read_document(path, "agent")
-        self.header = as_record(Header, format_1.agent(header) if self._version == 1 else header)
+        upgrades = format_1.agent, format_2.settings
+        self.header = upgraded_record(Header, header, self._version, upgrades)
 
     def restore(self, driver: Driver) -> None:
         """Bring a driver, freshly built from the header and arrays, to where the saved one was."""
         header, state, stream = self.header, self._state, self.arrays["stream"]
         if blueprint := driver.blueprint:
-            if self._version == 1:
-                state = convert_state(state, header.algorithm, blueprint.values, blueprint.known)
+            state = upgraded_state(state, self._version, blueprint, header.episodes)
             import_state(state, header.episodes, learner=driver.learner)
         else:
             require(not (state or header.is_planned), "it has a state, and no room for one")

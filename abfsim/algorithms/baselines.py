@@ -9,8 +9,10 @@ from abfsim_kernels.exchange.fixed import FixedPolicy
 from abfsim_kernels.exchange.policies import as_stochastic
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.learners.psrl import PosteriorSampling
+from abfsim_kernels.planning.clock import Clock
 
-from ..learners import assembly, presets
+from ..learners import estimators, presets
+from ..learners.assembly import Assembly
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Feedback, StepRewards
 from ..learners.settings import Algorithm, Values
@@ -55,7 +57,7 @@ class _PerStepRidge(Blueprint):
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         known, own = self.known, self.parameters
         own = replace(own, clip=self.clip, segments=known.horizon, ridge_r=own.ridge_p)
-        return assembly.ridge_value_iteration(known, own, seed)
+        return Assembly(known, own, seed).ridge_value_iteration()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,9 +125,9 @@ class _UCBVI(Blueprint, of=UCBVI):
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         own = replace(self.parameters, clip="tight")
-        dynamics = assembly.count_dynamics(self.known, own, untried_variance=_ALL_BUT_INFINITE)
+        dynamics = estimators.count_dynamics(self.known, own, untried_variance=_ALL_BUT_INFINITE)
         rewards = Means(dynamics, own.tied, ridge=0.0)
-        return assembly.value_iteration(self.known, own, rewards, dynamics, seed)
+        return Assembly(self.known, own, seed).value_iteration(rewards, dynamics)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,11 +150,12 @@ class _PSRL(Blueprint, of=PSRL):
 
     def build(self, seed: np.random.SeedSequence) -> PosteriorSampling:
         known, own = self.known, self.parameters
-        dynamics = assembly.count_dynamics(known, own)
+        dynamics = estimators.count_dynamics(known, own)
         return PosteriorSampling(
             Means(dynamics, own.tied, ridge=1.0, prior=0.5),  # one imagined reward of ½ a pair
             dynamics,
             seed,
+            clock=Clock(own.growth),
             beta_r=own.beta_r,
             prior=own.prior,
             can_end=known.can_end,

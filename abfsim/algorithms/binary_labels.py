@@ -11,7 +11,8 @@ from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.learners.label_ucbvi import LabelPlanner
 
 from ..errors import NotApplicableError
-from ..learners import assembly, presets
+from ..learners import estimators, presets
+from ..learners.assembly import Assembly
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import BinaryLabels
 from ..learners.settings import Algorithm, Values
@@ -46,7 +47,7 @@ class _LabelBlueprint(Blueprint):
 
     def new_estimators(self) -> tuple[LogisticRewards, CountDynamics]:
         known, own = self.known, self.parameters
-        dynamics, rows = assembly.count_dynamics(known, own), presets.planned_episodes(known)
+        dynamics, rows = estimators.count_dynamics(known, own), presets.planned_episodes(known)
         # While every episode has H steps, the one-hot features absorb the logit's constant.
         rewards = LogisticRewards(dynamics, own.tied, own.ridge_r, 1, rows, intercept=known.can_end)
         return rewards, dynamics
@@ -80,4 +81,4 @@ class LabelTS(_LabelAlgorithm):
 class _LabelTS(_LabelBlueprint, of=LabelTS):
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         unshifted = replace(self.known, scale=RewardScale())  # the intercept holds any shift
-        return assembly.value_iteration(unshifted, self.parameters, *self.new_estimators(), seed)
+        return Assembly(unshifted, self.parameters, seed).value_iteration(*self.new_estimators())

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from .. import checks
 from ..errors import InputError, placed
+from ..learners.presets import choices as preset_choices
 from ..learners.settings import Algorithm
 from .registry import ALGORITHMS, DECLARED
 
@@ -17,7 +18,7 @@ Kind = TypeVar("Kind", bound=type)
 
 # Studies and results use these names, or they switch on what the base may not have.
 _RESERVED = {"name", "label", "source", "agent", "preset", "hold", "growth", "segments", "tied"}
-_RESERVED |= {"warmup", "reward_features", "known_model"}
+_RESERVED |= {"warmup", "known_model", *preset_choices(None)}
 
 
 class Declared(Algorithm):

@@ -1,8 +1,7 @@
 """Telling users' learners apart, so that a results folder never mixes two of them.
 
-Folders store the digest. So a piece may be added only for what yielded none before: otherwise
-every stored learner would count as edited. The first release did not see arrays' shapes, so
-those have a second digest, after a plus sign.
+Folders store the digest, so it is part of their format: a piece may be added only for what yields
+none today. Arrays' shapes have a second digest, after a plus sign.
 """
 
 import copyreg
@@ -65,10 +64,6 @@ def code_fingerprint(*codes: Any) -> str:
 
 def _digest(pieces: Sequence[str]) -> str:
     return hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:12]
-
-
-def without_layouts(fingerprint: str) -> str:
-    return fingerprint.partition("+")[0]
 
 
 def mark_as_run(fingerprint: str, *codes: Any) -> None:

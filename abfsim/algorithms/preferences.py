@@ -7,7 +7,7 @@ import numpy as np
 from abfsim_kernels.estimators.logistic import LogisticRewards
 from abfsim_kernels.learners.prlsvi import PreferenceLearner
 
-from ..learners import assembly, presets
+from ..learners import estimators, presets
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Preferences
 from ..learners.settings import Algorithm
@@ -35,7 +35,7 @@ class _PRLSVI(Blueprint, of=PRLSVI):
     def build(self, seed: np.random.SeedSequence) -> PreferenceLearner:
         own, rows = self.parameters, presets.planned_episodes(self.known)
         known = replace(self.known, capacity=None)  # it plans at every state
-        dynamics = assembly.ridge_dynamics(known, own, needs_bonus=True)
+        dynamics = estimators.ridge_dynamics(known, own, needs_bonus=True)
         return PreferenceLearner(
             LogisticRewards(dynamics, own.tied, own.ridge_r, 2, rows, intercept=False),
             dynamics,

@@ -8,7 +8,7 @@ import numpy as np
 
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
-from ..learners import assembly, auto, presets
+from ..learners import presets
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
@@ -29,45 +29,46 @@ class RELSVI(StepwiseAlgorithm):
     clip: str = "loose"
     ridge_r: float | None = None
     ridge_p: float | None = None
-    tied: bool = False
+    tied: bool | None = None
     segments: int = 1
-    hold: float = 0.0
+    hold: float | None = None
     growth: bool | None = None
-    reward_features: str = "pair"
+    reward_features: str | None = None
+    reward_regression: str | None = None
+    transition_widths: str | None = None
+    centred_rewards: bool | None = None
 
 
 class RELSVIBlueprint(Blueprint, of=RELSVI):
-    is_ensemble = True
     tuned: ClassVar[tuple[str, ...]] = ("beta_p", "beta_r", "ridge_p", "ridge_r")
 
     def defaults(self, given: RELSVI) -> Values:
-        known, shared = self.known, presets.shared(self.known, given)
-        if given.preset == "auto":
-            return shared | {
-                "beta_clip": max(presets.PRACTICAL_BETA_CLIP, float(known.horizon)),
-                "ridge_p": 1.0 if known.features is None else presets.optimistic_ridge(known),
-                "hold": 1.0,
-            }
-        if given.preset == "practical":
-            return shared | {
+        known, values = self.known, presets.shared(self.known, given, auto_hold=1.0)
+        if given.preset == "theory":
+            values |= self._of_the_analysis(values, given.delta)
+        else:
+            least_clip = float(known.horizon) if given.preset == "auto" else 0.0
+            values |= {
                 "beta_r": math.sqrt(known.total_bound) / 4,
                 "beta_p": known.total_bound / 4,
-                "beta_clip": presets.PRACTICAL_BETA_CLIP,
+                "beta_clip": max(presets.PRACTICAL_BETA_CLIP, least_clip),
                 "ridge_p": presets.optimistic_ridge(known),
             }
+        ridge = 1.0 if known.features is None else values["ridge_p"]
+        return presets.with_measured(values, known, {"beta_p": 1.0, "ridge_p": ridge})
+
+    def _of_the_analysis(self, shared: Values, delta: float) -> Values:
+        known = self.known
         draws = shared["ensemble_size"] * presets.planned_episodes(known)
         # |φᵀ(θ̂ + ζ)| ≤ 1 + ‖φ‖ (‖θ̂ − θ‖ + ‖ζ‖) in the norms of Λ⁻¹ and Λ, for all mK draws.
-        largest_normal = math.sqrt(known.dim * (1 if given.tied else known.horizon))
-        largest_normal += math.sqrt(2 * math.log(draws / given.delta))
+        largest_normal = math.sqrt(known.dim * (1 if shared["tied"] else known.horizon))
+        largest_normal += math.sqrt(2 * math.log(draws / delta))
         beta_clip = 1 + shared["beta_r"] * (1 + largest_normal) / math.sqrt(shared["ridge_r"])
         beta_p = known.dim * known.horizon * beta_clip
-        return shared | {"beta_p": beta_p, "beta_clip": beta_clip, "ridge_p": 1.0}
+        return {"beta_p": beta_p, "beta_clip": beta_clip, "ridge_p": 1.0}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        compose = (
-            auto.value_iteration if self.parameters.is_auto else assembly.ridge_value_iteration
-        )
-        return compose(self.known, self.parameters, seed)
+        return self.assembly(seed).ridge_value_iteration()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 from abfsim_kernels.estimators.logistic import LaplaceRewards
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
-from ..learners import assembly, presets
+from ..learners import estimators, presets
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import SegmentLabels
 from ..learners.knowledge import Knowledge
@@ -44,8 +44,8 @@ class _SegTS(Blueprint, of=SegTS):
         own, known, episodes = self.parameters, self.known, presets.planned_episodes(self.known)
         # P̂ gives an untried pair no future, so its bonus must be all that the future could pay.
         untried = max(1.0, known.horizon * self._scale.range[1] / (own.beta_p or math.inf))
-        dynamics = assembly.count_dynamics(known, own, untried_variance=untried**2)
+        dynamics = estimators.count_dynamics(known, own, untried_variance=untried**2)
         rewards = LaplaceRewards(
             dynamics, own.tied, own.ridge_r, 1, episodes, intercept=False, segments=own.segments
         )
-        return assembly.value_iteration(known, own, rewards, dynamics, seed)
+        return self.assembly(seed).value_iteration(rewards, dynamics)

@@ -6,11 +6,11 @@ from typing import Any, overload
 from numpy.typing import ArrayLike
 
 from ..agents.agents import Agent, FeatureFunction, FunctionAgent, new_agent
-from ..learners.settings import WithPresets
+from ..learners.settings import Algorithm
 
 
 @dataclass(frozen=True, kw_only=True)
-class StepwiseAlgorithm(WithPresets):
+class StepwiseAlgorithm(Algorithm):
     @overload
     def agent(
         self, features: FeatureFunction, horizon: int, seed: int = 0, **options: Any

@@ -9,7 +9,7 @@ from abfsim_kernels.estimators.rewards import RarelySwitching
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
 from ..errors import InputError
-from ..learners import assembly
+from ..learners import estimators
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Algorithm, Values
 
@@ -46,10 +46,10 @@ class _UCBVITS(Blueprint, of=UCBVITS):
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         own = self.parameters
-        dynamics = assembly.count_dynamics(self.known, own)
+        dynamics = estimators.count_dynamics(self.known, own)
         rewards = (
             RarelySwitching(dynamics, own.ridge_r, own.switch_factor)
             if own.switch_factor > 1
-            else assembly.ridge_rewards(dynamics, own)
+            else estimators.regression(self.known, own, dynamics)
         )
-        return assembly.value_iteration(self.known, own, rewards, dynamics, seed)
+        return self.assembly(seed).value_iteration(rewards, dynamics)

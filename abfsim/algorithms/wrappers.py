@@ -9,20 +9,15 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Ints
+from abfsim_kernels.exchange.learner import Forecast
 from abfsim_kernels.planning import selectors
 
 from .. import checks
 from ..learners import presets
 from ..learners.settings import Values
-from .own import (
-    Hosted,
-    HostedBlueprint,
-    OwnAlgorithm,
-    Problem,
-    problem_of,
-    require_methods,
-    user_code,
-)
+from .problem import Problem
+from .python_learners import HostedBlueprint, Learner, require_methods
+from .users_learners import WrappedCode
 
 
 class BuildingBlock(Protocol):
@@ -41,35 +36,38 @@ class BuildingBlock(Protocol):
         """Add an episode to the data that all members share."""
 
 
-class _HostedEnsemble(Hosted):
-    """As the compiled `EnsembleLearner`, with the block in place of estimators and backup."""
+class _BlockEnsemble:
+    """A `Learner` like the compiled `EnsembleLearner`, with a block for estimators and backup."""
 
     def __init__(
-        self, blueprint: "_Argmax", block: BuildingBlock, seed: np.random.SeedSequence
+        self, block: BuildingBlock, members: int, rng: np.random.Generator, hedge: Any = None
     ) -> None:
-        super().__init__(problem_of(blueprint.known), blueprint.parameters.ensemble_size)
         require_methods(block, "draw", "plan", "observe")
-        self.block, self.observe, self.rng = block, block.observe, np.random.default_rng(seed)
-        self.selector, self.begins_epoch = blueprint.new_selector(seed), blueprint.begins_epoch
-        self.episode, self.summed_values = 0, np.zeros(self.forecast.members)
+        self.block, self.observe, self.rng, self.hedge = block, block.observe, rng, hedge
+        self.selector, self.value = hedge or selectors.Argmax(), Forecast(members)
+        self.episode, self.summed_values = 0, np.zeros(members)
 
-    def plan(self, start: int) -> None:
+    def _begins_epoch(self) -> bool:
+        is_over = getattr(self.block, "epoch_is_over", lambda: self.episode.bit_count() == 1)
+        return self.hedge is None or is_over() or self.episode == 1
+
+    def policy(self, initial_state: int) -> ArrayLike:
         self.episode += 1
-        values, policies = self.forecast.values, []
-        if self.begins_epoch(self.block, self.episode) or self.episode == 1:
+        values, policies = self.value.values, []
+        if self._begins_epoch():
             self.noises = [self.block.draw(self.rng) for _ in values]
             self.summed_values[:] = 0.0
         for member, noise in enumerate(self.noises):
-            policy, value = self.block.plan(noise, start)
+            policy, value = self.block.plan(noise, initial_state)
             values[member] = checks.number("the value from plan()", value)
             policies.append(np.array(policy))  # the block may reuse its buffer
-        self.forecast.chosen[0] = stepwise.choose(self.selector, values, self.summed_values)
-        self.set_policy(policies[self.forecast.chosen[0]])
+        self.value.chosen[0] = stepwise.choose(self.selector, values, self.summed_values)
         self.summed_values += values
+        return policies[self.value.chosen[0]]
 
 
 @dataclass(frozen=True)
-class _Wrapper(OwnAlgorithm):
+class _Wrapper(WrappedCode):
     block: Callable[[Problem], BuildingBlock]
     _: KW_ONLY
     delta: float = 0.05
@@ -80,6 +78,15 @@ class _Wrapper(OwnAlgorithm):
         return f"{type(self).__name__.lower()}({super().name})"
 
 
+def _members(wrapper: _Wrapper) -> int:
+    return wrapper.ensemble_size or presets.ensemble_size(wrapper.delta)
+
+
+class _WrapperBlueprint(HostedBlueprint, of=_Wrapper):
+    def defaults(self, given: _Wrapper) -> Values:
+        return super().defaults(given) | {"ensemble_size": _members(given)}
+
+
 @dataclass(frozen=True)
 class Argmax(_Wrapper):
     """In every episode, draw m members afresh and play the one that expects most.
@@ -87,20 +94,8 @@ class Argmax(_Wrapper):
     `block(problem)`, usually a class, returns a `BuildingBlock` for one seed.
     """
 
-
-class _Argmax(HostedBlueprint, of=Argmax):
-    def defaults(self, given: _Wrapper) -> Values:
-        return super().defaults(given) | {"ensemble_size": presets.ensemble_size(given.delta)}
-
-    def new_selector(self, seed: np.random.SeedSequence) -> Any:
-        return selectors.Argmax()
-
-    def begins_epoch(self, block: Any, episode: int) -> bool:
-        return True
-
-    def build(self, seed: np.random.SeedSequence) -> Hosted:
-        (new_block,) = user_code(self.algorithm)
-        return _HostedEnsemble(self, new_block(problem_of(self.known)), seed)
+    def new_learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        return _BlockEnsemble(self.block(problem), _members(self), rng)
 
 
 @dataclass(frozen=True)
@@ -113,11 +108,7 @@ class Hedge(_Wrapper):
     _: KW_ONLY
     eta_hedge: float = 30.0
 
-
-class _Hedge(_Argmax, of=Hedge):
-    def new_selector(self, seed: np.random.SeedSequence) -> Any:
-        own = self.parameters
-        return selectors.Hedge(own.ensemble_size, own.eta_hedge, seed.spawn(1)[0])
-
-    def begins_epoch(self, block: Any, episode: int) -> bool:
-        return getattr(block, "epoch_is_over", lambda: episode.bit_count() == 1)()
+    def new_learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        seed: Any = rng.spawn(1)[0].bit_generator.seed_seq
+        hedge = selectors.Hedge(_members(self), self.eta_hedge, seed)
+        return _BlockEnsemble(self.block(problem), _members(self), rng, hedge)

@@ -1,98 +1,124 @@
-"""Choosing the parts that several learners share."""
+"""Composing the ensemble learner in its two ways, with or without parts of a user's."""
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.ensemble import Ensemble
-from abfsim_kernels.estimators.feature_store import FeatureStore
-from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.estimators.protocols import Dynamics, Rewards
-from abfsim_kernels.estimators.rewards import Means, Regression
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
-from abfsim_kernels.planning.bonuses import EllipticalBonus
+from abfsim_kernels.planning.bonuses import ProportionalBonus
 from abfsim_kernels.planning.clip import Clip
+from abfsim_kernels.planning.clock import Clock
 from abfsim_kernels.planning.greedy import GreedyBackup
-from abfsim_kernels.planning.noise import RewardNoise
-from abfsim_kernels.planning.schedules import EveryEpisode
-from abfsim_kernels.planning.selectors import Argmax
+from abfsim_kernels.planning.noise import RewardAndTransitionNoise, RewardNoise
+from abfsim_kernels.planning.schedules import LOG_TWO, DeterminantDoubling, Epochs, EveryEpisode
+from abfsim_kernels.planning.selectors import Argmax, Hedge
+from abfsim_kernels.planning.softmax import SoftmaxBackup
+from abfsim_kernels.planning.widths import EllipticalWidths, PooledWidths, TableWidths
+from abfsim_kernels.variants.adapters import BonusAdapter, NoiseAdapter, SelectorAdapter
+from abfsim_kernels.variants.contraction import ContractedBackup, ContractedFeatures
+from abfsim_kernels.variants.kinds import Bonus, Contraction, EpochRule, Noise, Selector
+from abfsim_kernels.variants.perturbation import Perturbation
+from abfsim_kernels.variants.random_numbers import Random
 
+from . import estimators, sweeps
+from .holding import fit_cost
 from .knowledge import Knowledge
 from .parameters import Parameters
-from .sweeps import greedy_sweep
 
 
-def count_dynamics(
-    known: Knowledge, own: Parameters, has_noise: bool = False, **prior: Any
-) -> CountDynamics:
-    """By default P̂ = counts / max(n, 1), with an uncertainty of 1 / √max(n, 1)."""
-    sizes = (known.horizon, own.tied, known.offered, known.room(own.sees_outcomes))
-    if not (own.sees_outcomes or own.is_auto):
-        return CountDynamics(*sizes, known.transitions, **prior)
-    return OutcomeDynamics(
-        *sizes,
-        form=own.reward_features,
-        columns=known.reward_columns(own.reward_features, own.tied),
-        members=own.ensemble_size,
-        has_noise=has_noise,
-        top_reward=known.scale.limits(0.0, 1.0)[1] if own.is_auto else None,
-        **prior,
-    )
+@dataclass(frozen=True)
+class Assembly:
+    """What one learner is made from. A part that is not None is a user's, and replaces ours."""
 
+    known: Knowledge
+    parameters: Parameters
+    seed: np.random.SeedSequence
+    noise: Noise | None = None
+    bonus: Bonus | None = None
+    selector: Selector | None = None
+    epoch_rule: EpochRule | None = None
+    contraction: Contraction | None = None
 
-def ridge_dynamics(
-    known: Knowledge, parameters: Parameters, needs_bonus: bool, has_noise: bool = False
-) -> Dynamics:
-    """ψ̂ by ridge regression; on counts if the features are one-hot."""
-    ridge, groups = parameters.ridge_p, 1 if parameters.tied else known.horizon
-    if known.features is None:
-        shrinkage = 0.0 if parameters.is_auto else ridge
-        prior = {"ridge": ridge, "shrinkage": shrinkage, "untried_variance": 1 / ridge}
-        return count_dynamics(known, parameters, has_noise, **prior)
-    centres = parameters.is_auto or not known.scale.is_shifted
-    store = FeatureStore(
-        groups, known.features, known.offered, known.capacity, known.numbers_states, centres
-    )
-    return LinearDynamics(known.horizon, store, ridge, needs_bonus)
+    def ridge_value_iteration(self) -> EnsembleLearner:
+        needs_bonus = self.parameters.beta_p > 0 or self.bonus is not None
+        dynamics = estimators.ridge_dynamics(self.known, self.parameters, needs_bonus)
+        return self.value_iteration(self._regression(dynamics, 0.0), dynamics)
 
+    def value_iteration(self, rewards: Rewards, dynamics: Dynamics) -> EnsembleLearner:
+        """RE-LSVI's composition, on any two estimators."""
+        known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
+        ensemble = self._ensemble(dynamics, self.seed, has_transition_noise=self.noise is not None)
+        widths, sweep = self._widths(dynamics, clock), None
+        bonus: Any = ProportionalBonus(parameters.beta_p, clock)
+        if self.bonus:
+            bonus = BonusAdapter(self.bonus, clock)
+        if self.bonus is None or self.bonus.is_rising:
+            sweep = sweeps.greedy_sweep(known, parameters, dynamics, ensemble, clock, bonus)
+        clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
+        return self._learner(
+            (rewards, dynamics, ensemble),
+            clock=clock,
+            widths=widths,
+            noise=RewardNoise(parameters.beta_r, clock),
+            backup=GreedyBackup(dynamics, widths, bonus, clip),
+            selector=Argmax(),
+            schedule=EveryEpisode(),
+            sweep=sweep,
+            watches_clip=known.watches_clip,
+        )
 
-def ridge_rewards(dynamics: Dynamics, own: Parameters) -> Rewards:
-    if type(dynamics) is CountDynamics and own.segments == dynamics.horizon:
-        return Means(dynamics, own.tied, own.ridge_r)
-    return Regression(dynamics, own.tied, own.segments, own.ridge_r)
+    def policy_optimisation(self, dynamics: Dynamics) -> EnsembleLearner:
+        """REPO's composition."""
+        known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
+        noise_seed, hedge_seed = self.seed.spawn(2)
+        ensemble = self._ensemble(dynamics, noise_seed, has_transition_noise=True)
+        widths, contracted = self._widths(dynamics, clock), None
+        if self.contraction:
+            top_reward = known.scale.limits(0.0, 1.0)[1]
+            contracted = ContractedFeatures(dynamics, self.contraction, top_reward)
+        backup: Any = ContractedBackup if contracted else SoftmaxBackup
+        hedge = Hedge(parameters.ensemble_size, parameters.eta_hedge, hedge_seed)
+        return self._learner(
+            (self._regression(dynamics, LOG_TWO), dynamics, ensemble),
+            clock=clock,
+            widths=widths,
+            noise=RewardAndTransitionNoise(parameters.beta_r, parameters.beta_p, widths, clock),
+            backup=backup(contracted or dynamics, ensemble, parameters.eta_policy),
+            selector=hedge if parameters.selector == "hedge" else Argmax(),
+            schedule=Epochs(dynamics, DeterminantDoubling(fit_cost(dynamics, parameters))),
+            sweep=sweeps.softmax_sweep(known, parameters, dynamics, ensemble, clock, contracted),
+        )
 
+    def _regression(self, dynamics: Dynamics, movement_needed: float) -> Rewards:
+        needed = math.inf if self.epoch_rule else movement_needed
+        return estimators.regression(self.known, self.parameters, dynamics, needed)
 
-def ridge_value_iteration(
-    known: Knowledge, own: Parameters, seed: np.random.SeedSequence
-) -> EnsembleLearner:
-    dynamics = ridge_dynamics(known, own, needs_bonus=own.beta_p > 0)
-    return value_iteration(known, own, ridge_rewards(dynamics, own), dynamics, seed)
+    def _ensemble(
+        self, dynamics: Dynamics, seed: np.random.SeedSequence, has_transition_noise: bool
+    ) -> Ensemble:
+        is_apart = has_transition_noise and isinstance(dynamics, OutcomeDynamics)
+        pairs = dynamics.states * dynamics.actions * is_apart
+        return Ensemble(self.parameters.ensemble_size, dynamics.dim, dynamics.store, seed, pairs)
 
+    def _widths(self, dynamics: Any, clock: Clock) -> Any:
+        if not self.parameters.measures_widths:
+            return EllipticalWidths()
+        kind = TableWidths if self.known.features is None else PooledWidths
+        return kind(dynamics, self.known.total_bound, clock)
 
-def value_iteration(
-    known: Knowledge,
-    parameters: Parameters,
-    rewards: Rewards,
-    dynamics: Dynamics,
-    seed: np.random.SeedSequence,
-) -> EnsembleLearner:
-    """RE-LSVI's composition, on any two estimators."""
-    clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
-    ensemble = Ensemble(
-        parameters.ensemble_size, dynamics.dim, dynamics.store, seed, is_greedy=True
-    )
-    bonus = EllipticalBonus(parameters.beta_p)
-    return EnsembleLearner(
-        rewards,
-        dynamics,
-        ensemble,
-        noise=RewardNoise(parameters.beta_r),
-        backup=GreedyBackup(dynamics, bonus, clip),
-        selector=Argmax(),
-        schedule=EveryEpisode(),
-        ended_reward=known.scale.ended_reward,
-        sweep=greedy_sweep(known, parameters, dynamics, ensemble, bonus),
-        watches_clip=known.watches_clip,
-    )
+    def _learner(self, core: tuple[Rewards, Dynamics, Ensemble], **parts: Any) -> EnsembleLearner:
+        """The learner of these parts, but for those that a user replaces in either composition."""
+        seeds = self.seed.spawn(2) if self.noise or self.selector else []
+        if self.noise:
+            zeta = Perturbation(*core, parts["widths"], Random(seeds[0]))
+            parts["noise"] = NoiseAdapter(self.noise, zeta, parts["clock"])
+        if self.selector:
+            parts["selector"] = SelectorAdapter(self.selector, Random(seeds[1]))
+        if self.epoch_rule:
+            parts["schedule"] = Epochs(core[1], self.epoch_rule)
+        return EnsembleLearner(*core, **parts, ended_reward=self.known.scale.ended_reward)

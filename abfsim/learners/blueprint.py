@@ -13,6 +13,7 @@ from abfsim_kernels.loop import simulate
 from .. import checks, memory
 from ..errors import InputError, NotApplicableError
 from ..models.model import Model
+from .assembly import Assembly
 from .feedback import Feedback, Totals
 from .holding import held
 from .knowledge import Knowledge
@@ -31,8 +32,7 @@ class Blueprint(abc.ABC):
     feedback: ClassVar[type[Feedback]] = Totals
     uses_features: ClassVar[bool] = True  # or counts states, whatever their features
     is_built_in: ClassVar[bool] = True  # a user's learner sees every state, and has no checkpoint
-    is_ensemble: ClassVar[bool] = False  # RE-LSVI or REPO, whose sizes `is_tiny` knows
-    has_own_parts: ClassVar[bool] = False  # a user's variant of either
+    is_variant: ClassVar[bool] = False  # RE-LSVI or REPO with parts of a user's
     improves_policy: ClassVar[bool] = False  # by small steps, in place of value iteration
     tuned: ClassVar[tuple[str, ...]] = ()  # what `tune` searches; the first drives exploration
 
@@ -45,13 +45,13 @@ class Blueprint(abc.ABC):
         self.algorithm, self.known = algorithm, known
         given = {name: value for name, value in values_of(algorithm).items() if value is not None}
         self.values = self.defaults(algorithm) | given  # as results show and store them
-        if hasattr(algorithm, "growth"):  # the analysis's constants have their logarithms already
-            is_practical = self.values.get("preset") != "theory"
-            self.values.setdefault("growth", self.values["hold"] > 0 and is_practical)
+        if hasattr(algorithm, "growth"):
+            self.values.setdefault("growth", self.values["hold"] > 0)
         self.parameters = Parameters(**{n: v for n, v in self.values.items() if n in PARAMETERS})
-        if self.parameters.growth and not self.parameters.plays_blocks:
+        if self.parameters.warmup and self.parameters.centred_rewards:
             raise InputError(
-                f"{algorithm}: growth applies to held plans, so it needs a hold above 0"
+                f"{algorithm}: a learner with centred rewards has no warmup, since a state left "
+                "unknown is worth 0, which must be the least. Give centred_rewards=false"
             )
         if self.parameters.sees_outcomes and known.features is not None:
             raise NotApplicableError(
@@ -71,10 +71,13 @@ class Blueprint(abc.ABC):
     def build(self, seed: np.random.SeedSequence) -> Any:
         """The learner, before its first episode."""
 
+    def assembly(self, seed: np.random.SeedSequence) -> Assembly:
+        return Assembly(self.known, self.parameters, seed)
+
     def new_learner(self, seed: np.random.SeedSequence) -> Any:
         """What `build` returns, holding its plans if it is to."""
         learner = self.build(seed)
-        if not self.parameters.plays_blocks:
+        if not self.parameters.hold:
             return learner
         return held(learner, self.parameters, self.improves_policy)
 
@@ -96,18 +99,8 @@ class Blueprint(abc.ABC):
     def learner_bytes(self) -> int:
         return measure_bytes(lambda: self.new_learner(np.random.SeedSequence(0)))
 
-    def is_tiny(self) -> bool:
-        """Whether it surely fits. To measure it would then slow a short run."""
-        known, own = self.known, self.parameters
-        coordinates = known.horizon * known.dim
-        is_plain = self.is_ensemble and not (own.plays_blocks or own.sees_outcomes)
-        is_narrow = coordinates <= 256 and known.horizon <= 32 and own.ensemble_size <= 64
-        return is_plain and is_narrow and coordinates * known.states * known.actions <= 2**14
-
     def require_memory(self, copies: int = 1) -> None:
         """Refuse a learner that cannot fit."""
-        if self.is_tiny():
-            return
         size = self.learner_bytes
 
         def remedy() -> str:

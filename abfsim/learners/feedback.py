@@ -50,7 +50,7 @@ class Feedback:
         model, own, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
         starts = len(np.flatnonzero(model.initial))
         splitter = Splitter(model.branches, starts, own.tied or own.sees_outcomes)
-        kind = ScatteredBlocks if own.is_auto else Blocks
+        kind = ScatteredBlocks if own.measures_noise else Blocks
         return kind(splitter, self.optimal_values, self.segments, scale, seed)
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:

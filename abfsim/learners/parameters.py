@@ -57,8 +57,11 @@ class Parameters:
     tied: bool = _parameter(False, checks.flag, "share the estimates between the steps")
     segments: int = _parameter(1, checks.whole_number, "sums or labels in an episode, M")
     hold: float = _parameter(0.0, _hold, "keep a plan until the data have moved this far; 0 never")
-    growth: bool = _parameter(False, checks.flag, "let a held plan's β's grow like √ln k")
+    growth: bool = _parameter(False, checks.flag, "let the β's grow like √ln k")
     reward_features: str = _choice(REWARD_FORMS, "pair, next-state, additive or outcome")
+    reward_regression: str = _choice(("ridge", "adaptive"), "ridge, or adaptive to the noise")
+    transition_widths: str = _choice(("elliptical", "bernstein"), "elliptical or bernstein")
+    centred_rewards: bool = _parameter(False, checks.flag, "map the rewards' range to [-½, ½]")
     known_model: bool = _parameter(False, checks.flag, "plan in the true transitions")
     switch_factor: float = _parameter(
         1.0, _factor, "growth of det Λ between refreshes; 1 refreshes always"
@@ -70,13 +73,17 @@ class Parameters:
     query_threshold: float = _parameter(0.0, _scale, "disagreement above which to ask, ε")
 
     @property
-    def is_auto(self) -> bool:
-        return self.preset == "auto"
+    def measures_noise(self) -> bool:
+        return self.reward_regression == "adaptive"
 
     @property
-    def plays_blocks(self) -> bool:
-        """Under preset=auto, hold=0 gives blocks of one episode."""
-        return self.hold > 0 or self.is_auto
+    def measures_widths(self) -> bool:
+        return self.transition_widths == "bernstein"
+
+    @property
+    def has_posters_estimates(self) -> bool:
+        """Whether the β's are absolute, and the rewards are regressed on the features of pairs."""
+        return not (self.measures_noise or self.measures_widths or self.sees_outcomes)
 
     @property
     def sees_outcomes(self) -> bool:

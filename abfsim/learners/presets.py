@@ -1,4 +1,7 @@
-"""Constants that the presets share. Where the analysis gives only an order, the factor is 1."""
+"""The values that a preset fills in. Nothing else depends on which preset was chosen.
+
+Where the analysis gives only the order of a constant, its factor is 1.
+"""
 
 import math
 from typing import Any
@@ -8,8 +11,28 @@ from .knowledge import Knowledge
 
 PRACTICAL_BETA_CLIP = 10.0
 PRACTICAL_RIDGE_P = 0.05
-# Each multiplies what the data say. A ridge of 4σ̂² is a prior deviation of ½ a step.
-_AUTO: dict[str, Any] = {"beta_p": 1.0, "ridge_r": 4.0, "growth": True}
+
+_POSTER: dict[str, Any] = {
+    "tied": False,
+    "reward_features": "pair",
+    "reward_regression": "ridge",
+    "transition_widths": "elliptical",
+    "centred_rewards": False,
+}
+_AUTO: dict[str, Any] = {
+    "tied": None,
+    "reward_features": None,
+    "reward_regression": "adaptive",
+    "transition_widths": "bernstein",
+    "centred_rewards": True,
+}
+
+
+def choices(algorithm: Any) -> dict[str, Any]:
+    """Those that shape what a learner is told, as given or preset. None leaves one to the model."""
+    preset = _AUTO if getattr(algorithm, "preset", None) == "auto" else _POSTER
+    given = {name: getattr(algorithm, name, None) for name in preset}
+    return preset | {name: value for name, value in given.items() if value is not None}
 
 
 def optimistic_ridge(known: Knowledge) -> float:
@@ -32,22 +55,34 @@ def planned_episodes(known: Knowledge) -> int:
     return known.planned_episodes
 
 
-def shared(known: Knowledge, given: Any) -> dict[str, Any]:
+def shared(known: Knowledge, given: Any, auto_hold: float) -> dict[str, Any]:
     """What RE-LSVI and REPO have in common, under the preset of the settings `given`."""
-    if given.preset == "auto":
-        return _AUTO | {
-            # In a table, nothing but noise leads back to a pair whose reward began unluckily.
-            "beta_r": 1.0 if known.features is None else 0.5,
-            "ensemble_size": ensemble_size(given.delta),
-            "tied": known.stationary,
-            "reward_features": known.reward_form if known.features is None else "pair",
-        }
+    values = choices(given)
+    if values["tied"] is None:
+        values["tied"] = known.stationary
+    if values["reward_features"] is None:
+        values["reward_features"] = known.reward_form if known.features is None else "pair"
     ridge = given.ridge_r or float(known.horizon)
+    values |= {"ensemble_size": ensemble_size(given.delta), "ridge_r": ridge, "hold": 0.0}
+    if given.preset == "auto":
+        return values | {"hold": auto_hold, "growth": True}
     if given.preset == "practical":
-        return {"ensemble_size": ensemble_size(given.delta), "ridge_r": ridge}
+        return values
     members = given.ensemble_size or ensemble_size(given.delta, planned_episodes(known))
-    beta_r = _confidence_radius(known, given.delta, ridge, given.tied)
-    return {"ensemble_size": members, "ridge_r": ridge, "beta_r": beta_r}
+    beta_r = _confidence_radius(known, given.delta, ridge, values["tied"])
+    # The analysis's constants have their logarithms already.
+    return values | {"ensemble_size": members, "beta_r": beta_r, "growth": False}
+
+
+def with_measured(
+    values: dict[str, Any], known: Knowledge, of_widths: dict[str, float]
+) -> dict[str, Any]:
+    """Under any preset, a constant that multiplies what the data say has a value of its own."""
+    if values["reward_regression"] == "adaptive":
+        # In a table, nothing but noise leads back to a pair whose reward began unluckily.
+        # A ridge of 4σ̂² is a prior deviation of ½ a step.
+        values = values | {"beta_r": 1.0 if known.features is None else 0.5, "ridge_r": 4.0}
+    return values | of_widths if values["transition_widths"] == "bernstein" else values
 
 
 def _confidence_radius(known: Knowledge, delta: float, ridge: float, tied: bool) -> float:

@@ -10,9 +10,9 @@ from ..errors import InputError, note
 
 _ROUNDING = 1e-9
 LARGEST_SUM = 1e300
-KEEPS_WRONG_SHIFT = (
-    "goes on as it was stored, with its rewards shifted by a constant that its features cannot "
-    "express. That biases θ̂, so start it afresh"
+WRONG_SHIFT = (
+    "cannot go on: it was stored with its rewards shifted by a constant that its features cannot "
+    "express, which biases θ̂. Start it afresh"
 )
 _FAR_OUTSIDE = 3.0  # times the range and √steps: six deviations of the default Gaussian noise
 

@@ -37,9 +37,10 @@ class Advisor:
         if self.parameters.get("warmup"):  # states that it left unknown are worth 0 for ever
             self.explores &= self.optimism > 0
         has_misfit = np.array([own is not None for own in self.misfits])
-        # preset=auto takes a misfit for noise, and so explores the more.
-        overrides_auto = self._is_auto() and "reward_features" not in (described.defaulted or ())
-        self.cannot_fit = has_misfit & ((self.greedy_losses > tails / 5) | overrides_auto)
+        # An adaptive regression takes a misfit for noise, and so explores the more.
+        is_given = "reward_features" not in (described.defaulted or ())
+        hides_misfit = self._has("adaptive") and is_given
+        self.cannot_fit = has_misfit & ((self.greedy_losses > tails / 5) | hides_misfit)
 
     def _losses(self, values: list[float | None]) -> Floats:
         best = self.described.optimal_value
@@ -110,27 +111,27 @@ class Advisor:
             remedies.append(f"a higher {self.described.explores_with}: {self._scaled(_STEP)}")
         return f"it is wrongly sure, and settled too early. Try {', or '.join(remedies)}"
 
-    def _is_auto(self) -> bool:
-        return self.parameters.get("preset") == "auto"
+    def _has(self, choice: str) -> bool:
+        return choice in map(self.parameters.get, ("reward_regression", "transition_widths"))
 
     def _could_be_auto(self) -> bool:
-        is_sampled = self.described.options["evaluate"] < 1
-        has_presets = self.described.algorithm in _HAVE_PRESETS
-        return has_presets and not (self._is_auto() or is_sampled)
+        return self.described.algorithm in _HAVE_PRESETS and self.parameters["preset"] != "auto"
 
     def _auto(self) -> str:
         """With the same feedback."""
         name, segments = self.described.algorithm, self.parameters.get("segments", 1)
         settings = {"preset": "auto"} | ({"segments": segments} if segments > 1 else {})
+        settings |= {"hold": 0} if self.described.options["evaluate"] < 1 else {}
         return spec_text(name if name in _HAVE_PRESETS else "re-lsvi", settings)
 
     def _scaled(self, factor: float) -> str:
         """A β that is further than this from its usual value goes all the way there."""
         horizon = self.described.shape[0]
-        usual = {"beta_r": horizon**0.5 / 4, "beta_p": horizon / 4}
-        if self._is_auto():
-            usual = {"beta_r": 1.0, "beta_p": 1.0}
-        elif self.described.explores_with == "beta_r":
+        usual = {
+            "beta_r": 1.0 if self._has("adaptive") else horizon**0.5 / 4,
+            "beta_p": 1.0 if self._has("bernstein") else horizon / 4,
+        }
+        if self.described.explores_with == "beta_r":
             usual = {"beta_r": horizon / 4}
         further = max if factor > 1 else min
         betas = {

@@ -8,11 +8,11 @@ from abfsim_kernels.arrays import Floats
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.rewards import Means, Regression
+from abfsim_kernels.held.learner import Held
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
-from abfsim_kernels.learners.held import Held
 from abfsim_kernels.learners.warm_up import WarmedUp
 from abfsim_kernels.planning.greedy import GreedyBackup
-from abfsim_kernels.planning.schedules import DeterminantDoubling
+from abfsim_kernels.planning.schedules import Epochs
 from abfsim_kernels.state import export_part
 from abfsim_kernels.tally import TOTALS
 
@@ -34,9 +34,7 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     for name in ("optimistic_members", "optimistic_chosen"):
         measured[name] = totals[name] / evaluated if has_values else np.nan
     measured |= {name: totals[name] for name in ("optimism_term", "estimation_term")}
-    learner, growth = (
-        (learner.learner, learner.growth[0]) if isinstance(learner, Held) else (learner, 1)
-    )
+    learner = learner.learner if isinstance(learner, Held) else learner
     is_warming_up = isinstance(learner, WarmedUp) and learner.remaining[0] > 0
     learner = learner.learner if isinstance(learner, WarmedUp) else learner
     if not isinstance(learner, EnsembleLearner):
@@ -46,14 +44,15 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
         measured["clip_hits"] = totals["clip_hits"] / evaluated
         if clip.low < 0 and not own.sees_outcomes:
             measured["clip_ratio"] = _largest_reward(setup, learner) / clip.high
-    if isinstance(learner.schedule, DeterminantDoubling):
+    if isinstance(learner.schedule, Epochs):
         measured["epochs"] = float(learner.schedule.epochs[0])
         measured["hedge_entropy"] = _entropy(learner.summed_values, own.eta_hedge)
         if holds_all:
             measured["known_share"] = np.nan if is_warming_up else _known_share(setup, learner)
     # The ratios are those of the analysis, which has fixed β's and features of pairs.
-    is_variant = setup.blueprint.has_own_parts or own.is_auto or own.sees_outcomes
-    if not (setup.has_own_features or is_variant):
+    is_analysed = own.has_posters_estimates and not own.centred_rewards
+    if is_analysed and not (setup.has_own_features or setup.blueprint.is_variant):
+        growth = learner.clock.growth[0]
         if own.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
             measured["reward_ratio"] = _reward_error(setup, learner.rewards) / (growth * own.beta_r)
         if own.beta_p > 0 and holds_all:
@@ -115,7 +114,7 @@ def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
     weights = export_part(learner.weights)["vectors"][learner.forecast.chosen[0]]
     q = np.moveaxis(on_pairs(setup.blueprint.known, weights.T), -1, 0)
     if isinstance(learner.backup, GreedyBackup):
-        beta_p = setup.blueprint.parameters.beta_p * learner.backup.bonus.growth[0]
+        beta_p = setup.blueprint.parameters.beta_p * learner.clock.growth[0]
         q = q + beta_p * np.sqrt(store.variances())
     remaining = np.arange(len(q), 0, -1)[:, None, None]
     q = np.clip(q, remaining * clip.low, remaining * clip.high)

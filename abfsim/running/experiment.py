@@ -1,6 +1,5 @@
 """One algorithm on one model, validated and ready to run."""
 
-import copy
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,18 +12,18 @@ from numpy.typing import ArrayLike
 from abfsim_kernels.arrays import Floats, Ints
 
 from .. import checks, memory
-from ..algorithms.fingerprints import without_layouts
 from ..algorithms.registry import as_algorithm
 from ..archives import write_arrays
-from ..errors import InputError, NotApplicableError, note
+from ..errors import InputError, NotApplicableError
+from ..learners import presets
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.feedback import Feedback
 from ..learners.knowledge import Knowledge
-from ..learners.settings import Algorithm, Values, defaulted_names, is_auto, with_stored_values
+from ..learners.settings import Algorithm, Values, defaulted_names, with_stored_values
 from ..models.features import is_one_hot, norm_divisor, spans_constant
 from ..models.mdp import MDP, model_of
 from ..models.model import Model
-from ..models.scale import KEEPS_WRONG_SHIFT, LARGEST_SUM
+from ..models.scale import LARGEST_SUM, WRONG_SHIFT
 from ..results.recording import Record, checked_record
 from ..storage.description import Description, Identity
 
@@ -92,11 +91,12 @@ class Experiment:
             )
         memory.require(result_bytes(self), f"the result of {self.label}", SMALLER_RESULTS)
 
-    def _set_up(self, evaluate: float, diagnostics: bool, keeps_shift: bool = False) -> Setup:
+    def _set_up(self, evaluate: float, diagnostics: bool) -> Setup:
         env, algorithm, features = self.env, self.algorithm, self._features
         kind, model, classes = blueprint_class(algorithm), self._model, None
-        form: Any = getattr(algorithm, "reward_features", "pair")
-        needs_counts = (is_auto(algorithm) or form != "pair") and model.features is None
+        chosen = presets.choices(algorithm)
+        form, is_bernstein = chosen["reward_features"], chosen["transition_widths"] == "bernstein"
+        needs_counts = (form != "pair" or is_bernstein) and model.features is None
         if needs_counts and features is not None and is_one_hot(features):
             features = None
         form = form or (model.affordable_reward_form() if features is None else "pair")
@@ -108,9 +108,9 @@ class Experiment:
             features = merged
         elif features is None and kind.uses_features:
             features = model.features
-        scale = model.centred_scale if is_auto(algorithm) else model.scale
+        scale = model.centred_scale if chosen["centred_rewards"] else model.scale
         regresses = kind.is_built_in and kind.feedback.compares_values
-        may_lack_constant = regresses and scale.shift != 0 and not keeps_shift
+        may_lack_constant = regresses and scale.shift != 0
         if (
             may_lack_constant
             and self._features is not None
@@ -143,8 +143,11 @@ class Experiment:
                 f"{algorithm}: {cause} one model between all steps, and {env.name} changes with "
                 "the step"
             )
-        if blueprint.parameters.plays_blocks and evaluate < 1:
-            raise InputError(f"{algorithm} evaluates each held plan just once: leave out evaluate")
+        if blueprint.parameters.hold and evaluate < 1:
+            raise InputError(
+                f"{algorithm} holds its plans, and evaluates each just once for all its episodes: "
+                "leave out evaluate, or give hold=0"
+            )
         blueprint.require_memory(_COPIES_OF_A_LEARNER)
         blueprint.require_valid_code()
         return Setup(
@@ -195,17 +198,7 @@ def as_stored(experiment: Experiment, stored: Iterable[Identity]) -> Experiment:
     wanted, known = describe(experiment), experiment._setup.blueprint.known
     for candidate in stored:
         if candidate.differing(wanted) == ["option shifted"]:
-            note(f"{experiment.label} {KEEPS_WRONG_SHIFT}")
-            kept, setup = copy.copy(experiment), experiment._setup
-            kept._setup = kept._set_up(setup.evaluate, setup.diagnostics, keeps_shift=True)
-            return kept
-        source = candidate.parameters.get("source")
-        if candidate.differing(wanted) == ["parameter source"] and source == without_layouts(
-            wanted.parameters["source"]
-        ):
-            kept = varied(experiment)
-            kept._setup.blueprint.values["source"] = source
-            return kept
+            raise InputError(f"{experiment.label} {WRONG_SHIFT}, in another folder")
         if candidate.differing(wanted) and candidate.is_same_command(wanted, known):
             algorithm = with_stored_values(experiment.algorithm, candidate.parameters)
             return varied(experiment, algorithm=algorithm)

@@ -15,7 +15,8 @@ from .. import checks
 from ..algorithms.registry import as_algorithm
 from ..algorithms.stepwise import StepwiseAlgorithm
 from ..errors import InputError, InputNote
-from ..learners.settings import Algorithm, is_auto
+from ..learners import presets
+from ..learners.settings import Algorithm
 from ..models.features import is_one_hot, one_hot_features
 from ..models.gym import from_gymnasium, opened
 from ..models.mdp import model_of
@@ -113,10 +114,11 @@ def run_gymnasium(
         features, as_state = _checked_features(system, name, features)
         player = _Player(system, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
         told: Any = settings
-        if is_auto(settings) and (model := _published_model(system, horizon)):
-            options = {"reward_range": model.centred_scale.range} | options
-            is_table = not callable(features) and is_one_hot(np.asarray(features))
-            if is_table and told.reward_features is None:
+        chosen = presets.choices(settings)
+        needs_form, needs_range = chosen["reward_features"] is None, chosen["centred_rewards"]
+        if (needs_form or needs_range) and (model := _published_model(system, horizon)):
+            options = {"reward_range": model.centred_scale.range if needs_range else None} | options
+            if needs_form and not callable(features) and is_one_hot(np.asarray(features)):
                 told = replace(told, reward_features=model.affordable_reward_form())
         agents = [told.agent(features, horizon, seed, **options) for seed in listed]
         returns, uniform = np.zeros((2, len(listed), count))

@@ -1,21 +1,19 @@
 """One seed of one experiment, and its checkpoints in the results folder."""
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Ints
 from abfsim_kernels.state import require
 
 from ..storage.checkpoint import REMEDY, Checkpoint
 from ..storage.folder import Folder
-from ..storage.format_1.checkpoints import converted
-from ..storage.records import reading
+from ..storage.migration import upgraded_state
+from ..storage.records import FORMAT, reading
 from .experiment import Setup
 from .progress import Progress
-from .tasks import advance_run
 
 
 @dataclass(eq=False)
@@ -49,14 +47,13 @@ class Run:
             require(stored.episodes <= self.setup.episodes, "it has more episodes than its folder")
             if stored.episodes < self.setup.episodes:
                 stored = Checkpoint.read(path, self.seed, folder.experiments[self.name], True)
-            if stored.version == 1:
-                stored = converted(stored, self.setup.blueprint, self._opening_curves)
+            if stored.state and stored.version < FORMAT:
+                state = upgraded_state(
+                    stored.state, stored.version, self.setup.blueprint, stored.episodes
+                )
+                stored = replace(stored, state=state, version=FORMAT)
         self.latest, self.source = stored, path
         progress.add(stored.episodes)
-
-    def _opening_curves(self, points: Ints) -> dict[str, Floats]:
-        setup = replace(self.setup, episodes=int(points[-1]))
-        return advance_run(setup, self.seed, points, None, math.inf, None).curves
 
     def store(self, folder: Folder, checkpoint: Checkpoint) -> None:
         replay = folder.replay_path(self.name, self.seed)

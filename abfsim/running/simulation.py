@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
-from abfsim_kernels.state import export_state, import_state
+from abfsim_kernels.state import export_state, import_state, require
 from abfsim_kernels.tally import Tally
 
 from ..archives import Arrays
@@ -66,6 +66,9 @@ class Simulation:
     def resume(self, checkpoint: Checkpoint) -> None:
         import_state(checkpoint.state or {}, checkpoint.episodes, **self._parts())
         self.episodes, self.seconds = checkpoint.episodes, checkpoint.summary.seconds
+        if self.setup.diagnostics and len(checkpoint.points):
+            measured = measure(self.setup, self.learner, self.totals())
+            require(measured.keys() <= checkpoint.curves.keys(), "it lacks some diagnostic")
         self._pieces = {name: [curve] for name, curve in checkpoint.curves.items()}
         self._points = np.union1d(checkpoint.points, self._points[self._points > self.episodes])
 
@@ -134,10 +137,11 @@ class Simulation:
         return self.episodes
 
     def _visits(self, policy: Floats) -> Arrays:
-        visits, drawn = self.world.visits, self.rolled_out()
-        if visits[0].sum() != drawn * (1 + self.setup.feedback.counts_queries):
-            return {}  # it was begun in format 1, which has no count
-        rest = self.episodes - drawn
+        visits, rounds = self.world.visits, 1 + self.setup.feedback.counts_queries
+        rest = self.episodes - int(visits[0].sum()) // rounds
+        # Format 1 has no count. Format 2 left the last episode of an unheld preset=auto undrawn.
+        if rest > max(1, self.episodes - self.rolled_out()):
+            return {}
         return {"visits": visits + (rest * self.setup.model.occupancy(policy) if rest else 0.0)}
 
     def checkpoint(self, with_state: bool) -> Checkpoint:

@@ -6,14 +6,14 @@ from abfsim_kernels.arrays import Ints
 
 from ..storage.checkpoint import Checkpoint
 from .experiment import Setup
+from .held import HeldSimulation, SteadySimulation
 from .simulation import Simulation, Watcher
-from .skipping import HeldSimulation, SteadySimulation
 
 
 def new_simulation(setup: Setup, seed: int, points: Ints) -> Simulation:
     if setup.steady_gap is not None:
         return SteadySimulation(setup, seed, points)
-    kind = HeldSimulation if setup.blueprint.parameters.plays_blocks else Simulation
+    kind = HeldSimulation if setup.blueprint.parameters.hold else Simulation
     return kind(setup, seed, points)
 
 

@@ -1,5 +1,6 @@
 """What a checkpoint and a saved agent have in common: a header, some arrays and a state."""
 
+import functools
 import json
 import zlib
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abfsim_kernels.state import require
+import abfsim_kernels
+from abfsim_kernels.state import SHORTCUTS, require
 
 from .. import archives
 from ..archives import Arrays
@@ -28,7 +30,8 @@ class Document(NamedTuple):
 def write_document(path: Path, kind: str, document: Document) -> None:
     """The header is stored as JSON, in the array named `kind`."""
     checksums = {"arrays": _checksum(document.arrays), "state": _checksum(document.state)}
-    header = json.dumps({"format": FORMAT, **document.header, "checksums": checksums})
+    added = {"writer": _writer(), "checksums": checksums}
+    header = json.dumps({"format": FORMAT, **document.header, **added})
     small = {name: a for name, a in document.state.items() if a.nbytes <= _MOST_BYTES_PACKED}
     record = np.empty((), [(name, array.dtype, array.shape) for name, array in small.items()])
     record[()] = tuple(small.values())
@@ -54,7 +57,17 @@ def read_document(path: Path, kind: str, whole: bool = True) -> Document:
         is_intact = checksums["arrays"] == _checksum(arrays)
         is_intact &= not whole or checksums["state"] == _checksum(state)
         require(is_intact, "an array was changed or removed after it was written")
+    if header.pop("writer", None) != _writer():
+        state = {name: array for name, array in state.items() if not name.startswith(SHORTCUTS)}
     return Document(header, arrays, state, version)
+
+
+@functools.cache
+def _writer() -> int:
+    """A checksum of abfsim's source, since only the same code can make use of stored shortcuts."""
+    packages = Path(abfsim_kernels.__file__).parent, Path(archives.__file__).parent
+    sources = (source for package in packages for source in sorted(package.rglob("*.py")))
+    return zlib.crc32(b"".join(source.read_bytes() for source in sources))
 
 
 def _checksum(arrays: Arrays) -> int:

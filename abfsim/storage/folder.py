@@ -18,6 +18,7 @@ from ..version import __version__
 from .checkpoint import Checkpoint
 from .description import Description, differences
 from .format_1 import records as format_1
+from .format_2 import records as format_2
 from .records import read_record, write_record
 
 MANIFEST = "abfsim.json"
@@ -52,7 +53,7 @@ class Folder:
     def _read_manifest(self) -> None:
         file, own = self.path / MANIFEST, _Manifest(None, None, [], {})
         if file.is_file():
-            own = read_record(file, _Manifest, format_1.manifest)
+            own = read_record(file, _Manifest, format_1.manifest, format_2.manifest)
         self.title, self.reference = own.title, own.reference
         self._versions, self.experiments = own.versions, own.experiments
 
@@ -172,6 +173,11 @@ def _difference(wanted: Description, candidates: list[Description]) -> str:
         return (
             f"holds {stored.label} for {stored.episodes:,} episodes. That preset depends on the "
             f"number of episodes, so the run cannot be changed to {wanted.episodes:,}"
+        )
+    if str(wanted.parameters.get("source")).startswith(f"{stored.parameters.get('source')}+"):
+        return (
+            f"holds {stored.label} with a fingerprint that leaves out the shapes of its arrays, so "
+            "it cannot tell whether your code is still the same"
         )
     changes = differences(stored.facts(), wanted.facts(), differing(stored))
     return f"holds other settings ({stored.label} on {stored.environment}): {changes}"

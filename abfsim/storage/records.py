@@ -6,7 +6,7 @@ import functools
 import json
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from abfsim_kernels.state import require
 from .. import archives
 from ..errors import InputError, TooLargeError
 
-FORMAT = 2
+FORMAT = 3
 """Of results folders, checkpoints, searches and saved agents."""
 
 Record = TypeVar("Record")
@@ -62,12 +62,19 @@ def write_record(path: Path, record: Any) -> None:
     archives.write_text(path, text + "\n")
 
 
-def read_record(path: Path, kind: type[Record], from_format_1: Callable[[Any], Any]) -> Record:
+def read_record(path: Path, kind: type[Record], *upgrades: Callable[[Any], Any]) -> Record:
     with reading(path):
         content = json.loads(path.read_bytes())
-        return as_record(
-            kind, from_format_1(content) if pop_format(path, content) == 1 else content
-        )
+        return upgraded_record(kind, content, pop_format(path, content), upgrades)
+
+
+def upgraded_record(
+    kind: type[Record], content: Any, version: int, upgrades: Sequence[Callable[[Any], Any]]
+) -> Record:
+    """The first of `upgrades` leads from format 1 to 2, the next to 3, and so on."""
+    for upgrade in upgrades[version - 1 :]:
+        content = upgrade(content)
+    return as_record(kind, content)
 
 
 def as_record(kind: type[Record], content: Any, name: str = "its content") -> Record:

@@ -23,6 +23,7 @@ from ..running.scheduler import Execution
 from ..storage.description import Identity, differences
 from ..storage.folder import SEARCHES, folder_lock
 from ..storage.format_1 import records as format_1
+from ..storage.format_2 import records as format_2
 from ..storage.records import as_record, read_record, write_record
 
 FIRST_TUNING_SEED = 1_000_000
@@ -163,7 +164,7 @@ class Search:
     def _read(self) -> None:
         if not (self._path and self._path.exists()):
             return
-        stored = read_record(self._path, _StoredSearch, format_1.search)
+        stored = read_record(self._path, _StoredSearch, format_1.search, format_2.search)
         self.base, self._identity = as_stored(self.base, [stored.experiment]), stored.experiment
         here = _StoredSearch(describe(self.base), self._fixed_budget, [])
         if changes := differences(stored.facts(), here.facts()):

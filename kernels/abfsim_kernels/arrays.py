@@ -1,6 +1,5 @@
 """Allocating the arrays of a part, or only adding up their sizes."""
 
-import ctypes
 import functools
 import math
 from collections.abc import Callable
@@ -29,12 +28,7 @@ def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     if size < _LINE_BYTES:  # too small for a vector
         return np.zeros(shape, dtype)
     memory = np.zeros(size + _LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -address_of(memory) % _LINE_BYTES)
-
-
-def address_of(array: NDArray[Any]) -> int:
-    """As NumPy's `PyArray_DATA` reads it, several times as fast as `array.ctypes.data`."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
 
 
 def integers(*shape: int) -> Ints:

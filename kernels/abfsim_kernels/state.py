@@ -2,9 +2,12 @@
 
 A part lists what it stores once, in `stored`, and that list serves both directions. The names and
 shapes are the stored format. Padding, blocks and caches are not, and may change at any time.
+
+Its `shortcuts` list what only lets a resumed run round as an undisturbed one does. Those belong to
+no format: a state is whole without them, and another version of abfsim drops them.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +15,8 @@ from numpy.typing import NDArray
 
 # No run comes near this, and a product of two such numbers is still finite.
 _LARGEST = 1e150
+SHORTCUTS = "shortcuts."
+"""How the name of each such array begins."""
 
 
 class StateError(ValueError):
@@ -36,6 +41,9 @@ class Stateful(Protocol):
         earlier can size a later array.
         """
 
+    def shortcuts(self) -> "Listing":
+        """The same for what speed alone needs. An import reads these last."""
+
     def restored(self) -> None:
         """After an import: `require` what bounds cannot express, and rebuild the caches."""
 
@@ -49,8 +57,15 @@ def require(holds: Any, problem: str) -> None:
 
 
 def export_state(**parts: Stateful) -> dict[str, NDArray[Any]]:
-    """The arrays by dotted name, such as "learner.rewards.estimate". Some are not copies."""
-    return export_listing(iter(parts.items()))
+    """The arrays by dotted name, such as "learner.rewards.estimate". Some are not copies.
+
+    A part whose shortcuts hold some of its data has a method `settled`. That returns a copy in
+    which `stored` lists them all.
+    """
+    settled = {n: part.settled() if hasattr(part, "settled") else part for n, part in parts.items()}
+    arrays = export_listing(iter(settled.items()))
+    entries = _entries(iter(parts.items()), "", with_shortcuts=True)
+    return arrays | {name: e.array[e.index] for name, e in entries if name.startswith(SHORTCUTS)}
 
 
 def export_part(part: Stateful) -> dict[str, NDArray[Any]]:
@@ -59,17 +74,16 @@ def export_part(part: Stateful) -> dict[str, NDArray[Any]]:
 
 
 def export_listing(listing: Listing) -> dict[str, NDArray[Any]]:
-    return {name: own.array[own.index] for name, own in _entries(listing, "")}
+    return {name: entry.array[entry.index] for name, entry in _entries(listing, "")}
 
 
 def import_state(arrays: Mapping[str, NDArray[Any]], episodes: int, **parts: Stateful) -> None:
     """Fill fresh parts with a state exported after `episodes`, or raise StateError.
 
     The kernels have no bounds checks, so whatever they would use as an index is checked here.
-    A part that only saves time has a method `begin_at(episodes)`, and may be absent altogether.
     """
-    unused = set(arrays)
-    for name, entry in _entries(iter(parts.items()), "", arrays, episodes):
+    unused, has_shortcuts = set(arrays), any(name.startswith(SHORTCUTS) for name in arrays)
+    for name, entry in _entries(iter(parts.items()), "", has_shortcuts, restores=True):
         require(name in unused, f"it lacks the array {name}")
         unused.remove(name)
         most = min(entry.most, episodes) if entry.counts_episodes else entry.most
@@ -79,25 +93,22 @@ def import_state(arrays: Mapping[str, NDArray[Any]], episodes: int, **parts: Sta
 
 
 def _entries(
-    listing: Listing, prefix: str, imported: Collection[str] | None = None, episodes: int = 0
+    listing: Listing, prefix: str, with_shortcuts: bool = False, restores: bool = False
 ) -> Iterator[tuple[str, Stored]]:
     for name, entry in listing:
         if isinstance(entry, np.ndarray | Stored):
             yield prefix + name, entry if isinstance(entry, Stored) else Stored(entry)
             continue
-        inner = f"{prefix}{name}."
-        if imported is not None and hasattr(entry, "begin_at"):
-            entry.begin_at(episodes)
-            if not any(own.startswith(inner) for own in imported):
-                continue
-        yield from _entries(entry.stored(), inner, imported, episodes)
-        if imported is not None:
+        yield from _entries(entry.stored(), f"{prefix}{name}.", with_shortcuts, restores)
+        if with_shortcuts:
+            yield from _entries(entry.shortcuts(), f"{SHORTCUTS}{prefix}{name}.", False, restores)
+        if restores:
             entry.restored()
 
 
-def _check(name: str, given: NDArray[Any], own: NDArray[Any], least: float, most: float) -> None:
-    require(given.shape == own.shape, f"{name} has shape {given.shape}, not {own.shape}")
-    require(given.dtype == own.dtype, f"{name} holds {given.dtype}, not {own.dtype}")
+def _check(name: str, given: NDArray[Any], room: NDArray[Any], least: float, most: float) -> None:
+    require(given.shape == room.shape, f"{name} has shape {given.shape}, not {room.shape}")
+    require(given.dtype == room.dtype, f"{name} holds {given.dtype}, not {room.dtype}")
     is_bounded = (least, most) != (-np.inf, np.inf)
     for extreme in (given.min(), given.max()) if given.size and is_bounded else ():
         require(least <= float(extreme) <= most, f"{name} holds {extreme}, which is out of range")

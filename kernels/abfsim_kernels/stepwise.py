@@ -3,14 +3,14 @@
 from .arrays import Bits, Floats
 from .estimators.adaptive import AdaptiveRegression
 from .estimators.linear_dynamics import LinearDynamics
-from .estimators.protocols import HeldEstimator
 from .exchange.batch import Batch
 from .exchange.episode import Episode
 from .exchange.history_tree import HistoryTree
 from .exchange.learner import Learner
 from .exchange.policies import HistoryPolicy, Policy, draw_action
+from .held.protocols import HeldEstimator
 from .jit.compiling import entry_point
-from .planning.protocols import Selector
+from .planning.protocols import MemberChoice
 
 
 @entry_point
@@ -46,7 +46,7 @@ def place_states(dynamics: LinearDynamics, episode: Episode) -> None:
 
 
 @entry_point
-def choose(selector: Selector, values: Floats, summed_values: Floats) -> int:
+def choose(selector: MemberChoice, values: Floats, summed_values: Floats) -> int:
     return selector.choose(values, summed_values)
 
 

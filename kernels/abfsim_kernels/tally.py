@@ -6,8 +6,8 @@ import numpy as np
 
 from .arrays import Floats, flags, integers, zeros
 from .exchange.learner import Forecast, Learner
+from .held.learner import Held
 from .jit.parts import Part
-from .learners.held import Held
 from .simd.copying import fill_array
 from .simd.streams import new_stream, uniform
 from .state import Listing, Stored

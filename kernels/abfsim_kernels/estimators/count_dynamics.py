@@ -130,8 +130,8 @@ class CountDynamics(Part):
                     w = fma(future, 1.0 / (visits[pair] + self.shrinkage), w)
                 store(weights, (self.rows[pair], lane), w)
 
-    def expect(self, step: int, slot: int) -> None:
-        pass
+    def refresh_variances(self) -> None:
+        """Those of counts are always up to date."""
 
     def locate(self, step: int, state: int) -> int:
         return FIRST_SLOT + state

@@ -33,15 +33,17 @@ class Ensemble(Part):
         dim: int,
         states: StateStore,
         seed: np.random.SeedSequence,
-        is_greedy: bool = False,
+        noisy_pairs: int = 0,
     ) -> None:
         self.members, self.groups, self.dim = members, states.groups, dim
-        self.tile, self.lanes = choose_tile(members, may_be_tall=is_greedy and dim >= BLOCK)
+        self.tile, self.lanes = choose_tile(members)
         self.columns = padded(self.lanes)
         rows = padded(self.groups * dim) + BLOCK  # the last step's tile may overhang
         self.streams = zeros(4, self.columns, dtype=np.uint64)
         self.draws = zeros(rows, self.columns)  # scratch for one sample
         self.noise = zeros(rows, self.columns)  # ζ, step after step
+        # The transitions' noise, where θ has other coordinates than the pairs.
+        self.pair_noise = zeros(self.groups, noisy_pairs, self.columns)
         self.values = zeros(states.slots, self.columns)  # V of the step last backed up
         self._seed_streams(seed)
 
@@ -60,14 +62,25 @@ class Ensemble(Part):
                 fresh = fresh + kept * load_row(self.tile, self.noise, (coordinate, lane))
             store(self.noise, (coordinate, lane), fresh)
 
+    def add_pair_noise(self, group: int, pair: int, deviation: float) -> None:
+        """Add N(0, deviation²). Call it for the pairs in their order, as normals come in twos."""
+        if pair % 2 == 0:
+            self.draw_normals(2)
+        for lane in range(0, self.lanes, width(self.tile)):
+            place, draws = (group, pair, lane), load_row(self.tile, self.draws, (pair % 2, lane))
+            noise = load_row(self.tile, self.pair_noise, place)
+            store(self.pair_noise, place, draws * deviation + noise)
+
     def stored(self) -> Listing:
         by_step = self.noise[: self.groups * self.dim].reshape(self.groups, self.dim, -1)
         yield "streams", self.streams.T[: self.members]
         yield "noise", by_step.transpose(2, 0, 1)[: self.members]
+        if self.pair_noise.size:
+            yield "pair_noise", self.pair_noise.transpose(2, 0, 1)[: self.members]
 
     def restored(self) -> None:
-        fill_spare_columns(self.streams, self.members)
-        fill_spare_columns(self.noise, self.members)
+        for array in (self.streams, self.noise, self.pair_noise):
+            fill_spare_columns(array, self.members)
 
 
 def fill_spare_columns(array: NDArray[Any], members: int) -> None:

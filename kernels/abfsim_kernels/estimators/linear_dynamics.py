@@ -13,7 +13,6 @@ from ..simd.memory import (
     load_row,
     load_stack,
     load_tile,
-    prefetch,
     spread,
     spread_column,
     store,
@@ -133,11 +132,6 @@ class LinearDynamics(Part):
             store(values, (slot, lane), load_row(tile, values, (slot, lane)) - mean)
         return mean
 
-    def expect(self, step: int, slot: int) -> None:
-        self.store.expect(step, slot)
-        for j in range(self.dim * self.store.exceeds_cache):
-            prefetch(self.psi, blocked(self.store.group(step), slot, j))
-
     def locate(self, step: int, state: int) -> int:
         if self.store.holds_all:
             return FIRST_SLOT + state
@@ -211,6 +205,11 @@ class LinearDynamics(Part):
         for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
             self.measure(group, slot)
 
+    def refresh_variances(self) -> None:
+        for group in range(self.groups):
+            for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
+                self.store.measure(self.covariance, group, slot)
+
     def _update_psi(self, group: int, arrival: int, step_size: float) -> None:
         """ψ̂ += Λ⁻¹φ (e(x′) − φᵀψ̂)ᵀ, where x′ has the slot `arrival`."""
         psi, gain = self.psi, self.covariance.gain
@@ -255,11 +254,13 @@ class LinearDynamics(Part):
         yield "store", self.store
         yield "covariance", self.covariance
         yield from self.stored_estimate()
-        yield "measured_at", self.measured_at
         yield "is_frozen", self.is_frozen
         if self.is_frozen[0]:
             yield "frozen_covariance", self.frozen_covariance
             yield "known_threshold", self.known_threshold
+
+    def shortcuts(self) -> Listing:
+        yield "measured_at", self.measured_at
 
     def stored_estimate(self) -> Listing:
         """By next state, with the end of the episode first."""

@@ -6,21 +6,20 @@ import numpy as np
 
 from ..arrays import integers, zeros
 from ..exchange.episode import ENDED, Episode, segment_starts
-from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import dot, sigmoid
 from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import Ensemble
 from .protocols import Dynamics
-from .rewards import new_estimate
+from .rewards import RewardEstimator, new_estimate
 
 _RIDGE = 1.0
 _MOST_NEWTON_STEPS = 100
 _CONVERGED = 1e-7  # a Newton step that moves no logit further leaves an error of its square
 
 
-class LogisticRewards(Part):
+class LogisticRewards(RewardEstimator):
     """A `Rewards` with one Newton step for each row, and an exact refit when the rows have doubled.
 
     That keeps a run linear in K. A row is φ^τ of one segment or, with two `sides`, its difference
@@ -90,7 +89,7 @@ class LogisticRewards(Part):
         predicted = sigmoid(self.load_row(dynamics, index))
         self.covariance.add_row(0, self.row, self.size)
         if index & (index + 1) == 0:
-            self._refit(dynamics)
+            self._fit_exactly(dynamics)
             return
         self._add_curvature(predicted)
         self.load_row(dynamics, index)
@@ -113,7 +112,7 @@ class LogisticRewards(Part):
             self.row[j] *= weight
         self.hessian.add_row(0, self.row, self.size)
 
-    def _refit(self, dynamics: Dynamics) -> None:
+    def _fit_exactly(self, dynamics: Dynamics) -> None:
         """Newton's method on all rows, ending with the Hessian at the optimum."""
         largest_move = math.inf
         for _ in range(_MOST_NEWTON_STEPS):

@@ -13,7 +13,7 @@ from ..simd.memory import load_row, store
 from ..simd.tiles import choose_tile
 from ..state import Listing, Stored
 from .count_dynamics import NONE, CountDynamics
-from .ensemble import Ensemble, fill_spare_columns
+from .ensemble import Ensemble
 from .state_store import FIRST_SLOT
 
 REWARD_FORMS = ("pair", "next-state", "additive", "outcome")
@@ -39,18 +39,16 @@ class OutcomeDynamics(CountDynamics):
         form: str,
         columns: int,
         members: int,
-        has_noise: bool,
         top_reward: float | None,
         **prior: Any,
     ) -> None:
-        self.form, self.has_noise = REWARD_FORMS.index(form), has_noise
-        own_columns = columns * (self.form != PAIR)
-        super().__init__(horizon, tied, offered, room, outcome_columns=own_columns, **prior)
+        self.form = REWARD_FORMS.index(form)
+        outcome_columns = columns * (self.form != PAIR)
+        super().__init__(horizon, tied, offered, room, outcome_columns=outcome_columns, **prior)
         self.is_optimistic, self.top_reward = top_reward is not None, top_reward or 0.0
-        self.members, lanes = members, padded(choose_tile(members)[1])
+        lanes = padded(choose_tile(members)[1])
         self.columns = zeros(self.groups, self.capacity * (self.form == OUTCOME), dtype=np.int32)
         self.columns_used = full(self.pairs, self.groups)
-        self.noise = zeros(self.groups * has_noise, self.pairs, lanes)  # for the transitions
         self.rewards = zeros(self.pairs, lanes)  # scratch: r̂ of the group last fitted
 
     def begin_entry(self, group: int, pair: int, entry: int) -> None:
@@ -141,24 +139,16 @@ class OutcomeDynamics(CountDynamics):
                     reward = reward + load_row(tile, zeta, (pair, lane)) + theta[pair]
                 if self.is_optimistic and self.visits[group, pair] == 0.0:
                     reward = full_row(tile, self.top_reward)
-                if self.has_noise:
-                    reward = reward + load_row(tile, self.noise, (group, pair, lane))
+                if ensemble.pair_noise.size:
+                    reward = reward + load_row(tile, ensemble.pair_noise, (group, pair, lane))
                 store(self.rewards, (pair, lane), reward)
 
     def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
-        """It belongs to pairs, not columns, so it is kept apart and always drawn afresh."""
+        """The transitions' noise belongs to pairs, not columns, so it is added to `pair_noise`."""
         for group in range(self.groups):
             for pair in range(self.pairs):
                 deviation = scale / math.sqrt(self.visits[group, pair] + self.ridge)
-                self.draw_pair_noise(ensemble, group, pair, deviation)
-
-    def draw_pair_noise(self, ensemble: Ensemble, group: int, pair: int, deviation: float) -> None:
-        """To be called for the pairs in their order, since normals come in twos."""
-        if pair % 2 == 0:
-            ensemble.draw_normals(2)
-        for lane in range(0, ensemble.lanes, width(ensemble.tile)):
-            draws = load_row(ensemble.tile, ensemble.draws, (pair % 2, lane))
-            store(self.noise, (group, pair, lane), draws * deviation)
+                ensemble.add_pair_noise(group, pair, deviation)
 
     def stored(self) -> Listing:
         yield from super().stored()
@@ -166,9 +156,3 @@ class OutcomeDynamics(CountDynamics):
             yield "columns_used", Stored(self.columns_used, least=self.pairs, most=self.dim)
             most = self.columns_used.max() - 1
             yield "columns", Stored(self.columns, self.seen_transitions(), least=0, most=most)
-        if self.has_noise:
-            yield "noise", self.noise.transpose(2, 0, 1)[: self.members]
-
-    def restored(self) -> None:
-        super().restored()
-        fill_spare_columns(self.noise, self.members)

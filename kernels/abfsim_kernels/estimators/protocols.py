@@ -3,7 +3,6 @@
 from typing import Any, Protocol
 
 from ..arrays import Floats, Ints
-from ..exchange.batch import Batch
 from ..exchange.episode import Episode
 from ..simd.lanes import Lanes
 from ..state import Stateful
@@ -41,8 +40,8 @@ class Dynamics(Stateful, Protocol):
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
         """out[step] ← θ̂_h + ζ_h + ψ̂_h V for every member."""
 
-    def expect(self, step: int, slot: int) -> None:
-        """A hint that this step will soon read the block of states from `slot` on."""
+    def refresh_variances(self) -> None:
+        """Compute ‖φ‖² in the norm of Λ_h⁻¹ at every stored pair, even if no bonus needs it."""
 
     def locate(self, step: int, state: int) -> int:
         """A slot that holds `state` until the next call, with its block of neighbours beside it."""
@@ -66,20 +65,13 @@ class Rewards(Stateful, Protocol):
         """Add an episode's feedback to the data. `dynamics` gives the features."""
 
     def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
-        """ζ ← N(0, scale² Λ⁻¹) for each member."""
+        """ζ ← N(0, scale² σ̂² Λ⁻¹) for each member."""
+
+    def deviation(self) -> float:
+        """σ̂, the totals' deviation as measured. It is 1 where the β's are absolute."""
+
+    def refit(self) -> None:
+        """An epoch begins: bring θ̂ up to date, if it waits for that."""
 
     def total_log_det(self) -> float:
         """log (det Λ / det λI)."""
-
-
-class HeldEstimator(Stateful, Protocol):
-    """What an estimator has been shown since the last plan, which must not change that plan."""
-
-    def add(self, batch: Batch) -> None:
-        """Take in more episodes."""
-
-    def movement(self) -> float:
-        """tr(Λ⁻¹ΔΛ), with Λ as it was at the plan; for transitions the largest over the steps."""
-
-    def commit(self) -> None:
-        """Bring the estimator up to date."""

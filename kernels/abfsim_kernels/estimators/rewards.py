@@ -22,7 +22,17 @@ def new_estimate(coordinates: int) -> Floats:
     return zeros(padded(coordinates) + BLOCK)
 
 
-class Regression(Part):
+class RewardEstimator(Part):
+    """The base of each `Rewards`. By default θ̂ follows every row, and no noise is measured."""
+
+    def deviation(self) -> float:
+        return 1.0
+
+    def refit(self) -> None:
+        pass
+
+
+class Regression(RewardEstimator):
     """Ridge regression of each segment's sum on its features.
 
     Untied segments share no coordinate, so each is a group of its own. Within a group the
@@ -83,6 +93,7 @@ class Regression(Part):
             estimate[order[position]] += step_size * self.covariance.gain[position]
 
     def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        scale *= self.deviation()
         for group in range(len(self.active)):
             first, stop = self.group_starts[group], self.group_starts[group + 1]
             self.covariance.sample(group, self.active[group], ensemble)
@@ -105,7 +116,7 @@ class Regression(Part):
         require((self.active <= self.covariance.sizes).all(), "it uses coordinates that it has not")
 
 
-class Means(Part):
+class Means(RewardEstimator):
     """The same regression for one-hot features and a reward at every step: Λ is diagonal."""
 
     def __init__(self, dynamics: Dynamics, tied: bool, ridge: float, prior: float = 0.0) -> None:
@@ -143,7 +154,7 @@ class Means(Part):
         yield "log_det", Stored(self.log_det, least=0)
 
 
-class RarelySwitching(Part):
+class RarelySwitching(RewardEstimator):
     """A tied regression whose θ̂ and Λ are published only when det Λ has grown by a factor."""
 
     def __init__(self, dynamics: Dynamics, ridge: float, factor: float) -> None:

@@ -6,7 +6,7 @@ from ..arrays import Floats
 from ..jit.parts import Part
 from ..simd.lanes import full_block
 from ..simd.layout import BLOCK, block_start, blocked
-from ..simd.matrices import Algebra, clear, matrices
+from ..simd.matrices import Algebra, matrices, set_identity
 from ..simd.memory import load, store
 from .covariance import Covariance
 
@@ -37,16 +37,16 @@ class RootUpdate(Part):
     def replace(self, group: int, whitened_gram: Floats, size: int, ridge: float) -> None:
         """The same from Λ = λI, for another λ."""
         covariance, prior_root = self.covariance, 1.0 / math.sqrt(ridge)
-        clear(self.lower, size, size)
+        set_identity(self.lower, size, prior_root)
+        for i in range(covariance.sizes[group], size):  # the padding has no variance
+            self.lower[i, i] = 0.0
         covariance.log_det[group] = 0.0
         for i in range(covariance.sizes[group]):
             covariance.root[blocked(group, i, i)] = prior_root
-            if i < size:
-                self.lower[i, i] = prior_root
         self._divide(group, whitened_gram, size)
 
     def _divide(self, group: int, whitened_gram: Floats, size: int) -> None:
-        self.algebra.factorise(whitened_gram, size)
+        self.algebra.factorise(whitened_gram, size, 1.0)
         self.algebra.solve(whitened_gram, size, self.lower)
         for j in range(size):
             self.covariance.log_det[group] += 2.0 * math.log(whitened_gram[j, j])

@@ -12,12 +12,11 @@ from ..exchange.episode import ENDED
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, full_block, maximum, sqrt, where_greater
 from ..simd.layout import BLOCK, blocked, blocks, by_item, padded, set_items
-from ..simd.memory import load, prefetch, store
+from ..simd.memory import load, store
 from ..state import Listing, Stored
 
 FIRST_SLOT = BLOCK
 ENDED_SLOT = FIRST_SLOT + ENDED
-_BYTES_IN_CACHE = 2**18
 
 
 class StateStore(Part):
@@ -33,7 +32,6 @@ class StateStore(Part):
         self.count = integers(1)  # of the states stored
         # ‖φ‖² in the norm of Λ_h⁻¹.
         self.variance = zeros(groups, blocks(self.slots), self.actions, BLOCK)
-        self.exceeds_cache = self.variance.nbytes > _BYTES_IN_CACHE
         # 0, or -∞ for an action that is not offered.
         self.barrier = zeros(self.layers, blocks(self.slots), self.actions, BLOCK)
         self.known = full(1.0, groups, self.slots)  # or 0 where the warm-up left a state unknown
@@ -66,11 +64,6 @@ class StateStore(Part):
 
     def barriers(self, step: int, slot: int, action: int) -> Lanes:
         return load(self.barrier, self.barrier_index(step, slot, action))
-
-    def expect(self, step: int, slot: int) -> None:
-        """A hint that this step will soon read the block of states from `slot` on."""
-        for action in range(self.actions * (self.exceeds_cache and slot < self.slots)):
-            prefetch(self.variance, blocked(self.group(step), slot, action))
 
     def mark_reached(self, group: int, slot: int) -> None:
         if not self.is_reached[group, slot]:

@@ -1,6 +1,8 @@
 """What a learner that holds its plans is shown: many episodes at once."""
 
-from ..arrays import integers, zeros
+from typing import NamedTuple
+
+from ..arrays import Ints, integers, zeros
 from ..jit.parts import Part
 from ..simd.copying import sum_integers
 from ..simd.lanes import Lanes
@@ -9,6 +11,16 @@ from ..simd.memory import load
 from .episode import Episode
 
 _LOW_HALF = 2**32 - 1  # vectors multiply such numbers several times as fast
+
+
+class Moves(NamedTuple):
+    """The transitions of one step. A column whose length does not exceed the step has none."""
+
+    counts: Ints  # one for each column in use
+    lengths: Ints
+    states: Ints
+    actions: Ints
+    next_states: Ints
 
 
 class Batch(Part):
@@ -23,8 +35,9 @@ class Batch(Part):
         self.feedback = zeros(segments, capacity)
         self.scatter = zeros(segments, capacity)  # Σ (v − v̄)², for a learner that asks for it
 
-    def shows_next_state(self, step: int, sees_last_state: bool) -> bool:
-        return step < self.horizon - 1 or sees_last_state
+    def moves(self, step: int) -> Moves:
+        counts, states = self.counts[: self.size[0]], self.states
+        return Moves(counts, self.lengths, states[step], self.actions[step], states[step + 1])
 
     def pairs(self, step: int, first: int, actions: int) -> Lanes:
         """x · A + a, for the block of columns from `first` on."""

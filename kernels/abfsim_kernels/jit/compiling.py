@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from numba import TypingError, njit, typeof, types
 from numba.core import caching, cgutils, compiler, imputils
 from numba.core.typing import fold_arguments, templates
-from numba.extending import lower_builtin
+from numba.extending import is_jitted, lower_builtin
 
 from . import cache
-from .digests import compiler_digest, digest
+from .digests import compiler_digest, digest, function_digest
 from .kernels import compiled, no_garbage_collection, pickled, unpickled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,6 +30,16 @@ def entry_point(function: Function) -> Function:
     dispatcher: Any = njit(nogil=True, pipeline_class=_EntryCompiler, **options)(function)  # type: ignore[call-overload]
     dispatcher._cache = _MachineCodeCache(function)
     return dispatcher
+
+
+def as_compiled(function: Any) -> Any:
+    """A user's function under `njit`: as they decorated it, or else as it now stands."""
+    return function if is_jitted(function) else _jitted(function, function_digest(function))
+
+
+@functools.cache
+def _jitted(function: Any, edition: str) -> Any:
+    return njit(function)
 
 
 def autovectorised(function: Function) -> Function:

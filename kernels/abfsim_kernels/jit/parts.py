@@ -19,7 +19,6 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 
-from ..arrays import address_of
 from ..state import Listing
 from .compiling import call_template
 from .digests import digest, function_digest, is_users
@@ -48,6 +47,9 @@ class Part:
         """See `Stateful`. By default nothing is stored."""
         return iter(())
 
+    def shortcuts(self) -> Listing:
+        return iter(())
+
     def restored(self) -> None:
         pass
 
@@ -74,7 +76,7 @@ class Part:
             kind, record = _write_part(self, words), np.frombuffer(words, np.int64)
             with _publishing:
                 if not hasattr(self, "_compiled"):
-                    self._compiled = kind, record, address_of(record)
+                    self._compiled = kind, record, record.ctypes.data
         return self._compiled
 
 
@@ -85,13 +87,16 @@ def _write_part(part: Part, words: bytearray) -> "PartType":
         assert attributes[name].shape[-1] == length
     for name, value in attributes.items():
         if isinstance(value, np.ndarray) and value.flags.c_contiguous and value.dtype != object:
-            words += struct.pack(f"{1 + value.ndim}Q", address_of(value), *value.shape)
+            words += struct.pack(f"{1 + value.ndim}Q", value.ctypes.data, *value.shape)
             kinds.append(_array_type(value.dtype, value.ndim))
         elif isinstance(value, Part):
             kinds.append(_write_part(value, words))
         elif isinstance(value, _INTEGERS_AND_FLAGS):
             words += struct.pack("q", int(value))
             kinds.append(types.boolean if isinstance(value, _FLAGS) else types.int64)
+        elif isinstance(value, types.Type):  # that of what a `Box` holds
+            words += bytes(8)
+            kinds.append(types.TypeRef(value))
         elif isinstance(value, float):
             words += struct.pack("d", value)
             kinds.append(types.float64)

@@ -11,14 +11,15 @@ from ..estimators.protocols import Dynamics
 from ..exchange.episode import Episode
 from ..exchange.learner import Forecast
 from ..jit.parts import Part
-from ..planning.protocols import Backup, Noise, Schedule, Selector, Sweep, Widths
+from ..planning.clock import Clock
+from ..planning.protocols import Backup, EnsembleNoise, MemberChoice, Schedule, Sweep, Widths
 from ..planning.sweep import FullSweep, meets_clip, set_ended_value
 from ..planning.weights import MemberWeights, PlayedWeights
-from ..planning.widths import NoWidths
 from ..simd.copying import fill_array
 from ..state import Listing
 
 _STORED = (
+    "clock",
     "rewards",
     "dynamics",
     "ensemble",
@@ -36,7 +37,7 @@ _STORED = (
 
 
 class EnsembleLearner(Part):
-    """`ended_reward` is what each step pays after an episode has ended."""
+    """A learner made of parts. `ended_reward` is what each step pays after an episode's end."""
 
     def __init__(
         self,
@@ -44,18 +45,19 @@ class EnsembleLearner(Part):
         dynamics: Dynamics,
         ensemble: Ensemble,
         *,
-        noise: Noise,
+        clock: Clock,
+        widths: Widths,
+        noise: EnsembleNoise,
         backup: Backup,
-        selector: Selector,
+        selector: MemberChoice,
         schedule: Schedule,
         ended_reward: float,
-        widths: Widths | None = None,
         sweep: Sweep | None = None,
         watches_clip: bool = False,
     ) -> None:
         self.rewards, self.dynamics, self.ensemble = rewards, dynamics, ensemble
         self.noise, self.backup, self.selector, self.schedule = noise, backup, selector, schedule
-        self.ended_reward, self.widths = ended_reward, widths or NoWidths()
+        self.clock, self.widths, self.ended_reward = clock, widths, ended_reward
         self.sweep = sweep or FullSweep()
         self.weights = MemberWeights(dynamics, ensemble)  # w + ζ of the last plan
         self.played = PlayedWeights(dynamics)  # what determines the chosen member's policy
@@ -68,6 +70,7 @@ class EnsembleLearner(Part):
         """Each member plans for h = H, …, 1 on its own ζ. The selector picks the one to play."""
         rewards, dynamics, ensemble = self.rewards, self.dynamics, self.ensemble
         backup, sweep, forecast, horizon = self.backup, self.sweep, self.forecast, dynamics.horizon
+        self.clock.begin_plan()
         self.began_epoch[0] = self.schedule.begins_epoch(rewards, dynamics)
         if self.began_epoch[0]:
             self.noise.draw(rewards, dynamics, ensemble)
@@ -96,12 +99,11 @@ class EnsembleLearner(Part):
         self.dynamics.learn_transitions(episode)
         self.sweep.learn(self.dynamics, episode)
 
-    def grow(self, factor: float) -> None:
-        self.noise.growth[0] = factor
-        self.backup.grow(factor)
-
     def improve(self, episodes: int) -> None:
-        weight = episodes * self.schedule.pace(self.rewards)
+        """The last plan was played this many times. Both step sizes are in units of σ̂."""
+        self.clock.episodes[0] += episodes
+        self.schedule.count(episodes)
+        weight = episodes / self.rewards.deviation()
         self.backup.improve(self.weights, weight)
         for member in range(self.ensemble.members):
             self.summed_values[member] += weight * self.forecast.values[member]

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from ..arrays import full, zeros
+from ..arrays import zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.rewards import Means
 from ..exchange.episode import ENDED, Episode
 from ..exchange.learner import Forecast
 from ..exchange.policies import Deterministic
 from ..jit.parts import Part
+from ..planning.clock import Clock
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
 from ..simd.layout import padded
@@ -19,7 +20,7 @@ from ..state import Listing, Stored, require
 
 
 class PosteriorSampling(Part):
-    """`prior` is the Dirichlet prior's whole mass."""
+    """PSRL's learner. `prior` is the Dirichlet prior's whole mass."""
 
     def __init__(
         self,
@@ -27,6 +28,7 @@ class PosteriorSampling(Part):
         dynamics: CountDynamics,
         seed: np.random.SeedSequence,
         *,
+        clock: Clock,
         beta_r: float,
         prior: float,
         can_end: bool,
@@ -36,7 +38,7 @@ class PosteriorSampling(Part):
         self.rewards, self.dynamics, self.stream = rewards, dynamics, new_stream(seed)
         self.beta_r, self.prior = beta_r, prior
         self.can_end, self.ended_reward = can_end, ended_reward
-        self.is_held, self.growth, self.began_epoch = is_held, full(1.0, 1), np.ones(1, bool)
+        self.is_held, self.clock, self.began_epoch = is_held, clock, np.ones(1, bool)
         self.forecast = Forecast()
         self.policy = Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
         outcomes = padded(dynamics.states + 1)  # the last ends the episode
@@ -45,6 +47,7 @@ class PosteriorSampling(Part):
         self.values = zeros(2, outcomes)  # scratch
 
     def plan(self, start: int) -> None:
+        self.clock.begin_plan()
         self._draw_model()
         dynamics = self.dynamics
         fill_array(self.values, 0.0)
@@ -68,12 +71,10 @@ class PosteriorSampling(Part):
     def observe(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)
         self.dynamics.learn_transitions(episode)
-
-    def grow(self, factor: float) -> None:
-        self.growth[0] = factor
+        self.improve(1)
 
     def improve(self, episodes: int) -> None:
-        pass
+        self.clock.episodes[0] += episodes
 
     def _draw_model(self) -> None:
         dynamics = self.dynamics
@@ -82,7 +83,7 @@ class PosteriorSampling(Part):
             for pair in range(dynamics.dim):
                 coordinate = group * dynamics.dim + pair
                 deviation = self.beta_r / math.sqrt(self.rewards.precision[coordinate])
-                noise = deviation * self.growth[0] * normal(self.stream)
+                noise = deviation * self.clock.growth[0] * normal(self.stream)
                 self.drawn_rewards[group, pair] = self.rewards.estimate[coordinate] + noise
                 row, mass = self.drawn_transitions[group, pair], 0.0
                 while mass == 0.0:  # under a tiny prior every draw can underflow
@@ -94,6 +95,7 @@ class PosteriorSampling(Part):
                     row[outcome] /= mass
 
     def stored(self) -> Listing:
+        yield "clock", self.clock
         yield "rewards", self.rewards
         yield "dynamics", self.dynamics
         yield "stream", self.stream

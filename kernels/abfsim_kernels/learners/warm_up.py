@@ -5,9 +5,11 @@ from ..estimators.rewards import new_estimate
 from ..exchange.episode import Episode
 from ..jit.parts import Part
 from ..planning import sweep
-from ..planning.bonuses import EllipticalBonus
+from ..planning.bonuses import ProportionalBonus
 from ..planning.clip import Clip
+from ..planning.clock import Clock
 from ..planning.greedy import GreedyBackup
+from ..planning.widths import EllipticalWidths
 from ..state import Listing, Stored
 from .ensemble_learner import EnsembleLearner
 
@@ -25,8 +27,9 @@ class WarmedUp(Part):
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
         self.episodes, self.remaining = episodes, full(episodes, 1)
         self.known_threshold, self.began_epoch = known_threshold, learner.began_epoch
+        bonus = ProportionalBonus(1.0 + beta_p, Clock(grows=False))
         tight = Clip(self.dynamics.horizon, 0.0, 1.0)
-        self.explorer = GreedyBackup(self.dynamics, EllipticalBonus(1.0 + beta_p), tight)
+        self.explorer = GreedyBackup(self.dynamics, EllipticalWidths(), bonus, tight)
         self.no_rewards = new_estimate(self.dynamics.groups * self.dynamics.dim)
 
     def plan(self, start: int) -> None:
@@ -53,14 +56,12 @@ class WarmedUp(Part):
         self.learner.learn(episode)
         self.improve(1)
 
-    def grow(self, factor: float) -> None:
-        self.learner.grow(factor)
-
     def improve(self, episodes: int) -> None:
         if self.remaining[0] == 0:
             self.learner.improve(episodes)
             return
         self.remaining[0] -= episodes
+        self.learner.clock.episodes[0] += episodes
         if self.remaining[0] == 0:
             self.dynamics.freeze_known(self.known_threshold)
 

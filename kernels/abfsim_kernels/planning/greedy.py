@@ -11,7 +11,7 @@ from ..simd.lanes import Lanes, maximum, minimum, where_greater
 from ..simd.layout import BLOCK
 from ..simd.memory import store
 from .clip import Clip
-from .protocols import Bonus
+from .protocols import VectorBonus, Widths
 from .weights import MemberWeights, PlayedWeights, Weights
 
 
@@ -20,8 +20,8 @@ class GreedyBackup(Part):
 
     last_axes = dict.fromkeys(("bonuses",), BLOCK)
 
-    def __init__(self, dynamics: Dynamics, bonus: Bonus, clip: Clip) -> None:
-        self.bonus, self.clip = bonus, clip
+    def __init__(self, dynamics: Dynamics, widths: Widths, bonus: VectorBonus, clip: Clip) -> None:
+        self.widths, self.bonus, self.clip = widths, bonus, clip
         self.bonuses = zeros(dynamics.actions, BLOCK)  # -∞ for an action that is not offered
 
     def q(self, dynamics: Dynamics, weights: Weights, at: At, action: int) -> Lanes:
@@ -54,7 +54,7 @@ class GreedyBackup(Part):
 
     def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:
         for action in range(dynamics.actions):
-            bonus = self.bonus.of(dynamics, step, slot, action)
+            bonus = self.bonus.of(step, self.widths.of(dynamics, step, slot, action))
             store(self.bonuses, (action, 0), bonus + dynamics.store.barriers(step, slot, action))
 
     def new_policy(self, dynamics: Dynamics) -> Deterministic:
@@ -68,6 +68,3 @@ class GreedyBackup(Part):
 
     def improve(self, weights: MemberWeights, episodes: float) -> None:
         pass
-
-    def grow(self, factor: float) -> None:
-        self.bonus.growth[0] = factor

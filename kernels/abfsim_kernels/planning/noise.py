@@ -1,17 +1,16 @@
-"""The randomisation ζ of each member. Each part here is a `Noise`."""
+"""The randomisation ζ of each member. Each part here is an `EnsembleNoise`."""
 
-from typing import Any
-
-from ..arrays import full
 from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics, Rewards
 from ..jit.parts import Part
-from .widths import PooledWidths, TableWidths
+from ..simd.copying import fill_array
+from .clock import Clock
+from .protocols import Widths
 
 
 class RewardNoise(Part):
-    def __init__(self, beta_r: float) -> None:
-        self.beta_r, self.growth = beta_r, full(1.0, 1)
+    def __init__(self, beta_r: float, clock: Clock) -> None:
+        self.beta_r, self.growth = beta_r, clock.growth
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """ζ ~ N(0, β_r² Λ⁻¹)."""
@@ -20,20 +19,11 @@ class RewardNoise(Part):
 
 
 class RewardAndTransitionNoise(Part):
-    def __init__(self, beta_r: float, beta_p: float) -> None:
-        self.beta_r, self.beta_p, self.growth = beta_r, beta_p, full(1.0, 1)
+    def __init__(self, beta_r: float, beta_p: float, widths: Widths, clock: Clock) -> None:
+        self.beta_r, self.beta_p, self.widths, self.growth = beta_r, beta_p, widths, clock.growth
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
-        """ζ ~ N(0, β_r² Λ⁻¹ + β_p² diag(Λ_1, …, Λ_H)⁻¹)."""
+        """ζ ~ N(0, β_r² Λ⁻¹ + β_p² diag(Λ_1, …, Λ_H)⁻¹), under the poster's widths."""
         rewards.draw_noise(ensemble, self.beta_r * self.growth[0])
-        dynamics.add_noise(ensemble, 1.0, self.beta_p * self.growth[0])
-
-
-class RewardAndWidthNoise(Part):
-    def __init__(self, beta_r: float, widths: TableWidths | PooledWidths) -> None:
-        self.beta_r, self.widths, self.growth = beta_r, widths, widths.growth
-
-    def draw(self, rewards: Rewards, dynamics: Any, ensemble: Ensemble) -> None:
-        """As `RewardAndTransitionNoise`, with Bernstein's widths in place of β_p ‖φ‖."""
-        rewards.draw_noise(ensemble, self.beta_r * self.growth[0])
-        self.widths.draw_noise(dynamics, ensemble)
+        fill_array(ensemble.pair_noise, 0.0)
+        self.widths.add_noise(dynamics, ensemble, self.beta_p * self.growth[0])

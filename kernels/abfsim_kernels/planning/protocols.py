@@ -1,7 +1,7 @@
-"""The five choices that make an ensemble learner out of its two estimators.
+"""The choices that make an ensemble learner out of its two estimators.
 
-RE-LSVI is RewardNoise, EllipticalBonus, GreedyBackup, Argmax and EveryEpisode. REPO is
-RewardAndTransitionNoise, SoftmaxBackup, Hedge and DeterminantDoubling.
+RE-LSVI is RewardNoise, ProportionalBonus, GreedyBackup, Argmax and EveryEpisode. REPO is
+RewardAndTransitionNoise, SoftmaxBackup, Hedge and Epochs under DeterminantDoubling.
 """
 
 from typing import Any, Protocol
@@ -16,32 +16,27 @@ from .clip import Clip
 from .weights import MemberWeights, PlayedWeights
 
 
-class Noise(Stateful, Protocol):
-    growth: Floats  # [1], by which held plans multiply its β's
-
+class EnsembleNoise(Stateful, Protocol):
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """Set every member's ζ."""
 
 
-class Bonus(Protocol):
-    growth: Floats
-
-    def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
-        """b_h(x, a) at the block of states from `slot` on."""
-
-
-class RisingBonus(Protocol):
-    """It never falls as ‖φ‖ rises, and depends on no other data. Such a bonus allows skipping."""
-
-    def of_norms(self, step: int, norms: Lanes) -> Lanes:
-        """b_h, from ‖φ‖ in the norm of Λ_h⁻¹."""
-
-
 class Widths(Stateful, Protocol):
-    """What a bonus or noise needs to know of the values. The poster's need nothing."""
+    """How uncertain each pair's next value is. A bonus and the transitions' noise follow that."""
 
     def measure(self, dynamics: Any, estimate: Floats, ensemble: Ensemble, step: int) -> None:
         """Called before each step's backup, while `ensemble.values` holds V of the next."""
+
+    def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        """The widths at the block of states from `slot` on."""
+
+    def add_noise(self, dynamics: Any, ensemble: Ensemble, scale: float) -> None:
+        """Add to ζ a normal noise whose deviation at each pair is `scale` times its width."""
+
+
+class VectorBonus(Protocol):
+    def of(self, step: int, widths: Lanes) -> Lanes:
+        """b_h at the pairs that have these widths."""
 
 
 class Backup(Stateful, Protocol):
@@ -71,9 +66,6 @@ class Backup(Stateful, Protocol):
 
     def improve(self, weights: MemberWeights, episodes: float) -> None:
         """The episodes that were planned with these weights are over."""
-
-    def grow(self, factor: float) -> None:
-        """From now on, multiply any bonus by this."""
 
 
 class Sweep(Stateful, Protocol):
@@ -116,7 +108,7 @@ class Sweep(Stateful, Protocol):
         """Whether V_step stands in `ensemble.values`. If not, it is clear of the clip."""
 
 
-class Selector(Stateful, Protocol):
+class MemberChoice(Stateful, Protocol):
     def choose(self, values: Floats, summed_values: Floats) -> int:
         """The member to play, from V̂ⁱ(x₁) and its sum over the epoch's earlier episodes."""
 
@@ -124,8 +116,8 @@ class Selector(Stateful, Protocol):
 class Schedule(Stateful, Protocol):
     """When to plan anew: an *epoch* begins with fresh noise, and forgets what was summed."""
 
-    def begins_epoch(self, rewards: Any, dynamics: Dynamics) -> bool:
-        """Asked once before each episode. The first answer must be yes."""
+    def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
+        """Asked before each plan. The first answer is yes, and each yes refits the rewards."""
 
-    def pace(self, rewards: Any) -> float:
-        """What the step sizes are multiplied by, throughout an epoch."""
+    def count(self, episodes: int) -> None:
+        """This many more episodes of the epoch are over."""

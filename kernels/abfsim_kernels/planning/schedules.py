@@ -1,11 +1,10 @@
-"""The rules for when to plan anew. Each part here is a `Schedule`."""
+"""When a learner begins an epoch: with fresh noise, and without what it had summed."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..arrays import integers, zeros
-from ..estimators.adaptive import AdaptiveRegression
-from ..estimators.protocols import Dynamics
+from ..estimators.protocols import Dynamics, Rewards
 from ..estimators.rewards import has_grown
 from ..jit.compiling import kernel
 from ..jit.parts import Part
@@ -17,73 +16,71 @@ _SHARE_BETWEEN_FITS = 20
 
 
 class EveryEpisode(Part):
-    def begins_epoch(self, rewards: Any, dynamics: Dynamics) -> bool:
+    """The `Schedule` of value iteration, in which each plan is an epoch."""
+
+    def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
+        rewards.refit()
         return True
 
-    def pace(self, rewards: Any) -> float:
-        return 1.0
+    def count(self, episodes: int) -> None:
+        pass
 
 
-class DeterminantDoubling(Part):
-    """An epoch lasts until det Λ or any det Λ_h has doubled."""
+class Epoch(NamedTuple):
+    """The epoch under way."""
 
-    def __init__(self, dynamics: Dynamics) -> None:
-        self.epochs = integers(1)  # begun so far
+    number: int  # from 1
+    start: int  # the episodes before it, without those of a warm-up
+    age: int  # its own episodes so far
+    reward_growth: float  # of ln det Λ since it began
+    transition_growth: float  # the largest growth of any ln det Λ_h
+
+
+class Epochs(Part):
+    """A `Schedule` that asks its `rule`, which may be a user's, whether the epoch is over."""
+
+    def __init__(self, dynamics: Dynamics, rule: Any) -> None:
+        self.rule = rule
+        self.epochs, self.start, self.age = integers(1), integers(1), integers(1)
         # The log-determinants when this epoch began.
         self.reward_log_det, self.transition_log_dets = zeros(1), zeros(dynamics.groups)
 
-    def begins_epoch(self, rewards: Any, dynamics: Dynamics) -> bool:
-        if not self.has_doubled(rewards.total_log_det() - self.reward_log_det[0], dynamics):
+    def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
+        growth = 0.0
+        for group in range(dynamics.groups):
+            growth = max(growth, dynamics.log_det[group] - self.transition_log_dets[group])
+        number, start, age = self.epochs[0], self.start[0], self.age[0]
+        epoch = Epoch(number, start, age, rewards.total_log_det() - self.reward_log_det[0], growth)
+        if number > 0 and not self.rule.is_over(epoch):
             return False
-        self.epochs[0] += 1
+        self.epochs[0], self.start[0], self.age[0] = number + 1, start + age, 0
+        rewards.refit()
         self.reward_log_det[0] = rewards.total_log_det()
         copy_array(dynamics.log_det, self.transition_log_dets)
         return True
 
-    def has_doubled(self, reward_growth: float, dynamics: Dynamics) -> bool:
-        growth = reward_growth
-        for group in range(dynamics.groups):
-            growth = max(growth, dynamics.log_det[group] - self.transition_log_dets[group])
-        return self.epochs[0] == 0 or has_grown(growth, LOG_TWO)
-
-    def pace(self, rewards: Any) -> float:
-        return 1.0
+    def count(self, episodes: int) -> None:
+        self.age[0] += episodes
 
     def stored(self) -> Listing:
         yield "epochs", Stored(self.epochs, least=0)
+        yield "start", Stored(self.start, least=0, counts_episodes=True)
+        yield "age", Stored(self.age, least=0, counts_episodes=True)
         yield "reward_log_det", self.reward_log_det
         yield "transition_log_dets", self.transition_log_dets
+        yield "rule", self.rule
 
 
-class RefitEveryPlan(EveryEpisode):
-    def begins_epoch(self, rewards: AdaptiveRegression, dynamics: Dynamics) -> bool:
-        rewards.refit()
-        return True
+class DeterminantDoubling(Part):
+    """REPO's rule. A fit that costs as much as `fit_cost` episodes makes an epoch last longer."""
 
+    def __init__(self, fit_cost: int = 0) -> None:
+        self.fit_cost = fit_cost
 
-class RefitEveryEpoch(DeterminantDoubling):
-    """θ̂ is fixed within an epoch. The movement stands in for log det Λ, whose ridge changes."""
-
-    def __init__(self, dynamics: Dynamics, cost: int) -> None:
-        super().__init__(dynamics)
-        self.cost, self.earliest = cost, integers(1)  # the episode at which an epoch may begin
-
-    def begins_epoch(self, rewards: AdaptiveRegression, dynamics: Dynamics) -> bool:
-        episodes = rewards.episodes[0]
-        if episodes < self.earliest[0] or not self.has_doubled(rewards.movement(), dynamics):
-            return False
-        self.epochs[0] += 1
-        self.earliest[0] = episodes + fewest_between_fits(episodes, self.cost)
-        copy_array(dynamics.log_det, self.transition_log_dets)
-        rewards.refit()
-        return True
-
-    def pace(self, rewards: AdaptiveRegression) -> float:
-        return 1.0 / rewards.deviation()
-
-    def stored(self) -> Listing:
-        yield from super().stored()
-        yield "earliest", Stored(self.earliest, least=0)
+    def is_over(self, epoch: Epoch) -> bool:
+        """Whether det Λ or any det Λ_h has doubled."""
+        has_doubled = has_grown(max(epoch.reward_growth, epoch.transition_growth), LOG_TWO)
+        return has_doubled and epoch.age >= fewest_between_fits(epoch.start, self.fit_cost)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The two ways to pick a member of an ensemble. Each part here is a `Selector`."""
+"""The two ways to pick a member of an ensemble. Each part here is a `MemberChoice`."""
 
 import math
 

@@ -101,9 +101,6 @@ class SoftmaxBackup(Part):
     def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:
         pass
 
-    def grow(self, factor: float) -> None:
-        pass
-
     def new_policy(self, dynamics: Dynamics) -> Stochastic:
         return Stochastic(dynamics.horizon, dynamics.states, dynamics.actions)
 

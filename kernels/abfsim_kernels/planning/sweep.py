@@ -86,7 +86,6 @@ def back_up(
         if block_start(slot) != prepared:
             prepared = block_start(slot)
             backup.prepare(dynamics, step, prepared)
-            dynamics.expect(max(step - 1, 0), prepared)
         for lane in range(0, ensemble.lanes, width(tile)):
             value = backup.value(dynamics, weights, At(step, slot, lane))
             store(ensemble.values, (slot, lane), value)
@@ -115,6 +114,4 @@ def write_policy(
         for step in steps:
             slot = block_start(dynamics.locate(step, first))
             backup.prepare(dynamics, step, slot)
-            if first + BLOCK < states.stop:
-                dynamics.store.expect(step, slot + BLOCK)
             backup.write_policy(dynamics, played, At(step, slot, 0), first, policy)

@@ -1,9 +1,9 @@
-"""Bernstein's confidence widths, from the variance of the next value. Each part is a `Widths`."""
+"""Confidence widths: the poster's, and Bernstein's from the next value's variance."""
 
 import math
 from typing import Any
 
-from ..arrays import Floats, full, zeros
+from ..arrays import Floats, zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.outcome_dynamics import PAIR, OutcomeDynamics
@@ -15,22 +15,31 @@ from ..simd.lanes import Lanes
 from ..simd.layout import BLOCK, blocked, blocks, by_item
 from ..simd.memory import load
 from ..state import Listing, Stored
+from .clock import Clock
 
 # The weights of the terms for what has not been seen: any outcome, and the best one.
 _RARE_EVENTS, _MISSED_BEST = 0.01, 3.0
 
 
-class NoWidths(Part):
+class EllipticalWidths(Part):
+    """The poster's `Widths`: ‖φ‖ in the norm of Λ_h⁻¹."""
+
     def measure(self, dynamics: Dynamics, estimate: Floats, ensemble: Ensemble, step: int) -> None:
         pass
 
+    def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        return dynamics.store.norms(step, slot, action)
 
-class _Widths(Part):
-    """It is also a `Bonus`. `total_bound` is B."""
+    def add_noise(self, dynamics: Dynamics, ensemble: Ensemble, scale: float) -> None:
+        dynamics.add_noise(ensemble, 1.0, scale)
 
-    def __init__(self, dynamics: Dynamics, beta_p: float, total_bound: float) -> None:
-        self.horizon, self.beta_p, self.total_bound = dynamics.horizon, beta_p, total_bound
-        self.growth = full(1.0, 1)  # √g
+
+class _BernsteinWidths(Part):
+    """`Widths` that multiply ‖φ‖ by the next value's deviation. `total_bound` is B."""
+
+    def __init__(self, dynamics: Dynamics, total_bound: float, clock: Clock) -> None:
+        self.horizon, self.total_bound = dynamics.horizon, total_bound
+        self.growth = clock.growth  # √g
         self.means = zeros(dynamics.store.slots)  # scratch: V, in the mean over the members
 
     def stepped_growth(self) -> float:
@@ -38,9 +47,9 @@ class _Widths(Part):
         return math.ceil(self.growth[0] ** 2) / self.growth[0]
 
     def factor(self, step: int, deviation: Any, norm: Any) -> Any:
-        """The width is this times ‖φ‖: β_p √g (deviation + 0.01 γ min(B, steps left) ‖φ‖)."""
+        """The width is this times ‖φ‖: deviation + 0.01 γ min(B, steps left) ‖φ‖."""
         reach = _RARE_EVENTS * self.stepped_growth() * min(self.total_bound, self.horizon - step)
-        return (norm * reach + deviation) * (self.beta_p * self.growth[0])
+        return norm * reach + deviation
 
     def average_members(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
         group, members = dynamics.store.group(step), ensemble.members
@@ -51,7 +60,7 @@ class _Widths(Part):
             self.means[slot] = summed / members
 
 
-class TableWidths(_Widths):
+class TableWidths(_BernsteinWidths):
     """Var is each pair's own, of the next value plus whatever reward depends on the outcome.
 
     A pair whose first few outcomes were all bad has no variance, and would never be tried again.
@@ -60,8 +69,8 @@ class TableWidths(_Widths):
 
     last_axes = dict.fromkeys(("deviations",), BLOCK)
 
-    def __init__(self, dynamics: OutcomeDynamics, beta_p: float, total_bound: float) -> None:
-        super().__init__(dynamics, beta_p, total_bound)
+    def __init__(self, dynamics: OutcomeDynamics, total_bound: float, clock: Clock) -> None:
+        super().__init__(dynamics, total_bound, clock)
         self.store = dynamics.store
         self.outcome_values = zeros(dynamics.capacity)  # scratch
         self.deviations = zeros(self.horizon, blocks(self.store.slots), dynamics.actions, BLOCK)
@@ -110,8 +119,8 @@ class TableWidths(_Widths):
         norms = self.store.norms(step, slot, action)
         return norms * self.factor(step, load(self.deviations, blocked(step, slot, action)), norms)
 
-    def draw_noise(self, dynamics: OutcomeDynamics, ensemble: Ensemble) -> None:
-        """The widths are its deviations, with the last plan's Var. Tied steps share the mean."""
+    def add_noise(self, dynamics: OutcomeDynamics, ensemble: Ensemble, scale: float) -> None:
+        """The noise takes the last plan's Var. Tied steps share its mean."""
         steps = self.horizon // dynamics.groups
         for group in range(dynamics.groups):
             for pair in range(dynamics.pairs):
@@ -121,17 +130,17 @@ class TableWidths(_Widths):
                     variance += self.deviations[blocked(step, FIRST_SLOT + state, action)] ** 2
                 norm = self._norm(group, state, action)
                 width = norm * self.factor(group, math.sqrt(variance / steps), norm)
-                dynamics.draw_pair_noise(ensemble, group, pair, width)
+                ensemble.add_pair_noise(group, pair, scale * width)
 
     def stored(self) -> Listing:
         yield "deviations", Stored(*by_item(self.deviations, self.store.used_slots()), least=0)
 
 
-class PooledWidths(_Widths):
+class PooledWidths(_BernsteinWidths):
     """Var is over all next states seen at a step. It is cut to what a true value's can be."""
 
-    def __init__(self, dynamics: LinearDynamics, beta_p: float, total_bound: float) -> None:
-        super().__init__(dynamics, beta_p, total_bound)
+    def __init__(self, dynamics: LinearDynamics, total_bound: float, clock: Clock) -> None:
+        super().__init__(dynamics, total_bound, clock)
         self.deviations = zeros(self.horizon)
 
     def measure(
@@ -158,7 +167,7 @@ class PooledWidths(_Widths):
         norms = dynamics.store.norms(step, slot, action)
         return norms * self.factor(step, self.deviations[step], norms)
 
-    def draw_noise(self, dynamics: LinearDynamics, ensemble: Ensemble) -> None:
+    def add_noise(self, dynamics: LinearDynamics, ensemble: Ensemble, scale: float) -> None:
         """Noise is linear in φ, so the second term takes the typical ‖φ‖² = d / (d + n)."""
         steps = self.horizon // dynamics.groups
         for group in range(dynamics.groups):
@@ -166,8 +175,8 @@ class PooledWidths(_Widths):
             for step in range(group, group + steps):
                 variance += self.deviations[step] ** 2
             norm = math.sqrt(dynamics.dim / (dynamics.dim + self._transitions(dynamics, group)))
-            scale = self.factor(group, math.sqrt(variance / steps), norm)
-            dynamics.add_group_noise(ensemble, group, 1.0, scale)
+            factor = self.factor(group, math.sqrt(variance / steps), norm)
+            dynamics.add_group_noise(ensemble, group, 1.0, scale * factor)
 
     def stored(self) -> Listing:
         yield "deviations", Stored(self.deviations, least=0)

@@ -23,14 +23,6 @@ def fill_array(target: NDArray[Any], value: float) -> None:
 
 @kernel
 @autovectorised
-def fill_long_array(target: NDArray[Any], value: float) -> None:
-    """By vectors, which on short arrays are slower."""
-    for index in range(target.size):
-        target.flat[index] = value
-
-
-@kernel
-@autovectorised
 def sum_integers(numbers: Ints) -> int:
     summed = 0
     for index in range(unsigned(len(numbers))):

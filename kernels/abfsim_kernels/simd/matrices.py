@@ -8,9 +8,10 @@ import math
 from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import inlined, kernel
 from ..jit.parts import Part
-from .lanes import any_greater, fma, full_block, full_tile, height, width
+from .copying import fill_array
+from .lanes import any_greater, fma, full_block, full_tile, height, total
 from .layout import BLOCK, block_start, padded
-from .memory import load, load_row, load_tile, prefetch, spread, spread_column, store
+from .memory import load, load_row, load_tile, spread, spread_column, store
 from .tiles import BlockTile, DoubleBlockTile
 
 # The form of a product, as a sum of these. "Left" is the factor as it is multiplied.
@@ -18,6 +19,7 @@ REPLACES, TRANSPOSED, OUT_UPPER, LEFT_UPPER, LEFT_LOWER, RIGHT_UPPER, RIGHT_LOWE
     1 << bit for bit in range(7)
 )
 _PANEL = 128  # rows that stay in the cache while others pass by
+_ROUNDED_PIVOT = 1e-15
 
 
 def matrices(*shape: int) -> Floats:
@@ -58,8 +60,13 @@ class Algebra(Part):
                 else:
                     _multiply_block(self.narrow, out, scale, left, right, (i, j), summed, form)
 
-    def factorise(self, matrix: Floats, size: int) -> None:
-        """Replace the upper triangle of M ≥ 0 by U, where UᵀU = I + M."""
+    def factorise(self, matrix: Floats, size: int, ridge: float) -> float:
+        """Replace the upper triangle of M ≥ 0 by U, where UᵀU = ridge · I + M.
+
+        Returns the least pivot of M. A negative one counts as 0. Without a ridge M's diagonal must
+        be at most 1, and a direction that has no variance gets a row of zeros.
+        """
+        least = math.inf
         for first in range(0, size, BLOCK):
             top, columns = first - first % _PANEL, range(first, size)
             for k in range(0, top if first == top else 0, _PANEL):
@@ -67,13 +74,15 @@ class Algebra(Part):
                 self.multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
             extent = (range(first, first + BLOCK), columns, first - top)
             self.multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
-            for i in range(first, first + BLOCK):
+            for i in range(first, min(first + BLOCK, size)):
                 pivot = matrix[i, i]
                 for k in range(first, i):
                     pivot -= matrix[k, i] * matrix[k, i]
-                diagonal = math.sqrt(1.0 + max(pivot, 0.0))
-                _eliminate(matrix, matrix, range(first, i), columns, diagonal)
-                matrix[i, i] = diagonal
+                least, diagonal = min(least, pivot), math.sqrt(ridge + max(pivot, 0.0))
+                inverse = 1.0 / diagonal if ridge + max(pivot, 0.0) > _ROUNDED_PIVOT else 0.0
+                _eliminate(matrix, matrix, range(first, i), columns, inverse)
+                matrix[i, i] = diagonal if inverse > 0.0 else 0.0
+        return least
 
     def solve(self, factor: Floats, size: int, matrix: Floats) -> None:
         """matrix ← U⁻ᵀ matrix, where the matrix is lower triangular."""
@@ -86,7 +95,7 @@ class Algebra(Part):
             form = TRANSPOSED + RIGHT_LOWER * (top == 0)
             self.multiply(matrix, -1.0, factor[top:], matrix[top:], extent, form)
             for i in range(first, first + BLOCK):
-                _eliminate(factor, matrix, range(first, i), used, factor[i, i])
+                _eliminate(factor, matrix, range(first, i), used, 1.0 / factor[i, i])
 
 
 @kernel
@@ -104,9 +113,6 @@ def _multiply_block(
     first, j = corner
     for i in range(first, first + BLOCK, height(tile)):
         sums = full_tile(tile, 0.0)
-        for row in range(height(tile)):  # these arrive while the terms are summed
-            for lane in range(0, width(tile), BLOCK):
-                prefetch(out, (i + row, j + lane))
         if form & TRANSPOSED:
             for k in terms:
                 sums = fma(spread(tile, left, (k, i)), load_row(tile, right, (k, j)), sums)
@@ -119,14 +125,21 @@ def _multiply_block(
 
 @kernel
 @inlined
-def _eliminate(factor: Floats, matrix: Floats, above: range, columns: range, pivot: float) -> None:
+def _eliminate(factor: Floats, matrix: Floats, above: range, columns: range, scale: float) -> None:
     """A step of forward substitution, on the row that follows those `above`."""
-    i, inverse = above.stop, 1.0 / pivot
+    i = above.stop
     for j in range(columns.start, columns.stop, BLOCK):
         row = load(matrix, (i, j))
         for k in above:
             row = fma(load(matrix, (k, j)), -factor[k, i], row)
-        store(matrix, (i, j), row * inverse)
+        store(matrix, (i, j), row * scale)
+
+
+@kernel
+def set_identity(matrix: Floats, size: int, scale: float) -> None:
+    clear(matrix, size, size)
+    for i in range(size):
+        matrix[i, i] = scale
 
 
 @kernel
@@ -157,6 +170,32 @@ def add_sparse_square(gram: Floats, row: Floats, size: int, nonzeros: Ints) -> N
             start += 1
         for j in nonzeros[start:count]:
             gram[i, j] += row[i] * row[j]
+
+
+@kernel
+def add_upper(out: Floats, matrix: Floats, size: int) -> None:
+    """The upper blocks of out += matrix."""
+    for i in range(size):
+        add_multiple(
+            out[i, block_start(i) :], 1.0, matrix[i, block_start(i) :], size - block_start(i)
+        )
+
+
+@kernel
+def symmetric_product(out: Floats, upper: Floats, vector: Floats, size: int) -> None:
+    """out ← M · vector, from M's upper triangle. `size` is a whole number of blocks."""
+    fill_array(out[:size], 0.0)
+    for i in range(size):
+        beyond, sums = block_start(i) + BLOCK, full_block(0.0)
+        for j in range(beyond, size, BLOCK):
+            entries = load(upper, (i, j))
+            sums = fma(entries, load(vector, (j,)), sums)
+            store(out, (j,), fma(entries, vector[i], load(out, (j,))))
+        summed = total(sums) + upper[i, i] * vector[i]
+        for j in range(i + 1, beyond):
+            summed += upper[i, j] * vector[j]
+            out[j] += upper[i, j] * vector[i]
+        out[i] += summed
 
 
 @kernel

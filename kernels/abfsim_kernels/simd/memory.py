@@ -71,22 +71,6 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 
 @vector_intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask for the cache line of `array[index]`, without waiting for it."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _addresses(context, builder, (array, index), values)(0, 0, 1)
-        word, pointer = ir.IntType(32), cgutils.voidptr_t
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        reading, every_level, data = word(0), word(3), word(1)
-        builder.call(function, [builder.bitcast(address, pointer), reading, every_level, data])
-        return context.get_dummy_value()
-
-    return types.none(array, index), generate
-
-
-@vector_intrinsic
 def gather(typing: Any, array: Any, places: Any) -> Any:
     """The block of `array.flat[place]`, for each of a block of places.
 

@@ -11,10 +11,6 @@ class WideTile(Part):
     """Holds the default ensemble of 27 with one lane to spare."""
 
 
-class TallTile(Part):
-    """As wide, with twice the rows. It pays for a greedy backup, from a block of features on."""
-
-
 class NarrowTile(Part):
     """For small ensembles: few members, many states."""
 
@@ -40,10 +36,10 @@ class PairTile(Part):
 
 
 class DoubleBlockTile(Part):
-    """The same with two blocks, which loads less for each product."""
+    """For matrix products: its rows are two blocks wide, which loads less for each product."""
 
 
-Tile = WideTile | TallTile | NarrowTile
+Tile = WideTile | NarrowTile
 
 
 def _has_32_registers() -> bool:
@@ -56,7 +52,6 @@ def _has_32_registers() -> bool:
 # The rows of a tile, and the LLVM vectors of one row. The height never changes a result.
 TILE_SHAPES = {
     WideTile: (2 if _has_32_registers() else 1, (8, 8, 8, 4)),
-    TallTile: (4, (8, 8, 8, 4)),
     NarrowTile: (8, (4,)),
     BlockTile: (8 if _has_32_registers() else 4, (BLOCK,)),
     HalfBlockTile: (4 if _has_32_registers() else 2, (BLOCK,)),
@@ -72,11 +67,9 @@ def tile_width(tile: Tile | PairTile) -> int:
     return sum(TILE_SHAPES[type(tile)][1])
 
 
-def choose_tile(members: int, may_be_tall: bool = False) -> tuple[Tile, int]:
+def choose_tile(members: int) -> tuple[Tile, int]:
     """The tile that serves an ensemble fastest, and the lanes that whole tiles then cover."""
     widths = tile_width(WideTile()), tile_width(NarrowTile())
     wide, narrow = (-(-members // lanes) * lanes for lanes in widths)
     # A narrow tile loads more for each product, so it must save a quarter of the lanes.
-    if 3 * wide > 4 * narrow:
-        return NarrowTile(), narrow
-    return TallTile() if may_be_tall and _has_32_registers() else WideTile(), wide
+    return (NarrowTile(), narrow) if 3 * wide > 4 * narrow else (WideTile(), wide)

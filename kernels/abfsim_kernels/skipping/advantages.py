@@ -82,7 +82,7 @@ class Advantages(Part):
             self.is_later[own] = self.is_contested[word] >> bit & 1
             self.is_contested[word] |= 1 << bit
         for place in range(0, len(batch), BLOCK):
-            bonus = self.leaders.bonus.of_norms(step, sqrt(load(self.variances, (place,))))
+            bonus = self.leaders.bonus.of(step, sqrt(load(self.variances, (place,))))
             store(bonuses, (place,), bonus - load(bonuses, (place,)))
 
     def _compare(self, ensemble: Ensemble, weights: MemberWeights, step: int, batch: range) -> None:

@@ -7,8 +7,9 @@ from ..estimators.ensemble import Ensemble
 from ..estimators.linear_dynamics import LinearDynamics
 from ..exchange.policies import UNSURE, Deterministic
 from ..planning import sweep
+from ..planning.clock import Clock
 from ..planning.greedy import GreedyBackup
-from ..planning.protocols import RisingBonus
+from ..planning.protocols import VectorBonus
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.layout import blocks
 from ..state import Listing, require
@@ -21,7 +22,7 @@ from .tracking import Tracker
 
 
 class GreedySweep(LateSweep):
-    """A `Sweep` for a `GreedyBackup` with a `RisingBonus`. Away from the clip,
+    """A `Sweep` for a `GreedyBackup` whose bonus rises with ‖φ‖. Away from the clip,
 
         V(x) = Q(x, a*) + max(0, max_a Q(x, a) − Q(x, a*)).
 
@@ -29,8 +30,10 @@ class GreedySweep(LateSweep):
     states where a rival passes its test. A step that the leaders do not cover takes the full sweep.
     """
 
-    def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble, bonus: RisingBonus) -> None:
-        super().__init__(dynamics, Fold(dynamics))
+    def __init__(
+        self, dynamics: LinearDynamics, ensemble: Ensemble, clock: Clock, bonus: VectorBonus
+    ) -> None:
+        super().__init__(dynamics, clock, Fold(dynamics))
         self.tracker = Tracker(dynamics, ensemble)
         self.leaders = Leaders(dynamics, self.tracker.ellipsoids, self.fold.actions, bonus)
         self.rivals = Rivals(dynamics, self.leaders)

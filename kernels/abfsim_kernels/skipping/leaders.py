@@ -11,7 +11,7 @@ from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
 from ..planning.greedy import GreedyBackup
-from ..planning.protocols import RisingBonus
+from ..planning.protocols import VectorBonus
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.lanes import (
     Lanes,
@@ -47,7 +47,7 @@ class Leaders(Part):
     last_axes = dict.fromkeys(("safe_radii",), BLOCK)
 
     def __init__(
-        self, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints, bonus: RisingBonus
+        self, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints, bonus: VectorBonus
     ) -> None:
         horizon, self.states, self.dim = dynamics.horizon, dynamics.states, dynamics.dim
         self.ellipsoids, self.actions, room = ellipsoids, actions, padded(self.states)
@@ -67,7 +67,7 @@ class Leaders(Part):
         shortfall = full_block(0.0)
         for first in range(0, self.states, BLOCK):
             variances = gather(dynamics.store.variance, load(self.variance_places, (step, first)))
-            bonus = self.bonus.of_norms(step, sqrt(variances))
+            bonus = self.bonus.of(step, sqrt(variances))
             store(self.bonuses, (first,), bonus)
             shortfall = maximum(load(self.floors, (step, first)) - bonus, shortfall)
         distance = self.ellipsoids.distance(step, weights, 1.0)

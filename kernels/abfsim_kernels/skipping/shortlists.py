@@ -9,7 +9,7 @@ from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma
 from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
-from ..simd.memory import gather, load, load_row, prefetch, spread_column, store
+from ..simd.memory import gather, load, load_row, spread_column, store
 
 
 class Shortlists(Part):
@@ -108,13 +108,6 @@ class ListedDynamics(Part):
                 for rank in range(spared, lists.lengths[step, block_start(place)]):
                     own = load(self.features, (lists.pairs[blocked(step, place, rank)], j))
                     store(self.ranked, (step, rank, place, j), own - origin)
-
-    def prefetch(self, step: int, places: range) -> None:
-        """Each step has lists of its own, so together they outgrow the nearer caches."""
-        for place in places:
-            for rank in range(int(self.folds), self.store.lengths[step, place]):
-                for j in range(0, self.dim, BLOCK):
-                    prefetch(self.ranked, (step, rank, place, j))
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         if self.folds and action == 0:

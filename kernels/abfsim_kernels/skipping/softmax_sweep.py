@@ -8,6 +8,7 @@ from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import FIRST_SLOT
 from ..exchange.policies import UNSURE, Stochastic
 from ..planning import sweep
+from ..planning.clock import Clock
 from ..planning.softmax import SoftmaxBackup
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.lanes import height, width
@@ -30,9 +31,14 @@ class SoftmaxSweep(LateSweep):
     """
 
     def __init__(
-        self, dynamics: LinearDynamics, candidates: Candidates, listed: Any, fold: Fold
+        self,
+        dynamics: LinearDynamics,
+        clock: Clock,
+        candidates: Candidates,
+        listed: Any,
+        fold: Fold,
     ) -> None:
-        super().__init__(dynamics, fold)
+        super().__init__(dynamics, clock, fold)
         horizon = dynamics.horizon
         self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)
@@ -81,8 +87,6 @@ class SoftmaxSweep(LateSweep):
             self.is_listed[step], self.has_settled_policy[step] = True, False
             self.is_short[step] = share < _WORTHWHILE_POLICY_SHARE
         for place in range(0, lists.count[step], height(tile)):
-            later = place + 2 * height(tile)
-            self.listed.prefetch(step, range(later, min(later + height(tile), lists.count[step])))
             for lane in range(0, ensemble.lanes, width(tile)):
                 value = backup.value(self.listed, weights, At(step, place, lane))
                 store_rows(ensemble.values, lane, lists.slots, (step, place), value)

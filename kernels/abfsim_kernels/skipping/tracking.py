@@ -9,7 +9,8 @@ from ..jit.parts import Part
 from ..planning.weights import MemberWeights
 from ..simd.elementary import dot
 from ..simd.lanes import full_block
-from ..simd.layout import BLOCK
+from ..simd.layout import BLOCK, padded
+from ..simd.matrices import Algebra, matrices, set_identity
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .ellipsoids import Ellipsoids
@@ -34,6 +35,8 @@ class Tracker(Part):
         self.sampled = math.ceil(_SAMPLES_PER_TERM * self.terms / ensemble.members)  # episodes
         self.due = integers(horizon)  # the age at which each ellipsoid moves next
         self.sums, self.squares = zeros(horizon, self.terms), zeros(horizon, self.terms, self.terms)
+        self.factor, self.inverse = (matrices(self.terms, self.terms) for _ in range(2))  # scratch
+        self.algebra = Algebra()
 
     def period(self, age: int) -> int:
         """The episodes for which an ellipsoid that is set at this age stays."""
@@ -48,7 +51,6 @@ class Tracker(Part):
         if age < self.due[step]:
             return False
         self._move(step)
-        self._invert(step)
         self.due[step] = age + self.period(age)
         return True
 
@@ -64,30 +66,26 @@ class Tracker(Part):
                 self.squares[step, j, k] += dot(deviations[j], deviations[k])
 
     def _move(self, step: int) -> None:
-        """Cholesky's factorisation, which also empties the sums."""
-        squares, shape = self.squares[step], self.ellipsoids.shapes[step]
+        """Set c, L and L⁻¹ from the sums, and empty those."""
+        squares, factor, inverse = self.squares[step], self.factor, self.inverse
         centres, count = self.ellipsoids.centres.array[step], self.sampled * self.ellipsoids.members
         floor = _SMALLEST_VARIANCE
         for j in range(self.terms):
             floor = max(floor, _THINNEST**2 * squares[j, j] / count)
+        set_identity(factor, padded(self.terms), 0.0)
         for j in range(self.terms):
             mean, self.sums[step, j] = centres[j, 0] + self.sums[step, j] / count, 0.0
             for lane in range(0, centres.shape[1], BLOCK):
                 store(centres, (j, lane), full_block(mean))
             for k in range(j + 1):
-                rest, squares[j, k] = squares[j, k] / count, 0.0
-                for earlier in range(k):
-                    rest -= shape[j, earlier] * shape[k, earlier]
-                shape[j, k] = rest / shape[k, k] if k < j else math.sqrt(max(rest, 0.0) + floor)
-
-    def _invert(self, step: int) -> None:
-        shape, whitener = self.ellipsoids.shapes[step], self.ellipsoids.whiteners[step]
+                factor[k, j], squares[j, k] = squares[j, k] / (count * floor), 0.0
+        self.algebra.factorise(factor, padded(self.terms), 1.0)
+        set_identity(inverse, padded(self.terms), 1.0 / math.sqrt(floor))
+        self.algebra.solve(factor, padded(self.terms), inverse)
         for j in range(self.terms):
             for k in range(j + 1):
-                rest = 1.0 if k == j else 0.0
-                for between in range(k, j):
-                    rest -= shape[j, between] * whitener[between, k]
-                whitener[j, k] = rest / shape[j, j]
+                self.ellipsoids.shapes[step, j, k] = factor[k, j] * math.sqrt(floor)
+                self.ellipsoids.whiteners[step, j, k] = inverse[j, k]
 
     def stored(self) -> Listing:
         yield "centres", self.ellipsoids.centres

@@ -8,6 +8,7 @@ from ..arrays import Flags, Floats, Ints, fills_arrays, zeros
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.compiling import kernel
+from ..planning.clock import Clock
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.lanes import Lanes, fma, full_block
 from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
@@ -16,7 +17,7 @@ from ..skipping.candidates import Candidates
 from ..skipping.folding import Fold
 from ..skipping.shortlists import ListedDynamics
 from ..skipping.softmax_sweep import SoftmaxSweep
-from .contraction import ContractedLinearFeatures
+from .contraction import ContractedFeatures
 
 # Compiled code has no super().
 _review, _choose = kernel(Candidates.review), kernel(Candidates.choose)
@@ -28,7 +29,7 @@ _back_up, _write_policy = kernel(SoftmaxSweep.back_up), kernel(SoftmaxSweep.writ
 class ContractedCandidates(Candidates):
     """Logits are taken about ρ̄φ̄, and ‖Lᵀ(ρφ − ρ̄φ̄)‖ ≤ ρ‖Lᵀ(φ − φ̄)‖ + |ρ − ρ̄|‖Lᵀφ̄‖."""
 
-    def __init__(self, features: ContractedLinearFeatures, ensemble: Ensemble) -> None:
+    def __init__(self, features: ContractedFeatures, ensemble: Ensemble) -> None:
         super().__init__(features.dynamics, ensemble)
         self.plain_spreads, self.mean_spreads = zeros(*self.spreads.shape), zeros(features.states)
         self._measure(features.store.catalogue)
@@ -59,7 +60,7 @@ class ContractedCandidates(Candidates):
 class ContractedFold(Fold):
     """φ* is ρφ, and (1 − ρ)c takes the place of a bonus."""
 
-    def __init__(self, features: ContractedLinearFeatures) -> None:
+    def __init__(self, features: ContractedFeatures) -> None:
         super().__init__(features.dynamics)
         self.features, self.constants = features, zeros(padded(self.states))  # scratch
 
@@ -84,7 +85,7 @@ class ContractedLists(ListedDynamics):
 
     last_axes = dict.fromkeys(("rho",), BLOCK)
 
-    def __init__(self, contracted: ContractedLinearFeatures) -> None:
+    def __init__(self, contracted: ContractedFeatures) -> None:
         super().__init__(contracted.dynamics)
         self.contracted, horizon = contracted, contracted.dynamics.horizon
         self.rho = zeros(horizon, blocks(contracted.states), contracted.actions, BLOCK)  # by rank
@@ -125,9 +126,9 @@ class ContractedLists(ListedDynamics):
 class ContractedSoftmaxSweep(SoftmaxSweep):
     """For features that span a constant, so that every state is folded."""
 
-    def __init__(self, features: ContractedLinearFeatures, ensemble: Ensemble) -> None:
+    def __init__(self, features: ContractedFeatures, ensemble: Ensemble, clock: Clock) -> None:
         candidates, lists = ContractedCandidates(features, ensemble), ContractedLists(features)
-        super().__init__(features.dynamics, candidates, lists, ContractedFold(features))
+        super().__init__(features.dynamics, clock, candidates, lists, ContractedFold(features))
 
     def back_up(
         self,

@@ -27,9 +27,11 @@ class ContractedFeatures(Part):
 
     last_axes = dict.fromkeys(("rho",), BLOCK)
 
-    def __init__(self, dynamics: Any, own: Contraction, top_reward: float) -> None:
+    def __init__(self, dynamics: Any, part: Contraction, top_reward: float) -> None:
         self.dynamics, self.store = dynamics, dynamics.store
-        self.own, self.top_reward = own, top_reward
+        self.part, self.top_reward = part, top_reward
+        self.states, self.actions, self.dim = dynamics.states, dynamics.actions, dynamics.dim
+        self.psi = getattr(dynamics, "psi", zeros(0))  # for skipping, which counts never do
         self.rho = zeros(dynamics.horizon, blocks(self.store.slots), dynamics.actions, BLOCK)
         self.age = zeros(1)  # t
 
@@ -38,19 +40,16 @@ class ContractedFeatures(Part):
 
     def contract(self) -> None:
         """Fix ρ for an epoch."""
-        self.measure()
+        self.dynamics.refresh_variances()
         self.age[0], states = 0.0, self.store
         for step in range(self.dynamics.horizon):
             for slot in range(FIRST_SLOT, states.stop_slot()):
                 for action in range(states.actions):
                     variance = states.variance[blocked(states.group(step), slot, action)]
-                    rho = self.own.of(step, math.sqrt(variance))
+                    rho = self.part.of(step, math.sqrt(variance))
                     if not 0.0 <= rho <= 1.0:
                         raise PartError("its contraction gives a value outside [0, 1]")
                     self.rho[blocked(step, slot, action)] = rho
-
-    def measure(self) -> None:
-        """Bring the variances up to date. Those of counts always are."""
 
     def shortfall(self, weights: Floats, at: At, action: int, age: float, addend: Lanes) -> Lanes:
         """addend + ρ(φᵀw − c·age), for a tile of states and members."""
@@ -70,27 +69,12 @@ class ContractedFeatures(Part):
         rho = load(self.rho, blocked(at.step, at.slot, action))
         return fma(rho, self.dynamics.dot_states(weights, at, action, lowered), addend)
 
-    def expect(self, step: int, slot: int) -> None:
-        self.dynamics.expect(step, slot)
-
     def locate(self, step: int, state: int) -> int:
         return FIRST_SLOT + state
 
     def stored(self) -> Listing:
         yield "rho", Stored(*by_item(self.rho, self.store.used_slots()), least=0, most=1)
         yield "age", Stored(self.age, least=0)
-
-
-class ContractedLinearFeatures(ContractedFeatures):
-    def __init__(self, dynamics: Any, own: Contraction, top_reward: float) -> None:
-        super().__init__(dynamics, own, top_reward)
-        self.states, self.actions, self.dim = dynamics.states, dynamics.actions, dynamics.dim
-        self.psi = dynamics.psi
-
-    def measure(self) -> None:
-        for group in range(self.store.groups):
-            for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
-                self.store.measure(self.dynamics.covariance, group, slot)
 
 
 class ContractedBackup(SoftmaxBackup):

@@ -1,19 +1,20 @@
 """The kinds of part that a user can write. `abfsim.parts` exports them."""
 
 import math
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from ..arrays import Floats
 from ..jit.parts import Part
+from ..planning.schedules import Epoch
 from ..state import Listing, Stored
 from .perturbation import Perturbation
 from .random_numbers import Random
 
 
 class UserPart(Part):
-    """Its methods are compiled with bounds checks, and its arrays go into checkpoints."""
+    """A user's part. Its methods have bounds checks, and its arrays go into checkpoints."""
 
     def stored(self) -> Listing:
         for name, value in vars(self).items():
@@ -41,7 +42,10 @@ class Bonus(UserPart):
     is_rising: ClassVar[bool] = False
 
     def of(self, step: int, width: float) -> float:
-        """b_h(x, a), from width = ‖φ(x, a)‖ in the norm of Λ_h⁻¹. It must be finite at 0 too."""
+        """b_h(x, a), from the pair's width. It must be finite at 0 too.
+
+        The width is ‖φ(x, a)‖ in the norm of Λ_h⁻¹, or Bernstein's under `transition_widths`.
+        """
         raise NotImplementedError
 
 
@@ -49,7 +53,7 @@ class Contraction(UserPart):
     """Makes REPO's Q = ρ·φᵀw + (1 − ρ)·(the most that the remaining steps can pay)."""
 
     def of(self, step: int, width: float) -> float:
-        """ρ_h(x, a) in [0, 1], from the width as for a `Bonus`. It stays for the whole epoch."""
+        """ρ_h(x, a) in [0, 1], from width = ‖φ(x, a)‖ in the norm of Λ_h⁻¹, for a whole epoch."""
         raise NotImplementedError
 
 
@@ -59,16 +63,6 @@ class Selector(UserPart):
     def choose(self, values: Floats, summed_values: Floats, random: Random) -> int:
         """From each member's V̂(x₁), and its sum over the epoch's earlier episodes."""
         raise NotImplementedError
-
-
-class Epoch(NamedTuple):
-    """The epoch under way."""
-
-    number: int  # from 1
-    start: int  # the episodes before it, without those of a warm-up
-    age: int  # its own episodes so far
-    reward_growth: float  # of ln det Λ since it began
-    transition_growth: float  # the largest growth of any ln det Λ_h
 
 
 class EpochRule(UserPart):

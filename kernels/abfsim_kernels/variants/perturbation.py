@@ -7,10 +7,12 @@ from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics, Rewards
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import fma, full_block, width
+from ..planning.protocols import Widths
+from ..simd.lanes import fma, full_block, total, width
 from ..simd.layout import BLOCK, unsigned
-from ..simd.memory import load_row, store
-from .blocks import reward_blocks, transition_blocks
+from ..simd.matrices import Algebra, matrices
+from ..simd.memory import load, load_row, store
+from .covariances import reward_covariances, transition_covariances
 from .random_numbers import Random
 
 _ROUNDING = 1e-9  # a pivot this far below 0, as a share of its variance, counts as 0
@@ -33,17 +35,22 @@ class Perturbation(Part):
     """
 
     def __init__(
-        self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble, random: Random
+        self,
+        rewards: Rewards,
+        dynamics: Dynamics,
+        ensemble: Ensemble,
+        widths: Widths,
+        random: Random,
     ) -> None:
         self.steps, self.dim, self.members = ensemble.groups, ensemble.dim, ensemble.members
         self.values = ensemble.noise[: self.steps * self.dim].reshape(self.steps, self.dim, -1)
         self.random = random
         self._rewards, self._dynamics, self._ensemble = rewards, dynamics, ensemble
-        self._reward_blocks = reward_blocks(rewards)
-        self._transition_blocks = transition_blocks(dynamics)
-        # Scratch: the covariance as L D Lᵀ, by L, LD and √D; and the rows of normals still unused.
-        self._lower, self._weighted = zeros(self.dim, self.dim), zeros(self.dim, self.dim)
-        self._deviations, self._normals_left = zeros(self.dim), integers(1)
+        self._widths, self._reward_covariances = widths, reward_covariances(rewards)
+        self._transition_covariances = transition_covariances(dynamics)
+        # Scratch: a covariance's correlations and deviations, and the rows of normals still unused.
+        self._algebra, self._factor = Algebra(), matrices(self.dim, self.dim)
+        self._deviations, self._normals_left = zeros(2, self.dim), integers(1)
 
     def set_reward_noise(self, scale: float) -> None:
         """ζ ← N(0, scale² Λ⁻¹), which is RE-LSVI's. It replaces ζ, so call it first."""
@@ -52,22 +59,25 @@ class Perturbation(Part):
 
     def add_transition_noise(self, scale: float) -> None:
         """ζ += N(0, scale² diag(Λ_1, …, Λ_H)⁻¹), which REPO adds."""
-        self._dynamics.add_noise(self._ensemble, 1.0, float(scale))
+        self._widths.add_noise(self._dynamics, self._ensemble, float(scale))
         self._normals_left[0] = 0
 
     def write_reward_covariance(self, step: int, out: Floats) -> None:
-        """out [d, d] ← that step's block of Λ⁻¹."""
-        self._require_block(step, out)
-        self._reward_blocks.write(step, out)
+        """out [d, d] ← that step's rows and columns of Λ⁻¹, times σ̂² if that is measured."""
+        self._require_matrix(step, out)
+        self._reward_covariances.write(step, out)
+        if self._rewards.deviation() != 1.0:
+            for place in range(out.size):
+                out.flat[place] *= self._rewards.deviation() ** 2
 
     def write_transition_covariance(self, step: int, out: Floats) -> None:
         """out [d, d] ← Λ_h⁻¹."""
-        self._require_block(step, out)
-        self._transition_blocks.write(step, out)
+        self._require_matrix(step, out)
+        self._transition_covariances.write(step, out)
 
     def add_normal(self, step: int, covariance: Floats, scale: float) -> None:
         """ζ_h += N(0, scale² covariance). Only the lower triangle is read."""
-        self._require_block(step, covariance)
+        self._require_matrix(step, covariance)
         self._factorise(covariance)
         ensemble, tile, rows = self._ensemble, self._ensemble.tile, self.steps * self.dim
         if self._normals_left[0] == 0:  # one long draw is faster than one for each step
@@ -77,42 +87,52 @@ class Perturbation(Part):
         self._normals_left[0] -= self.dim
         for lane in range(0, ensemble.lanes, width(tile)):
             for i in range(unsigned(self.dim)):
-                own = load_row(tile, normals, (i, lane)) * (scale * self._deviations[i])
-                store(normals, (i, lane), own)
-                mixed = own + load_row(tile, self.values, (step, i, lane))
+                mixed = load_row(tile, normals, (i, lane)) * self._factor[i, i]
                 for j in range(i):
-                    mixed = fma(load_row(tile, normals, (j, lane)), self._lower[i, j], mixed)
-                store(self.values, (step, i, lane), mixed)
+                    mixed = fma(load_row(tile, normals, (j, lane)), self._factor[j, i], mixed)
+                noise = load_row(tile, self.values, (step, i, lane))
+                store(
+                    self.values, (step, i, lane), fma(mixed, scale * self._deviations[0, i], noise)
+                )
 
-    def _require_block(self, step: int, matrix: Floats) -> None:
+    def _require_matrix(self, step: int, matrix: Floats) -> None:
         if not 0 <= step < self.steps:
             raise PartError("its noise names a step outside range(zeta.steps)")
         if matrix.shape != (self.dim, self.dim):
             raise PartError("its noise gives a matrix whose shape is not (zeta.dim, zeta.dim)")
 
     def _factorise(self, covariance: Floats) -> None:
-        """No column waits for a square root. A direction without variance is left out."""
-        lower, weighted = self._lower, self._weighted
-        for j in range(unsigned(self.dim)):
-            pivot = covariance[j, j]
-            for k in range(j):
-                pivot -= lower[j, k] * weighted[j, k]
-            if not pivot >= -_ROUNDING * covariance[j, j]:
-                raise PartError("its noise gives a covariance that is not positive semidefinite")
-            has_variance = pivot > 1e-15 * covariance[j, j]
-            inverse = 1.0 / pivot if has_variance else 0.0
-            self._deviations[j] = math.sqrt(pivot) if has_variance else 0.0
-            for i in range(j + unsigned(1), unsigned(self.dim)):
-                rest = covariance[i, j]
-                for k in range(j):
-                    rest -= weighted[i, k] * lower[j, k]
-                weighted[i, j], lower[i, j] = rest, rest * inverse
+        """Factor the correlations, so that no coordinate's scale hides another in its rounding."""
+        deviations, inverses, least = self._deviations[0], self._deviations[1], 0.0
+        for i in range(unsigned(self.dim)):
+            deviations[i] = math.sqrt(covariance[i, i])
+            inverses[i] = 1.0 / deviations[i] if deviations[i] > 0.0 else 0.0
+            least = min(least, 0.0 if covariance[i, i] >= 0.0 else -1.0)
+            for j in range(i + unsigned(1)):
+                correlation = covariance[i, j] * inverses[i] * inverses[j]
+                self._factor[i, j] = self._factor[j, i] = correlation
+        if min(least, self._algebra.factorise(self._factor, self.dim, 0.0)) < -_ROUNDING:
+            raise PartError("its noise gives a covariance that is not positive semidefinite")
 
 
 @kernel
-def begin_draw(zeta: Perturbation) -> None:
-    """ζ ← 0. Normals left over from the last draw are dropped, since no checkpoint holds them."""
+def scale_noise(zeta: Perturbation, factor: float) -> None:
+    """ζ ← factor · ζ. Normals left over from a draw are dropped, since no checkpoint holds them."""
     zeta._normals_left[0], ensemble = 0, zeta._ensemble
-    for row in range(zeta.steps * zeta.dim):
-        for lane in range(0, ensemble.columns, BLOCK):
-            store(ensemble.noise, (row, lane), full_block(0.0))
+    summed = _scale_rows(ensemble.noise[: zeta.steps * zeta.dim], factor)
+    for step in range(zeta.steps):
+        summed += _scale_rows(ensemble.pair_noise[step], factor)
+    if not math.isfinite(summed):
+        raise PartError("its noise is not finite")
+
+
+@kernel
+def _scale_rows(noise: Floats, factor: float) -> float:
+    """Multiply a matrix by the factor, and return its sum."""
+    summed = full_block(0.0)
+    for row in range(len(noise)):
+        for lane in range(0, noise.shape[1], BLOCK):
+            scaled = load(noise, (row, lane)) * factor if factor != 0.0 else full_block(0.0)
+            store(noise, (row, lane), scaled)
+            summed = summed + scaled
+    return total(summed)

@@ -65,12 +65,14 @@ class Blocks(Part):
             sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]
             if world.noise == BERNOULLI:
                 self.toss_coins(range(first, stop), sums)
-                if batch.episodes() == batch.size[0]:
+                if batch.episodes() == batch.size[0] and self.low == 0.0:
                     continue
             for column in range(unsigned(batch.size[0])):
+                steps = range(first, min(stop, batch.lengths[column]))
                 if world.noise != BERNOULLI or batch.counts[column] > 1:
-                    steps = range(first, min(stop, batch.lengths[column]))
                     sums[column] = self.draw_sum(world, steps, column)
+                else:
+                    sums[column] -= len(steps) * self.low
 
     def toss_coins(self, steps: range, sums: Floats) -> None:
         """The sums of single episodes, neither shifted nor scaled."""
@@ -91,7 +93,7 @@ class Blocks(Part):
         for step in steps:
             reward = self.rewards[step, column]
             if world.noise == BERNOULLI:
-                total += binomial(world.stream, count, reward, 1.0 - reward)
+                total += binomial(world.stream, count, reward, 1.0 - reward) - count * self.low
             else:
                 total += count * (reward - self.low)
         if world.noise == GAUSSIAN:

@@ -6,10 +6,9 @@ from ..arrays import Floats, Ints, integers
 from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN
 from ..exchange.policies import UNSURE, Deterministic, Policy, Stochastic, draw_action
-from ..jit.compiling import autovectorised
 from ..jit.parts import Part
 from ..simd.aliases import alias_places, pick_aliases
-from ..simd.copying import fill_array, fill_long_array
+from ..simd.copying import fill_array
 from ..simd.lanes import Lanes, any_greater, where_greater
 from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.memory import gather, load, store
@@ -83,6 +82,7 @@ class FactorRollouts(_Rollouts):
     ) -> None:
         super().__init__(splitter, batch, rewards, draws)
         self.pairs, self.places = integers(batch.capacity), integers(batch.capacity)  # scratch
+        self.words = draws.words.view(np.int64)
 
     def play(self, world: World, policy: Policy) -> None:
         batch, branches, size = self.batch, self.branches, self.batch.size[0]
@@ -93,14 +93,14 @@ class FactorRollouts(_Rollouts):
             self._act(world, policy, step)
             self._visit(step, world.visits_by_pair[step])
             if step == self.drawn_steps:
-                fill_long_array(batch.states[step + 1, :size], UNKNOWN)
+                fill_array(batch.states[step + 1, :size], UNKNOWN)
             elif len(branches.by_pair) == 0:
                 self._bisect(step)
             else:
                 self._draw(step, branches.by_pair[min(step, len(branches.by_pair) - 1)], self.pairs)
                 if len(branches.by_row):
                     self._draw(step, branches.by_row[step], batch.states[step + 1])
-        fill_long_array(batch.lengths[:size], batch.horizon)
+        fill_array(batch.lengths[:size], batch.horizon)
 
     def _act(self, world: World, policy: Policy, step: int) -> None:
         batch, actions = self.batch, self.branches.actions
@@ -119,27 +119,16 @@ class FactorRollouts(_Rollouts):
     def _visit(self, step: int, visits: Ints) -> None:
         batch, pairs = self.batch, self.pairs
         means, rewards = self.branches.means[step], self.rewards[step]
-        if step == 0 and self._has_one_pair():  # each sum would wait for the last
-            visits[pairs[0]] += batch.episodes()
-            fill_long_array(rewards[: batch.size[0]], means[pairs[0]])
-            return
         for first in range(0, batch.size[0], BLOCK):
             store(rewards, (first,), gather(means, load(pairs, (first,))))
             for place in range(BLOCK):
                 column = unsigned(first + place)
                 visits[unsigned(pairs[column])] += batch.counts[column]
 
-    @autovectorised
-    def _has_one_pair(self) -> bool:
-        differing = 0
-        for column in range(unsigned(self.batch.size[0])):
-            differing |= self.pairs[column] ^ self.pairs[0]
-        return differing == 0
-
     def _draw(self, step: int, tables: Ints, rows: Ints) -> None:
         """Each next state ← an outcome of the alias table in that column's row."""
         draws, columns = self.draws, range(0, self.batch.size[0], BLOCK)
-        state, words = draws.take_state(), draws.words.view(np.int64)
+        state, words = draws.take_state(), self.words
         for first in columns:
             bits, state = next_words(state)
             store(draws.words, (first,), bits)

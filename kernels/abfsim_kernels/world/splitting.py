@@ -5,7 +5,7 @@ from ..exchange.batch import Batch
 from ..exchange.episode import UNKNOWN, ending
 from ..exchange.policies import Policy
 from ..jit.parts import Part
-from ..simd.copying import fill_long_array
+from ..simd.copying import fill_array
 from ..simd.counts import Multinomial
 from ..simd.layout import unsigned
 from ..state import Listing, Stored, require
@@ -93,9 +93,9 @@ class Splitter(Part):
     ) -> None:
         first = batch.size[0]
         stop = batch.size[0] = first + copies
-        fill_long_array(batch.counts[first:stop], count)
-        fill_long_array(batch.lengths[first:stop], steps)
-        fill_long_array(batch.states[steps, first:stop], self.path_states[steps])
+        fill_array(batch.counts[first:stop], count)
+        fill_array(batch.lengths[first:stop], steps)
+        fill_array(batch.states[steps, first:stop], self.path_states[steps])
         for step in range(unsigned(steps)):
             for column in range(unsigned(first), unsigned(stop)):
                 batch.states[step, column] = self.path_states[step]

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ..arrays import integers, zeros
+from ..arrays import Floats, integers, zeros
+from ..estimators.covariance import Covariance
+from ..estimators.root_update import RootUpdate
 from ..jit.parts import Part
 from ..simd.lanes import fma, full_block, total
 from ..simd.layout import BLOCK, block_start, padded
@@ -16,14 +18,13 @@ from ..simd.matrices import (
     TRANSPOSED,
     Algebra,
     add_sparse_square,
+    add_upper,
     clear,
     matrices,
     trace,
 )
 from ..simd.memory import load, store
 from ..state import Listing, Stored
-from .covariance import Covariance
-from .root_update import RootUpdate
 
 LARGEST_RAW_GRAM = 1e8
 """Up to this many times the ridge, the rounding of a Gram matrix is 10⁻⁸ of the ridge."""
@@ -45,9 +46,7 @@ class PendingRows(Part):
         self.covariance, self.update, self.algebra = covariance, RootUpdate(covariance), Algebra()
         self.most_raw_episodes, self.is_sparse = most_raw_episodes, is_sparse
         self.capacity = max(_PANEL_ROWS, padded(self._few(size) + 1))
-        self.panel = matrices(
-            groups, self.capacity, size + BLOCK - 1
-        )  # a row's last block overhangs
+        self.panel = matrices(groups, self.capacity, size + BLOCK - 1)  # a row's end overhangs
         self.waiting = integers(groups)  # rows in the panel
         self.whitened_gram, self.whitened_rows = matrices(groups, size, size), integers(groups)
         self.raw_gram, self.raw_rows = matrices(groups, size, size + BLOCK - 1), integers(groups)
@@ -86,6 +85,12 @@ class PendingRows(Part):
         raw = self._raw_movement(group, padded(active)) if self.raw_rows[group] else 0.0
         return raw + trace(self.whitened_gram[group], active)
 
+    def settle(self, group: int, active: int) -> None:
+        """Bring all the rows into `whitened_gram`."""
+        self._fold(group, active)
+        if self.raw_rows[group]:
+            self._whiten_raw_gram(group, padded(active))
+
     def commit(self, group: int, active: int) -> None:
         """Λ += ΔΛ."""
         size, gram = padded(active), self.whitened_gram[group]
@@ -93,9 +98,7 @@ class PendingRows(Part):
             for row in range(self.waiting[group]):
                 self.covariance.add_row(group, self.panel[group, row], active)
         else:
-            self._fold(group, active)
-            if self.raw_rows[group]:
-                self._whiten_raw_gram(group, size)
+            self.settle(group, active)
             self.update.merge(group, gram, size)
             clear(gram, size, size)
         self.earlier_rows[group] = self._rows(group)
@@ -115,8 +118,9 @@ class PendingRows(Part):
         is_repaid = expected >= (size // 2 if self.is_sparse else 2 * size)
         return is_repaid and self.episodes[group] <= self.most_raw_episodes
 
-    def count_raw_rows(self, group: int, rows: int) -> None:
-        """The caller has added this many single episodes to the upper triangle of `raw_gram`."""
+    def add_gram(self, group: int, gram: Floats, size: int, rows: int) -> None:
+        """Take in Σ xxᵀ of this many rows, from its upper triangle."""
+        add_upper(self.raw_gram[group], gram, size)
         self.raw_rows[group] += rows
         self.episodes[group] += rows
         self._mirror_diagonal_blocks(group)
@@ -187,17 +191,24 @@ class PendingRows(Part):
         self.algebra.multiply(gram, 1.0, product, root, cube, _GRAM + LEFT_LOWER)
         clear(half, size, size)
 
+    def _upper(self, grams: Floats) -> Stored:
+        size = self.covariance.size
+        return Stored(grams[:, :size, :size], (slice(None), np.tri(size, dtype=bool).T))
+
     def stored(self) -> Listing:
+        yield "whitened_gram", self._upper(self.whitened_gram)
+
+    def shortcuts(self) -> Listing:
         size = self.covariance.size
         yield "waiting", Stored(self.waiting, least=0, most=self.capacity - 1)
         is_waiting = np.arange(self.capacity) < self.waiting[:, None]
         yield "rows", Stored(self.panel[:, :, :size], is_waiting)
         for name in ("whitened_rows", "raw_rows", "earlier_rows", "episodes"):
             yield name, Stored(getattr(self, name), least=0)
-        upper = (slice(None), np.tri(size, dtype=bool).T)
-        yield "whitened_gram", Stored(self.whitened_gram[:, :size, :size], upper)
-        yield "raw_gram", Stored(self.raw_gram[:, :size, :size], upper)
+        yield "whitened_gram", self._upper(self.whitened_gram)
+        yield "raw_gram", self._upper(self.raw_gram)
 
     def restored(self) -> None:
-        for group in range(self.covariance.groups):
+        for group, gram in enumerate(self.whitened_gram):
             self._mirror_diagonal_blocks(group)
+            self.whitened_rows[group] = max(self.whitened_rows[group], gram.any())

@@ -3,6 +3,8 @@
 import numpy as np
 
 from ..arrays import Floats, fills_arrays, full, integers, zeros
+from ..estimators.rewards import has_grown
+from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
@@ -11,12 +13,10 @@ from ..simd.layout import BLOCK, block_start, blocked, padded, unsigned
 from ..simd.matrices import Algebra, matrices
 from ..simd.memory import load, store
 from ..state import Listing, Stored
-from .held_dynamics import HeldLinearDynamics
+from .dynamics import HeldLinearDynamics
 from .nodes import Nodes
 from .paths import STEPS_IN_A_WORD
 from .pending_rows import PendingRows
-from .rewards import has_grown
-from .state_store import FIRST_SLOT
 
 _LEAST_FACTOR, _FIRST_FACTOR, _LARGEST_FACTOR = 1.05, 2.0, 8.0
 # What c − 1 is multiplied by, after a proof and after a failure. One plan in 35 then has no bound.
@@ -68,8 +68,8 @@ class MovementBound(Part):
         return self.verdict[0] > 0 and not has_grown(self.value[0], self.hold)
 
     def _is_proven(self) -> bool:
-        """The matrix is scaled until its rounding is below I. Taking 2I from it leaves that
-        margin, since `factorise` adds I. A pivot that is not positive comes out as 1.
+        """Whether the matrix has a factor. It is scaled until its rounding is below I, and taking
+        2I from it leaves that margin, since the factorisation adds I.
         """
         matrix, size, own = self.difference, padded(self.size), self.transitions.dynamics
         self.pending.write_inverse(0, size)
@@ -88,14 +88,10 @@ class MovementBound(Part):
                     entry = self.factor[0] * dot(root[i], root[j])
                     entry += self.level_weight * levels[i] * levels[j]
                     matrix[first + i, first + j] += scale * entry - 2.0 * (i == j)
-        self.algebra.factorise(matrix, size)
-        positive = 0
-        for i in range(self.size):
-            positive += matrix[i, i] > 1.0
-        return positive == self.size
+        return self.algebra.factorise(matrix, self.size, 1.0) > 0.0
 
     def measure(self, summed: float) -> None:
-        """The episodes that are no longer among the paths have moved the regressions this far."""
+        """Set `value` for the paths, given the movement of the episodes that are `summed`."""
         nodes, products = self.nodes, full_block(0.0)
         nodes.update()
         for word in range(len(self.variances)):

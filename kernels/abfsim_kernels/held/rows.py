@@ -5,15 +5,16 @@ import math
 import numpy as np
 
 from ..arrays import Floats, fills_arrays, integers, zeros
+from ..estimators.count_dynamics import NONE, CountDynamics
+from ..estimators.linear_dynamics import LinearDynamics
+from ..estimators.rewards import Regression
 from ..exchange.batch import Batch
+from ..exchange.sums import RewardSums
 from ..jit.parts import Part
-from ..simd.copying import copy_array
+from ..simd.copying import copy_array, fill_array
 from ..simd.lanes import full_block
 from ..simd.layout import BLOCK, block_start, padded, unsigned
 from ..simd.memory import load, store
-from .count_dynamics import NONE, CountDynamics
-from .linear_dynamics import LinearDynamics
-from .rewards import Regression
 
 
 class DenseRows(Part):
@@ -50,6 +51,10 @@ class DenseRows(Part):
                 store(out, (place,), summed)
                 place += stride
 
+    def arranged(self, sums: RewardSums, group: int) -> tuple[Floats, Floats]:
+        """A group's Σ φφᵀ and Σ φv, by position."""
+        return sums.grams[group], sums.moments[group]
+
 
 class OneHotRows(Part):
     """A coordinate gets the next position when it is first used, as in `Regression`."""
@@ -80,6 +85,18 @@ class OneHotRows(Part):
             for own in dynamics.reward_columns(dynamics.store.group(step), pair, next_state):
                 if own != NONE:
                     out[self._position(group, step * regression.stride + own)] += scale
+
+    def arranged(self, sums: RewardSums, group: int) -> tuple[Floats, Floats]:
+        gram, first = sums.grams[group], self.regression.group_starts[group]
+        out, size = sums.arranged, self.regression.covariance.sizes[group]
+        fill_array(out, 0.0)
+        for i in range(size):
+            for j in range(i, size):
+                if gram[i, j] > 0.0:
+                    row, column = self._position(group, first + i), self._position(group, first + j)
+                    out[min(row, column), max(row, column)] = gram[i, j]
+                    out[-1, row] = sums.moments[group, i]
+        return out, out[-1]
 
     def _position(self, group: int, coordinate: int) -> int:
         regression, order, places = self.regression, self.regression.order, self.places

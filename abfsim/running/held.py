@@ -1,4 +1,4 @@
-"""The simulations whose cost does not follow the number of episodes."""
+"""Simulating held plans, and the fixed policy that is one plan held for ever."""
 
 import math
 import time

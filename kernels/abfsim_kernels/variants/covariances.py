@@ -1,10 +1,11 @@
-"""Reading one step's d×d block of an inverse Gram matrix, however an estimator keeps it."""
+"""Reading one step's d×d part of an inverse Gram matrix, however an estimator keeps it."""
 
 from typing import Any
 
 from ..arrays import Floats, Ints, integers, zeros
-from ..estimators.count_dynamics import CountDynamics
+from ..estimators.count_dynamics import NONE, CountDynamics
 from ..estimators.covariance import Covariance
+from ..estimators.outcome_dynamics import PAIR, OutcomeDynamics
 from ..estimators.rewards import Means
 from ..jit.parts import Part
 from ..simd.copying import fill_array
@@ -14,8 +15,8 @@ from ..simd.layout import BLOCK, block_of, block_start, blocked, padded, place_o
 from ..simd.memory import load, store
 
 
-class RootBlocks(Part):
-    """Of RRᵀ. `order` has the coordinate at each position of each group, as in `Regression`."""
+class RegressionCovariances(Part):
+    """From RRᵀ. `order` has the coordinate at each position of each group, as in `Regression`."""
 
     def __init__(self, covariance: Covariance, dim: int, order: Ints, group_starts: Ints) -> None:
         self.covariance, self.dim = covariance, dim
@@ -42,8 +43,8 @@ class RootBlocks(Part):
                 out[i, k] = out[k, i] = dot(self.rows[i, begin:stop], self.rows[k, begin:])
 
 
-class StepBlocks(Part):
-    """Where each group is one step's block, with its coordinates in their order."""
+class StepCovariances(Part):
+    """From a `Covariance` in which each group is one step, with its coordinates in their order."""
 
     def __init__(self, covariance: Covariance) -> None:
         self.covariance, self.row = covariance, zeros(padded(covariance.size))
@@ -61,7 +62,7 @@ class StepBlocks(Part):
                 out[unsigned(i), k] = out[k, unsigned(i)] = self.row[k]
 
 
-class DiagonalBlocks(Part):
+class DiagonalCovariances(Part):
     def __init__(self, dim: int, counts: Floats, ridge: float) -> None:
         self.dim, self.counts, self.ridge = dim, counts, ridge
 
@@ -71,13 +72,35 @@ class DiagonalBlocks(Part):
             out[i, i] = 1.0 / (self.counts.flat[step * self.dim + i] + self.ridge)
 
 
-def reward_blocks(rewards: Any) -> RootBlocks | DiagonalBlocks:
+class OutcomeCovariances(Part):
+    """Where θ's columns are not the pairs: the diagonal of 1 / (λ_p + the column's visits)."""
+
+    def __init__(self, dynamics: OutcomeDynamics) -> None:
+        self.dynamics = dynamics
+
+    def write(self, step: int, out: Floats) -> None:
+        dynamics = self.dynamics
+        fill_array(out, 0.0)
+        for pair in range(dynamics.pairs):
+            for entry in dynamics.entries(step, pair):
+                for column in dynamics.reward_columns(step, pair, dynamics.successors[step, entry]):
+                    if column != NONE:
+                        out[column, column] += dynamics.counts[step, entry]
+        for column in range(dynamics.dim):
+            out[column, column] = 1.0 / (out[column, column] + dynamics.ridge)
+
+
+def reward_covariances(rewards: Any) -> RegressionCovariances | DiagonalCovariances:
     if isinstance(rewards, Means):
-        return DiagonalBlocks(rewards.dim, rewards.precision, 0.0)
-    return RootBlocks(rewards.covariance, rewards.dim, rewards.order, rewards.group_starts)
+        return DiagonalCovariances(rewards.dim, rewards.precision, 0.0)
+    return RegressionCovariances(
+        rewards.covariance, rewards.dim, rewards.order, rewards.group_starts
+    )
 
 
-def transition_blocks(dynamics: Any) -> StepBlocks | DiagonalBlocks:
+def transition_covariances(dynamics: Any) -> Any:
+    if isinstance(dynamics, OutcomeDynamics) and dynamics.form != PAIR:
+        return OutcomeCovariances(dynamics)
     if isinstance(dynamics, CountDynamics):
-        return DiagonalBlocks(dynamics.dim, dynamics.visits, dynamics.ridge)
-    return StepBlocks(dynamics.covariance)
+        return DiagonalCovariances(dynamics.dim, dynamics.visits, dynamics.ridge)
+    return StepCovariances(dynamics.covariance)

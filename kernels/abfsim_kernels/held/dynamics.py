@@ -5,8 +5,14 @@ import math
 import numpy as np
 
 from ..arrays import Floats, fills_arrays, flags, full, integers, zeros
-from ..exchange.batch import Batch
+from ..estimators.count_dynamics import CountDynamics
+from ..estimators.feature_store import NOT_STORED
+from ..estimators.linear_dynamics import LinearDynamics
+from ..estimators.root_update import RootUpdate
+from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
+from ..exchange.batch import Batch, Moves
 from ..exchange.episode import UNKNOWN
+from ..exchange.sums import BlockSums
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.lanes import Lanes, fma, full_block, full_tile, total, transposed
@@ -20,21 +26,16 @@ from ..simd.matrices import (
     add_multiple,
     clear,
     matrices,
+    set_identity,
     trace,
 )
-from ..simd.memory import load, load_tile, prefetch, store
+from ..simd.memory import load, load_tile, store
 from ..simd.tiles import SquareTile
 from ..state import Listing, Stored, require
-from .count_dynamics import CountDynamics
-from .feature_store import NOT_STORED
-from .linear_dynamics import LinearDynamics
 from .nodes import Nodes
-from .root_update import RootUpdate
-from .state_store import ENDED_SLOT, FIRST_SLOT
 
 _MOST_PAIRS_LISTED = 512
 _NOT_LISTED = -1
-_SLOTS_AHEAD = 3 * BLOCK
 
 
 class HeldLinearDynamics(Part):
@@ -105,53 +106,41 @@ class HeldLinearDynamics(Part):
                 self.arrival_counts[group, slot] += nodes.visits[node]
                 add_multiple(arrivals[slot], 1.0, whitened[place], self.size)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch | BlockSums) -> None:
         dynamics = self.dynamics
         for step in range(batch.horizon):
-            if dynamics.store.exceeds_cache:
-                self._expect_step(batch, step)
-            group, column = dynamics.store.group(step), self._add_visits(batch, step, 0)
-            while column < batch.size[0]:
-                pair = batch.states[step, column] * dynamics.actions + batch.actions[step, column]
+            group, moves = dynamics.store.group(step), batch.moves(step)
+            column = self._add_visits(moves, step, 0)
+            while column < len(moves.counts):
+                pair = moves.states[column] * dynamics.actions + moves.actions[column]
                 if self.places[group, pair] == _NOT_LISTED:
                     self._list_pair(group, pair)
                 else:
-                    dynamics.add_state(batch.states[step + 1, column])
-                column = self._add_visits(batch, step, column)
+                    dynamics.add_state(moves.next_states[column])
+                column = self._add_visits(moves, step, column)
         for group in range(0 if dynamics.store.is_numbered else dynamics.groups):
             self._forget_places(group)  # the next episode's states take the same numbers
 
-    def _expect_step(self, batch: Batch, step: int) -> None:
-        """Listing a pair ends the loop below, which would then wait for one line at a time."""
-        dynamics, group = self.dynamics, self.dynamics.store.group(step)
-        for column in range(unsigned(batch.size[0])):
-            if step < batch.lengths[column]:
-                state, action = batch.states[step, column], batch.actions[step, column]
-                slot = dynamics.store.slot_of[max(batch.states[step + 1, column], 0)]
-                prefetch(self.places, (group, state * dynamics.actions + action))
-                for j in range(0, dynamics.dim, BLOCK):
-                    prefetch(dynamics.store.catalogue, (state, action, j))
-                    prefetch(self.arrivals, (group, max(slot, 0), j))
+    add_sums = add
 
-    def _add_visits(self, batch: Batch, step: int, first: int) -> int:
-        """From this column on, up to one with a new pair or next state, which it returns."""
+    def _add_visits(self, moves: Moves, step: int, first: int) -> int:
+        """Count the moves from this column on, up to one with a new pair or next state.
+
+        Returns that column.
+        """
         group, slot_of = self.dynamics.store.group(step), self.dynamics.store.slot_of
         places, visits, whitened = self.places[group], self.visits[group], self.whitened[group]
-        states, actions, next_states = (
-            batch.states[step],
-            batch.actions[step],
-            batch.states[step + 1],
-        )
+        counts, lengths, states, actions, next_states = moves
         arrivals, arrival_counts = self.arrivals[group], self.arrival_counts[group]
-        shows_next = batch.shows_next_state(step, self.dynamics.sees_last_state)
-        for index in range(first, batch.size[0]):
+        shows_next = step < self.dynamics.horizon - 1 or self.dynamics.sees_last_state
+        for index in range(first, len(counts)):
             column = unsigned(index)
-            if step >= batch.lengths[column]:
+            if step >= lengths[column]:
                 continue
             place = places[unsigned(states[column] * self.dynamics.actions + actions[column])]
             next_state, count = (
                 next_states[column] if shows_next else UNKNOWN,
-                float(batch.counts[column]),
+                float(counts[column]),
             )
             slot = slot_of[unsigned(next_state)] if next_state >= 0 else ENDED_SLOT
             if place == _NOT_LISTED or slot == NOT_STORED:
@@ -162,12 +151,9 @@ class HeldLinearDynamics(Part):
                 continue
             arrival_counts[unsigned(slot)] += count
             for j in range(0, self.size, BLOCK):
-                store(
-                    arrivals,
-                    (slot, j),
-                    fma(load(whitened, (place, j)), count, load(arrivals, (slot, j))),
-                )
-        return batch.size[0]
+                summed = fma(load(whitened, (place, j)), count, load(arrivals, (slot, j)))
+                store(arrivals, (slot, j), summed)
+        return len(counts)
 
     def _list_pair(self, group: int, pair: int) -> None:
         if self.listed[group] == self.capacity:
@@ -219,6 +205,10 @@ class HeldLinearDynamics(Part):
             largest = max(largest, moved)
         return largest
 
+    def settle(self) -> None:
+        for group in range(self.dynamics.groups):
+            self._fold(group)
+
     def commit(self) -> None:
         dynamics = self.dynamics
         for group in range(dynamics.groups):
@@ -244,24 +234,15 @@ class HeldLinearDynamics(Part):
     def _update_psi(self, group: int) -> None:
         """The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, where `RootUpdate.merge` has left both factors."""
         size, residuals, gain, inverse = self.size, self.residuals, self.gain, self.weighted
-        clear(inverse, size, size)
-        for i in range(size):
-            inverse[i, i] = 1.0
+        set_identity(inverse, size, 1.0)
         self.algebra.solve(self.whitened_gram[group], size, inverse)
         cube, extent = (range(size), range(size), size), (range(size), range(BLOCK), size)
         self.algebra.multiply(gain, 1.0, inverse, self.update.lower, cube, TRANSPOSED + REPLACES)
         for first in range(0, self.dynamics.store.stop_slot(), BLOCK):
             psi = self.dynamics.psi[group, block_of(first)]
-            self._expect_block(group, min(first + _SLOTS_AHEAD, self.arrivals.shape[1] - BLOCK))
             self._take_arrivals(group, first)
             self.algebra.multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, TRANSPOSED)
             self.algebra.multiply(psi, 1.0, gain, residuals, extent, TRANSPOSED)
-
-    def _expect_block(self, group: int, first: int) -> None:
-        for j in range(0, self.size, BLOCK):
-            for place in range(BLOCK):
-                prefetch(self.arrivals, (group, first + place, j))
-                prefetch(self.dynamics.psi, blocked(group, first, j + place))
 
     def _take_arrivals(self, group: int, first: int) -> None:
         """Move those of a block of slots into the columns of `residuals`."""
@@ -277,6 +258,15 @@ class HeldLinearDynamics(Part):
     def stored(self) -> Listing:
         dim, stop = self.dynamics.dim, self.dynamics.store.stop_slot()
         yield "is_pending", self.is_pending
+        upper = (slice(None), np.tri(dim, dtype=bool).T)
+        yield "whitened_gram", Stored(self.whitened_gram[:, :dim, :dim], upper)
+        yield "mixed_gram", self.mixed_gram[:, :dim, :dim]
+        yield "arrivals", self.arrivals[:, ENDED_SLOT:stop, :dim]
+        yield "arrival_counts", Stored(self.arrival_counts[:, ENDED_SLOT:stop], least=0)
+
+    def shortcuts(self) -> Listing:
+        yield from self.stored()
+        dim = self.dynamics.dim
         yield "listed", Stored(self.listed, least=0, most=self.capacity)
         is_listed = np.arange(self.capacity) < self.listed[:, None]
         yield "pairs", Stored(self.pairs, is_listed, least=0, most=self.places.shape[1] - 1)
@@ -284,11 +274,6 @@ class HeldLinearDynamics(Part):
             yield name, Stored(getattr(self, name)[:, :, :dim], is_listed)
         for name in ("norms", "visits", "blind_visits"):
             yield name, Stored(getattr(self, name), is_listed, least=0)
-        upper = (slice(None), np.tri(dim, dtype=bool).T)
-        yield "whitened_gram", Stored(self.whitened_gram[:, :dim, :dim], upper)
-        yield "mixed_gram", self.mixed_gram[:, :dim, :dim]
-        yield "arrivals", self.arrivals[:, ENDED_SLOT:stop, :dim]
-        yield "arrival_counts", Stored(self.arrival_counts[:, ENDED_SLOT:stop], least=0)
 
     def restored(self) -> None:
         self._copy_roots()
@@ -305,19 +290,24 @@ class HeldCountDynamics(Part):
         self.dynamics = dynamics
         self.moved = zeros(dynamics.groups)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch | BlockSums) -> None:
         dynamics, variance = self.dynamics, self.dynamics.store.variance
         for step in range(batch.horizon if dynamics.learns else 0):
-            group = dynamics.store.group(step)
-            shows_next = batch.shows_next_state(step, dynamics.sees_last_state)
-            for column in range(batch.size[0]):
-                if step >= batch.lengths[column]:
+            group, moves = dynamics.store.group(step), batch.moves(step)
+            shows_next = step < dynamics.horizon - 1 or dynamics.sees_last_state
+            for column in range(len(moves.counts)):
+                if step >= moves.lengths[column]:
                     continue
-                state, action = batch.states[step, column], batch.actions[step, column]
-                count = float(batch.counts[column])
+                state, action = moves.states[column], moves.actions[column]
+                count = float(moves.counts[column])
                 self.moved[group] += count * variance[blocked(group, FIRST_SLOT + state, action)]
-                next_state = batch.states[step + 1, column] if shows_next else UNKNOWN
+                next_state = moves.next_states[column] if shows_next else UNKNOWN
                 dynamics.count(group, dynamics.pair(state, action), next_state, count)
+
+    add_sums = add
+
+    def settle(self) -> None:
+        pass
 
     def movement(self) -> float:
         largest = 0.0

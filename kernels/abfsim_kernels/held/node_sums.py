@@ -62,32 +62,29 @@ class NodeSums(Part):
                 _sum_sorted(self.narrow, self, first, later, j)
 
     def _count(self, first: int, later: int) -> None:
-        is_fixed = self.nodes.counts[first] == 1  # as the first step mostly is
-        for node in range(self.nodes.counts[later] if is_fixed else 0):
-            self.counts[node, 0] = self.nodes.visits[node]
-        places = min(later - first, STEPS_IN_A_WORD) - is_fixed
+        """Count the episodes by their nodes at `later` and at each step of the word."""
+        places = min(later - first, STEPS_IN_A_WORD)
         # As a constant, their number leaves no branch in the loop.
         if places == 4:
             self._count_places(first, later, 4)
         elif places == 3:
-            self._count_places(first + is_fixed, later, 3)
+            self._count_places(first, later, 3)
         elif places == 2:
-            self._count_places(first + is_fixed, later, 2)
-        elif places == 1:
-            self._count_places(first + is_fixed, later, 1)
+            self._count_places(first, later, 2)
+        else:
+            self._count_places(first, later, 1)
 
     def _count_places(self, first: int, later: int, places: int) -> None:
-        by_episode, skipped = self.nodes.by_episode, unsigned(first % STEPS_IN_A_WORD)
-        own = by_episode[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
-        others = by_episode[first // STEPS_IN_A_WORD, skipped:]
+        later_nodes = self.nodes.by_episode[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
+        earlier_nodes = self.nodes.by_episode[first // STEPS_IN_A_WORD]
         for episode in range(unsigned(self.paths.size[0])):
             at = word_of(episode)
-            counts = self.counts[own[at], skipped * unsigned(_MOST_COUNTED_NODES) :]
+            counts = self.counts[later_nodes[at]]
             for place in range(unsigned(places)):
-                counts[place * unsigned(_MOST_COUNTED_NODES) + others[at + place]] += 1
+                counts[place * unsigned(_MOST_COUNTED_NODES) + earlier_nodes[at + place]] += 1
 
     def _sum_counts(self, earlier: int, later: int) -> None:
-        """It leaves the counts at 0."""
+        """Multiply the counts of two steps by the earlier's features, and set them back to 0."""
         nodes, others = self.nodes.counts[later], self.nodes.counts[earlier]
         place = earlier % STEPS_IN_A_WORD
         for node in range(nodes):

@@ -1,31 +1,23 @@
 """A learner that keeps each plan for blocks of episodes, until the data have moved."""
 
-import math
-from typing import Any, Protocol
+import copy
 
-from ..arrays import Flags, flags, full, integers
-from ..estimators.protocols import HeldEstimator
+from ..arrays import flags, integers
 from ..estimators.rewards import has_grown
 from ..exchange.batch import Batch
-from ..exchange.learner import Learner
+from ..exchange.sums import BlockSums
+from ..jit.compiling import entry_point
 from ..jit.parts import Part
 from ..planning.schedules import fewest_between_fits
-from ..state import Listing, Stateful, Stored, require
+from ..state import Listing, Stored, require
+from .protocols import HeldEstimator, Holdable
 
 _LONGEST_BLOCK = 2 * 10**15  # beyond any run, and still exact as a float
-_LOG_EPISODES_BEFORE_GROWTH = 7.0
 
 
-class Holdable(Learner, Stateful, Protocol):
-    rewards: Any
-    dynamics: Any
-    began_epoch: Flags  # whether the last plan drew fresh noise
-
-    def grow(self, factor: float) -> None:
-        """From now on, multiply the β's by this."""
-
-    def improve(self, episodes: int) -> None:
-        """The last plan was played this many times."""
+@entry_point
+def _settle(new_data: HeldEstimator) -> None:
+    new_data.settle()
 
 
 class Held(Part):
@@ -42,7 +34,6 @@ class Held(Part):
         new_data: HeldEstimator,
         *,
         hold: float,
-        grows: bool,
         improves: bool,
         warmup: int,
         plan_cost: int = 0,
@@ -50,12 +41,10 @@ class Held(Part):
         self.learner, self.new_data = learner, new_data
         self.policy, self.forecast = learner.policy, learner.forecast
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
-        self.hold, self.grows, self.improves, self.warmup = hold, grows, improves, warmup
-        self.plan_cost = plan_cost
+        self.hold, self.improves, self.warmup, self.plan_cost = hold, improves, warmup, plan_cost
         self.episodes, self.plans = integers(1), integers(1)  # observed, and made
         self.epoch_start, self.block_start, self.block_end = integers(1), integers(1), integers(1)
         self.keeps_plan = flags(1)
-        self.growth = full(1.0, 1)
 
     def plan(self, start: int) -> None:
         """Begin a block, unless one is under way."""
@@ -73,11 +62,6 @@ class Held(Part):
             self.block_end[0] = min(self.block_end[0], self.warmup)
 
     def _plan_anew(self, start: int) -> None:
-        """Few draws must free a learner from a wrong belief, so the β's grow like √ln k."""
-        if self.grows:
-            log_episodes = math.log(max(self.episodes[0], 1))
-            self.growth[0] = math.sqrt(max(1.0, log_episodes / _LOG_EPISODES_BEFORE_GROWTH))
-            self.learner.grow(self.growth[0])
         self.learner.plan(start)
         self.plans[0] += 1
         if self.learner.began_epoch[0]:
@@ -91,7 +75,14 @@ class Held(Part):
 
     def observe(self, batch: Batch) -> None:
         self.new_data.add(batch)
-        self.episodes[0] += batch.episodes()
+        self._count(batch.episodes())
+
+    def observe_sums(self, sums: BlockSums) -> None:
+        self.new_data.add_sums(sums)
+        self._count(sums.episodes[0])
+
+    def _count(self, episodes: int) -> None:
+        self.episodes[0] += episodes
         if self.episodes[0] >= self.block_end[0]:
             self.keeps_plan[0] = not (self._is_improving() or self._has_moved())
             if not self.keeps_plan[0]:
@@ -102,6 +93,13 @@ class Held(Part):
         """Whether Σ ‖φ‖² in the norm of Λ⁻¹, or of some Λ_h⁻¹, has reached ε since the plan."""
         return has_grown(self.new_data.movement(), self.hold)
 
+    def settled(self) -> "Held":
+        """A copy for `export_state`. It shares the learner, which settling leaves as it is."""
+        shared = (self.learner, self.rewards, self.dynamics)
+        twin = copy.deepcopy(self, {id(part): part for part in shared})
+        _settle(twin.new_data)
+        return twin
+
     def stored(self) -> Listing:
         yield from self.learner.stored()
         yield "new_data", self.new_data
@@ -109,10 +107,8 @@ class Held(Part):
             yield name, Stored(getattr(self, name), least=0, most=_LONGEST_BLOCK)
         yield "block_end", Stored(self.block_end, least=0, most=2 * _LONGEST_BLOCK)
         yield "keeps_plan", self.keeps_plan
-        yield "growth", Stored(self.growth, least=1)
 
     def restored(self) -> None:
         self.learner.restored()
         counts = (self.epoch_start, self.block_start, self.episodes, self.block_end)
         require(list(counts) == sorted(counts), "its block does not hold its last episode")
-        self.learner.grow(float(self.growth[0]))

@@ -35,7 +35,10 @@ def at_place(number: Any, place: int) -> Any:
 
 
 class Paths(Part):
-    """The capacity is below 2¹⁵, so that 16 bits hold an episode's number, or a count of them."""
+    """A list of whole episodes, each as its pairs and its total.
+
+    The capacity is below 2¹⁵, so that 16 bits hold an episode's number, or a count of them.
+    """
 
     last_axes = dict.fromkeys(("feedback",), 2)
 
@@ -44,14 +47,15 @@ class Paths(Part):
         self.size, room = integers(1), capacity + BLOCK  # a batch's last block overhangs
         words = -(-horizon // STEPS_IN_A_WORD)
         self.pairs = zeros(words, room * STEPS_IN_A_WORD, dtype=np.uint16)
+        self.words, self.signed_words = self.pairs.view(np.uint64), self.pairs.view(np.int64)
         self.feedback = full(1.0, room, 2)  # what an episode adds to a tally
 
     def add(self, batch: Batch) -> None:
-        """Each column is one whole episode, with one total."""
+        """Append a batch in which each column is one whole episode, with one total."""
         first, columns = self.size[0], range(0, batch.size[0], BLOCK)
         for step in range(self.horizon):
             word, place = divmod(step, STEPS_IN_A_WORD)
-            words = self.pairs[word].view(np.int64)
+            words = self.signed_words[word]
             for column in columns:
                 pairs = at_place(batch.pairs(step, column, self.actions), place)
                 if place > 0:

@@ -1,20 +1,14 @@
-"""A user's own compiled `plan` and `observe`, called around each episode of the loop."""
+"""A user's compiled `plan` and `observe` as a part that the loop takes for a learner."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
-from numba import njit
-from numba.extending import is_jitted
-
-from .arrays import Flags, Floats, zeros
-from .exchange.fixed import FixedPolicy
-from .exchange.policies import Stochastic
-from .jit.compiling import kernel
-from .loop import simulate
-from .tally import Tally
-from .world.feedback import Sums
-from .world.world import World
+from ..arrays import Flags, Floats, zeros
+from ..exchange.episode import Episode
+from ..exchange.fixed import FixedPolicy
+from ..exchange.policies import Stochastic
+from ..jit.boxes import Box
+from ..jit.compiling import allocating, as_compiled, kernel
 
 
 class InvalidPolicyError(ValueError):
@@ -26,11 +20,11 @@ class WrittenPolicy(FixedPolicy):
 
     policy: Stochastic
 
-    def __init__(self, horizon: int, offered: Flags) -> None:
+    def __init__(self, horizon: int, offered: Flags, state: Any) -> None:
         _, states, actions = offered.shape
         super().__init__(Stochastic(horizon, states, actions))
         self.written = zeros(horizon, states, actions)
-        self.offered = offered.copy()
+        self.offered, self.state = offered.copy(), Box(state)
 
     def write_policy(self, steps: range, states: range) -> None:
         for step in steps:
@@ -53,28 +47,21 @@ def _check_row(probabilities: Floats, offered: Flags) -> None:
         raise InvalidPolicyError
 
 
-@functools.cache
-def user_loop(plan: Callable[..., Any], observe: Callable[..., Any]) -> Callable[..., int]:
-    """`simulate` with the user's state in front. No disk cache could see an edit to that code."""
-    user_plan, user_observe = (own if is_jitted(own) else njit(own) for own in (plan, observe))
+def learner_class(plan: Any, observe: Any) -> type[WrittenPolicy]:
+    return _learner_class(as_compiled(plan), as_compiled(observe))
 
-    @njit(nogil=True)
-    def play(
-        state: Any,
-        world: World,
-        feedback: Sums,
-        stand_in: WrittenPolicy,
-        tally: Tally,
-        curve: Floats,
-        keeps_policy: bool,
-    ) -> int:
-        episode = feedback.observation
-        for row in range(len(curve)):
-            user_plan(state, world.start[0], stand_in.written)
-            simulate(world, feedback, stand_in, tally, curve[row : row + 1], keeps_policy)
+
+@functools.cache
+def _learner_class(users_plan: Any, users_observe: Any) -> type[WrittenPolicy]:
+    class LearnerAdapter(WrittenPolicy):
+        @allocating
+        def plan(self, start: int) -> None:
+            users_plan(self.state.value(), start, self.written)
+
+        @allocating
+        def observe(self, episode: Episode) -> None:
             steps = episode.length[0]
             states, actions = episode.states[: steps + 1], episode.actions[:steps]
-            user_observe(state, states, actions, episode.feedback[0])
-        return len(curve)
+            users_observe(self.state.value(), states, actions, episode.feedback[0])
 
-    return play
+    return LearnerAdapter

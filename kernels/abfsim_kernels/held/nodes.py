@@ -10,11 +10,14 @@ from ..simd.copying import fill_array
 from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.memory import load, load_row, store
 from ..simd.tiles import TwinTile
-from .paths import STEPS_IN_A_WORD, TOTAL, VISITS, Paths, at_place, number_in, word_of
+from .paths import STEPS_IN_A_WORD, TOTAL, VISITS, Paths, at_place, number_in
 
 
 class Nodes(Part):
-    """Nothing here is stored, since `update` finds it again. `pair_features` is φ [S · A, d]."""
+    """Each step's nodes, with their visits and summed totals. `pair_features` is φ [S · A, d].
+
+    Nothing here is stored, since `update` finds it again from the paths.
+    """
 
     last_axes: ClassVar = {"tallies": BLOCK, "numbers": STEPS_IN_A_WORD, "pairs": STEPS_IN_A_WORD}
 
@@ -24,6 +27,7 @@ class Nodes(Part):
         self.most = padded(min(pairs, paths.capacity))  # of a step
         self.counts, self.episodes_seen = integers(paths.horizon), integers(1)
         self.by_episode = zeros(*paths.pairs.shape, dtype=np.uint16)  # laid out as the pairs are
+        self.words = self.by_episode.view(np.uint64)
         # By word and place: each pair's node plus 1, or 0; each node's pair; its visits and total.
         self.numbers = zeros(words, pairs * (self.most > 0), STEPS_IN_A_WORD, dtype=np.uint16)
         self.pairs = zeros(words, self.most, STEPS_IN_A_WORD, dtype=np.uint16)
@@ -35,35 +39,18 @@ class Nodes(Part):
     def update(self) -> None:
         """Take in the episodes that the paths have gained. There must be some path."""
         for word in range(len(self.pairs)):
-            is_fixed = word == 0 and self._tally_fixed_start()
-            self._tally(unsigned(word), is_fixed, self.paths.horizon - word * STEPS_IN_A_WORD)
+            self._tally(unsigned(word), self.paths.horizon - word * STEPS_IN_A_WORD)
         self.episodes_seen[0] = self.paths.size[0]
 
-    def _tally_fixed_start(self) -> bool:
-        """If all episodes begin with one pair, each sum would wait for the last."""
-        pairs, feedback = self.paths.pairs[0], self.paths.feedback
-        episodes = range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0]))
-        differing, summed = 0, self.tallies[0, 0, TOTAL]  # a resumed run must round alike
-        for episode in episodes:
-            differing |= pairs[word_of(episode)] ^ pairs[0]
-            summed += feedback[episode, TOTAL]
-        if differing:
-            return False
-        if self.counts[0] == 0:
-            self._add(unsigned(0), 0, pairs[0])
-        self.tallies[0, 0, VISITS] += len(episodes)
-        self.tallies[0, 0, TOTAL] = summed
-        return True
-
-    def _tally(self, word: Any, skipped: int, steps: int) -> None:
+    def _tally(self, word: Any, steps: int) -> None:
         """The steps of a word take turns, so that a sum seldom waits for its last term."""
         tile, numbers, tallies = self.tile, self.numbers[word], self.tallies[word]
-        words, found = self.paths.pairs[word].view(np.uint64), self.by_episode[word].view(np.uint64)
+        words, found = self.paths.words[word], self.words[word]
         for episode in range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0])):
             own = load_row(tile, self.paths.feedback, (episode, 0))
             pairs, nodes = words[episode], unsigned(0)
             for place in range(STEPS_IN_A_WORD):
-                if skipped <= place < steps:
+                if place < steps:
                     pair = number_in(pairs, place)
                     if numbers[pair, place] == 0:
                         self._add(word, place, pair)
@@ -91,6 +78,6 @@ class Nodes(Part):
                 store(self.features, (node, j), load(self.pair_features, (pair, j)))
 
     def restart(self) -> None:
-        """Once every step is taken."""
+        """Forget the nodes. `take` must have emptied the tallies of every step."""
         fill_array(self.counts, 0)
         self.episodes_seen[0] = 0

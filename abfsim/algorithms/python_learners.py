@@ -1,0 +1,103 @@
+"""Learners in plain Python. All their settings have `new_learner`, and one host plays them."""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from abfsim_kernels.arrays import Ints
+from abfsim_kernels.exchange.fixed import FixedPolicy
+from abfsim_kernels.exchange.learner import Forecast
+from abfsim_kernels.exchange.policies import Stochastic
+from abfsim_kernels.loop import simulate
+
+from ..errors import InputError
+from ..models.model import policy_probabilities
+from .declaring import Declared, written_members
+from .problem import Problem, problem_of
+from .users_learners import UsersBlueprint, WrappedCode
+
+
+class Learner(Protocol):
+    """What `PythonLearner` runs. An optional attribute `value`, V̂(x₁), feeds the diagnostics."""
+
+    def policy(self, initial_state: int) -> ArrayLike:
+        """This episode's policy: probabilities [H, S, A], or integer actions [H, S]."""
+
+    def observe(self, states: Ints, actions: Ints, total_reward: float) -> None:
+        """Learn from n actions and n + 1 states. The last state is -1 if the episode ended."""
+
+
+class PythonAlgorithm(Declared):
+    """The settings of a `Learner` of your own, so that it can be tuned and stand in studies."""
+
+    def new_learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        """The learner of one seed."""
+        raise InputError(f"{type(self).__name__} needs a method new_learner(self, problem, rng)")
+
+
+@dataclass(frozen=True)
+class PythonLearner(WrappedCode):
+    """Run a learner written in plain Python.
+
+    `factory(problem, rng)`, usually a class, returns a `Learner` for one seed.
+    """
+
+    factory: Callable[[Problem, np.random.Generator], Learner]
+
+    def new_learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
+        return self.factory(problem, rng)
+
+
+def require_methods(instance: Any, *names: str) -> None:
+    for name in names:
+        if not callable(getattr(instance, name, None)):
+            raise InputError(f"{type(instance).__name__} needs a method {name}()")
+
+
+class _Host:
+    """A Python learner, and the compiled `stand_in` that plays each policy for it."""
+
+    def __init__(self, problem: Problem, learner: Learner, members: int) -> None:
+        require_methods(learner, "policy", "observe")
+        self.problem, self.learner = problem, learner
+        self.policy = Stochastic(problem.horizon, problem.states, problem.actions)
+        self.stand_in = FixedPolicy(self.policy, members)
+        self.forecast = self.stand_in.forecast
+
+    def plan(self, start: int) -> None:
+        policy, horizon = self.learner.policy(start), self.problem.horizon
+        self.policy.set_probabilities(policy_probabilities(policy, horizon, self.problem.offered))
+        value, forecast = getattr(self.learner, "value", None), self.forecast
+        if isinstance(value, Forecast):  # that of an ensemble around a building block
+            forecast.values[:], forecast.chosen[:] = value.values, value.chosen
+        else:
+            forecast.values[:] = value if isinstance(value, numbers.Real) else np.nan
+
+
+class HostedBlueprint(UsersBlueprint, of=PythonLearner):
+    algorithm: Any
+
+    def build(self, seed: np.random.SeedSequence) -> _Host:
+        problem = problem_of(self.known)
+        learner = self.algorithm.new_learner(problem, np.random.default_rng(seed))
+        return _Host(problem, learner, self.parameters.ensemble_size)
+
+    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
+        """Ask Python for a policy, and let the compiled loop play it for one episode."""
+        (tally, curve, keeps_policy), episode = arguments, feedback.observation
+        for row in range(len(curve)):
+            learner.plan(int(world.start[0]))
+            simulate(world, feedback, learner.stand_in, tally, curve[row : row + 1], keeps_policy)
+            steps = episode.length[0]
+            states, actions = episode.states[: steps + 1].copy(), episode.actions[:steps].copy()
+            learner.learner.observe(states, actions, float(episode.feedback[0]))
+        return len(curve)
+
+
+class _PythonAlgorithm(HostedBlueprint, of=PythonAlgorithm):
+    def code(self) -> list[Any]:
+        return written_members(self.algorithm)

@@ -1,0 +1,131 @@
+"""Summing many single episodes of a linear learner by the pairs that they share."""
+
+from ..arrays import Floats
+from ..exchange.batch import Batch
+from ..exchange.sums import BlockSums, RewardSums
+from ..jit.parts import Part
+from ..simd.lanes import fma, full_block
+from ..simd.layout import BLOCK, unsigned
+from ..simd.matrices import REPLACES, TRANSPOSED, Algebra, matrices
+from ..simd.memory import load, store
+from ..state import Listing
+from .dynamics import HeldLinearDynamics
+from .movement_bound import MovementBound
+from .new_data import NewData
+from .node_sums import NodeSums
+from .nodes import Nodes
+from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
+from .pending_rows import LARGEST_RAW_GRAM
+from .rewards import HeldRegression
+
+_MOST_PATHS = 2**14 + 32
+_FEWEST_PATHS = 64
+_NODES_IN_CACHE = 96
+
+
+class PathSums(Part):
+    """A `HeldEstimator` for general features, where many episodes pass through few states.
+
+    Σ φ_h φ_h′ᵀ for two steps h ≤ h′ is Σ (Σ φ_h) φ_h′ᵀ, over the nodes of h′. For each two steps
+    an episode then costs d additions in place of d² products.
+    """
+
+    def __init__(
+        self, rewards: HeldRegression, transitions: HeldLinearDynamics, hold: float
+    ) -> None:
+        dynamics, self.rewards, self.transitions = transitions.dynamics, rewards, transitions
+        self.separately, self.dim = NewData(rewards, transitions), dynamics.dim
+        has_one_total = len(rewards.regression.segment_starts) == 2
+        pairs = dynamics.states * dynamics.actions
+        pays = dynamics.groups > 1 and has_one_total and pairs <= MOST_PAIRS
+        capacity = min(_MOST_PATHS * pays, LARGEST_RAW_GRAM / dynamics.covariance.prior_root**2)
+        self.paths = Paths(int(capacity), dynamics.horizon, dynamics.states, dynamics.actions)
+        self.nodes = Nodes(self.paths, rewards.rows.features)
+        self.node_sums, self.algebra = NodeSums(self.nodes), Algebra()
+        self.bound = MovementBound(rewards.pending, transitions, self.nodes, hold)
+        self.sums = RewardSums(1, rewards.regression.coordinates * pays)  # scratch
+        self.product = matrices(self.dim, self.dim)  # scratch: Σ φ_h φ_h′ᵀ
+
+    def add(self, batch: Batch) -> None:
+        paths, size, active = self.paths, batch.size[0], self.rewards.regression.active[0]
+        fits = size <= paths.capacity and batch.has_only_whole_singles()
+        fits = fits and self.rewards.pending.is_raw_best(0, active, paths.size[0] + size)
+        if not (fits and (self.bound.is_below_hold() or size >= _FEWEST_PATHS)):
+            self.separately.add(batch)
+            return
+        if paths.size[0] + size > paths.capacity:
+            self._sum_paths()
+        paths.add(batch)
+
+    def add_sums(self, sums: BlockSums) -> None:
+        self.separately.add_sums(sums)
+
+    def _sum_paths(self) -> None:
+        paths, nodes, sums = self.paths, self.nodes, self.node_sums.sums
+        if paths.size[0] == 0:
+            return
+        nodes.update()
+        for later in range(paths.horizon):
+            nodes.take(later)
+            self._write_moment(later)
+            self.node_sums.begin(later)
+            self._write_gram(later, later, sums[0])
+            self.transitions.add_gram(later, self.product)
+            for earlier in range(later):
+                place = earlier % STEPS_IN_A_WORD
+                if place == 0:
+                    self.node_sums.sum_word(earlier, later)
+                self._write_gram(earlier, later, sums[place])
+                if earlier == later - 1:
+                    self.transitions.add_arrivals(earlier, nodes, sums[place])
+        self.sums.rows[0], paths.size[0] = paths.size[0], 0
+        self.rewards.add_sums(self.sums)
+        nodes.restart()
+        self.bound.forget_nodes()
+
+    def _write_moment(self, step: int) -> None:
+        """This step's part of Σ φv. The next step overwrites the zeros that pad it."""
+        nodes = self.nodes
+        for j in range(0, nodes.width, BLOCK):
+            summed = full_block(0.0)
+            for node in range(unsigned(nodes.counts[step])):
+                summed = fma(load(nodes.features, (node, j)), nodes.totals[node], summed)
+            store(self.sums.moments, (0, step * self.dim + j), summed)
+
+    def _write_gram(self, earlier: int, later: int, sums: Floats) -> None:
+        """These two steps' part of Σ φφᵀ, from Σ φ_earlier at each node of the later."""
+        nodes, side = self.nodes.counts[later], range(self.nodes.width)
+        for first in range(0, nodes, _NODES_IN_CACHE):
+            left, right = sums[first:], self.nodes.features[first:]
+            extent = (side, side, min(nodes - first, _NODES_IN_CACHE))
+            form = TRANSPOSED + REPLACES * (first == 0)
+            self.algebra.multiply(self.product, 1.0, left, right, extent, form)
+        for i in range(self.dim):
+            for j in range(0, self.dim, BLOCK):
+                place = (0, earlier * self.dim + i, later * self.dim + j)
+                store(self.sums.grams, place, load(self.product, (i, j)))
+
+    def movement(self) -> float:
+        """The movement, or a bound on it below `hold`, with which the paths need not be summed."""
+        if self.paths.size[0] > 0 and self.bound.is_below_hold():
+            self.bound.measure(self.separately.movement())
+            if self.bound.is_below_hold():
+                return self.bound.value[0]
+        self._sum_paths()
+        return self.separately.movement()
+
+    def settle(self) -> None:
+        self._sum_paths()
+        self.separately.settle()
+
+    def commit(self) -> None:
+        self._sum_paths()
+        self.separately.commit()
+        self.bound.restart()
+
+    def stored(self) -> Listing:
+        return self.separately.stored()
+
+    def shortcuts(self) -> Listing:
+        yield "paths", self.paths
+        yield "bound", self.bound

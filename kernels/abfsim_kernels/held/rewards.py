@@ -1,0 +1,226 @@
+"""Reward estimators that learn from batches while a plan is held. Each is a `HeldEstimator`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import fills_arrays, integers, zeros
+from ..estimators.adaptive import AdaptiveRegression
+from ..estimators.count_dynamics import CountDynamics
+from ..estimators.rewards import Means
+from ..exchange.batch import Batch
+from ..exchange.sums import RewardSums
+from ..jit.parts import Part
+from ..simd.copying import copy_array
+from ..simd.elementary import dot
+from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.matrices import (
+    OUT_UPPER,
+    TRANSPOSED,
+    Algebra,
+    add_multiple,
+    add_sparse_square,
+    add_upper,
+    matrices,
+    symmetric_product,
+)
+from ..state import Listing, Stored
+from .pending_rows import LARGEST_RAW_GRAM, PendingRows
+from .rows import Rows
+
+_PANEL_ROWS = 64
+
+
+class HeldRegression(Part):
+    """θ̂ += Λ⁻¹ Σ φ (v − φᵀθ̂), as in `Regression.regress`, for all rows since the plan at once."""
+
+    def __init__(self, rows: Any) -> None:
+        self.rows, self.regression = rows, rows.regression
+        regression, covariance = self.regression, self.regression.covariance
+        steps = int(np.diff(regression.segment_starts).max())
+        largest = (steps if regression.stride else steps**2) * covariance.prior_root**2
+        self.pending = PendingRows(covariance, LARGEST_RAW_GRAM / largest, rows.is_sparse)
+        length = padded(covariance.size) + BLOCK  # the last step's block overhangs
+        self.moment = zeros(covariance.groups, length)  # Σ φ (v − φᵀθ̂)
+        self.estimate = zeros(covariance.groups, length)  # θ̂ by position
+        self.predicted = zeros(length)  # scratch
+
+    def add(self, batch: Batch) -> None:
+        self.rows.begin_batch()
+        regression, starts, pending = self.regression, self.regression.segment_starts, self.pending
+        for segment in range(batch.segments):
+            group, first = segment if regression.stride else 0, starts[segment]
+            panel, moment, estimate = pending.panel[group], self.moment[group], self.estimate[group]
+            for column in range(batch.size[0]):
+                stop, count = min(starts[segment + 1], batch.lengths[column]), batch.counts[column]
+                if first < stop:
+                    row = panel[unsigned(pending.waiting[group])]
+                    self.rows.write(batch, column, range(first, stop), group, row)
+                    active, target = regression.active[group], batch.feedback[segment, column]
+                    residual = target / math.sqrt(count) - dot(row[: padded(active)], estimate)
+                    add_multiple(moment, residual, row, active)
+                    pending.add_row(group, active, count)
+
+    def add_sums(self, sums: RewardSums) -> None:
+        for group in range(len(self.moment)):
+            gram, moment = self.rows.arranged(sums, group)
+            size = padded(self.regression.active[group])
+            symmetric_product(self.predicted, gram, self.estimate[group], size)
+            add_multiple(self.predicted, -1.0, moment, size)
+            add_multiple(self.moment[group], -1.0, self.predicted, size)
+            self.pending.add_gram(group, gram, size, sums.rows[group])
+
+    def settle(self) -> None:
+        for group in range(len(self.moment)):
+            self.pending.settle(group, self.regression.active[group])
+
+    def movement(self) -> float:
+        moved = 0.0
+        for group in range(len(self.moment)):
+            moved += self.pending.movement(group, self.regression.active[group])
+        return moved
+
+    def commit(self) -> None:
+        regression, covariance = self.regression, self.regression.covariance
+        for group in range(len(self.moment)):
+            active, first = regression.active[group], regression.group_starts[group]
+            self.pending.commit(group, active)
+            covariance.set_gain(group, self.moment[group], active)
+            for position in range(active):
+                self.moment[group, position] = 0.0
+                self.estimate[group, position] += covariance.gain[position]
+                coordinate = regression.order[first + position]
+                regression.estimate[coordinate] = self.estimate[group, position]
+
+    def stored(self) -> Listing:
+        yield "pending", self.pending
+        yield "moment", self.moment[:, : self.regression.covariance.size]
+
+    def shortcuts(self) -> Listing:
+        yield "moment", self.moment[:, : self.regression.covariance.size]
+
+    def restored(self) -> None:
+        self.copy_estimate()
+        self.rows.restored()
+
+    def copy_estimate(self) -> None:
+        regression = self.regression
+        for group, order in enumerate(np.split(regression.order, regression.group_starts[1:-1])):
+            self.estimate[group, : len(order)] = regression.estimate[order]
+
+
+class HeldAdaptive(Part):
+    """Adds batches to the sums of an `AdaptiveRegression`, whose θ̂ waits for its next fit."""
+
+    def __init__(self, regression: AdaptiveRegression, rows: Rows) -> None:
+        self.regression, self.rows, self.algebra = regression, rows, Algebra()
+        size = regression.covariance.size
+        self.panel = matrices(regression.covariance.groups, _PANEL_ROWS, size + BLOCK - 1)
+        self.nonzeros = integers(padded(size))  # scratch, as the panel is
+
+    def add(self, batch: Batch) -> None:
+        regression, starts = self.regression, self.regression.segment_starts
+        self.rows.begin_batch()
+        for segment in range(batch.segments):
+            group, waiting = segment if regression.stride else 0, 0
+            for column in range(batch.size[0]):
+                steps = range(starts[segment], min(starts[segment + 1], batch.lengths[column]))
+                if len(steps) > 0:
+                    row, count = self.panel[group, waiting], batch.counts[column]
+                    self.rows.write(batch, column, steps, group, row)
+                    total = batch.feedback[segment, column] / math.sqrt(count)
+                    regression.add_residual(group, row, total)
+                    regression.squares[0] += batch.scatter[segment, column]
+                    regression.row_count[0] += count
+                    waiting += 1
+                if waiting == _PANEL_ROWS or column == batch.size[0] - 1:
+                    self._fold(group, waiting)
+                    waiting = 0
+
+    def _fold(self, group: int, rows: int) -> None:
+        """Add the panel's first rows to Σ φφᵀ."""
+        gram, panel = self.regression.gram[group], self.panel[group]
+        size = padded(self.regression.active[group])
+        if self.rows.is_sparse:
+            for row in range(rows):
+                add_sparse_square(gram, panel[row], size, self.nonzeros)
+        else:
+            extent = (range(size), range(size), rows)
+            self.algebra.multiply(gram, 1.0, panel, panel, extent, TRANSPOSED + OUT_UPPER)
+
+    def add_sums(self, sums: RewardSums) -> None:
+        regression, product = self.regression, self.regression.product
+        regression.squares[0] += sums.squares[0]
+        for group in range(len(sums.rows)):
+            gram, moment = self.rows.arranged(sums, group)
+            size, estimate = padded(regression.active[group]), regression.ordered[group]
+            add_upper(regression.gram[group], gram, size)
+            regression.row_count[0] += sums.rows[group]
+            symmetric_product(product, gram, estimate, size)
+            add_multiple(product, -1.0, moment, size)
+            add_multiple(regression.moment[group], -1.0, product, size)
+            regression.squares[0] += dot(estimate[:size], product) - dot(estimate[:size], moment)
+            regression.update.read_root(group, size)
+            for j in range(size):  # tr(Λ⁻¹ΔΛ) = Σ rᵀ ΔΛ r, over the columns r of R
+                if regression.moved[0] < regression.enough:
+                    column = regression.update.lower[j]
+                    symmetric_product(product, gram, column, size)
+                    regression.moved[0] += dot(product[:size], column)
+
+    def movement(self) -> float:
+        return self.regression.moved[0]
+
+    def settle(self) -> None:
+        pass
+
+    def commit(self) -> None:
+        pass
+
+    def restored(self) -> None:
+        self.rows.restored()
+
+
+class HeldMeans(Part):
+    """Nothing reads the means between plans, so they are kept up at once."""
+
+    def __init__(self, means: Means, dynamics: CountDynamics) -> None:
+        self.means, self.actions = means, dynamics.actions
+        self.planned_precision, self.moved = zeros(means.coordinates), zeros(1)
+        self._begin()
+
+    @fills_arrays
+    def _begin(self) -> None:
+        self.planned_precision[:] = self.means.precision
+
+    def add(self, batch: Batch) -> None:
+        for column in range(batch.size[0]):
+            for step in range(batch.lengths[column]):
+                pair = batch.states[step, column] * self.actions + batch.actions[step, column]
+                count, summed = batch.counts[column], batch.feedback[step, column]
+                self._add(step * self.means.stride + pair, float(count), summed)
+
+    def add_sums(self, sums: RewardSums) -> None:
+        for coordinate in range(self.means.coordinates):
+            group, pair = divmod(coordinate, self.means.dim)
+            if sums.grams[group, pair, pair] > 0.0:
+                self._add(coordinate, sums.grams[group, pair, pair], sums.moments[group, pair])
+
+    def _add(self, coordinate: int, count: float, summed: float) -> None:
+        self.moved[0] += count / self.planned_precision[coordinate]
+        self.means.add_rewards(coordinate, count, summed)
+
+    def settle(self) -> None:
+        pass
+
+    def movement(self) -> float:
+        return self.moved[0]
+
+    def commit(self) -> None:
+        copy_array(self.means.precision, self.planned_precision)
+        self.moved[0] = 0.0
+
+    def stored(self) -> Listing:
+        precision = self.planned_precision.reshape(-1, self.means.dim)
+        yield "planned_precision", Stored(precision, least=0)
+        yield "moved", Stored(self.moved, least=0, most=math.inf)
