@@ -41,7 +41,6 @@ DISGUISES = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "UTF-16 without a mark": lambda text: text.encode("utf-16-le"),
-    "Windows-1252": lambda text: text.encode("cp1252"),
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "tabs": lambda text: text.replace(",", "\t"),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
@@ -347,3 +346,21 @@ def test_valid_utf_8_is_never_read_as_another_encoding(tmp_path_factory, names):
     path = tmp_path_factory.mktemp("text") / "model.csv"
     path.write_text(f"state,action,next_state,probability,reward\n{rows}", "utf-8")
     assert set(abfsim.load_env(path, 1).action_labels) == set(names)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "good", "bad"),
+    [("cp1252", "neuf", "usé"), ("cp1251", "исправен", "сломан"), ("gbk", "正常", "故障")],
+)
+def test_a_code_page_is_refused_until_it_is_named(encoding, good, bad, tmp_path, cli):
+    model = f"state,action,next_state,probability,reward\n{good},x,{bad},1,1\n{bad},x,{good},1,0\n"
+    log = f"episode,step,state,action,reward\n0,0,{good},x,1\n0,1,{bad},x,0\n1,0,{bad},x,0\n"
+    for read, text in ((abfsim.load_env, model), (abfsim.load_log, log)):
+        path = written(tmp_path, text.encode(encoding))
+        with pytest.raises(abfsim.InputError, match="code page: encoding=cp1252"):
+            read(path, 2)
+        assert set(read(path, 2, encoding=encoding).state_labels) == {good, bad}
+        for wrong in ("utf-8", "no-such-page"):
+            with pytest.raises(abfsim.InputError, match=f"is not text in {wrong}"):
+                read(path, 2, encoding=wrong)
+    assert good in cli("offline", path, "--encoding", encoding)[1]

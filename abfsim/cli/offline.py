@@ -24,6 +24,7 @@ _MOST_ROWS_PRINTED = 20
     "FILE.npz",
     "With an array named features [S, A, d], in the order of the sorted labels.",
 )
+@click.option("--encoding", metavar="NAME", help="The log's code page, such as cp1251 or gbk.")
 @options.out("Where to write the tables.")
 @options.as_json
 def offline(
@@ -32,6 +33,7 @@ def offline(
     horizon: Any,
     reward_range: Any,
     features: Path | None,
+    encoding: str | None,
     out: Path | None,
     as_json: bool,
 ) -> None:
@@ -52,7 +54,7 @@ def offline(
     table = None if features is None else archives.read_arrays(features).get("features")
     if features is not None and table is None:
         raise InputError(f"{features} has no array named features")
-    log = load_log(file, horizon)
+    log = load_log(file, horizon, encoding=encoding)
     settings["reward_range"] = options.values(reward_range)
     fit = fit_offline(log, table, **settings)
     columns = {name: column.to_numpy() for name, column in fit.to_pandas().items()}

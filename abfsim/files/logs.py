@@ -29,6 +29,7 @@ def load_log(
     *,
     states: int | Sequence[Hashable] | None = None,
     actions: int | Sequence[Hashable] | None = None,
+    encoding: str | None = None,
 ) -> Log:
     """Read a .csv or .parquet file, or a DataFrame, that has a row for each step.
 
@@ -40,11 +41,14 @@ def load_log(
         By default the length of the longest episode. Shorter ones are taken to have ended.
     states, actions : sequence of labels, or a count n for 0..n-1
         All that exist, in the order of the fit's arrays. By default those in the file, sorted.
+    encoding : str
+        The code page of a text file that is neither Unicode nor Windows-1252, such as "cp1251".
     """
     known = {"state": _known("states", states), "action": _known("actions", actions)}
     # A label that is text, such as "01", must not be read as a number.
     fast = [name for name in (*COLUMNS, "reward") if isinstance(known.get(name), range | None)]
-    sheet = Sheet(*_name_and_text(path), COLUMNS[:-1], fast=fast, first_of=(COLUMNS[-1], "reward"))
+    name_and_text = _name_and_text(path, encoding)
+    sheet = Sheet(*name_and_text, COLUMNS[:-1], fast=fast, first_of=(COLUMNS[-1], "reward"))
     steps, first_step = sheet.steps("step", checks.MOST_STEPS)
     episodes = order, starts, ends = _episodes(sheet, steps, first_step)
     blank = _missing_actions(sheet, episodes, known["action"])
@@ -68,7 +72,9 @@ def load_log(
     return Log(visited, taken, lengths, totals, horizon, *labels, None, first_step, last_states)
 
 
-def _name_and_text(source: checks.AnyPath | pandas.DataFrame) -> tuple[Path | str, str]:
+def _name_and_text(
+    source: checks.AnyPath | pandas.DataFrame, encoding: str | None
+) -> tuple[Path | str, str]:
     """A frame goes the way of text too, so that it gets the same checks."""
     if isinstance(source, pandas.DataFrame):
         return "the DataFrame", _as_text(source)
@@ -78,7 +84,7 @@ def _name_and_text(source: checks.AnyPath | pandas.DataFrame) -> tuple[Path | st
         )
     path = Path(source)
     if path.suffix.lower() not in (".parquet", ".pq"):
-        return path, read_text(path)
+        return path, read_text(path, encoding)
     require_file(path)
     arrow = checks.optional_module("pyarrow", "parquet")
     try:

@@ -22,7 +22,8 @@ COLUMNS = ("state", "action", "next_state", "probability", "reward")
 
 
 def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -> TabularMDP:
-    sheet = Sheet(path, read_text(path), COLUMNS, optional=("step", "terminal"))
+    text = read_text(path, options.pop("encoding", None))
+    sheet = Sheet(path, text, COLUMNS, optional=("step", "terminal"))
     state_labels, (states, next_states) = number_names(sheet, "state", "next_state")
     action_labels, (actions,) = number_names(sheet, "action")
     is_terminal = sheet.flags("terminal") if "terminal" in sheet else np.zeros(len(states), bool)

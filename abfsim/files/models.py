@@ -35,16 +35,16 @@ def load_env(path: checks.AnyPath, horizon: int | None = None, **options: Any) -
 
     `horizon` and the options override what the file says. They are `initial`, `noise`,
     `noise_scale`, `return_bound`, `name` and, for arrays, `layout`. In a .csv file a state is
-    known by its label, and so is `initial`.
+    known by its label, and so is `initial`; `encoding` names a code page such as "cp1251".
 
     Arrays with other names are read by naming them: `transitions="tx", rewards="r", initial="d"`.
     """
     path = Path(path)
     suffix = checks.choice(f"kind of model file in {path}:", path.suffix.lower(), SUFFIXES)
     require_file(path)
-    for_arrays = () if suffix in SHEET_SUFFIXES else ("layout", *_NAMED_BY_OPTION)
+    of_its_kind = ("encoding",) if suffix in SHEET_SUFFIXES else ("layout", *_NAMED_BY_OPTION)
     for key in options:
-        checks.choice("option", key, MODEL_OPTIONS + for_arrays)
+        checks.choice("option", key, MODEL_OPTIONS + of_its_kind)
     options = {"name": path.name} | {key: v for key, v in options.items() if v is not None}
     horizon = None if horizon is None else checks.horizon(horizon)
     with placed(path):

@@ -1,16 +1,13 @@
 """From a user's file to its text."""
 
-import math
+import json
 from pathlib import Path
-
-import charset_normalizer
 
 from .. import memory
 from ..errors import InputError
 
 MOST_TEXT_BYTES = 2 * 10**9
 _BYTES_PER_BYTE_READ = 12  # the text, the parser's tokens and the columns
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def require_file(path: Path) -> int:
@@ -20,7 +17,8 @@ def require_file(path: Path) -> int:
     return path.stat().st_size
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Unicode, unless `encoding` says otherwise. A guessed code page could garble names."""
     size = require_file(path)
     if size > MOST_TEXT_BYTES:
         raise InputError(
@@ -29,12 +27,15 @@ def read_text(path: Path) -> str:
     memory.require(_BYTES_PER_BYTE_READ * size, f"reading {path}", "Split the file.")
     try:
         content = path.read_bytes()
+        text = content.decode(encoding or json.detect_encoding(content))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    # Names in a table are no prose, so no reading is too messy, and valid UTF-8 always wins.
-    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    for reading in sorted(readings, key=lambda reading: reading.encoding != "utf_8"):
-        text = str(reading)
-        if "\0" not in text and (b"\0" not in content or len(text.splitlines()) > 1):
-            return text
-    raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV")
+    except (UnicodeError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{path} is not text in {encoding or 'UTF-8 or UTF-16'} ({error}). Save it as UTF-8, "
+            "or name a table's code page: encoding=cp1252 for Western European Windows, cp1251 "
+            "for Cyrillic, gbk for Chinese"
+        ) from None
+    if "\0" in text:
+        raise InputError(f"{path} is not text: it holds a NUL character. Save it as CSV")
+    return text.removeprefix("\ufeff")
