@@ -2,7 +2,6 @@
 
 from numba import njit
 
-from abfsim_kernels.planning.sweep import back_up
 from abfsim_kernels.simd.layout import padded
 from abfsim_kernels.simd.matrices import OUT_UPPER, TRANSPOSED
 
@@ -33,7 +32,7 @@ def weights(world, feedback, learner, repeats):
 def backups(world, feedback, learner, repeats):
     for _ in range(repeats):
         for step in range(1, world.horizon):
-            back_up(learner.backup, learner.dynamics, learner.ensemble, learner.weights, step, 0)
+            learner.sweep.back_up(step, 0)
 
 
 @_compiled

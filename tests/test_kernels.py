@@ -17,7 +17,6 @@ from abfsim_kernels.estimators.covariance import Covariance
 from abfsim_kernels.exchange.policies import as_stochastic, draw_action
 from abfsim_kernels.jit.compiling import entry_point
 from abfsim_kernels.planning.clock import Clock
-from abfsim_kernels.planning.sweep import back_up
 from abfsim_kernels.simd import elementary, streams
 from abfsim_kernels.simd.lanes import transposed
 from abfsim_kernels.simd.layout import pad_last_axis, padded
@@ -239,8 +238,8 @@ def test_an_allocation_in_a_kernel_does_not_compile():
 
 def test_the_backup_is_vectorised_and_calls_no_allocator():
     learner = simulation_of(instances.linear(), "re-lsvi").learner
-    backup = njit(lambda own: back_up(own.backup, own.dynamics, own.ensemble, own.weights, 1, 0))
-    backup(learner)
+    backup = njit(lambda sweep: sweep.back_up(1, 0))
+    backup(learner.sweep)
     assembly = backup.inspect_asm(backup.signatures[0])
     packed_products = re.findall(r"vfmadd\d+pd|mulpd|fmla\S*\s+v\d+\.2d|fmla\.2d", assembly)
     assert len(packed_products) >= 7

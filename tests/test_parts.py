@@ -62,12 +62,10 @@ def test_value_iteration_takes_repos_schedule_and_selector():
     own = simulation.learner
     simulation.learner = learner = EnsembleLearner(
         own.rewards,
-        own.dynamics,
-        own.ensemble,
+        own.sweep,
         clock=own.clock,
         widths=own.widths,
         noise=own.noise,
-        backup=own.backup,
         selector=Hedge(27, 0.0, seed),
         schedule=Epochs(own.dynamics, DeterminantDoubling()),
         ended_reward=0.0,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import abfsim
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.planning.noise import RewardNoise
-from abfsim_kernels.planning.sweep import FullSweep
+from abfsim_kernels.planning.sweep import Sweep
 from abfsim_kernels.skipping.late import FIRST_SKIPPING_EPISODE
 from abfsim_kernels.state import SHORTCUTS, StateError, export_part, export_state, import_state
 from tests import instances
@@ -77,7 +77,7 @@ def assert_same_as_the_full_sweep(*case, **options):
         assert_close(own.policy.as_probabilities(), other.policy.as_probabilities())
         assert_close(skipping.tally.totals, full.tally.totals)
         shares.append(own.sweep.is_skipping[1:HORIZON].mean())
-    assert isinstance(other.sweep, FullSweep)
+    assert type(other.sweep) is Sweep
     return np.mean(shares)
 
 
@@ -130,11 +130,10 @@ class PlacedMembers:
         self.simulation = started(build, seed, f"re-lsvi:beta_p={beta_p}")
         self.simulation.play(LONG, keeps_policy=False)
         own, self.beta_p = self.simulation.learner, beta_p
-        kept = ("clock", "widths", "backup", "selector", "schedule", "ended_reward", "sweep")
+        kept = ("clock", "widths", "selector", "schedule", "ended_reward")
         self.simulation.learner = self.learner = EnsembleLearner(
             own.rewards,
-            own.dynamics,
-            own.ensemble,
+            own.sweep,
             noise=RewardNoise(0.0, own.clock),  # which leaves ζ as we set it
             **{name: getattr(own, name) for name in kept},
         )

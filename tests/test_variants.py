@@ -9,7 +9,7 @@ import abfsim
 from abfsim import parts
 from abfsim.learners import sweeps
 from abfsim_kernels import stepwise
-from abfsim_kernels.planning.sweep import FullSweep
+from abfsim_kernels.planning.sweep import Sweep
 from tests import instances, test_relsvi, test_repo
 from tests.conftest import ROOT
 from tests.lockstep import (
@@ -108,7 +108,7 @@ def test_skipping_changes_no_episode_and_is_resumed_exactly(name, settings, monk
     monkeypatch.setattr(sweeps, "FIRST_SKIPPING_EPISODE", math.inf)
     full = simulation_of(*arguments, episodes=12_000)
     full.advance()
-    assert isinstance(full.learner.sweep, FullSweep)
+    assert type(full.learner.sweep) is Sweep
     assert_close(skipping.totals(), full.totals())
     assert_close(skipping.learner.forecast.values, full.learner.forecast.values)
 

@@ -18,6 +18,7 @@ from abfsim_kernels.planning.noise import RewardAndTransitionNoise, RewardNoise
 from abfsim_kernels.planning.schedules import LOG_TWO, DeterminantDoubling, Epochs, EveryEpisode
 from abfsim_kernels.planning.selectors import Argmax, Hedge
 from abfsim_kernels.planning.softmax import SoftmaxBackup
+from abfsim_kernels.planning.sweep import Sweep
 from abfsim_kernels.planning.widths import EllipticalWidths, PooledWidths, TableWidths
 from abfsim_kernels.variants.adapters import BonusAdapter, NoiseAdapter, SelectorAdapter
 from abfsim_kernels.variants.contraction import ContractedBackup, ContractedFeatures
@@ -53,22 +54,22 @@ class Assembly:
         """RE-LSVI's composition, on any two estimators."""
         known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
         ensemble = self._ensemble(dynamics, self.seed, has_transition_noise=self.noise is not None)
-        widths, sweep = self._widths(dynamics, clock), None
+        widths = self._widths(dynamics, clock)
         bonus: Any = ProportionalBonus(parameters.beta_p, clock)
         if self.bonus:
             bonus = BonusAdapter(self.bonus, clock)
-        if self.bonus is None or self.bonus.is_rising:
-            sweep = sweeps.greedy_sweep(known, parameters, dynamics, ensemble, clock, bonus)
         clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
+        sweep = Sweep(GreedyBackup(dynamics, widths, bonus, clip), dynamics, ensemble)
+        if self.bonus is None or self.bonus.is_rising:
+            sweep = sweeps.greedy_sweep(sweep, known, parameters, clock)
         return self._learner(
-            (rewards, dynamics, ensemble),
+            rewards,
+            sweep,
             clock=clock,
             widths=widths,
             noise=RewardNoise(parameters.beta_r, clock),
-            backup=GreedyBackup(dynamics, widths, bonus, clip),
             selector=Argmax(),
             schedule=EveryEpisode(),
-            sweep=sweep,
             watches_clip=known.watches_clip,
         )
 
@@ -82,16 +83,18 @@ class Assembly:
             top_reward = known.scale.limits(0.0, 1.0)[1]
             contracted = ContractedFeatures(dynamics, self.contraction, top_reward)
         backup: Any = ContractedBackup if contracted else SoftmaxBackup
+        full = Sweep(
+            backup(contracted or dynamics, ensemble, parameters.eta_policy), dynamics, ensemble
+        )
         hedge = Hedge(parameters.ensemble_size, parameters.eta_hedge, hedge_seed)
         return self._learner(
-            (self._regression(dynamics, LOG_TWO), dynamics, ensemble),
+            self._regression(dynamics, LOG_TWO),
+            sweeps.softmax_sweep(full, known, parameters, clock),
             clock=clock,
             widths=widths,
             noise=RewardAndTransitionNoise(parameters.beta_r, parameters.beta_p, widths, clock),
-            backup=backup(contracted or dynamics, ensemble, parameters.eta_policy),
             selector=hedge if parameters.selector == "hedge" else Argmax(),
             schedule=Epochs(dynamics, DeterminantDoubling(fit_cost(dynamics, parameters))),
-            sweep=sweeps.softmax_sweep(known, parameters, dynamics, ensemble, clock, contracted),
         )
 
     def _regression(self, dynamics: Dynamics, movement_needed: float) -> Rewards:
@@ -111,14 +114,16 @@ class Assembly:
         kind = TableWidths if self.known.features is None else PooledWidths
         return kind(dynamics, self.known.total_bound, clock)
 
-    def _learner(self, core: tuple[Rewards, Dynamics, Ensemble], **parts: Any) -> EnsembleLearner:
+    def _learner(self, rewards: Rewards, sweep: Sweep, **parts: Any) -> EnsembleLearner:
         """The learner of these parts, but for those that a user replaces in either composition."""
         seeds = self.seed.spawn(2) if self.noise or self.selector else []
         if self.noise:
-            zeta = Perturbation(*core, parts["widths"], Random(seeds[0]))
+            zeta = Perturbation(
+                rewards, sweep.dynamics, sweep.ensemble, parts["widths"], Random(seeds[0])
+            )
             parts["noise"] = NoiseAdapter(self.noise, zeta, parts["clock"])
         if self.selector:
             parts["selector"] = SelectorAdapter(self.selector, Random(seeds[1]))
         if self.epoch_rule:
-            parts["schedule"] = Epochs(core[1], self.epoch_rule)
-        return EnsembleLearner(*core, **parts, ended_reward=self.known.scale.ended_reward)
+            parts["schedule"] = Epochs(sweep.dynamics, self.epoch_rule)
+        return EnsembleLearner(rewards, sweep, **parts, ended_reward=self.known.scale.ended_reward)

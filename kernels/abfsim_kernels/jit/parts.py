@@ -39,7 +39,7 @@ class Part:
     """
 
     __slots__ = ("_compiled",)
-    _compiled: "tuple[PartType, Any, int]"
+    _compiled: "tuple[PartType, bytes]"
     # The arrays whose last axis always has one length. Compiling it in saves index arithmetic.
     last_axes: ClassVar[Mapping[str, int]] = {}
 
@@ -67,22 +67,19 @@ class Part:
         return self._typed_record()[0]
 
     @property
-    def _address(self) -> int:
-        return self._typed_record()[2]
+    def _record(self) -> bytes:
+        return self._typed_record()[1]
 
-    def _typed_record(self) -> "tuple[PartType, Any, int]":
+    def _typed_record(self) -> "tuple[PartType, bytes]":
         if not hasattr(self, "_compiled"):
-            words = bytearray()
-            kind, record = _write_part(self, words), np.frombuffer(words, np.int64)
+            typed_record = _typed_record(self)
             with _publishing:
-                if not hasattr(self, "_compiled"):
-                    self._compiled = kind, record, record.ctypes.data
+                self._compiled = getattr(self, "_compiled", typed_record)
         return self._compiled
 
 
-def _write_part(part: Part, words: bytearray) -> "PartType":
-    """Append a part's record to `words`, and return its Numba type."""
-    attributes, kinds = vars(part), list[types.Type]()
+def _typed_record(part: Part) -> "tuple[PartType, bytes]":
+    attributes, kinds, words = vars(part), list[types.Type](), bytearray()
     for name, length in part.last_axes.items():
         assert attributes[name].shape[-1] == length
     for name, value in attributes.items():
@@ -90,7 +87,8 @@ def _write_part(part: Part, words: bytearray) -> "PartType":
             words += struct.pack(f"{1 + value.ndim}Q", value.ctypes.data, *value.shape)
             kinds.append(_array_type(value.dtype, value.ndim))
         elif isinstance(value, Part):
-            kinds.append(_write_part(value, words))
+            words += value._record
+            kinds.append(value._numba_type_)
         elif isinstance(value, _INTEGERS_AND_FLAGS):
             words += struct.pack("q", int(value))
             kinds.append(types.boolean if isinstance(value, _FLAGS) else types.int64)
@@ -109,7 +107,7 @@ def _write_part(part: Part, words: bytearray) -> "PartType":
     if (kind := _types_seen.get(key)) is None:
         kind = PartType(python_class, dict(zip(attributes, kinds, strict=True)), edition)
         _types_seen[key] = kind
-    return kind
+    return kind, bytes(words)
 
 
 @functools.cache
@@ -163,9 +161,9 @@ class _PartModel(models.PrimitiveModel):
 
 @unbox(PartType)
 def _unbox_part(kind: PartType, part: Any, unboxer: Any) -> NativeValue:
-    address = unboxer.pyapi.object_getattr_string(part, "_address")
-    pointer = unboxer.pyapi.long_as_voidptr(address)
-    unboxer.pyapi.decref(address)
+    record = unboxer.pyapi.object_getattr_string(part, "_record")
+    pointer = unboxer.pyapi.bytes_as_string(record)
+    unboxer.pyapi.decref(record)  # the part keeps it
     return NativeValue(unboxer.builder.bitcast(pointer, record_pointer(kind.words)))
 
 

@@ -19,14 +19,6 @@ class CompilingError(Exception):
     """With Numba's message, which names the file and the line."""
 
 
-def type_of(part: Part) -> types.Type | None:
-    """It stands for the part's class and its attributes' types. None if some attribute has none."""
-    try:
-        return part._numba_type_
-    except Exception:  # of many kinds, which `result_type` reports
-        return None
-
-
 def result_type(part: Part, name: str, *arguments: Any) -> type | None:
     """bool, int or float, if that is what the method returns for such arguments."""
     try:

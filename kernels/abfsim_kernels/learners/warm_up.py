@@ -4,11 +4,11 @@ from ..arrays import full
 from ..estimators.rewards import new_estimate
 from ..exchange.episode import Episode
 from ..jit.parts import Part
-from ..planning import sweep
 from ..planning.bonuses import ProportionalBonus
 from ..planning.clip import Clip
 from ..planning.clock import Clock
 from ..planning.greedy import GreedyBackup
+from ..planning.sweep import Sweep
 from ..planning.widths import EllipticalWidths
 from ..state import Listing, Stored
 from .ensemble_learner import EnsembleLearner
@@ -29,28 +29,28 @@ class WarmedUp(Part):
         self.known_threshold, self.began_epoch = known_threshold, learner.began_epoch
         bonus = ProportionalBonus(1.0 + beta_p, Clock(grows=False))
         tight = Clip(self.dynamics.horizon, 0.0, 1.0)
-        self.explorer = GreedyBackup(self.dynamics, EllipticalWidths(), bonus, tight)
+        backup = GreedyBackup(self.dynamics, EllipticalWidths(), bonus, tight)
+        self.explorer = Sweep(backup, self.dynamics, learner.ensemble, shared=learner.sweep)
         self.no_rewards = new_estimate(self.dynamics.groups * self.dynamics.dim)
 
     def plan(self, start: int) -> None:
-        learner, dynamics, ensemble = self.learner, self.dynamics, self.learner.ensemble
+        explorer, horizon = self.explorer, self.dynamics.horizon
         if self.remaining[0] == 0:
-            learner.plan(start)
+            self.learner.plan(start)
             return
         self.began_epoch[0] = True
-        sweep.set_ended_value(ensemble, 0.0)
-        for step in range(dynamics.horizon - 1, -1, -1):
-            dynamics.fit_weights(step, self.no_rewards, ensemble, learner.weights.array)
+        explorer.set_ended_value(0.0)
+        for step in range(horizon - 1, -1, -1):
+            explorer.fit_weights(step, self.no_rewards)
             if step > 0:
-                sweep.back_up(self.explorer, dynamics, ensemble, learner.weights, step, start)
-        learner.played.copy_member(learner.weights, 0, range(dynamics.horizon))
+                explorer.back_up(step, start)
+        explorer.played.copy_member(explorer.weights, 0, range(horizon))
 
     def write_policy(self, steps: range, states: range) -> None:
         if self.remaining[0] == 0:
             self.learner.write_policy(steps, states)
         else:
-            played = self.learner.played
-            sweep.write_policy(self.explorer, self.dynamics, played, steps, states, self.policy)
+            self.explorer.write_policy(steps, states)
 
     def observe(self, episode: Episode) -> None:
         self.learner.learn(episode)

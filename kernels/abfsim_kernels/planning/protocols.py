@@ -9,7 +9,6 @@ from typing import Any, Protocol
 from ..arrays import Floats
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.protocols import Dynamics, Rewards
-from ..exchange.episode import Episode
 from ..simd.lanes import Lanes
 from ..state import Stateful
 from .clip import Clip
@@ -66,46 +65,6 @@ class Backup(Stateful, Protocol):
 
     def improve(self, weights: MemberWeights, episodes: float) -> None:
         """The episodes that were planned with these weights are over."""
-
-
-class Sweep(Stateful, Protocol):
-    """Runs a backup over the states. Which sweep does so changes no result, up to rounding."""
-
-    def restart(self) -> None:
-        """A new epoch begins."""
-
-    def fit_weights(
-        self, dynamics: Any, step: int, estimate: Floats, ensemble: Ensemble, out: Floats
-    ) -> None:
-        """out[step] ← θ̂_h + ζ_h + ψ̂_h V, with the V that was last backed up."""
-
-    def back_up(
-        self,
-        backup: Any,
-        dynamics: Any,
-        ensemble: Ensemble,
-        weights: MemberWeights,
-        step: int,
-        start: int,
-    ) -> None:
-        """Work out V_step, wherever the step before can lead."""
-
-    def write_policy(
-        self,
-        backup: Any,
-        dynamics: Any,
-        played: PlayedWeights,
-        steps: range,
-        states: range,
-        policy: Any,
-    ) -> None:
-        """Make `policy` valid at least at these steps and states. Nothing else may write it."""
-
-    def learn(self, dynamics: Any, episode: Episode) -> None:
-        """`dynamics` has just learnt from this episode."""
-
-    def has_values(self, step: int) -> bool:
-        """Whether V_step stands in `ensemble.values`. If not, it is clear of the clip."""
 
 
 class MemberChoice(Stateful, Protocol):

@@ -4,114 +4,82 @@ from typing import Any
 
 from ..arrays import Floats
 from ..estimators.ensemble import At, Ensemble
-from ..estimators.protocols import Dynamics
 from ..estimators.state_store import ENDED_SLOT
 from ..exchange.episode import Episode
-from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.lanes import height, width
 from ..simd.layout import BLOCK, block_start
 from ..simd.memory import store
-from .clip import Clip
-from .protocols import Backup
 from .weights import MemberWeights, PlayedWeights
 
 
-class FullSweep(Part):
-    """A `Sweep` over every action, at every state that the step before has reached."""
+class Sweep(Part):
+    """Runs a backup over every action, at every state that the step before has reached.
+
+    Its subclasses skip some of that, which changes no result beyond rounding. The backup takes its
+    products from `features`: the dynamics themselves, or a contraction of them. A sweep writes its
+    weights and policy into new arrays, or into those of the sweep `shared`.
+    """
+
+    def __init__(
+        self, backup: Any, dynamics: Any, ensemble: Ensemble, shared: "Sweep | None" = None
+    ) -> None:
+        self.backup, self.dynamics, self.ensemble = backup, dynamics, ensemble
+        self.features = getattr(backup, "features", dynamics)
+        self.weights: MemberWeights = (
+            shared.weights if shared else MemberWeights(dynamics, ensemble)
+        )
+        self.played: PlayedWeights = shared.played if shared else PlayedWeights(dynamics)
+        self.policy: Any = shared.policy if shared else backup.new_policy(dynamics)
 
     def restart(self) -> None:
-        pass
+        """A new epoch begins."""
 
-    def fit_weights(
-        self, dynamics: Dynamics, step: int, estimate: Floats, ensemble: Ensemble, out: Floats
-    ) -> None:
-        dynamics.fit_weights(step, estimate, ensemble, out)
+    def learn(self, episode: Episode) -> None:
+        """The dynamics have just learnt from this episode."""
 
-    def back_up(
-        self,
-        backup: Backup,
-        dynamics: Dynamics,
-        ensemble: Ensemble,
-        weights: MemberWeights,
-        step: int,
-        start: int,
-    ) -> None:
-        back_up(backup, dynamics, ensemble, weights, step, start)
+    def set_ended_value(self, value: float) -> None:
+        """Set what the end of the episode is worth, in place of a next state."""
+        for lane in range(self.ensemble.lanes):
+            self.ensemble.values[ENDED_SLOT, lane] = value
 
-    def write_policy(
-        self,
-        backup: Backup,
-        dynamics: Dynamics,
-        played: PlayedWeights,
-        steps: range,
-        states: range,
-        policy: Any,
-    ) -> None:
-        write_policy(backup, dynamics, played, steps, states, policy)
+    def fit_weights(self, step: int, estimate: Floats) -> None:
+        """weights[step] ← θ̂_h + ζ_h + ψ̂_h V, with the V that was last backed up."""
+        self.dynamics.fit_weights(step, estimate, self.ensemble, self.weights.array)
 
-    def learn(self, dynamics: Dynamics, episode: Episode) -> None:
-        pass
+    def back_up(self, step: int, start: int) -> None:
+        """Set `ensemble.values` to V_step, wherever the step before can lead."""
+        features, ensemble = self.features, self.ensemble
+        if step == 0:
+            features.store.start_slot[0] = features.locate(step, start)
+        tile, done, prepared = ensemble.tile, 0, -1
+        slots, count = features.store.slots_needed(step)
+        for needed in slots[:count]:
+            if needed < done:
+                continue
+            slot = needed - needed % height(tile)
+            done = slot + height(tile)
+            if block_start(slot) != prepared:
+                prepared = block_start(slot)
+                self.backup.prepare(features, step, prepared)
+            for lane in range(0, ensemble.lanes, width(tile)):
+                value = self.backup.value(features, self.weights, At(step, slot, lane))
+                store(ensemble.values, (slot, lane), value)
 
-    def has_values(self, step: int) -> bool:
-        return True
+    def meets_clip(self, step: int) -> bool:
+        """Whether some member's V_step, as just backed up, lies on the clip."""
+        slots, count = self.features.store.slots_needed(step)
+        for slot in slots[:count]:
+            for member in range(self.ensemble.members):
+                if self.backup.clip.is_met(self.ensemble.values[slot, member], step):
+                    return True
+        return False
 
-
-@kernel
-def set_ended_value(ensemble: Ensemble, value: float) -> None:
-    """What the end of the episode is worth, in place of a next state."""
-    for lane in range(ensemble.lanes):
-        ensemble.values[ENDED_SLOT, lane] = value
-
-
-@kernel
-def back_up(
-    backup: Backup,
-    dynamics: Dynamics,
-    ensemble: Ensemble,
-    weights: MemberWeights,
-    step: int,
-    start: int,
-) -> None:
-    """Set `ensemble.values` to V_step, wherever the step before can lead."""
-    if step == 0:
-        dynamics.store.start_slot[0] = dynamics.locate(step, start)
-    tile, done, prepared = ensemble.tile, 0, -1
-    slots, count = dynamics.store.slots_needed(step)
-    for needed in slots[:count]:
-        if needed < done:
-            continue
-        slot = needed - needed % height(tile)
-        done = slot + height(tile)
-        if block_start(slot) != prepared:
-            prepared = block_start(slot)
-            backup.prepare(dynamics, step, prepared)
-        for lane in range(0, ensemble.lanes, width(tile)):
-            value = backup.value(dynamics, weights, At(step, slot, lane))
-            store(ensemble.values, (slot, lane), value)
-
-
-@kernel
-def meets_clip(clip: Clip, dynamics: Dynamics, ensemble: Ensemble, step: int) -> bool:
-    slots, count = dynamics.store.slots_needed(step)
-    for slot in slots[:count]:
-        for member in range(ensemble.members):
-            if clip.is_met(ensemble.values[slot, member], step):
-                return True
-    return False
-
-
-@kernel
-def write_policy(
-    backup: Backup,
-    dynamics: Dynamics,
-    played: PlayedWeights,
-    steps: range,
-    states: range,
-    policy: Any,
-) -> None:
-    for first in range(block_start(states.start), states.stop, BLOCK):
-        for step in steps:
-            slot = block_start(dynamics.locate(step, first))
-            backup.prepare(dynamics, step, slot)
-            backup.write_policy(dynamics, played, At(step, slot, 0), first, policy)
+    def write_policy(self, steps: range, states: range) -> None:
+        """Make `policy` valid at least at these steps and states. Nothing else may write it."""
+        backup, features = self.backup, self.features
+        for first in range(block_start(states.start), states.stop, BLOCK):
+            for step in steps:
+                slot = block_start(features.locate(step, first))
+                backup.prepare(features, step, slot)
+                backup.write_policy(features, self.played, At(step, slot, 0), first, self.policy)

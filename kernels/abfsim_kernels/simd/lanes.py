@@ -207,29 +207,6 @@ def total(typing: Any, block: Any) -> Any:
 
 
 @vector_intrinsic
-def row_totals(typing: Any, tile: Any) -> Any:
-    """The block of each row's sum, for a tile of `BLOCK` blocks."""
-    require_types((tile.rows, tile.pieces) == (BLOCK, (BLOCK,)), "the tile must be square")
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = pieces_of(context, builder, tile, values[0], tile)
-        evens, odds = (
-            ir.VectorType(ir.IntType(32), BLOCK)(list(range(first, 2 * BLOCK, 2)))
-            for first in (0, 1)
-        )
-        while len(rows) > 1:
-            rows = [
-                builder.fadd(
-                    builder.shuffle_vector(a, b, evens), builder.shuffle_vector(a, b, odds)
-                )
-                for a, b in zip(rows[::2], rows[1::2], strict=True)
-            ]
-        return cgutils.make_anonymous_struct(builder, rows)
-
-    return LanesType(types.float64, 1, (BLOCK,))(tile), generate
-
-
-@vector_intrinsic
 def transposed(typing: Any, tile: Any) -> Any:
     """Of a tile of `BLOCK` blocks."""
     require_types((tile.rows, tile.pieces) == (BLOCK, (BLOCK,)), "the tile must be square")

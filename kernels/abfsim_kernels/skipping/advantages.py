@@ -3,11 +3,9 @@
 import numpy as np
 
 from ..arrays import Ints, integers, zeros
-from ..estimators.ensemble import Ensemble
-from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..jit.parts import Part
-from ..planning.weights import MemberWeights
+from ..planning.sweep import Sweep
 from ..simd.lanes import fma, greater_bits, height, lowest_bit, maximum, sqrt, width
 from ..simd.layout import BLOCK, block_of, padded, place_of, unsigned
 from ..simd.memory import load, load_row, spread, spread_column, store
@@ -23,16 +21,16 @@ class Advantages(Part):
 
     last_axes = dict.fromkeys(("rivals",), 2)
 
-    def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble, leaders: Leaders) -> None:
+    def __init__(self, leaders: Leaders, full: Sweep) -> None:
+        dynamics, ensemble = full.dynamics, full.ensemble
+        self.store, self.ensemble, self.weights = dynamics.store, ensemble, full.weights.array
         horizon, states, actions = dynamics.horizon, dynamics.states, dynamics.actions
         self.leaders, self.dim, self.tile = leaders, dynamics.dim, ensemble.tile
         self.features = dynamics.store.padded_catalogue()
         # Of the plan under way: the rivals as (x, a), with a bit for each member for which one
         # took the lead.
-        self.counts, self.rivals = (
-            integers(horizon),
-            zeros(horizon, states * actions, 2, dtype=np.int32),
-        )
+        self.counts = integers(horizon)
+        self.rivals = zeros(horizon, states * actions, 2, dtype=np.int32)
         tiles = ensemble.lanes // tile_width(self.tile)
         self.wins = zeros(horizon, tiles, states * actions, dtype=np.int32)
         # The slots that have an advantage at the step last backed up, ascending.
@@ -44,16 +42,14 @@ class Advantages(Part):
         )
         self.variances, self.bonuses, self.is_later = zeros(_BATCH), zeros(_BATCH), zeros(_BATCH)
 
-    def write(
-        self, dynamics: LinearDynamics, ensemble: Ensemble, weights: MemberWeights, step: int
-    ) -> None:
-        """Put them in `ensemble.values`, for the step's `rivals`."""
+    def write(self, step: int) -> None:
+        """Put the advantages in `ensemble.values`, for the step's `rivals`."""
         for first in range(0, self.counts[step], _BATCH):
             batch = range(first, min(first + _BATCH, self.counts[step]))
-            self._fetch(dynamics, step, batch)
-            self._compare(ensemble, weights, step, batch)
+            self._fetch(step, batch)
+            self._compare(step, batch)
         self.slots[0] = ENDED_SLOT
-        count = int(dynamics.store.is_reached[dynamics.store.group(step - 1), ENDED_SLOT])
+        count = int(self.store.is_reached[self.store.group(step - 1), ENDED_SLOT])
         for word in range(len(self.is_contested)):
             bits, self.is_contested[word] = self.is_contested[word], 0
             while bits:
@@ -61,10 +57,10 @@ class Advantages(Part):
                 count, bits = count + 1, bits & bits - 1
         self.slot_count[0] = count
 
-    def _fetch(self, dynamics: LinearDynamics, step: int, batch: range) -> None:
+    def _fetch(self, step: int, batch: range) -> None:
         """Each rival's features and bonus, less its leader's."""
         rivals, leading, bonuses = self.rivals[step], self.leaders.actions[step], self.bonuses
-        variances = dynamics.store.variance[dynamics.store.group(step), block_of(FIRST_SLOT) :]
+        variances = self.store.variance[self.store.group(step), block_of(FIRST_SLOT) :]
         for place in range(len(batch)):
             own, rival = unsigned(place), unsigned(batch.start + place)
             state, action = rivals[rival, 0], rivals[rival, 1]
@@ -85,15 +81,15 @@ class Advantages(Part):
             bonus = self.leaders.bonus.of(step, sqrt(load(self.variances, (place,))))
             store(bonuses, (place,), bonus - load(bonuses, (place,)))
 
-    def _compare(self, ensemble: Ensemble, weights: MemberWeights, step: int, batch: range) -> None:
-        tile, values, rivals = self.tile, ensemble.values, self.rivals[step]
-        for number, lane in enumerate(range(0, ensemble.lanes, width(tile))):
+    def _compare(self, step: int, batch: range) -> None:
+        tile, values, rivals = self.tile, self.ensemble.values, self.rivals[step]
+        for number, lane in enumerate(range(0, self.ensemble.lanes, width(tile))):
             wins = self.wins[step, number]
             for first in range(0, len(batch), height(tile)):
                 leads = spread(tile, self.bonuses, (first,))
                 for j in range(self.dim):
                     differences = spread_column(tile, self.differences, (first, j))
-                    leads = fma(differences, load_row(tile, weights.array, (step, j, lane)), leads)
+                    leads = fma(differences, load_row(tile, self.weights, (step, j, lane)), leads)
                 store(self.leads, (0, 0), leads)
                 for row in range(min(height(tile), len(batch) - first)):
                     rival, lead = (

@@ -5,13 +5,11 @@ import math
 import numpy as np
 
 from ..arrays import Floats, fills_arrays, flags, integers, zeros
-from ..estimators.ensemble import At, Ensemble
-from ..estimators.linear_dynamics import LinearDynamics
+from ..estimators.ensemble import At
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..planning.softmax import SoftmaxBackup
-from ..planning.weights import MemberWeights
+from ..planning.sweep import Sweep
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import NEGLIGIBLE_EXPONENT
 from ..simd.lanes import any_greater, height, maximum, width
@@ -37,7 +35,9 @@ class Candidates(Part):
     for every member, since the backup takes a weight below exp(−40) as 0.
     """
 
-    def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble) -> None:
+    def __init__(self, full: Sweep) -> None:
+        dynamics, ensemble = full.dynamics, full.ensemble
+        self.backup, self.features, self.weights = full.backup, full.features, full.weights
         horizon, self.terms = dynamics.horizon, dynamics.store.terms
         self.is_kept = flags(horizon, dynamics.states, dynamics.actions)
         self.is_kept[:] = True
@@ -69,62 +69,62 @@ class Candidates(Part):
         fill_array(self.ages, -1)
         fill_array(self.chosen_at, 0)
 
-    def review(
-        self, backup: SoftmaxBackup, dynamics: LinearDynamics, weights: MemberWeights, step: int
-    ) -> bool:
-        """Called in every plan, before the step's backup. Returns whether it chose anew."""
+    def review(self, step: int) -> bool:
+        """Called in every plan, before the step's self.backup. Returns whether it chose anew."""
         age = self.ages[step] = self.ages[step] + 1
         if age < max(_FIRST_AGE, self.chosen_at[step] + _period(self.chosen_at[step])):
             return False
         ellipsoids, period = self.ellipsoids, _period(age)
-        copy_array(backup.summed.array[step], ellipsoids.centres.array[step])
+        copy_array(self.backup.summed.array[step], ellipsoids.centres.array[step])
         # How far Σw would leave its ray, if w stayed as it is.
-        drift = ellipsoids.distance(step, weights, float(age)) * period / (age + period)
+        drift = ellipsoids.distance(step, self.weights, float(age)) * period / (age + period)
         self.chosen_at[step], self.radii[step] = age, _ROOM_FOR_DRIFT * drift
-        self.choose(backup, dynamics, step)
+        self.choose(step)
         return True
 
-    def hold(self, backup: SoftmaxBackup, step: int) -> bool:
+    def hold(self, step: int) -> bool:
         """Whether every member is still within the radius."""
         then, now = self.chosen_at[step], self.ages[step]
         if not 0 < then <= now:
             return False
-        return self.ellipsoids.distance(step, backup.summed, then / now) <= self.radii[step]
+        return self.ellipsoids.distance(step, self.backup.summed, then / now) <= self.radii[step]
 
-    def choose(self, backup: SoftmaxBackup, dynamics: LinearDynamics, step: int) -> None:
+    def choose(self, step: int) -> None:
         """Write the candidates for the step's ellipsoids as they now stand."""
-        ellipsoids, is_kept = self.ellipsoids, self.is_kept[step]
+        features, ellipsoids, is_kept = self.features, self.ellipsoids, self.is_kept[step]
         tile, radius = ellipsoids.tile, self.radii[step] * (1.0 + 1e-6)
-        threshold = (NEGLIGIBLE_EXPONENT - 1e-6) / backup.eta - ellipsoids.rounding(step, radius)
+        threshold = (NEGLIGIBLE_EXPONENT - 1e-6) / self.backup.eta - ellipsoids.rounding(
+            step, radius
+        )
         fill_array(is_kept, False)
-        for first in range(0, dynamics.states, height(tile)):
+        for first in range(0, features.states, height(tile)):
             slot = FIRST_SLOT + first
-            for action in range(dynamics.actions):
+            for action in range(features.actions):
                 spreads = load(self.spreads, (action, block_start(slot)))
                 store(self.doubts, (action, 0), radius * spreads)
             for lane in range(0, ellipsoids.lanes, width(tile)):
-                self._write_highest(dynamics, At(step, slot, lane))
+                self._write_highest(At(step, slot, lane))
                 spare = load_row(tile, self.spare, (lane,))
-                for row in range(min(height(tile), dynamics.states - first)):
-                    for action in range(dynamics.actions):
+                for row in range(min(height(tile), features.states - first)):
+                    for action in range(features.actions):
                         highest = load_row(tile, self.highest, (action, row, 0)) + spare
                         is_kept[first + row, action] |= any_greater(highest, threshold)
-        for state in range(dynamics.states):
+        for state in range(features.states):
             # A state that is not known plays every action.
-            if dynamics.store.known[dynamics.store.group(step), FIRST_SLOT + state] == 0.0:
+            if features.store.known[features.store.group(step), FIRST_SLOT + state] == 0.0:
                 fill_array(is_kept[state], True)
 
-    def _write_highest(self, dynamics: LinearDynamics, at: At) -> None:
+    def _write_highest(self, at: At) -> None:
         """For each action, the most that its logit can be, less the least that the top can."""
-        centres, states = self.ellipsoids.centres, dynamics.store
+        centres, features, states = self.ellipsoids.centres, self.features, self.features.store
         top = centres.full(-math.inf)
-        for action in range(dynamics.actions):
+        for action in range(features.actions):
             barrier = spread(top, states.barrier, states.barrier_index(at.step, at.slot, action))
-            logit = centres.dot(dynamics, at, action, barrier)
+            logit = centres.dot(features, at, action, barrier)
             doubt = spread(top, self.doubts, (action, place_of(at.slot)))
             store(self.highest, (action, 0, 0), logit + doubt)
             top = maximum(logit - doubt, top)
-        for action in range(dynamics.actions):
+        for action in range(features.actions):
             store(self.highest, (action, 0, 0), load_tile(top, self.highest, (action, 0, 0)) - top)
 
     def stored(self) -> Listing:

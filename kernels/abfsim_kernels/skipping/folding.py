@@ -8,7 +8,7 @@ from ..exchange.episode import UNKNOWN, Episode
 from ..exchange.policies import UNSURE
 from ..jit.parts import Part
 from ..simd.copying import fill_array
-from ..simd.lanes import fma, full_tile, height, row_totals, width
+from ..simd.lanes import fma, full_tile, height, total, width
 from ..simd.layout import BLOCK, blocked, padded
 from ..simd.matrices import add_multiple
 from ..simd.memory import load, load_row, load_tile, spread, spread_column, store
@@ -27,33 +27,32 @@ class Fold(Part):
 
     def __init__(self, dynamics: LinearDynamics) -> None:
         horizon, length = dynamics.horizon, padded(dynamics.dim)
-        self.dim, self.states, self.tile = dynamics.dim, dynamics.states, SquareTile()
-        self.last_action = dynamics.actions - 1
+        self.dynamics, self.dim, self.states = dynamics, dynamics.dim, dynamics.states
         self.actions = integers(horizon, padded(self.states))  # or UNSURE for φ* = 0
         self.is_on = flags(horizon)  # whether M is kept up
         self.matrices, self.offsets = zeros(horizon, length, length), zeros(length)
-        self.target = zeros(length)  # scratch
+        self.tile, self.terms, self.target = SquareTile(), zeros(BLOCK, BLOCK), zeros(length)
 
-    def restart(self, dynamics: LinearDynamics, step: int, is_on: bool) -> None:
+    def restart(self, step: int, is_on: bool) -> None:
         """The step's `actions` have changed."""
-        matrix, group = self.matrices[step], dynamics.store.group(step - 1)
+        matrix, group = self.matrices[step], self.dynamics.store.group(step - 1)
         self.is_on[step] = is_on
         fill_array(matrix, 0.0)
         for state in range(self.states if is_on else 0):
-            if self.read_target(dynamics, step, state):
+            if self.read_target(step, state):
                 for j in range(self.dim):
-                    psi = dynamics.psi[blocked(group, FIRST_SLOT + state, j)]
+                    psi = self.dynamics.psi[blocked(group, FIRST_SLOT + state, j)]
                     add_multiple(matrix[j], psi, self.target, self.dim)
 
-    def learn(self, dynamics: LinearDynamics, episode: Episode) -> None:
+    def learn(self, episode: Episode) -> None:
         """M is ψ̂ applied to φ*, so it follows ψ̂'s update: M += Λ⁻¹φ (φ*(x′) − Mᵀφ)ᵀ."""
-        is_tied = dynamics.groups == 1
+        dynamics, is_tied = self.dynamics, self.dynamics.groups == 1
         for taken in range(episode.length[0]):
             next_state = episode.next_state(taken, dynamics.sees_last_state)
             features = dynamics.store.catalogue[episode.states[taken], episode.actions[taken]]
             for step in range(1, dynamics.horizon) if is_tied else range(taken + 1, taken + 2):
                 if next_state != UNKNOWN and self.is_on[step]:
-                    self.read_target(dynamics, step, next_state)
+                    self.read_target(step, next_state)
                     self._regress(self.matrices[step], features, dynamics.gains[taken])
 
     def _regress(self, matrix: Floats, features: Floats, gain: Floats) -> None:
@@ -64,23 +63,25 @@ class Fold(Part):
             for j in range(self.dim):
                 store(matrix, (j, k), fma(error, gain[j], load(matrix, (j, k))))
 
-    def read_target(self, dynamics: LinearDynamics, step: int, state: int) -> bool:
+    def read_target(self, step: int, state: int) -> bool:
         """Set `target` to φ*, and return whether the state has an action."""
         action = self.actions[step, state] if state >= 0 else UNSURE
-        features = dynamics.store.catalogue[max(state, 0), max(action, 0)]
+        features = self.dynamics.store.catalogue[max(state, 0), max(action, 0)]
         for j in range(self.dim):
             self.target[j] = features[j] * (action != UNSURE)
         return action != UNSURE
 
-    def set_offsets(self, dynamics: LinearDynamics, step: int, bonuses: Floats) -> None:
-        """From b at each state. Until then it is 0."""
-        tile, group = self.tile, dynamics.store.group(step - 1)
-        for j in range(0, self.dim, BLOCK):
-            sums = full_tile(tile, 0.0)
+    def set_offsets(self, step: int, bonuses: Floats) -> None:
+        """Work out Σ ψ̂(x) b(x), from b at each state. Until then it is 0."""
+        psi, group = self.dynamics.psi, self.dynamics.store.group(step - 1)
+        for j in range(0, self.dim, height(self.tile)):
+            sums = full_tile(self.tile, 0.0)
             for first in range(0, self.states, BLOCK):
-                psi = load_tile(tile, dynamics.psi, blocked(group, FIRST_SLOT + first, j))
-                sums = fma(psi, load(bonuses, (first,)), sums)
-            store(self.offsets, (j,), row_totals(sums))
+                tile = load_tile(self.tile, psi, blocked(group, FIRST_SLOT + first, j))
+                sums = fma(tile, load(bonuses, (first,)), sums)
+            store(self.terms, (0, 0), sums)
+            for row in range(height(self.tile)):
+                self.offsets[j + row] = total(load(self.terms, (row, 0)))
 
     def add(self, step: int, ensemble: Ensemble, weights: Floats) -> None:
         """Add that share of ψ̂V_step to the weights of the step before."""
@@ -95,6 +96,6 @@ class Fold(Part):
 
     def stored(self) -> Listing:
         actions = self.actions[:, : self.states]
-        yield "actions", Stored(actions, least=UNSURE, most=self.last_action)
+        yield "actions", Stored(actions, least=UNSURE, most=self.dynamics.actions - 1)
         yield "is_on", self.is_on[1:]
         yield "matrices", self.matrices[:, : self.dim, : self.dim]

@@ -1,10 +1,9 @@
 """What the sweeps that skip have in common: they begin late, fold, and store what they found."""
 
-from ..arrays import flags
-from ..estimators.linear_dynamics import LinearDynamics
+from ..arrays import Floats, Ints, flags
 from ..exchange.episode import Episode
-from ..jit.parts import Part
 from ..planning.clock import Clock
+from ..planning.sweep import Sweep
 from ..state import Listing
 from .folding import Fold
 
@@ -12,23 +11,55 @@ FIRST_SKIPPING_EPISODE = 4096
 """Before it the members disagree nearly everywhere, so a shorter run need not build any of this."""
 
 
-class LateSweep(Part):
-    """It is the full sweep, and has no state, until `FIRST_SKIPPING_EPISODE`."""
+class LateSweep(Sweep):
+    """Leaves to the sweep `full` each step that it cannot skip in, and all early episodes."""
 
-    def __init__(self, dynamics: LinearDynamics, clock: Clock, fold: Fold) -> None:
-        self.fold, self.episodes = fold, clock.episodes
-        self.is_listed = flags(dynamics.horizon)  # whether what is not stored has been worked out
-        self.is_skipping = flags(dynamics.horizon + 1)  # in the plan under way
+    def __init__(self, full: Sweep, clock: Clock, fold: Fold) -> None:
+        super().__init__(full.backup, full.dynamics, full.ensemble, shared=full)
+        self.full, self.fold, self.episodes = full, fold, clock.episodes
+        horizon = full.dynamics.horizon
+        self.is_listed = flags(horizon)  # whether what is not stored has been worked out
+        self.is_skipping = flags(horizon + 1)  # in the plan under way
 
     def has_begun(self) -> bool:
         return self.episodes[0] >= FIRST_SKIPPING_EPISODE
 
-    def learn(self, dynamics: LinearDynamics, episode: Episode) -> None:
+    def learn(self, episode: Episode) -> None:
         if self.has_begun():
-            self.fold.learn(dynamics, episode)
+            self.fold.learn(episode)
 
-    def has_values(self, step: int) -> bool:
-        return not self.is_skipping[step]
+    def meets_clip(self, step: int) -> bool:
+        """A step skips only where its values are clear of the clip."""
+        return not self.is_skipping[step] and self.full.meets_clip(step)
+
+    def listed_slots(self, step: int) -> tuple[Ints, int]:
+        """The slots whose values a skipping step has written, and how many they are."""
+        raise NotImplementedError
+
+    def write_listed_policy(self, step: int, is_whole: bool) -> bool:
+        """Write a step's policy at all states from its lists, or return False."""
+        raise NotImplementedError
+
+    def fit_weights(self, step: int, estimate: Floats) -> None:
+        slots, count = self.dynamics.arrival_slots(step)
+        if self.is_skipping[step + 1]:
+            slots, count = self.listed_slots(step + 1)
+        self.dynamics.fit_weights_on(
+            slots[:count], step, estimate, self.ensemble, self.weights.array
+        )
+        if self.is_skipping[step + 1] and self.fold.is_on[step + 1]:
+            self.fold.add(step + 1, self.ensemble, self.weights.array)
+
+    def write_policy(self, steps: range, states: range) -> None:
+        """Neighbouring steps share a full pass, which reads the features once."""
+        first = steps.start
+        for step in range(steps.start, steps.stop + 1):
+            if step == steps.stop or self.write_listed_policy(
+                step, len(states) == self.fold.states
+            ):
+                if first < step:
+                    self.full.write_policy(range(first, step), states)
+                first = step + 1
 
     def findings(self) -> Listing:
         """What a resumed run needs, to skip the same work and so to round in the same way."""

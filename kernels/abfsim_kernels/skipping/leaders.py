@@ -11,7 +11,6 @@ from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
 from ..planning.greedy import GreedyBackup
-from ..planning.protocols import VectorBonus
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.lanes import (
     Lanes,
@@ -47,11 +46,11 @@ class Leaders(Part):
     last_axes = dict.fromkeys(("safe_radii",), BLOCK)
 
     def __init__(
-        self, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints, bonus: VectorBonus
+        self, backup: GreedyBackup, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints
     ) -> None:
         horizon, self.states, self.dim = dynamics.horizon, dynamics.states, dynamics.dim
         self.ellipsoids, self.actions, room = ellipsoids, actions, padded(self.states)
-        self.bonus = bonus
+        self.backup, self.dynamics, self.bonus = backup, dynamics, backup.bonus
         self.farthest = ROOM * _usual_radius(self.dim, ellipsoids.members)
         self.safe_radii = zeros(horizon, blocks(room), dynamics.actions, BLOCK)
         self.radii = zeros(horizon)  # within which no value meets the clip; at most `farthest`
@@ -62,11 +61,13 @@ class Leaders(Part):
         self.own_features, self.q = zeros(self.dim, BLOCK), zeros(dynamics.actions, BLOCK)
         self.clearances = zeros(BLOCK)
 
-    def distance(self, dynamics: LinearDynamics, weights: MemberWeights, step: int) -> float:
+    def distance(self, weights: MemberWeights, step: int) -> float:
         """That of the farthest member, or ∞ if the safe radii do not cover this plan."""
         shortfall = full_block(0.0)
         for first in range(0, self.states, BLOCK):
-            variances = gather(dynamics.store.variance, load(self.variance_places, (step, first)))
+            variances = gather(
+                self.dynamics.store.variance, load(self.variance_places, (step, first))
+            )
             bonus = self.bonus.of(step, sqrt(variances))
             store(self.bonuses, (first,), bonus)
             shortfall = maximum(load(self.floors, (step, first)) - bonus, shortfall)
@@ -74,62 +75,62 @@ class Leaders(Part):
         is_covered = distance < self.radii[step] and not any_greater(shortfall, 0.0)
         return distance if is_covered else math.inf
 
-    def choose(
-        self, backup: GreedyBackup, dynamics: LinearDynamics, step: int, kept_share: float
-    ) -> None:
+    def choose(self, step: int, kept_share: float) -> None:
         """For the ellipsoid as it now stands. A floor is `kept_share` of the present bonus."""
         rounding, never = self.ellipsoids.rounding(step, self.farthest), 2.0 * self.farthest
         self.centre.copy_member(self.ellipsoids.centres, 0, range(step, step + 1))
-        (low, high), clearance = backup.clip.limits(step), math.inf
+        (low, high), clearance = self.backup.clip.limits(step), math.inf
         for first in range(0, self.states, BLOCK):
-            leader, best, bonus = self._find_best(backup, dynamics, At(step, FIRST_SLOT + first, 0))
+            leader, best, bonus = self._find_best(At(step, FIRST_SLOT + first, 0))
             store(self.actions, (step, first), as_integers(leader))
             store(self.floors, (step, first), bonus * kept_share)
-            self.read_features(dynamics, step, first)
+            self.read_features(step, first)
             worst = best - bonus * (1.0 - kept_share + _BONUS_ROUNDING) - rounding
-            for action in range(dynamics.actions):
+            for action in range(self.dynamics.actions):
                 q = load(self.q, (action, 0))
                 margin = worst - q - maximum(q, 0.0) * _BONUS_ROUNDING
                 margin = where_greater((leader - action) * (leader - action), 0.0, margin, math.inf)
-                radius = maximum(margin / self.whiten(dynamics, step, first, action), -never)
+                radius = maximum(margin / self.whiten(step, first, action), -never)
                 store(self.safe_radii, blocked(step, first, action), minimum(radius, never))
             store(self.clearances, (0,), minimum(worst - low, high - best - rounding))
             for place in range(min(BLOCK, self.states - first)):
                 clearance = min(clearance, self.clearances[place])
         self.radii[step] = min(max(clearance, 0.0) / self._longest_reach(step), self.farthest)
 
-    def locate(self, dynamics: LinearDynamics, step: int) -> None:
+    def locate(self, step: int) -> None:
         """Needed once before `distance`, for each choice of leaders."""
         for state in range(self.states):
             slot, action = FIRST_SLOT + state, self.actions[step, state]
-            self.variance_places[step, state] = dynamics.store.variance_place(step, slot, action)
+            self.variance_places[step, state] = self.dynamics.store.variance_place(
+                step, slot, action
+            )
 
-    def _find_best(
-        self, backup: GreedyBackup, dynamics: LinearDynamics, at: At
-    ) -> tuple[Lanes, Lanes, Lanes]:
+    def _find_best(self, at: At) -> tuple[Lanes, Lanes, Lanes]:
         """The leaders of a block of states, with their Q and bonus. Fills in `q`."""
         leader, best, bonus = full_block(0.0), full_block(-math.inf), full_block(0.0)
-        backup.prepare(dynamics, at.step, at.slot)
-        for action in range(dynamics.actions):
-            q = backup.q(dynamics, self.centre, at, action)
+        self.backup.prepare(self.dynamics, at.step, at.slot)
+        for action in range(self.dynamics.actions):
+            q = self.backup.q(self.dynamics, self.centre, at, action)
             store(self.q, (action, 0), q)
             leader = where_greater(q, best, action, leader)
-            bonus = where_greater(q, best, load(backup.bonuses, (action, 0)), bonus)
+            bonus = where_greater(q, best, load(self.backup.bonuses, (action, 0)), bonus)
             best = maximum(q, best)
         return leader, best, bonus
 
-    def read_features(self, dynamics: LinearDynamics, step: int, first: int) -> None:
+    def read_features(self, step: int, first: int) -> None:
         """Take in the leaders' features at the block of states from `first` on, for `whiten`."""
         for place in range(min(BLOCK, self.states - first)):
-            features = dynamics.store.catalogue[first + place, self.actions[step, first + place]]
+            features = self.dynamics.store.catalogue[
+                first + place, self.actions[step, first + place]
+            ]
             for j in range(self.dim):
                 self.own_features[j, place] = features[j]
 
-    def whiten(self, dynamics: LinearDynamics, step: int, first: int, action: int) -> Lanes:
+    def whiten(self, step: int, first: int, action: int) -> Lanes:
         """Set `direction` for an action at that block, and return ‖y‖, which is never quite 0."""
         direction, squares = self.direction, full_block(1e-300)
         for j in range(self.dim):
-            own = dynamics.store.feature(FIRST_SLOT + first, action, j)
+            own = self.dynamics.store.feature(FIRST_SLOT + first, action, j)
             store(direction, (j, 0), own - load(self.own_features, (j, 0)))
         for k in range(self.dim):
             y = full_block(0.0)

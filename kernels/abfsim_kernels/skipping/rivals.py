@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 
 from ..arrays import Ints, integers, zeros
-from ..estimators.linear_dynamics import LinearDynamics
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.lanes import as_words, greater_bits, height, lowest_bit, maximum, multiply_pairs, width
@@ -30,7 +29,8 @@ class Rivals(Part):
 
     last_axes: ClassVar = {"directions": _CHUNK, "pairs": 2}
 
-    def __init__(self, dynamics: LinearDynamics, leaders: Leaders) -> None:
+    def __init__(self, leaders: Leaders) -> None:
+        dynamics = leaders.dynamics
         horizon, self.leaders, self.tile = dynamics.horizon, leaders, PairTile()
         self.shell_width, self.words = leaders.farthest / SHELLS, (dynamics.dim + 1) // 2
         chunks = -(-dynamics.states * dynamics.actions // _CHUNK)
@@ -48,9 +48,13 @@ class Rivals(Part):
     def _shell(self, radius: float) -> int:
         return int(min(max(radius, 0.0) / self.shell_width, SHELLS))
 
-    def count(self, dynamics: LinearDynamics, step: int) -> tuple[int, float]:
+    def count(self, step: int) -> tuple[int, float]:
         """Size the shells. Returns about how many rivals a plan will test, and how many pass."""
-        stops, safe_radii = self.stops[step], self.leaders.safe_radii
+        dynamics, stops, safe_radii = (
+            self.leaders.dynamics,
+            self.stops[step],
+            self.leaders.safe_radii,
+        )
         fill_array(stops, 0)
         for state in range(dynamics.states):
             for action in range(dynamics.actions):
@@ -62,13 +66,13 @@ class Rivals(Part):
             stops[shell] += self.next_places[shell]
         return stops[int(SHELLS / ROOM)], passing
 
-    def write(self, dynamics: LinearDynamics, step: int) -> None:
+    def write(self, step: int) -> None:
         """Fill in the shells that were just counted. Those that tie keep their order."""
-        leaders = self.leaders
+        leaders, dynamics = self.leaders, self.leaders.dynamics
         for first in range(0, dynamics.states, BLOCK):
-            leaders.read_features(dynamics, step, first)
+            leaders.read_features(step, first)
             for action in range(dynamics.actions):
-                leaders.whiten(dynamics, step, first, action)
+                leaders.whiten(step, first, action)
                 for state in range(first, min(first + BLOCK, dynamics.states)):
                     radius = leaders.safe_radii[blocked(step, state, action)]
                     shell = self._shell(radius)

@@ -2,15 +2,12 @@
 
 from typing import Any
 
-from ..arrays import Floats, flags, integers
-from ..estimators.ensemble import At, Ensemble
-from ..estimators.linear_dynamics import LinearDynamics
+from ..arrays import Ints, flags, integers
+from ..estimators.ensemble import At
 from ..estimators.state_store import FIRST_SLOT
 from ..exchange.policies import UNSURE, Stochastic
-from ..planning import sweep
 from ..planning.clock import Clock
-from ..planning.softmax import SoftmaxBackup
-from ..planning.weights import MemberWeights, PlayedWeights
+from ..planning.sweep import Sweep
 from ..simd.lanes import height, width
 from ..simd.layout import BLOCK
 from ..simd.memory import store_rows
@@ -31,15 +28,10 @@ class SoftmaxSweep(LateSweep):
     """
 
     def __init__(
-        self,
-        dynamics: LinearDynamics,
-        clock: Clock,
-        candidates: Candidates,
-        listed: Any,
-        fold: Fold,
+        self, full: Sweep, clock: Clock, candidates: Candidates, listed: Any, fold: Fold
     ) -> None:
-        super().__init__(dynamics, clock, fold)
-        horizon = dynamics.horizon
+        super().__init__(full, clock, fold)
+        dynamics, horizon = full.dynamics, full.dynamics.horizon
         self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)
         self.is_short = flags(horizon)  # whether they serve the policy too
@@ -51,84 +43,52 @@ class SoftmaxSweep(LateSweep):
         if self.has_begun():
             self.candidates.restart()
 
-    def fit_weights(
-        self, dynamics: LinearDynamics, step: int, estimate: Floats, ensemble: Ensemble, out: Floats
-    ) -> None:
-        slots, count = dynamics.arrival_slots(step)
-        if self.is_skipping[step + 1]:
-            slots, count = self.listed.store.arrival_slots(step + 1)
-        dynamics.fit_weights_on(slots[:count], step, estimate, ensemble, out)
-        if self.is_skipping[step + 1] and self.listed.folds:
-            self.fold.add(step + 1, ensemble, out)
-
-    def back_up(
-        self,
-        backup: SoftmaxBackup,
-        dynamics: LinearDynamics,
-        ensemble: Ensemble,
-        weights: MemberWeights,
-        step: int,
-        start: int,
-    ) -> None:
-        if (
-            step > 0
-            and self.has_begun()
-            and self.candidates.review(backup, dynamics, weights, step)
-        ):
-            self.take_candidates(dynamics, step)
-        self.is_skipping[step] = self.is_worthwhile[step] and self.candidates.hold(backup, step)
+    def back_up(self, step: int, start: int) -> None:
+        if step > 0 and self.has_begun() and self.candidates.review(step):
+            self.take_candidates(step)
+        self.is_skipping[step] = self.is_worthwhile[step] and self.candidates.hold(step)
         if not self.is_skipping[step]:
-            sweep.back_up(backup, dynamics, ensemble, weights, step, start)
+            self.full.back_up(step, start)
             return
-        tile, lists = ensemble.tile, self.listed.store
+        ensemble, lists = self.ensemble, self.listed.store
         if not self.is_listed[step]:
-            share = self._count(dynamics, step) / (dynamics.states * dynamics.actions)
+            share = self._count(step) / (self.dynamics.states * self.dynamics.actions)
             self.listed.write(step, self.candidates.is_kept[step], self.lengths)
             self.is_listed[step], self.has_settled_policy[step] = True, False
             self.is_short[step] = share < _WORTHWHILE_POLICY_SHARE
-        for place in range(0, lists.count[step], height(tile)):
-            for lane in range(0, ensemble.lanes, width(tile)):
-                value = backup.value(self.listed, weights, At(step, place, lane))
+        for place in range(0, lists.count[step], height(ensemble.tile)):
+            for lane in range(0, ensemble.lanes, width(ensemble.tile)):
+                value = self.backup.value(self.listed, self.weights, At(step, place, lane))
                 store_rows(ensemble.values, lane, lists.slots, (step, place), value)
 
-    def write_policy(
-        self,
-        backup: SoftmaxBackup,
-        dynamics: LinearDynamics,
-        played: PlayedWeights,
-        steps: range,
-        states: range,
-        policy: Stochastic,
-    ) -> None:
+    def listed_slots(self, step: int) -> tuple[Ints, int]:
+        return self.listed.store.arrival_slots(step)
+
+    def write_listed_policy(self, step: int, is_whole: bool) -> bool:
         """Once a full pass has written what the lists leave out, that stays right."""
-        is_whole, first, lists = len(states) == dynamics.states, steps.start, self.listed.store
-        for step in range(steps.start, steps.stop + 1):
-            is_over = step == steps.stop
-            is_covered = not is_over and is_whole and self.is_skipping[step] and self.is_short[step]
-            if not (is_over or (is_covered and self.has_settled_policy[step])):
-                self.has_settled_policy[step] = is_covered
-                continue
-            # Neighbouring steps share a full pass, which reads the features once.
-            if first < step:
-                sweep.write_policy(backup, dynamics, played, range(first, step), states, policy)
-            first, ranked = step + 1, self.ranked_policy
-            if not is_over:
-                for place in range(0, lists.count[step], BLOCK):
-                    backup.write_policy(self.listed, played, At(step, place, 0), place, ranked)
-                lists.copy_policy(step, ranked.probabilities[step], policy.probabilities[step])
+        is_covered = is_whole and self.is_skipping[step] and self.is_short[step]
+        if not (is_covered and self.has_settled_policy[step]):
+            self.has_settled_policy[step] = is_covered
+            return False
+        lists, ranked = self.listed.store, self.ranked_policy
+        for place in range(0, lists.count[step], BLOCK):
+            self.backup.write_policy(self.listed, self.played, At(step, place, 0), place, ranked)
+        lists.copy_policy(step, ranked.probabilities[step], self.policy.probabilities[step])
+        return True
 
-    def take_candidates(self, dynamics: LinearDynamics, step: int) -> None:
+    def take_candidates(self, step: int) -> None:
         """An action takes about three products: logit, exp and Q. Check and fold take 2d."""
-        products = 3 * self._count(dynamics, step) + 2 * dynamics.dim
-        _, needed = dynamics.store.slots_needed(step)
-        self.is_worthwhile[step] = products < _WORTHWHILE_SHARE * 3 * needed * dynamics.actions
+        products = 3 * self._count(step) + 2 * self.dynamics.dim
+        pairs = self.dynamics.store.slots_needed(step)[1] * self.dynamics.actions
+        self.is_worthwhile[step] = products < _WORTHWHILE_SHARE * 3 * pairs
         self.is_listed[step] = False
-        self.fold.restart(dynamics, step, self.listed.folds and self.is_worthwhile[step])
+        self.fold.restart(step, self.listed.folds and self.is_worthwhile[step])
 
-    def _count(self, dynamics: LinearDynamics, step: int) -> int:
+    def _count(self, step: int) -> int:
         """Fill in `lengths` and the actions to fold. Returns the number of pairs to list."""
-        listed, known = 0, dynamics.store.known[dynamics.store.group(step), FIRST_SLOT:]
-        for state in range(dynamics.states):
+        store = self.dynamics.store
+        listed, known = 0, store.known[store.group(step), FIRST_SLOT:]
+        for state in range(self.dynamics.states):
             count = first = 0
             for action, is_kept in enumerate(self.candidates.is_kept[step, state]):
                 count, first = count + is_kept, first if count else action

@@ -1,7 +1,5 @@
 """REPO's skipping, on the features ρφ. Its logits also have the term −ρct, and its Q (1 − ρ)c."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints, fills_arrays, zeros
@@ -9,7 +7,8 @@ from ..estimators.ensemble import At, Ensemble
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.compiling import kernel
 from ..planning.clock import Clock
-from ..planning.weights import MemberWeights, PlayedWeights
+from ..planning.sweep import Sweep
+from ..planning.weights import MemberWeights
 from ..simd.lanes import Lanes, fma, full_block
 from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
 from ..simd.memory import load, spread, store
@@ -23,16 +22,18 @@ from .contraction import ContractedFeatures
 _review, _choose = kernel(Candidates.review), kernel(Candidates.choose)
 _read_target, _add = kernel(Fold.read_target), kernel(Fold.add)
 _dot_members, _dot_states = kernel(ListedDynamics.dot_members), kernel(ListedDynamics.dot_states)
-_back_up, _write_policy = kernel(SoftmaxSweep.back_up), kernel(SoftmaxSweep.write_policy)
 
 
 class ContractedCandidates(Candidates):
     """Logits are taken about ρ̄φ̄, and ‖Lᵀ(ρφ − ρ̄φ̄)‖ ≤ ρ‖Lᵀ(φ − φ̄)‖ + |ρ − ρ̄|‖Lᵀφ̄‖."""
 
-    def __init__(self, features: ContractedFeatures, ensemble: Ensemble) -> None:
-        super().__init__(features.dynamics, ensemble)
-        self.plain_spreads, self.mean_spreads = zeros(*self.spreads.shape), zeros(features.states)
-        self._measure(features.store.catalogue)
+    def __init__(self, full: Sweep) -> None:
+        super().__init__(full)
+        self.plain_spreads, self.mean_spreads = (
+            zeros(*self.spreads.shape),
+            zeros(full.features.states),
+        )
+        self._measure(full.features.store.catalogue)
 
     @fills_arrays
     def _measure(self, features: Floats) -> None:
@@ -40,21 +41,22 @@ class ContractedCandidates(Candidates):
         whitened = features.mean(axis=1) @ self.ellipsoids.shapes[0]
         self.mean_spreads[:] = np.linalg.norm(whitened, axis=1)
 
-    def review(self, backup: Any, dynamics: Any, weights: MemberWeights, step: int) -> bool:
+    def review(self, step: int) -> bool:
         # ct scales as Σw does only for the true age, and skipping begins within an epoch.
-        self.ages[step] = int(dynamics.age[0]) - 1
-        return _review(self, backup, dynamics, weights, step)
+        self.ages[step] = int(self.features.age[0]) - 1
+        return _review(self, step)
 
-    def choose(self, backup: Any, dynamics: Any, step: int) -> None:
-        for state in range(dynamics.states):
+    def choose(self, step: int) -> None:
+        features = self.features
+        for state in range(features.states):
             slot, mean = FIRST_SLOT + state, 0.0
-            for action in range(dynamics.actions):
-                mean += dynamics.rho[blocked(step, slot, action)] / dynamics.actions
-            for action in range(dynamics.actions):
-                rho = dynamics.rho[blocked(step, slot, action)]
+            for action in range(features.actions):
+                mean += features.rho[blocked(step, slot, action)] / features.actions
+            for action in range(features.actions):
+                rho = features.rho[blocked(step, slot, action)]
                 uneven = abs(rho - mean) * self.mean_spreads[state]
                 self.spreads[action, slot] = rho * self.plain_spreads[action, slot] + uneven
-        _choose(self, backup, dynamics, step)
+        _choose(self, step)
 
 
 class ContractedFold(Fold):
@@ -67,8 +69,8 @@ class ContractedFold(Fold):
     def _rho(self, step: int, state: int) -> float:
         return self.features.rho[blocked(step, FIRST_SLOT + state, self.actions[step, state])]
 
-    def read_target(self, dynamics: Any, step: int, state: int) -> bool:
-        has_action = _read_target(self, dynamics, step, state)
+    def read_target(self, step: int, state: int) -> bool:
+        has_action = _read_target(self, step, state)
         for j in range(self.dim if has_action else 0):
             self.target[j] *= self._rho(step, state)
         return has_action
@@ -76,7 +78,7 @@ class ContractedFold(Fold):
     def add(self, step: int, ensemble: Ensemble, weights: Floats) -> None:
         for state in range(self.states):
             self.constants[state] = (1.0 - self._rho(step, state)) * self.features.ceiling(step)
-        self.set_offsets(self.features.dynamics, step, self.constants)
+        self.set_offsets(step, self.constants)
         _add(self, step, ensemble, weights)
 
 
@@ -123,31 +125,7 @@ class ContractedLists(ListedDynamics):
         return fma(rho, _dot_states(self, weights, at, action, lowered), addend)
 
 
-class ContractedSoftmaxSweep(SoftmaxSweep):
-    """For features that span a constant, so that every state is folded."""
-
-    def __init__(self, features: ContractedFeatures, ensemble: Ensemble, clock: Clock) -> None:
-        candidates, lists = ContractedCandidates(features, ensemble), ContractedLists(features)
-        super().__init__(features.dynamics, clock, candidates, lists, ContractedFold(features))
-
-    def back_up(
-        self,
-        backup: Any,
-        dynamics: Any,
-        ensemble: Ensemble,
-        weights: MemberWeights,
-        step: int,
-        start: int,
-    ) -> None:
-        _back_up(self, backup, backup.features, ensemble, weights, step, start)
-
-    def write_policy(
-        self,
-        backup: Any,
-        dynamics: Any,
-        played: PlayedWeights,
-        steps: range,
-        states: range,
-        policy: Any,
-    ) -> None:
-        _write_policy(self, backup, backup.features, played, steps, states, policy)
+def contracted_sweep(full: Sweep, clock: Clock) -> SoftmaxSweep:
+    """REPO's skipping sweep, for features that span a constant, so that every state is folded."""
+    lists, fold = ContractedLists(full.features), ContractedFold(full.features)
+    return SoftmaxSweep(full, clock, ContractedCandidates(full), lists, fold)

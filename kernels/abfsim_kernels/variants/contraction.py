@@ -11,9 +11,8 @@ from ..arrays import Floats, zeros
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
-from ..planning import sweep
 from ..planning.softmax import SoftmaxBackup
-from ..planning.weights import MemberWeights, PlayedWeights
+from ..planning.weights import MemberWeights
 from ..simd.lanes import Lanes, fma, full_block, full_tile
 from ..simd.layout import BLOCK, blocked, blocks, by_item
 from ..simd.memory import load, spread
@@ -31,7 +30,6 @@ class ContractedFeatures(Part):
         self.dynamics, self.store = dynamics, dynamics.store
         self.part, self.top_reward = part, top_reward
         self.states, self.actions, self.dim = dynamics.states, dynamics.actions, dynamics.dim
-        self.psi = getattr(dynamics, "psi", zeros(0))  # for skipping, which counts never do
         self.rho = zeros(dynamics.horizon, blocks(self.store.slots), dynamics.actions, BLOCK)
         self.age = zeros(1)  # t
 
@@ -96,27 +94,3 @@ class ContractedBackup(SoftmaxBackup):
     def stored(self) -> Listing:
         yield from super().stored()
         yield "features", self.features
-
-
-class ContractedSweep(sweep.FullSweep):
-    def back_up(
-        self,
-        backup: Any,
-        dynamics: Any,
-        ensemble: Ensemble,
-        weights: MemberWeights,
-        step: int,
-        start: int,
-    ) -> None:
-        sweep.back_up(backup, backup.features, ensemble, weights, step, start)
-
-    def write_policy(
-        self,
-        backup: Any,
-        dynamics: Any,
-        played: PlayedWeights,
-        steps: range,
-        states: range,
-        policy: Any,
-    ) -> None:
-        sweep.write_policy(backup, backup.features, played, steps, states, policy)
