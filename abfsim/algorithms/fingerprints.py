@@ -23,6 +23,8 @@ from typing import Any
 
 import numpy as np
 
+from abfsim_kernels.jit.digests import nested_codes
+
 from ..models.mdp import MDP, model_of
 
 _LIBRARIES = ("builtins", "abc", "typing", "abfsim", "abfsim_kernels", "numpy", "scipy", "numba")
@@ -140,7 +142,7 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
     defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
     if _is_library(function.__module__):
         return _source(function), defaults, cells, tuple(filter(_is_no_state, near.values()))
-    names = dict.fromkeys(name for inner in _codes(code) for name in inner.co_names)
+    names = dict.fromkeys(name for inner in nested_codes(code) for name in inner.co_names)
     far = [(name, scope[name]) for name in names if name in scope and name not in near]
     held = [scope.get(name) for name in names] + [value for _, value in cells]
     return (
@@ -156,14 +158,6 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
         else (),
         tuple(own for own in vars(function).items() if own[0] != "__wrapped__"),
     )
-
-
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    """A function's own, and those of its comprehensions and inner functions."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
 
 
 def _far_value(name: str, value: Any) -> Any:
@@ -194,7 +188,7 @@ def _imported_sources(code: types.CodeType) -> Iterator[bytes]:
 
 @functools.lru_cache(maxsize=256)
 def _imported_packages(code: types.CodeType) -> list[str]:
-    steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
+    steps = (step for inner in nested_codes(code) for step in dis.get_instructions(inner))
     return [step.argval.partition(".")[0] for step in steps if step.opname == "IMPORT_NAME"]
 
 
@@ -254,6 +248,6 @@ def _is_outdated(code: types.CodeType) -> bool:
 @functools.lru_cache(maxsize=32)
 def _compiled(source: str) -> set[types.CodeType]:
     try:
-        return set(_codes(compile(source, "", "exec", dont_inherit=True)))
+        return set(nested_codes(compile(source, "", "exec", dont_inherit=True)))
     except SyntaxError:
         return set()

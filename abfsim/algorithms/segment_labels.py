@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.estimators.logistic import LaplaceRewards
+from abfsim_kernels.estimators.logistic import LogisticRewards
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
 from ..learners import estimators, presets
@@ -45,7 +46,6 @@ class _SegTS(Blueprint, of=SegTS):
         # P̂ gives an untried pair no future, so its bonus must be all that the future could pay.
         untried = max(1.0, known.horizon * self._scale.range[1] / (own.beta_p or math.inf))
         dynamics = estimators.count_dynamics(known, own, untried_variance=untried**2)
-        rewards = LaplaceRewards(
-            dynamics, own.tied, own.ridge_r, 1, episodes, intercept=False, segments=own.segments
-        )
+        options: Any = {"intercept": False, "segments": own.segments, "is_laplace": True}
+        rewards = LogisticRewards(dynamics, own.tied, own.ridge_r, 1, episodes, **options)
         return self.assembly(seed).value_iteration(rewards, dynamics)

@@ -19,7 +19,7 @@ from abfsim_kernels.planning.schedules import LOG_TWO, DeterminantDoubling, Epoc
 from abfsim_kernels.planning.selectors import Argmax, Hedge
 from abfsim_kernels.planning.softmax import SoftmaxBackup
 from abfsim_kernels.planning.sweep import Sweep
-from abfsim_kernels.planning.widths import EllipticalWidths, PooledWidths, TableWidths
+from abfsim_kernels.planning.widths import PooledWidths, TableWidths, Widths
 from abfsim_kernels.variants.adapters import BonusAdapter, NoiseAdapter, SelectorAdapter
 from abfsim_kernels.variants.contraction import ContractedBackup, ContractedFeatures
 from abfsim_kernels.variants.kinds import Bonus, Contraction, EpochRule, Noise, Selector
@@ -110,7 +110,7 @@ class Assembly:
 
     def _widths(self, dynamics: Any, clock: Clock) -> Any:
         if not self.parameters.measures_widths:
-            return EllipticalWidths()
+            return Widths()
         kind = TableWidths if self.known.features is None else PooledWidths
         return kind(dynamics, self.known.total_bound, clock)
 

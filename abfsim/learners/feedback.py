@@ -25,16 +25,13 @@ class Feedback:
     unit = REWARD
     compares_values = False  # whether the learner's V̂ can be set against V*
     shows_rewards = False  # whether the learner can estimate them, in the units of `scale`
+    is_scaled = True  # or the learner is shown the rewards in the user's units
     counts_queries = False
 
     def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
-        self.model, self.parameters, self._scale = model, parameters, scale
+        self.model, self.parameters = model, parameters
+        self.scale = scale if self.is_scaled else RewardScale()
         self.optimal_values, self.uniform_value = model.optimal_values, model.uniform_value
-
-    @property
-    def scale(self) -> RewardScale:
-        """Of the rewards that the learner is shown."""
-        return self._scale
 
     @property
     def segments(self) -> int:
@@ -74,19 +71,14 @@ class StepRewards(Totals):
 class UnscaledTotals(Totals):
     """In the user's own units, for a learner that the user wrote."""
 
-    @property
-    def scale(self) -> RewardScale:
-        return RewardScale()
+    is_scaled = False
 
 
 class SegmentLabels(Feedback):
     """A label for each segment, whose logit is its sum in the user's units."""
 
     shows_rewards = True
-
-    @property
-    def scale(self) -> RewardScale:
-        return RewardScale()
+    is_scaled = False
 
     def compile(self) -> kernels.Feedback:
         return kernels.SegmentLabels(self.optimal_values, self.model.horizon, self.segments)
@@ -108,7 +100,7 @@ class BinaryLabels(Feedback):
     unit = LABEL_PROBABILITY
 
     def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
-        self.model, self._scale, self._transitions = model, scale, model.dense_transitions()
+        self.model, self.scale, self._transitions = model, scale, model.dense_transitions()
         # The total in the learner's units, in which steps after the end pay the same as ever.
         totals, levels = np.array([model.scale.to_learner(0.0, model.horizon)]), []
         for step in range(model.horizon):

@@ -36,10 +36,8 @@ class HeldSimulation(Simulation):
             plans_before = self.plans
             taken, elapsed = self.take_turns(turns, plans)
             # A plan can cost a thousand batches, so each has a limit of its own.
-            turns, plans = (
-                next_chunk(taken, elapsed),
-                next_chunk(self.plans - plans_before, elapsed),
-            )
+            turns = next_chunk(taken, elapsed)
+            plans = next_chunk(self.plans - plans_before, elapsed)
             is_done = self.episodes == self.setup.episodes
             played = self.episodes if is_done else max(shown, int(self.learner.episodes[0]))
             if (watcher and watcher(played - shown)) or time.perf_counter() > deadline:

@@ -89,10 +89,8 @@ class Search:
             varied(own, episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False)
             for own in instances
         )
-        self._budget, self._path = (
-            budget,
-            None if out is None else Path(out, SEARCHES, f"{name}.json"),
-        )
+        self._budget = budget
+        self._path = None if out is None else Path(out, SEARCHES, f"{name}.json")
         self._free = defaulted_names(experiment.algorithm)
         self._identity = as_record(Identity, vars(describe(self.base)))
         self._fixed_budget = {key: value for key, value in vars(budget).items() if key != "trials"}

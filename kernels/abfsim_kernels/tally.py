@@ -114,12 +114,10 @@ class HeldTally(Part):
                 self.earlier[term] += each.totals[term] * (learner.episodes[0] - self.plan_start[0])
             self.plans[0], self.plan_start[0] = learner.plans[0], learner.episodes[0]
             fill_array(each.totals, 0.0)
-            gap, optimal = (
-                feedback.gap(world, learner.policy),
-                feedback.optimal_values[world.start[0]],
-            )
+            gap = feedback.gap(world, learner.policy)
             each.add_regret(gap, 0.0)
             if each.diagnoses:
+                optimal = feedback.optimal_values[world.start[0]]
                 each.add_terms(learner.forecast, optimal, optimal - gap)
         return True
 

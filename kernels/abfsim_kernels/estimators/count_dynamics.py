@@ -144,11 +144,8 @@ class CountDynamics(Part):
 
     def learn_transitions(self, episode: Episode) -> None:
         for step in range(episode.length[0] if self.learns else 0):
-            group, state, action = (
-                self.store.group(step),
-                episode.states[step],
-                episode.actions[step],
-            )
+            group = self.store.group(step)
+            state, action = episode.states[step], episode.actions[step]
             pair = self.pair(state, action)
             visits = self.visits[group, pair]
             variance = 1.0 / (visits + 1.0 + self.ridge)

@@ -10,11 +10,10 @@ from ..arrays import Floats, Ints, fills_arrays, zeros
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
 from ..simd.lanes import (
-    Lanes,
-    any_greater,
     fma,
     full_block,
     full_tile,
+    greater_bits,
     height,
     sqrt,
     total,
@@ -28,7 +27,6 @@ from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 
 _DRAWS_IN_CACHE = 64
-_FEW_COORDINATES = 32
 _SHRINK, _TURN = range(2)
 
 
@@ -44,8 +42,6 @@ class Covariance(Part):
     Methods take the number of `active` coordinates: no row so far had an entry beyond them, so
     the rest of R is still diagonal.
     """
-
-    last_axes = dict.fromkeys(("root", "partial"), BLOCK)
 
     def __init__(self, sizes: Sequence[int], ridge: float) -> None:
         self.groups, self.size = len(sizes), max(sizes)
@@ -85,34 +81,18 @@ class Covariance(Part):
 
     def whiten(self, group: int, row: Floats, active: int) -> float:
         """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""
-        is_large, squared_norm = active > _FEW_COORDINATES, 0.0
-        if is_large:
-            self._multiply_by_blocks(group, row, active)
+        partial, squared_norm = self.partial, 0.0
         for j in range(active):
-            terms = load(self.partial, (j, 0)) if is_large else full_block(0.0)
-            for first in range(0, 0 if is_large else j + 1, BLOCK):
-                terms = fma(load(self.root, blocked(group, first, j)), load(row, (first,)), terms)
-            self.whitened[j] = whitened = total(terms)
+            store(partial, (j, 0), full_block(0.0))
+        for first in range(0, active, BLOCK):  # which reads R in its order, and skips zeros in x
+            x = load(row, (first,))
+            for j in range(first, active if greater_bits(x * x, 0.0) else first):
+                column = load(self.root, blocked(group, first, j))
+                store(partial, (j, 0), fma(column, x, load(partial, (j, 0))))
+        for j in range(active):
+            self.whitened[j] = whitened = total(load(partial, (j, 0)))
             squared_norm += whitened * whitened
         return squared_norm
-
-    def _multiply_by_blocks(self, group: int, row: Floats, active: int) -> None:
-        """The terms of Rᵀx in `partial`. This reads R in its order, and skips zeros in x."""
-        for j in range(active):
-            store(self.partial, (j, 0), full_block(0.0))
-        for first in range(0, active, BLOCK):
-            x = load(row, (first,))
-            for j in range(first, active if any_greater(x * x, 0.0) else first):
-                column = load(self.root, blocked(group, first, j))
-                store(self.partial, (j, 0), fma(column, x, load(self.partial, (j, 0))))
-
-    def solve(self, vector: Floats) -> None:
-        """vector ← Λ⁻¹ vector, where there is one group."""
-        self.whiten(0, vector, self.size)
-        for i in range(self.size):
-            vector[i] = 0.0
-            for j in range(i, self.size):
-                vector[i] += self.root[blocked(0, i, j)] * self.whitened[j]
 
     def set_gain(self, group: int, row: Floats, active: int) -> None:
         """`gain` ← Λ⁻¹x."""
@@ -141,26 +121,16 @@ class Covariance(Part):
             factor = sqrt(old / new)
             store(scales, (_SHRINK, j), factor)
             store(scales, (_TURN, j), (0.0 - load(whitened, (j,))) / old * factor)
-        # Each block's gain is a chain of dependent steps, so two blocks run side by side.
-        for first in range(0, active, 2 * BLOCK):
-            second, gain, second_gain = first + BLOCK, full_block(0.0), full_block(0.0)
-            for j in range(first, min(second, active)):
-                gain = self._turn_column(group, first, j, gain)
-            for j in range(second, active):
-                gain = self._turn_column(group, first, j, gain)
-                second_gain = self._turn_column(group, second, j, second_gain)
+        for first in range(0, active, BLOCK):
+            gain = full_block(0.0)
+            for j in range(first, active):
+                place = blocked(group, first, j)
+                column = load(self.root, place)
+                store(self.root, place, fma(gain, scales[_TURN, j], column * scales[_SHRINK, j]))
+                gain = fma(column, whitened[j], gain)
             store(self.gain, (first,), gain)
-            if second < active:
-                store(self.gain, (second,), second_gain)
         self.log_det[group] += math.log1p(squared_norm)
         return denominator
-
-    def _turn_column(self, group: int, first: int, j: int, gain: Lanes) -> Lanes:
-        """Update a block of column j of R, and add that column's part to the gain."""
-        place, scales = blocked(group, first, j), self.scales
-        column = load(self.root, place)
-        store(self.root, place, fma(gain, scales[_TURN, j], column * scales[_SHRINK, j]))
-        return fma(column, self.whitened[j], gain)
 
     def sample(self, group: int, active: int, ensemble: Ensemble) -> None:
         """Leave a draw from N(0, Λ⁻¹) for each member in `ensemble.draws`."""

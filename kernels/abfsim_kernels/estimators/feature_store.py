@@ -28,8 +28,6 @@ class FeatureStore(StateStore):
     With `adds_constant`, products with weights have one more term, whose feature is 1.
     """
 
-    last_axes = dict.fromkeys((*StateStore.last_axes, "features"), BLOCK)
-
     def __init__(
         self,
         groups: int,

@@ -26,7 +26,6 @@ from .state_store import ENDED_SLOT, FIRST_SLOT
 
 # Subtracting from a variance cancels at most the factor by which det Λ_h has grown.
 _LOG_GROWTH_BEFORE_REMEASURING = math.log(1e3)
-_VALUES_IN_CACHE = 64
 
 
 class LinearDynamics(Part):
@@ -35,8 +34,6 @@ class LinearDynamics(Part):
     Features without a constant cannot carry V's level. If the store adds a constant, V's mean
     over the next states seen becomes its weight, and ψ̂_h is applied to the rest.
     """
-
-    last_axes = dict.fromkeys(("psi",), BLOCK)
 
     def __init__(self, horizon: int, store: FeatureStore, ridge: float, needs_bonus: bool) -> None:
         self.horizon, self.groups = horizon, store.groups
@@ -98,27 +95,15 @@ class LinearDynamics(Part):
         for lane in range(0, ensemble.lanes, width(tile)):
             if self.centres:
                 mean = self._centre(slots, group, ensemble, lane)
-            for done in range(0, max(len(slots), 1), _VALUES_IN_CACHE):
-                some = slots[done : done + _VALUES_IN_CACHE]
-                for j in range(0, self.dim, height(tile)):
-                    if done == 0:
-                        theta = spread(tile, estimate, (first + j,))
-                        w = theta + load_tile(tile, ensemble.noise, (first + j, lane))
-                    else:
-                        w = load_tile(tile, out, (step, j, lane))
-                    store(out, (step, j, lane), self.add_future(w, ensemble, some, group, j, lane))
+            for j in range(0, self.dim, height(tile)):
+                w = spread(tile, estimate, (first + j,))
+                w = w + load_tile(tile, ensemble.noise, (first + j, lane))
+                for place in range(unsigned(len(slots))):
+                    psi = spread_column(tile, self.psi, blocked(group, slots[place], j))
+                    w = fma(psi, load_row(tile, ensemble.values, (slots[place], lane)), w)
+                store(out, (step, j, lane), w)
             if self.centres:
                 store(out, (step, self.dim, lane), mean)
-
-    def add_future(
-        self, addend: Lanes, ensemble: Ensemble, slots: Ints, group: int, j: int, lane: int
-    ) -> Lanes:
-        """addend + ψ̂_h V = addend + Λ_h⁻¹ Σ φ V(x′), at the coordinates from j on."""
-        for place in range(len(slots)):
-            slot = slots[unsigned(place)]
-            psi = spread_column(addend, self.psi, blocked(group, slot, j))
-            addend = fma(psi, load_row(addend, ensemble.values, (slot, lane)), addend)
-        return addend
 
     def _centre(self, slots: Ints, group: int, ensemble: Ensemble, lane: int) -> Lanes:
         """Subtract from V its mean over the next states seen, and return that."""

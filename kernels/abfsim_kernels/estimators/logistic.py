@@ -24,6 +24,9 @@ class LogisticRewards(RewardEstimator):
 
     That keeps a run linear in K. A row is φ^τ of one segment or, with two `sides`, its difference
     between two episodes. There is room for the state-action pairs of so many `episodes`.
+
+    If it `is_laplace`, its noise follows the fit's Hessian I + Σ p(1 − p) xxᵀ, in which an all but
+    certain label counts little.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class LogisticRewards(RewardEstimator):
         episodes: int,
         intercept: bool,
         segments: int = 1,
+        is_laplace: bool = False,
     ) -> None:
         self.horizon, self.sides = dynamics.horizon, sides
         self.segments, self.segment_starts = segments, segment_starts(self.horizon, segments)
@@ -45,11 +49,12 @@ class LogisticRewards(RewardEstimator):
         self.estimate = new_estimate(self.size)
         self.covariance = Covariance([self.size], ridge)  # Σ = κI + Σ xxᵀ, for noise and bonuses
         self.hessian = Covariance([self.size], _RIDGE)
+        self.sampled = self.hessian if is_laplace else self.covariance
         self.pairs = zeros(episodes, sides, self.horizon, dtype=np.int32)  # x·A + a, or ENDED
         self.outcomes = zeros(episodes * segments, dtype=np.int8)  # 0 or 1
         self.rows_used = integers(1)
         self.row = new_estimate(self.size)  # scratch
-        self.direction = new_estimate(self.size)  # scratch
+        self.gradient = new_estimate(self.size)  # scratch
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
         self.note_episode(dynamics, episode, 0)
@@ -93,12 +98,12 @@ class LogisticRewards(RewardEstimator):
             return
         self._add_curvature(predicted)
         self.load_row(dynamics, index)
-        self.hessian.solve(self.row)
+        self.hessian.set_gain(0, self.row, self.size)
         for j in range(self.size):
-            self.estimate[j] += (outcome - predicted) * self.row[j]
+            self.estimate[j] += (outcome - predicted) * self.hessian.gain[j]
 
     def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
-        self.covariance.sample(0, self.size, ensemble)
+        self.sampled.sample(0, self.size, ensemble)
         for j in range(self.size):
             ensemble.mix_noise(j, 0.0, j, scale)
 
@@ -117,25 +122,25 @@ class LogisticRewards(RewardEstimator):
         largest_move = math.inf
         for _ in range(_MOST_NEWTON_STEPS):
             self.hessian.forget()
-            copy_array(self.estimate, self.direction)
+            copy_array(self.estimate, self.gradient)
             for j in range(self.size):
-                self.direction[j] *= -_RIDGE
+                self.gradient[j] *= -_RIDGE
             for index in range(self.rows_used[0]):
                 predicted = sigmoid(self.load_row(dynamics, index))
                 for j in range(self.size):
-                    self.direction[j] += (self.outcomes[index] - predicted) * self.row[j]
+                    self.gradient[j] += (self.outcomes[index] - predicted) * self.row[j]
                 self._add_curvature(predicted)
             if largest_move < _CONVERGED:
                 return
-            self.hessian.solve(self.direction)
+            self.hessian.set_gain(0, self.gradient, self.size)
             largest_move = 0.0
             for index in range(self.rows_used[0]):
                 self.load_row(dynamics, index)
-                largest_move = max(largest_move, abs(dot(self.row, self.direction)))
+                largest_move = max(largest_move, abs(dot(self.hessian.gain, self.row)))
             # The loss is self-concordant in the logits, so this step length always descends.
             length = math.log1p(largest_move) / largest_move if largest_move > 0.0 else 1.0
             for j in range(self.size):
-                self.estimate[j] += length * self.direction[j]
+                self.estimate[j] += length * self.hessian.gain[j]
 
     def stored(self) -> Listing:
         yield "estimate", self.estimate[: self.size]
@@ -147,13 +152,3 @@ class LogisticRewards(RewardEstimator):
         played = slice(self.rows_used[0] // self.segments)
         yield "pairs", Stored(self.pairs, played, least=ENDED, most=self.pair_count - 1)
         yield "outcomes", Stored(self.outcomes, slice(self.rows_used[0]), least=0, most=1)
-
-
-class LaplaceRewards(LogisticRewards):
-    """Its noise follows the fit's Hessian, in which an all but certain label counts little."""
-
-    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
-        """ζ ~ N(0, scale² (I + Σ p(1 − p) xxᵀ)⁻¹)."""
-        self.hessian.sample(0, self.size, ensemble)
-        for j in range(self.size):
-            ensemble.mix_noise(j, 0.0, j, scale)

@@ -22,8 +22,6 @@ ENDED_SLOT = FIRST_SLOT + ENDED
 class StateStore(Part):
     """With room for `capacity` states and `spare` more slots; `offered` is [H or 1, S, A]."""
 
-    last_axes = dict.fromkeys(("variance", "barrier"), BLOCK)
-
     def __init__(self, groups: int, capacity: int, offered: Flags, spare: int = 0) -> None:
         self.groups, self.capacity = groups, capacity
         self.layers, _, self.actions = offered.shape

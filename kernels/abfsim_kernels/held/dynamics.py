@@ -1,4 +1,4 @@
-"""Transition estimators that learn from batches while a plan is held. See `HeldEstimator`."""
+"""Transition estimators that learn from batches while a plan is held."""
 
 import math
 
@@ -13,7 +13,6 @@ from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..exchange.batch import Batch, Moves
 from ..exchange.episode import UNKNOWN
 from ..exchange.sums import BlockSums
-from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.lanes import Lanes, fma, full_block, full_tile, total, transposed
 from ..simd.layout import BLOCK, block_of, blocked, by_item, padded, unsigned
@@ -33,19 +32,18 @@ from ..simd.memory import load, load_tile, store
 from ..simd.tiles import SquareTile
 from ..state import Listing, Stored, require
 from .nodes import Nodes
+from .protocols import HeldEstimator
 
 _MOST_PAIRS_LISTED = 512
 _NOT_LISTED = -1
 
 
-class HeldLinearDynamics(Part):
+class HeldLinearDynamics(HeldEstimator):
     """ψ̂ += Λ⁻¹ Σ φ (e(x′) − φᵀψ̂)ᵀ, for all transitions since the plan at once.
 
     The sums are of w = Rᵀφ. Those of φ itself would have rounding errors as large as the ridge in
     the directions that no feature spans. A pair is whitened once, and then only counted.
     """
-
-    last_axes = dict.fromkeys(("residuals",), BLOCK)
 
     def __init__(self, dynamics: LinearDynamics) -> None:
         groups, dim, slots = dynamics.groups, dynamics.dim, padded(dynamics.store.slots)
@@ -138,10 +136,8 @@ class HeldLinearDynamics(Part):
             if step >= lengths[column]:
                 continue
             place = places[unsigned(states[column] * self.dynamics.actions + actions[column])]
-            next_state, count = (
-                next_states[column] if shows_next else UNKNOWN,
-                float(counts[column]),
-            )
+            next_state = next_states[column] if shows_next else UNKNOWN
+            count = float(counts[column])
             slot = slot_of[unsigned(next_state)] if next_state >= 0 else ENDED_SLOT
             if place == _NOT_LISTED or slot == NOT_STORED:
                 return index
@@ -283,7 +279,7 @@ class HeldLinearDynamics(Part):
             self.places[group, pairs] = np.arange(listed)
 
 
-class HeldCountDynamics(Part):
+class HeldCountDynamics(HeldEstimator):
     """The counts are kept up at once. The uncertainties wait, since the held policy reads them."""
 
     def __init__(self, dynamics: CountDynamics) -> None:
@@ -305,9 +301,6 @@ class HeldCountDynamics(Part):
                 dynamics.count(group, dynamics.pair(state, action), next_state, count)
 
     add_sums = add
-
-    def settle(self) -> None:
-        pass
 
     def movement(self) -> float:
         largest = 0.0

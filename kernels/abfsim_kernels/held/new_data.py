@@ -2,12 +2,11 @@
 
 from ..exchange.batch import Batch
 from ..exchange.sums import BlockSums
-from ..jit.parts import Part
 from ..state import Listing
 from .protocols import HeldEstimator
 
 
-class NewData(Part):
+class NewData(HeldEstimator):
     """A `HeldEstimator` made of one for each of the two estimators."""
 
     def __init__(self, rewards: HeldEstimator, transitions: HeldEstimator) -> None:

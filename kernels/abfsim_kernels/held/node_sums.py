@@ -20,8 +20,6 @@ _ROW = STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32  # an odd number of cache line
 class NodeSums(Part):
     """Many episodes among few nodes are counted by their two nodes. Others are sorted by one."""
 
-    last_axes = dict.fromkeys(("counts",), _ROW)
-
     def __init__(self, nodes: Nodes) -> None:
         self.nodes, self.paths, most = nodes, nodes.paths, nodes.most
         self.sums = zeros(STEPS_IN_A_WORD, most + 1, nodes.width)  # odd, against cache conflicts

@@ -1,6 +1,6 @@
 """The distinct pairs (x, a) that some paths visit at a step, which are that step's *nodes*."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ class Nodes(Part):
 
     Nothing here is stored, since `update` finds it again from the paths.
     """
-
-    last_axes: ClassVar = {"tallies": BLOCK, "numbers": STEPS_IN_A_WORD, "pairs": STEPS_IN_A_WORD}
 
     def __init__(self, paths: Paths, pair_features: Floats) -> None:
         self.paths, self.pair_features = paths, pair_features

@@ -3,7 +3,6 @@
 from ..arrays import Floats
 from ..exchange.batch import Batch
 from ..exchange.sums import BlockSums, RewardSums
-from ..jit.parts import Part
 from ..simd.lanes import fma, full_block
 from ..simd.layout import BLOCK, unsigned
 from ..simd.matrices import REPLACES, TRANSPOSED, Algebra, matrices
@@ -16,14 +15,14 @@ from .node_sums import NodeSums
 from .nodes import Nodes
 from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
 from .pending_rows import LARGEST_RAW_GRAM
+from .protocols import HeldEstimator
 from .rewards import HeldRegression
 
 _MOST_PATHS = 2**14 + 32
 _FEWEST_PATHS = 64
-_NODES_IN_CACHE = 96
 
 
-class PathSums(Part):
+class PathSums(HeldEstimator):
     """A `HeldEstimator` for general features, where many episodes pass through few states.
 
     Σ φ_h φ_h′ᵀ for two steps h ≤ h′ is Σ (Σ φ_h) φ_h′ᵀ, over the nodes of h′. For each two steps
@@ -94,12 +93,9 @@ class PathSums(Part):
 
     def _write_gram(self, earlier: int, later: int, sums: Floats) -> None:
         """These two steps' part of Σ φφᵀ, from Σ φ_earlier at each node of the later."""
-        nodes, side = self.nodes.counts[later], range(self.nodes.width)
-        for first in range(0, nodes, _NODES_IN_CACHE):
-            left, right = sums[first:], self.nodes.features[first:]
-            extent = (side, side, min(nodes - first, _NODES_IN_CACHE))
-            form = TRANSPOSED + REPLACES * (first == 0)
-            self.algebra.multiply(self.product, 1.0, left, right, extent, form)
+        side, form = range(self.nodes.width), TRANSPOSED + REPLACES
+        extent = (side, side, self.nodes.counts[later])
+        self.algebra.multiply(self.product, 1.0, sums, self.nodes.features, extent, form)
         for i in range(self.dim):
             for j in range(0, self.dim, BLOCK):
                 place = (0, earlier * self.dim + i, later * self.dim + j)

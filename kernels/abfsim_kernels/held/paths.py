@@ -40,8 +40,6 @@ class Paths(Part):
     The capacity is below 2¹⁵, so that 16 bits hold an episode's number, or a count of them.
     """
 
-    last_axes = dict.fromkeys(("feedback",), 2)
-
     def __init__(self, capacity: int, horizon: int, states: int, actions: int) -> None:
         self.capacity, self.horizon, self.states, self.actions = capacity, horizon, states, actions
         self.size, room = integers(1), capacity + BLOCK  # a batch's last block overhangs

@@ -111,10 +111,8 @@ class PendingRows(Part):
 
     def is_raw_best(self, group: int, active: int, more_rows: int) -> bool:
         """Whitening ΔΛ in the end costs as much as about twice its size in rows."""
-        expected, size = (
-            max(self._rows(group) + more_rows, self.earlier_rows[group]),
-            padded(active),
-        )
+        expected = max(self._rows(group) + more_rows, self.earlier_rows[group])
+        size = padded(active)
         is_repaid = expected >= (size // 2 if self.is_sparse else 2 * size)
         return is_repaid and self.episodes[group] <= self.most_raw_episodes
 

@@ -1,10 +1,11 @@
 """What holding asks of a learner, and of the parts that keep its new data."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from ..arrays import Flags
-from ..exchange.batch import Batch
 from ..exchange.learner import Learner
+from ..jit.parts import Part
 from ..state import Stateful
 
 
@@ -17,17 +18,13 @@ class Holdable(Learner, Stateful, Protocol):
         """The last plan was played this many times."""
 
 
-class HeldEstimator(Stateful, Protocol):
+class HeldEstimator(Part):
     """What an estimator has been shown since the last plan, which must not change that plan."""
 
-    def add(self, batch: Batch) -> None:
-        """Take in more episodes."""
-
-    def add_sums(self, sums: Any) -> None:
-        """Take in more episodes as `BlockSums`, or as their `RewardSums` if it keeps rewards."""
-
-    def movement(self) -> float:
-        """tr(Λ⁻¹ΔΛ), with Λ as it was at the plan; for transitions the largest over the steps."""
+    add: Callable[..., None]  # takes in more episodes, as a `Batch`
+    add_sums: Callable[..., None]  # or as `BlockSums`; as `RewardSums` if it keeps rewards alone
+    # tr(Λ⁻¹ΔΛ), with Λ as it was at the plan. For transitions it is the largest over the steps.
+    movement: Callable[..., float]
 
     def settle(self) -> None:
         """Bring the new data into the one form that is stored."""

@@ -1,4 +1,4 @@
-"""Reward estimators that learn from batches while a plan is held. Each is a `HeldEstimator`."""
+"""Reward estimators that learn from batches while a plan is held."""
 
 import math
 from typing import Any
@@ -11,7 +11,6 @@ from ..estimators.count_dynamics import CountDynamics
 from ..estimators.rewards import Means
 from ..exchange.batch import Batch
 from ..exchange.sums import RewardSums
-from ..jit.parts import Part
 from ..simd.copying import copy_array
 from ..simd.elementary import dot
 from ..simd.layout import BLOCK, padded, unsigned
@@ -27,12 +26,13 @@ from ..simd.matrices import (
 )
 from ..state import Listing, Stored
 from .pending_rows import LARGEST_RAW_GRAM, PendingRows
+from .protocols import HeldEstimator
 from .rows import Rows
 
 _PANEL_ROWS = 64
 
 
-class HeldRegression(Part):
+class HeldRegression(HeldEstimator):
     """θ̂ += Λ⁻¹ Σ φ (v − φᵀθ̂), as in `Regression.regress`, for all rows since the plan at once."""
 
     def __init__(self, rows: Any) -> None:
@@ -110,7 +110,7 @@ class HeldRegression(Part):
             self.estimate[group, : len(order)] = regression.estimate[order]
 
 
-class HeldAdaptive(Part):
+class HeldAdaptive(HeldEstimator):
     """Adds batches to the sums of an `AdaptiveRegression`, whose θ̂ waits for its next fit."""
 
     def __init__(self, regression: AdaptiveRegression, rows: Rows) -> None:
@@ -171,17 +171,11 @@ class HeldAdaptive(Part):
     def movement(self) -> float:
         return self.regression.moved[0]
 
-    def settle(self) -> None:
-        pass
-
-    def commit(self) -> None:
-        pass
-
     def restored(self) -> None:
         self.rows.restored()
 
 
-class HeldMeans(Part):
+class HeldMeans(HeldEstimator):
     """Nothing reads the means between plans, so they are kept up at once."""
 
     def __init__(self, means: Means, dynamics: CountDynamics) -> None:
@@ -209,9 +203,6 @@ class HeldMeans(Part):
     def _add(self, coordinate: int, count: float, summed: float) -> None:
         self.moved[0] += count / self.planned_precision[coordinate]
         self.means.add_rewards(coordinate, count, summed)
-
-    def settle(self) -> None:
-        pass
 
     def movement(self) -> float:
         return self.moved[0]

@@ -72,11 +72,8 @@ class OneHotRows(Part):
         pass
 
     def write(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
-        regression, dynamics, scale = (
-            self.regression,
-            self.dynamics,
-            math.sqrt(batch.counts[column]),
-        )
+        regression, dynamics = self.regression, self.dynamics
+        scale = math.sqrt(batch.counts[column])
         for j in range(0, regression.active[group], BLOCK):
             store(out, (j,), full_block(0.0))
         for step in steps:

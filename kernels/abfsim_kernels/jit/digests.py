@@ -63,7 +63,7 @@ def function_digest(function: Any) -> str:
     A callee counts by its name alone, and line numbers do not count. The live objects are read,
     not their files, which may have been edited since they were imported.
     """
-    codes = list(_nested(function.__code__))
+    codes = list(nested_codes(function.__code__))
     names = [name for code in codes for name in code.co_names]
     values = [function.__globals__.get(name) for name in names]
     values += [cell.cell_contents for cell in function.__closure__ or ()]
@@ -76,11 +76,12 @@ def function_digest(function: Any) -> str:
     )
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    """The code of a function, and that of its comprehensions and inner functions."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_codes(constant)
 
 
 def _described(value: Any, names: list[str]) -> Any:

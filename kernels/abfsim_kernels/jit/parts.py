@@ -9,8 +9,7 @@ import functools
 import inspect
 import struct
 import threading
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -40,8 +39,6 @@ class Part:
 
     __slots__ = ("_compiled",)
     _compiled: "tuple[PartType, bytes]"
-    # The arrays whose last axis always has one length. Compiling it in saves index arithmetic.
-    last_axes: ClassVar[Mapping[str, int]] = {}
 
     def stored(self) -> Listing:
         """See `Stateful`. By default nothing is stored."""
@@ -80,8 +77,6 @@ class Part:
 
 def _typed_record(part: Part) -> "tuple[PartType, bytes]":
     attributes, kinds, words = vars(part), list[types.Type](), bytearray()
-    for name, length in part.last_axes.items():
-        assert attributes[name].shape[-1] == length
     for name, value in attributes.items():
         if isinstance(value, np.ndarray) and value.flags.c_contiguous and value.dtype != object:
             words += struct.pack(f"{1 + value.ndim}Q", value.ctypes.data, *value.shape)
@@ -141,7 +136,7 @@ class PartType(types.Type):
             self.part_types += getattr(kind, "part_types", ())
         self._identity = python_class, edition, *fields.items()
         self._hash = hash(self._identity)
-        layout = [(name, kind.name) for name, kind in fields.items()], python_class.last_axes
+        layout = [(name, kind.name) for name, kind in fields.items()]
         whole = digest(python_class.__module__, python_class.__qualname__, layout)
         super().__init__(f"{python_class.__name__}_{whole[:16]}")
 
@@ -197,8 +192,6 @@ def _load_attribute(context: Any, builder: Any, kind: PartType, record: Any, nam
         return load(0, context.get_value_type(field))
     element = context.get_data_type(field.dtype)
     shape = [load(1 + axis, _WORD) for axis in range(field.ndim)]
-    if name in kind.python_class.last_axes:
-        shape[-1] = _WORD(kind.python_class.last_axes[name])
     strides = [_WORD(context.get_abi_sizeof(element))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))

@@ -10,8 +10,9 @@ from ..exchange.episode import Episode
 from ..exchange.learner import Forecast
 from ..jit.parts import Part
 from ..planning.clock import Clock
-from ..planning.protocols import EnsembleNoise, MemberChoice, Schedule, Widths
+from ..planning.protocols import EnsembleNoise, MemberChoice, Schedule
 from ..planning.sweep import Sweep
+from ..planning.widths import Widths
 from ..simd.copying import fill_array
 from ..state import Listing
 

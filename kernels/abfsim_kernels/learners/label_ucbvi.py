@@ -10,10 +10,8 @@ from ..exchange.history_tree import HistoryTree
 from ..exchange.learner import Forecast
 from ..exchange.policies import HistoryPolicy
 from ..jit.parts import Part
+from ..simd.copying import fill_array
 from ..simd.elementary import dot, sigmoid
-from ..simd.lanes import full_block
-from ..simd.layout import BLOCK
-from ..simd.memory import store
 from ..state import Listing
 
 
@@ -68,8 +66,7 @@ class LabelPlanner(Part):
     def _optimistic_score(self, last_step: int, history: int, action: int) -> float:
         """min(1, σ(ŵᵀφ^τ) + β_r ‖φ^τ‖ in the norm of Σ⁻¹) for the trajectory of one node."""
         rewards, pairs = self.rewards, self.dynamics.dim
-        for first in range(0, rewards.size, BLOCK):
-            store(rewards.row, (first,), full_block(0.0))
+        fill_array(rewards.row, 0.0)
         rewards.row[rewards.size - 1] = rewards.has_intercept
         # Written in base S·A, a node's digits are its state-action pairs.
         node = history * self.dynamics.actions + action

@@ -9,7 +9,7 @@ from ..planning.clip import Clip
 from ..planning.clock import Clock
 from ..planning.greedy import GreedyBackup
 from ..planning.sweep import Sweep
-from ..planning.widths import EllipticalWidths
+from ..planning.widths import Widths
 from ..state import Listing, Stored
 from .ensemble_learner import EnsembleLearner
 
@@ -29,7 +29,7 @@ class WarmedUp(Part):
         self.known_threshold, self.began_epoch = known_threshold, learner.began_epoch
         bonus = ProportionalBonus(1.0 + beta_p, Clock(grows=False))
         tight = Clip(self.dynamics.horizon, 0.0, 1.0)
-        backup = GreedyBackup(self.dynamics, EllipticalWidths(), bonus, tight)
+        backup = GreedyBackup(self.dynamics, Widths(), bonus, tight)
         self.explorer = Sweep(backup, self.dynamics, learner.ensemble, shared=learner.sweep)
         self.no_rewards = new_estimate(self.dynamics.groups * self.dynamics.dim)
 

@@ -6,19 +6,18 @@ from ..arrays import zeros
 from ..estimators.ensemble import At
 from ..estimators.protocols import Dynamics
 from ..exchange.policies import Deterministic, Stochastic
-from ..jit.parts import Part
 from ..simd.lanes import Lanes, maximum, minimum, where_greater
 from ..simd.layout import BLOCK
 from ..simd.memory import store
+from .backup import Backup
 from .clip import Clip
-from .protocols import VectorBonus, Widths
+from .protocols import VectorBonus
 from .weights import MemberWeights, PlayedWeights, Weights
+from .widths import Widths
 
 
-class GreedyBackup(Part):
-    """A `Backup` that plays the best action, and keeps nothing from one episode to the next."""
-
-    last_axes = dict.fromkeys(("bonuses",), BLOCK)
+class GreedyBackup(Backup):
+    """Plays the best action, and keeps nothing from one episode to the next."""
 
     def __init__(self, dynamics: Dynamics, widths: Widths, bonus: VectorBonus, clip: Clip) -> None:
         self.widths, self.bonus, self.clip = widths, bonus, clip
@@ -59,12 +58,3 @@ class GreedyBackup(Part):
 
     def new_policy(self, dynamics: Dynamics) -> Deterministic:
         return Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
-
-    def policy_weights(self, weights: MemberWeights) -> MemberWeights:
-        return weights
-
-    def restart(self) -> None:
-        pass
-
-    def improve(self, weights: MemberWeights, episodes: float) -> None:
-        pass

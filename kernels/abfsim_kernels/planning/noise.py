@@ -5,7 +5,7 @@ from ..estimators.protocols import Dynamics, Rewards
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from .clock import Clock
-from .protocols import Widths
+from .widths import Widths
 
 
 class RewardNoise(Part):

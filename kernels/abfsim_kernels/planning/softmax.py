@@ -6,18 +6,19 @@ from ..arrays import integers, zeros
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.protocols import Dynamics
 from ..exchange.policies import Stochastic
-from ..jit.parts import Part
+from ..simd.copying import fill_array
 from ..simd.elementary import NEGLIGIBLE_EXPONENT, softmax_weight
-from ..simd.lanes import Lanes, any_greater, fma, height, maximum
+from ..simd.lanes import Lanes, fma, greater_bits, height, maximum
 from ..simd.layout import BLOCK
 from ..simd.memory import load, load_row, load_tile, spread, store
 from ..state import Listing
+from .backup import Backup
 from .clip import Clip
 from .weights import MemberWeights, PlayedWeights
 
 
-class SoftmaxBackup(Part):
-    """A `Backup` in which each member has a policy of its own, which it improves by small steps.
+class SoftmaxBackup(Backup):
+    """Each member has its own policy, which it improves by small steps.
 
     Q is linear in w, so the policy is π ∝ exp(η φ̄ᵀ Σw), and the sum over the epoch holds it all.
     φ̄ is φ at known states, and 0 at the others.
@@ -50,7 +51,7 @@ class SoftmaxBackup(Part):
 
     def restart(self) -> None:
         """Every policy returns to uniform."""
-        self.summed.clear()
+        fill_array(self.summed.array, 0.0)
 
     def _write_logits(self, dynamics: Dynamics, at: At) -> Lanes:
         """Write each action's φ̄ᵀ Σw in `odds`, and return the largest."""
@@ -73,7 +74,7 @@ class SoftmaxBackup(Part):
             exponent = (load_tile(top, odds, (action, 0, 0)) - top) * self.eta
             store(odds, (action, 0, 0), exponent)
             self.weighted[count] = action
-            count += any_greater(exponent, NEGLIGIBLE_EXPONENT)
+            count += greater_bits(exponent, NEGLIGIBLE_EXPONENT) > 0
         for action in self.weighted[:count]:
             for row in range(height(top)):
                 store(odds, (action, row, 0), softmax_weight(load_row(top, odds, (action, row, 0))))
@@ -85,21 +86,18 @@ class SoftmaxBackup(Part):
         states, out, step = dynamics.store, policy.probabilities, at.step
         top, mass = played.full(-math.inf), played.full(0.0)
         is_known = load(states.known, (states.group(step), at.slot))
-        for action in states.actions_at(step, at.slot):
+        for action in range(dynamics.actions):
             logit = played.dot(dynamics, at, action, played.full(0.0))
             logit = fma(logit, is_known, states.barriers(step, at.slot, action))
             store(out, (step, action, first), logit)
             top = maximum(logit, top)
-        for action in states.actions_at(step, at.slot):
+        for action in range(dynamics.actions):
             odds = softmax_weight((load(out, (step, action, first)) - top) * self.eta)
             store(out, (step, action, first), odds)
             mass = mass + odds
         share = 1.0 / mass
-        for action in states.actions_at(step, at.slot):
+        for action in range(dynamics.actions):
             store(out, (step, action, first), load(out, (step, action, first)) * share)
-
-    def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:
-        pass
 
     def new_policy(self, dynamics: Dynamics) -> Stochastic:
         return Stochastic(dynamics.horizon, dynamics.states, dynamics.actions)

@@ -25,7 +25,7 @@ class Sweep(Part):
         self, backup: Any, dynamics: Any, ensemble: Ensemble, shared: "Sweep | None" = None
     ) -> None:
         self.backup, self.dynamics, self.ensemble = backup, dynamics, ensemble
-        self.features = getattr(backup, "features", dynamics)
+        self.features: Any = getattr(backup, "features", dynamics)
         self.weights: MemberWeights = (
             shared.weights if shared else MemberWeights(dynamics, ensemble)
         )

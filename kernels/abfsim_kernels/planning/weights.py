@@ -8,9 +8,10 @@ from ..arrays import Floats, integers, zeros
 from ..estimators.ensemble import At, Ensemble, fill_spare_columns
 from ..estimators.protocols import Dynamics
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, fma, full_block, full_tile
-from ..simd.layout import BLOCK, place_of
-from ..simd.memory import load, spread, store
+from ..simd.lanes import Lanes, full_block, full_tile
+from ..simd.layout import place_of
+from ..simd.matrices import add_multiple
+from ..simd.memory import load, spread
 from ..state import Listing, Stored
 
 
@@ -32,23 +33,10 @@ class MemberWeights(Part):
         return dynamics.dot_members(self.array, at, action, addend)
 
     def add(self, other: "MemberWeights", times: float) -> None:
-        steps, _, columns = self.array.shape
-        for step in range(steps):
+        for step in range(len(self.array)):
             for row in self.rows:
-                for lane in range(0, columns, BLOCK):
-                    place = (step, row, lane)
-                    store(
-                        self.array,
-                        place,
-                        fma(load(other.array, place), times, load(self.array, place)),
-                    )
-
-    def clear(self) -> None:
-        steps, _, columns = self.array.shape
-        for step in range(steps):
-            for row in self.rows:
-                for lane in range(0, columns, BLOCK):
-                    store(self.array, (step, row, lane), full_block(0.0))
+                weights = self.array[step, row]
+                add_multiple(weights, times, other.array[step, row], len(weights))
 
     def stored(self) -> Listing:
         by_member = self.array.transpose(2, 0, 1)[: self.members]

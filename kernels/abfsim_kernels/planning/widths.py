@@ -21,21 +21,26 @@ from .clock import Clock
 _RARE_EVENTS, _MISSED_BEST = 0.01, 3.0
 
 
-class EllipticalWidths(Part):
-    """The poster's `Widths`: ‖φ‖ in the norm of Λ_h⁻¹."""
+class Widths(Part):
+    """How uncertain each pair's next value is. A bonus and the transitions' noise follow that.
 
-    def measure(self, dynamics: Dynamics, estimate: Floats, ensemble: Ensemble, step: int) -> None:
-        pass
+    These are the poster's elliptical widths: ‖φ‖ in the norm of Λ_h⁻¹.
+    """
+
+    def measure(self, dynamics: Any, estimate: Floats, ensemble: Ensemble, step: int) -> None:
+        """Called before each step's backup, while `ensemble.values` holds V of the next."""
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
+        """The widths at the block of states from `slot` on."""
         return dynamics.store.norms(step, slot, action)
 
-    def add_noise(self, dynamics: Dynamics, ensemble: Ensemble, scale: float) -> None:
+    def add_noise(self, dynamics: Any, ensemble: Ensemble, scale: float) -> None:
+        """Add to ζ a normal noise whose deviation at each pair is `scale` times its width."""
         dynamics.add_noise(ensemble, 1.0, scale)
 
 
-class _BernsteinWidths(Part):
-    """`Widths` that multiply ‖φ‖ by the next value's deviation. `total_bound` is B."""
+class _BernsteinWidths(Widths):
+    """Widths that multiply ‖φ‖ by the next value's deviation. `total_bound` is B."""
 
     def __init__(self, dynamics: Dynamics, total_bound: float, clock: Clock) -> None:
         self.horizon, self.total_bound = dynamics.horizon, total_bound
@@ -66,8 +71,6 @@ class TableWidths(_BernsteinWidths):
     A pair whose first few outcomes were all bad has no variance, and would never be tried again.
     So its deviation also counts how far it lies below the best outcome of any pair.
     """
-
-    last_axes = dict.fromkeys(("deviations",), BLOCK)
 
     def __init__(self, dynamics: OutcomeDynamics, total_bound: float, clock: Clock) -> None:
         super().__init__(dynamics, total_bound, clock)

@@ -241,23 +241,8 @@ def add_squares(typing: Any, tile: Any, row: Any) -> Any:
 
 
 @vector_intrinsic
-def any_greater(typing: Any, value: Any, threshold: Any) -> Any:
-    """Whether any lane exceeds a scalar. NaN does not."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        found = cgutils.false_bit
-        limits = pieces_of(context, builder, threshold, values[1], value)
-        for piece, limit in enumerate(limits):
-            mask = _is_greater(builder, builder.extract_value(values[0], piece), limit)
-            found = builder.or_(found, call_llvm(builder, "vector.reduce.or", found.type, mask))
-        return found
-
-    return types.boolean(value, threshold), generate
-
-
-@vector_intrinsic
 def greater_bits(typing: Any, value: Any, threshold: Any) -> Any:
-    """A bit for each lane in which some row exceeds a row of thresholds."""
+    """A bit for each lane in which some row exceeds a threshold, or a row of them. NaN does not."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = ir.IntType(64)(0)
@@ -275,23 +260,6 @@ def greater_bits(typing: Any, value: Any, threshold: Any) -> Any:
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """The place of the lowest 1."""
     return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
-
-
-@vector_intrinsic
-def largest(typing: Any, value: Any) -> Any:
-    """The largest of some floats that are not negative."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        # Such floats have the order of their bits, and integers reduce faster.
-        word = ir.IntType(64)
-        found = word(0)
-        for vector in pieces_of(context, builder, value, values[0], value):
-            bits = builder.bitcast(vector, ir.VectorType(word, vector.type.count))
-            own = call_llvm(builder, "vector.reduce.smax", word, bits)
-            found = _select(builder, own, found, own, found)
-        return builder.bitcast(found, ir.DoubleType())
-
-    return types.float64(value), generate
 
 
 def _constant(like: Any, value: int) -> Any:

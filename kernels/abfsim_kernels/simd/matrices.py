@@ -9,7 +9,7 @@ from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import inlined, kernel
 from ..jit.parts import Part
 from .copying import fill_array
-from .lanes import any_greater, fma, full_block, full_tile, height, total
+from .lanes import fma, full_block, full_tile, greater_bits, height, total
 from .layout import BLOCK, block_start, padded
 from .memory import load, load_row, load_tile, spread, spread_column, store
 from .tiles import BlockTile, DoubleBlockTile
@@ -160,7 +160,7 @@ def add_sparse_square(gram: Floats, row: Floats, size: int, nonzeros: Ints) -> N
     """The upper blocks of gram += xxᵀ, for x ≥ 0 that is mostly 0. `nonzeros` is scratch."""
     count = 0
     for first in range(0, size, BLOCK):
-        if any_greater(load(row, (first,)), 0.0):
+        if greater_bits(load(row, (first,)), 0.0):
             for j in range(first, first + BLOCK):
                 nonzeros[count] = j
                 count += row[j] > 0.0

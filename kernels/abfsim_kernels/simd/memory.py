@@ -164,25 +164,6 @@ def store_flat(typing: Any, array: Any, index: Any, stack: Any) -> Any:
 
 
 @vector_intrinsic
-def store_rows(typing: Any, matrix: Any, column: Any, rows: Any, index: Any, tile: Any) -> Any:
-    """Write a tile into the rows of a matrix that are named from `rows[index]` on."""
-
-    def find_addresses(context: Any, builder: Any, kinds: Any, values: Any) -> Callable[..., Any]:
-        named = _addresses(context, builder, kinds[2:4], values[2:4])
-        first = context.cast(builder, values[1], kinds[1], types.intp)
-        pair = types.UniTuple(types.intp, 2)
-
-        def address(down: int, across: int, size: int) -> Any:
-            corner = context.make_tuple(builder, pair, [builder.load(named(0, down, 1)), first])
-            own = _addresses(context, builder, (kinds[0], pair), (values[0], corner))
-            return own(0, across, size)
-
-        return address
-
-    return _write(find_addresses, matrix, column, rows, index, tile)
-
-
-@vector_intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a block, row or tile with its corner at `array[index]`."""
     return _write(_addresses, array, index, value)

@@ -19,8 +19,6 @@ _WORD_BITS = 5  # a word of `is_contested` has a bit for each of 2⁵ states
 class Advantages(Part):
     """A state's advantage is max(0, max_a Q(x, a) − Q(x, a*)), over the rivals that it is given."""
 
-    last_axes = dict.fromkeys(("rivals",), 2)
-
     def __init__(self, leaders: Leaders, full: Sweep) -> None:
         dynamics, ensemble = full.dynamics, full.ensemble
         self.store, self.ensemble, self.weights = dynamics.store, ensemble, full.weights.array
@@ -36,10 +34,8 @@ class Advantages(Part):
         # The slots that have an advantage at the step last backed up, ascending.
         self.slots, self.slot_count = integers(1 + states), integers(1)
         self.is_contested = integers((states >> _WORD_BITS) + 1)  # scratch, as are the rest
-        self.differences, self.leads = (
-            zeros(_BATCH, padded(self.dim)),
-            zeros(BLOCK, ensemble.columns),
-        )
+        self.differences = zeros(_BATCH, padded(self.dim))
+        self.leads = zeros(BLOCK, ensemble.columns)
         self.variances, self.bonuses, self.is_later = zeros(_BATCH), zeros(_BATCH), zeros(_BATCH)
 
     def write(self, step: int) -> None:
@@ -92,10 +88,8 @@ class Advantages(Part):
                     leads = fma(differences, load_row(tile, self.weights, (step, j, lane)), leads)
                 store(self.leads, (0, 0), leads)
                 for row in range(min(height(tile), len(batch) - first)):
-                    rival, lead = (
-                        unsigned(batch.start + first + row),
-                        load_row(tile, self.leads, (row, 0)),
-                    )
+                    rival = unsigned(batch.start + first + row)
+                    lead = load_row(tile, self.leads, (row, 0))
                     place = (FIRST_SLOT + rivals[rival, 0], lane)
                     advantage = load_row(tile, values, place) * self.is_later[unsigned(first + row)]
                     store(values, place, maximum(lead, advantage))

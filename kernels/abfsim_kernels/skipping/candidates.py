@@ -12,7 +12,7 @@ from ..jit.parts import Part
 from ..planning.sweep import Sweep
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import NEGLIGIBLE_EXPONENT
-from ..simd.lanes import any_greater, height, maximum, width
+from ..simd.lanes import greater_bits, height, maximum, width
 from ..simd.layout import BLOCK, block_start, place_of
 from ..simd.memory import load, load_row, load_tile, spread, store
 from ..state import Listing, Stored, require
@@ -108,7 +108,7 @@ class Candidates(Part):
                 for row in range(min(height(tile), features.states - first)):
                     for action in range(features.actions):
                         highest = load_row(tile, self.highest, (action, row, 0)) + spare
-                        is_kept[first + row, action] |= any_greater(highest, threshold)
+                        is_kept[first + row, action] |= greater_bits(highest, threshold) > 0
         for state in range(features.states):
             # A state that is not known plays every action.
             if features.store.known[features.store.group(step), FIRST_SLOT + state] == 0.0:

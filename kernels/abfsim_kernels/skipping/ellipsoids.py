@@ -7,7 +7,7 @@ from ..estimators.ensemble import Ensemble
 from ..estimators.linear_dynamics import LinearDynamics
 from ..jit.parts import Part
 from ..planning.weights import MemberWeights
-from ..simd.lanes import add_squares, fma, full_row, full_tile, height, largest, width
+from ..simd.lanes import add_squares, fma, full_row, full_tile, height, width
 from ..simd.layout import padded
 from ..simd.memory import load_row, spread_column, store
 
@@ -29,6 +29,7 @@ class Ellipsoids(Part):
         self.whiteners = zeros(horizon, padded(self.terms), self.terms)  # L⁻¹
         self.whitened = zeros(padded(self.terms), ensemble.columns)  # z of the last `distance`
         self.deviations = zeros(self.terms, ensemble.columns)  # scratch: w − c
+        self.squares = zeros(ensemble.columns)  # scratch: ‖z‖²
         # A resumed run has other numbers in the spare columns, so they must decide nothing.
         self.is_member = zeros(ensemble.columns)
         self.is_member[: self.members] = 1.0
@@ -50,7 +51,9 @@ class Ellipsoids(Part):
                     z = fma(entries, load_row(tile, deviations, (k, lane)), z)
                 store(self.whitened, (j, lane), z)
                 squares = add_squares(z, squares)
-            farthest = max(farthest, largest(squares))
+            store(self.squares, (lane,), squares)
+        for member in range(self.members):
+            farthest = max(farthest, self.squares[member])
         return math.sqrt(farthest)
 
     def rounding(self, step: int, radius: float) -> float:

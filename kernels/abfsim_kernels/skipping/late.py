@@ -36,10 +36,6 @@ class LateSweep(Sweep):
         """The slots whose values a skipping step has written, and how many they are."""
         raise NotImplementedError
 
-    def write_listed_policy(self, step: int, is_whole: bool) -> bool:
-        """Write a step's policy at all states from its lists, or return False."""
-        raise NotImplementedError
-
     def fit_weights(self, step: int, estimate: Floats) -> None:
         slots, count = self.dynamics.arrival_slots(step)
         if self.is_skipping[step + 1]:
@@ -49,17 +45,6 @@ class LateSweep(Sweep):
         )
         if self.is_skipping[step + 1] and self.fold.is_on[step + 1]:
             self.fold.add(step + 1, self.ensemble, self.weights.array)
-
-    def write_policy(self, steps: range, states: range) -> None:
-        """Neighbouring steps share a full pass, which reads the features once."""
-        first = steps.start
-        for step in range(steps.start, steps.stop + 1):
-            if step == steps.stop or self.write_listed_policy(
-                step, len(states) == self.fold.states
-            ):
-                if first < step:
-                    self.full.write_policy(range(first, step), states)
-                first = step + 1
 
     def findings(self) -> Listing:
         """What a resumed run needs, to skip the same work and so to round in the same way."""

@@ -14,10 +14,10 @@ from ..planning.greedy import GreedyBackup
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.lanes import (
     Lanes,
-    any_greater,
     as_integers,
     fma,
     full_block,
+    greater_bits,
     maximum,
     minimum,
     sqrt,
@@ -42,8 +42,6 @@ class Leaders(Part):
     So only a member farther out than the *safe radius* m/‖y‖ can prefer a. The bonus of a needs no
     limit, since no bonus grows.
     """
-
-    last_axes = dict.fromkeys(("safe_radii",), BLOCK)
 
     def __init__(
         self, backup: GreedyBackup, dynamics: LinearDynamics, ellipsoids: Ellipsoids, actions: Ints
@@ -72,7 +70,7 @@ class Leaders(Part):
             store(self.bonuses, (first,), bonus)
             shortfall = maximum(load(self.floors, (step, first)) - bonus, shortfall)
         distance = self.ellipsoids.distance(step, weights, 1.0)
-        is_covered = distance < self.radii[step] and not any_greater(shortfall, 0.0)
+        is_covered = distance < self.radii[step] and not greater_bits(shortfall, 0.0)
         return distance if is_covered else math.inf
 
     def choose(self, step: int, kept_share: float) -> None:

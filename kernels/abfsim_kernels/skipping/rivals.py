@@ -1,7 +1,6 @@
 """The actions that may overtake their leaders, and a cheap test of which of them do."""
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
@@ -26,8 +25,6 @@ class Rivals(Part):
     The test, yᵀz > m, runs on 16-bit integers, four times as many at once as a backup takes. It
     allows for their rounding, so it may pass a rival too many, but none too few.
     """
-
-    last_axes: ClassVar = {"directions": _CHUNK, "pairs": 2}
 
     def __init__(self, leaders: Leaders) -> None:
         dynamics = leaders.dynamics

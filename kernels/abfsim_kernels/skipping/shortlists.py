@@ -9,7 +9,7 @@ from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma
 from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
-from ..simd.memory import gather, load, load_row, spread_column, store
+from ..simd.memory import load, load_row, spread_column, store
 
 
 class Shortlists(Part):
@@ -18,8 +18,6 @@ class Shortlists(Part):
 
     The states with most candidates come first, so that those of one vector have about as many.
     """
-
-    last_axes = dict.fromkeys(("pairs", "barrier"), BLOCK)
 
     def __init__(self, dynamics: LinearDynamics) -> None:
         horizon, room = dynamics.horizon, padded(dynamics.states)
@@ -63,14 +61,6 @@ class Shortlists(Part):
         can_end = self.states.is_reached[self.states.group(step - 1), ENDED_SLOT]
         return self.ascending[step, 1 - can_end :], self.count[step] + can_end
 
-    def copy_policy(self, step: int, ranked: Floats, out: Floats) -> None:
-        """From probabilities [rank, place] to those of the listed states in `out` [A, S]."""
-        for place in range(self.count[step]):
-            state = self.slots[step, place] - FIRST_SLOT
-            for rank in self.actions_at(step, place):
-                action = self.pairs[blocked(step, place, rank)] - state * self.actions
-                out[action, state] = ranked[rank, place]
-
     def group(self, step: int) -> int:
         return step
 
@@ -79,9 +69,6 @@ class Shortlists(Part):
 
     def barrier_index(self, step: int, slot: int, action: int) -> tuple[int, int, int, int]:
         return blocked(step, slot, action)
-
-    def barriers(self, step: int, slot: int, action: int) -> Lanes:
-        return load(self.barrier, blocked(step, slot, action))
 
 
 class ListedDynamics(Part):
@@ -118,9 +105,3 @@ class ListedDynamics(Part):
         if self.folds:
             return addend
         return addend + load_row(addend, weights, (at.step, self.dim, at.lane))
-
-    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        firsts = load(self.store.pairs, blocked(at.step, at.slot, action)) * padded(self.dim)
-        for j in range(self.dim):
-            addend = fma(gather(self.features, firsts + j), weights[at.step, j], addend)
-        return addend if self.folds else addend + weights[at.step, self.dim]

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from ..arrays import Ints, flags, integers
+from ..arrays import Ints, flags, integers, zeros
 from ..estimators.ensemble import At
 from ..estimators.state_store import FIRST_SLOT
-from ..exchange.policies import UNSURE, Stochastic
+from ..exchange.policies import UNSURE
 from ..planning.clock import Clock
 from ..planning.sweep import Sweep
 from ..simd.lanes import height, width
 from ..simd.layout import BLOCK
-from ..simd.memory import store_rows
+from ..simd.memory import load_row, store
 from ..state import Listing
 from .candidates import Candidates
 from .folding import Fold
@@ -18,8 +18,6 @@ from .late import LateSweep
 
 # The largest share of a full sweep's products with which the lists still repay their own cost.
 _WORTHWHILE_SHARE = 0.95
-# The same for a policy, whose features the lists must gather one by one.
-_WORTHWHILE_POLICY_SHARE = 0.3
 
 
 class SoftmaxSweep(LateSweep):
@@ -34,9 +32,7 @@ class SoftmaxSweep(LateSweep):
         dynamics, horizon = full.dynamics, full.dynamics.horizon
         self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)
-        self.is_short = flags(horizon)  # whether they serve the policy too
-        self.has_settled_policy = flags(horizon)  # it is written but for the listed pairs
-        self.ranked_policy = Stochastic(horizon, dynamics.states, dynamics.actions)  # scratch
+        self.values = zeros(BLOCK, full.ensemble.columns)  # scratch: one tile
         self.lengths = integers(dynamics.states)  # scratch: candidates, or 0 if none is listed
 
     def restart(self) -> None:
@@ -52,29 +48,19 @@ class SoftmaxSweep(LateSweep):
             return
         ensemble, lists = self.ensemble, self.listed.store
         if not self.is_listed[step]:
-            share = self._count(step) / (self.dynamics.states * self.dynamics.actions)
+            self._count(step)
             self.listed.write(step, self.candidates.is_kept[step], self.lengths)
-            self.is_listed[step], self.has_settled_policy[step] = True, False
-            self.is_short[step] = share < _WORTHWHILE_POLICY_SHARE
+            self.is_listed[step] = True
         for place in range(0, lists.count[step], height(ensemble.tile)):
             for lane in range(0, ensemble.lanes, width(ensemble.tile)):
                 value = self.backup.value(self.listed, self.weights, At(step, place, lane))
-                store_rows(ensemble.values, lane, lists.slots, (step, place), value)
+                store(self.values, (0, 0), value)
+                for row in range(height(ensemble.tile)):
+                    row_values = load_row(ensemble.tile, self.values, (row, 0))
+                    store(ensemble.values, (lists.slots[step, place + row], lane), row_values)
 
     def listed_slots(self, step: int) -> tuple[Ints, int]:
         return self.listed.store.arrival_slots(step)
-
-    def write_listed_policy(self, step: int, is_whole: bool) -> bool:
-        """Once a full pass has written what the lists leave out, that stays right."""
-        is_covered = is_whole and self.is_skipping[step] and self.is_short[step]
-        if not (is_covered and self.has_settled_policy[step]):
-            self.has_settled_policy[step] = is_covered
-            return False
-        lists, ranked = self.listed.store, self.ranked_policy
-        for place in range(0, lists.count[step], BLOCK):
-            self.backup.write_policy(self.listed, self.played, At(step, place, 0), place, ranked)
-        lists.copy_policy(step, ranked.probabilities[step], self.policy.probabilities[step])
-        return True
 
     def take_candidates(self, step: int) -> None:
         """An action takes about three products: logit, exp and Q. Check and fold take 2d."""
@@ -86,8 +72,8 @@ class SoftmaxSweep(LateSweep):
 
     def _count(self, step: int) -> int:
         """Fill in `lengths` and the actions to fold. Returns the number of pairs to list."""
-        store = self.dynamics.store
-        listed, known = 0, store.known[store.group(step), FIRST_SLOT:]
+        states = self.dynamics.store
+        listed, known = 0, states.known[states.group(step), FIRST_SLOT:]
         for state in range(self.dynamics.states):
             count = first = 0
             for action, is_kept in enumerate(self.candidates.is_kept[step, state]):

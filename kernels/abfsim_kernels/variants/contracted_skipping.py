@@ -9,7 +9,7 @@ from ..jit.compiling import kernel
 from ..planning.clock import Clock
 from ..planning.sweep import Sweep
 from ..planning.weights import MemberWeights
-from ..simd.lanes import Lanes, fma, full_block
+from ..simd.lanes import Lanes, fma
 from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
 from ..simd.memory import load, spread, store
 from ..skipping.candidates import Candidates
@@ -21,7 +21,7 @@ from .contraction import ContractedFeatures
 # Compiled code has no super().
 _review, _choose = kernel(Candidates.review), kernel(Candidates.choose)
 _read_target, _add = kernel(Fold.read_target), kernel(Fold.add)
-_dot_members, _dot_states = kernel(ListedDynamics.dot_members), kernel(ListedDynamics.dot_states)
+_dot_members = kernel(ListedDynamics.dot_members)
 
 
 class ContractedCandidates(Candidates):
@@ -85,8 +85,6 @@ class ContractedFold(Fold):
 class ContractedLists(ListedDynamics):
     """The members' products are with ρφ − ρ₀φ₀, for the first candidate's ρ₀ and φ₀."""
 
-    last_axes = dict.fromkeys(("rho",), BLOCK)
-
     def __init__(self, contracted: ContractedFeatures) -> None:
         super().__init__(contracted.dynamics)
         self.contracted, horizon = contracted, contracted.dynamics.horizon
@@ -118,11 +116,6 @@ class ContractedLists(ListedDynamics):
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         return self._lead(weights, at, action, self.contracted.age[0], addend)
-
-    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        lowered = full_block(-self.contracted.age[0] * self.contracted.ceiling(at.step))
-        rho = load(self.rho, blocked(at.step, at.slot, action))
-        return fma(rho, _dot_states(self, weights, at, action, lowered), addend)
 
 
 def contracted_sweep(full: Sweep, clock: Clock) -> SoftmaxSweep:

@@ -13,6 +13,7 @@ from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
 from ..planning.softmax import SoftmaxBackup
 from ..planning.weights import MemberWeights
+from ..simd.copying import fill_array
 from ..simd.lanes import Lanes, fma, full_block, full_tile
 from ..simd.layout import BLOCK, blocked, blocks, by_item
 from ..simd.memory import load, spread
@@ -23,8 +24,6 @@ from .perturbation import PartError
 
 class ContractedFeatures(Part):
     """Stands in for a `Dynamics` that stores every state. Its products are the logits."""
-
-    last_axes = dict.fromkeys(("rho",), BLOCK)
 
     def __init__(self, dynamics: Any, part: Contraction, top_reward: float) -> None:
         self.dynamics, self.store = dynamics, dynamics.store
@@ -88,7 +87,7 @@ class ContractedBackup(SoftmaxBackup):
         self.features.age[0] += episodes
 
     def restart(self) -> None:
-        self.summed.clear()
+        fill_array(self.summed.array, 0.0)
         self.features.contract()
 
     def stored(self) -> Listing:

@@ -7,7 +7,7 @@ from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics, Rewards
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..planning.protocols import Widths
+from ..planning.widths import Widths
 from ..simd.lanes import fma, full_block, total, width
 from ..simd.layout import BLOCK, unsigned
 from ..simd.matrices import Algebra, matrices

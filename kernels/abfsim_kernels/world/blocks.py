@@ -46,7 +46,7 @@ class Blocks(Part):
 
     def gap(self, world: World, policy: Policy) -> float:
         """V* − V^π in the mean over the starts. Subtracting would leave rounding, times 10¹⁵."""
-        fill_array(world.masses[0], 0.0)
+        fill_array(world.masses, 0.0)
         for place in range(len(world.start_states)):
             world.masses[0, world.start_states[place]] = world.start_masses[place]
         return self.branches.expected_gap(policy, world.masses)

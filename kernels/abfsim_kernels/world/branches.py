@@ -10,8 +10,7 @@ from ..arrays import Floats, Ints
 from ..exchange.policies import Policy
 from ..jit.parts import Part
 from ..simd.aliases import alias_tables
-from ..simd.copying import fill_array
-from ..simd.lanes import fma, full_block, maximum, where_greater
+from ..simd.lanes import full_block, maximum, where_greater
 from ..simd.layout import BLOCK, STACK, blocked, by_item, padded, unsigned
 from ..simd.memory import load, store, store_flat
 from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
@@ -44,19 +43,7 @@ class TableBranches(Part):
 
     def expected_gap(self, policy: Policy, masses: Floats) -> float:
         """V* − V^π = Σ_h E[gap], from the start distribution in `masses[0]`."""
-        model, summed = self.model, 0.0
-        for step in range(model.horizon):
-            now, later = masses[step % 2], masses[1 - step % 2]
-            fill_array(later, 0.0)
-            for state in range(model.states):
-                first, stop = policy.support(step, state, 0)
-                for action in range(first, stop if now[state] > NEGLIGIBLE_MASS else first):
-                    mass = now[state] * policy.probability(step, state, action)
-                    summed += mass * self.gaps[step, state, action]
-                    row = model.row(step, state, action)
-                    for outcome in range(model.row_starts[row], model.row_starts[row + 1]):
-                        later[model.next_states[outcome]] += mass * model.probabilities[outcome]
-        return summed
+        return self.model.expected_sum(policy, self.gaps, masses)
 
 
 class FactorBranches(Part):
@@ -102,15 +89,12 @@ class FactorBranches(Part):
     def expected_gap(self, policy: Policy, masses: Floats) -> float:
         model, mass, mean_features, summed = self.model, masses[0], masses[1], 0.0
         for step in range(model.horizon):
-            for j in range(0, model.dim, BLOCK):
-                mean = full_block(0.0)
-                for state in range(model.states):
-                    first, stop = policy.support(step, state, 0)
-                    for action in range(first, stop):
-                        played = mass[state] * policy.probability(step, state, action)
-                        mean = fma(load(model.features, (state, action, j)), played, mean)
-                        summed += played * self.gaps[step, state, action] if j == 0 else 0.0
-                store(mean_features, (j,), mean)
+            for state in range(model.states):
+                first, stop = policy.support(step, state, 0)
+                for action in range(first, stop):
+                    played = mass[state] * policy.probability(step, state, action)
+                    summed += played * self.gaps[step, state, action]
+            model.average_features(policy, step, range(model.states), masses)
             for state in range(0, model.states, STACK):
                 arriving = model.arriving(step, state, mean_features)
                 store_flat(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))

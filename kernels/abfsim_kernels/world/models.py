@@ -85,6 +85,10 @@ class OutcomeList(Part):
         """V^π(x₁). `masses` is scratch, in whose last column episodes end."""
         fill_array(masses, 0.0)
         masses[0, start] = 1.0
+        return self.expected_sum(policy, self.means, masses)
+
+    def expected_sum(self, policy: Policy, terms: Floats, masses: Floats) -> float:
+        """Σ_h E[terms_h(x, a)] from the start `masses[0]`, with `masses[1]` at 0."""
         value = 0.0
         for step in range(self.horizon):
             now, later = step % 2, 1 - step % 2
@@ -97,7 +101,7 @@ class OutcomeList(Part):
                     mass = state_mass * policy.probability(step, state, action)
                     if mass == 0.0:
                         continue
-                    value += mass * self.mean_reward(step, state, action)
+                    value += mass * terms[min(step, len(terms) - 1), state, action]
                     row = self.row(step, state, action)
                     for outcome in range(self.row_starts[row], self.row_starts[row + 1]):
                         next_state = self.next_states[outcome]
@@ -107,8 +111,6 @@ class OutcomeList(Part):
 
 class LinearFactors(Part):
     """P = φᵀψ and r = φᵀθ, from φ [S, A, d], ψ [H, d, S] and θ [H, d]. No S×S matrix is formed."""
-
-    last_axes = dict.fromkeys(("psi", "cumulative_psi"), BLOCK)
 
     def __init__(self, features: Floats, psi: Floats, theta: Floats) -> None:
         self.states, self.actions, self.dim = features.shape
@@ -154,16 +156,20 @@ class LinearFactors(Part):
         mass[start] = 1.0
         value, states = 0.0, range(start, start + 1)
         for step in range(self.horizon):
-            for j in range(0, self.dim, 2 * BLOCK):
-                if self.dim - j > BLOCK:
-                    _average_features(self.wide, self, policy, step, states, masses, j)
-                else:
-                    _average_features(self.narrow, self, policy, step, states, masses, j)
+            self.average_features(policy, step, states, masses)
             value += dot(self.theta[step], mean_features)
             states = range(self.states)
             for state in range(0, self.states if step < self.horizon - 1 else 0, STACK):
                 store_flat(mass, (state,), self.arriving(step, state, mean_features))
         return value
+
+    def average_features(self, policy: Policy, step: int, states: range, masses: Floats) -> None:
+        """`masses[1]` ← E[φ], for states that have the masses `masses[0]`."""
+        for j in range(0, self.dim, 2 * BLOCK):
+            if self.dim - j > BLOCK:
+                _average_features(self.wide, self, policy, step, states, masses, j)
+            else:
+                _average_features(self.narrow, self, policy, step, states, masses, j)
 
     def arriving(self, step: int, first: int, mean_features: Floats) -> Lanes:
         """E[φ]ᵀψ(x′), for the stack of states from `first` on."""
@@ -183,7 +189,7 @@ def _average_features(
     masses: Floats,
     j: int,
 ) -> None:
-    """A row of E[φ] in `masses[1]`, for states that have the masses `masses[0]`."""
+    """The same for the coordinates of one tile's row, from j on."""
     features, mass = model.features, masses[0]
     mean = second = third = full_row(tile, 0.0)  # in turns, so that none waits for its last term
     for state in states:

@@ -9,7 +9,7 @@ from ..exchange.policies import UNSURE, Deterministic, Policy, Stochastic, draw_
 from ..jit.parts import Part
 from ..simd.aliases import alias_places, pick_aliases
 from ..simd.copying import fill_array
-from ..simd.lanes import Lanes, any_greater, where_greater
+from ..simd.lanes import Lanes, greater_bits, where_greater
 from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.memory import gather, load, store
 from ..simd.streams import RandomWords, as_uniform, next_words
@@ -109,7 +109,7 @@ class FactorRollouts(_Rollouts):
         for first in range(0, batch.size[0], BLOCK):
             self._write(step, played, first, gather(sure, load(states, (first,))))
             signs = signs | load(played, (first,))
-        if any_greater(0 - signs, 0):
+        if greater_bits(0 - signs, 0):
             for column in range(unsigned(batch.size[0])):
                 if played[column] == UNSURE:
                     played[column] = draw_action(policy, step, states[column], 0, world.stream)
