@@ -3,7 +3,7 @@
 from numba import njit
 
 from abfsim_kernels.simd.layout import padded
-from abfsim_kernels.simd.matrices import OUT_UPPER, TRANSPOSED
+from abfsim_kernels.simd.matrices import OUT_UPPER, TRANSPOSED, multiply
 
 _compiled = njit(_nrt=False, error_model="numpy")
 
@@ -73,7 +73,7 @@ def gram_updates(pending, repeats):
     panel, size = pending.panel[0], range(padded(pending.covariance.size))
     for _ in range(repeats):
         extent, form = (size, size, pending.capacity), TRANSPOSED + OUT_UPPER
-        pending.algebra.multiply(pending.raw_gram[0], 1.0, panel, panel, extent, form)
+        multiply(pending.raw_gram[0], 1.0, panel, panel, extent, form)
 
 
 _SHARED = (backups, weights, policy, evaluation, stepping, reward_update, transition_updates)

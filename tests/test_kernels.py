@@ -20,9 +20,9 @@ from abfsim_kernels.planning.clock import Clock
 from abfsim_kernels.simd import elementary, streams
 from abfsim_kernels.simd.lanes import transposed
 from abfsim_kernels.simd.layout import pad_last_axis, padded
-from abfsim_kernels.simd.matrices import Algebra, add_sparse_square, matrices
+from abfsim_kernels.simd.matrices import add_sparse_square, factorise, matrices, solve
 from abfsim_kernels.simd.memory import load, load_tile, store
-from abfsim_kernels.simd.tiles import SquareTile, WideTile
+from abfsim_kernels.simd.tiles import SQUARE_TILE, WIDE_TILE
 from abfsim_kernels.variants.adapters import BonusAdapter
 from tests import instances
 from tests.lockstep import dense_root, simulation_of
@@ -59,7 +59,7 @@ def transpose(tile, matrix, out):
 
 def test_a_square_tile_is_transposed():
     matrix, out = np.arange(64.0).reshape(8, 8), np.zeros((8, 8))
-    transpose(SquareTile(), matrix, out)
+    transpose(SQUARE_TILE, matrix, out)
     np.testing.assert_array_equal(out, matrix.T)
 
 
@@ -81,7 +81,7 @@ def fill_normals(tile, state, out):
 
 def test_normals_have_the_right_body_tails_and_independence():
     out = zeros(400_000, 28)
-    fill_normals(WideTile(), streams.new_streams(np.random.SeedSequence(0), 28).copy(), out)
+    fill_normals(WIDE_TILE, streams.new_streams(np.random.SeedSequence(0), 28).copy(), out)
     edges = np.array([-np.inf, -4.5, -4, *np.linspace(-3.5, 3.5, 57), 4, 4.5, np.inf])
     expected = np.diff(stats.norm.cdf(edges)) * out.size
     assert stats.chisquare(np.histogram(out, edges)[0], expected).pvalue > 1e-3
@@ -141,9 +141,9 @@ def test_maintained_uncertainties_stay_exact_under_a_tiny_ridge():
 
 
 @njit
-def factorise_and_solve(algebra, matrix, size, lower):
-    algebra.factorise(matrix, size, 1.0)
-    algebra.solve(matrix, size, lower)
+def factorise_and_solve(matrix, size, lower):
+    factorise(matrix, size, 1.0)
+    solve(matrix, size, lower)
 
 
 @pytest.mark.parametrize("size", [5, 128, 136, 256, 300, 400])
@@ -153,7 +153,7 @@ def test_factorising_and_solving_within_and_beyond_one_panel(size, rank):
     rows, given = rng.standard_normal((rank, size)), np.tril(rng.standard_normal((size, size)))
     matrix, lower = matrices(size, size), matrices(size, size)
     matrix[used], lower[used] = np.triu(rows.T @ rows), given
-    factorise_and_solve(Algebra(), matrix, padded(size), lower)
+    factorise_and_solve(matrix, padded(size), lower)
     factor = np.linalg.cholesky(np.eye(size) + rows.T @ rows)
     np.testing.assert_allclose(np.triu(matrix[used]), factor.T, atol=1e-10)
     np.testing.assert_allclose(lower[used], np.linalg.solve(factor, given), atol=1e-10)

@@ -8,14 +8,15 @@ import numpy as np
 
 from abfsim_kernels.estimators.ensemble import Ensemble
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
-from abfsim_kernels.estimators.protocols import Dynamics, Rewards
+from abfsim_kernels.estimators.protocols import Dynamics
+from abfsim_kernels.estimators.rewards import Rewards
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.planning.bonuses import ProportionalBonus
 from abfsim_kernels.planning.clip import Clip
 from abfsim_kernels.planning.clock import Clock
 from abfsim_kernels.planning.greedy import GreedyBackup
 from abfsim_kernels.planning.noise import RewardAndTransitionNoise, RewardNoise
-from abfsim_kernels.planning.schedules import LOG_TWO, DeterminantDoubling, Epochs, EveryEpisode
+from abfsim_kernels.planning.schedules import LOG_TWO, DeterminantDoubling, Epochs, Schedule
 from abfsim_kernels.planning.selectors import Argmax, Hedge
 from abfsim_kernels.planning.softmax import SoftmaxBackup
 from abfsim_kernels.planning.sweep import Sweep
@@ -69,7 +70,7 @@ class Assembly:
             widths=widths,
             noise=RewardNoise(parameters.beta_r, clock),
             selector=Argmax(),
-            schedule=EveryEpisode(),
+            schedule=Schedule(),
             watches_clip=known.watches_clip,
         )
 

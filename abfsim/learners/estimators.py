@@ -7,8 +7,8 @@ from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.feature_store import FeatureStore
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
-from abfsim_kernels.estimators.protocols import Dynamics, Rewards
-from abfsim_kernels.estimators.rewards import Means, Regression
+from abfsim_kernels.estimators.protocols import Dynamics
+from abfsim_kernels.estimators.rewards import Means, Regression, Rewards
 
 from .knowledge import Knowledge
 from .parameters import Parameters

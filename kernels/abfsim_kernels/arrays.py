@@ -1,6 +1,5 @@
 """Allocating the arrays of a part, or only adding up their sizes."""
 
-import functools
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -59,12 +58,6 @@ def measure_bytes(build: Callable[[], object]) -> int:
     return sum(sizes)
 
 
-def fills_arrays(function: Callable[..., None]) -> Callable[..., None]:
-    """Mark the code that writes a part's first values, which `measure_bytes` must skip."""
-
-    @functools.wraps(function)
-    def fill(*arguments: Any) -> None:
-        if _measured_sizes.get() is None:
-            function(*arguments)
-
-    return fill
+def is_measuring() -> bool:
+    """Whether `measure_bytes` is at work. A constructor must then leave its arrays unwritten."""
+    return _measured_sizes.get() is not None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, fills_arrays, integers, zeros
+from ..arrays import Flags, Floats, Ints, integers, is_measuring, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode, ending
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma, full_row, width
@@ -59,9 +59,9 @@ class CountDynamics(Part):
         self.counts = zeros(groups, self.capacity)
         self.log_det = zeros(groups)
         self.ridge, self.shrinkage, self.learns = ridge, shrinkage, truth is None
-        self._write_prior(untried_variance, truth)
+        if not is_measuring():
+            self._write_prior(untried_variance, truth)
 
-    @fills_arrays
     def _write_prior(self, untried_variance: float, truth: Floats | None) -> None:
         self.store.hold_states(slice(None))
         if truth is None:

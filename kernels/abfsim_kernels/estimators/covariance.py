@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats, Ints, fills_arrays, zeros
+from ..arrays import Floats, Ints, is_measuring, zeros
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
 from ..simd.lanes import (
@@ -22,7 +22,7 @@ from ..simd.lanes import (
 )
 from ..simd.layout import BLOCK, block_start, blocked, blocks, by_item, padded
 from ..simd.memory import load, load_row, load_tile, spread, store
-from ..simd.tiles import SquareTile
+from ..simd.tiles import SQUARE_TILE
 from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 
@@ -53,12 +53,8 @@ class Covariance(Part):
         self.gain = zeros(length)  # Λ⁻¹x of the last row, before its update
         self.partial = zeros(length, BLOCK)  # scratch
         self.scales = zeros(2, length)  # scratch
-        self.square = SquareTile()
-        self._write_prior()
-
-    @fills_arrays
-    def _write_prior(self) -> None:
-        self.root[_diagonal(*self.sizes.tolist())] = self.prior_root
+        if not is_measuring():
+            self.root[_diagonal(*self.sizes.tolist())] = self.prior_root
 
     def forget(self) -> None:
         """Λ ← λI."""
@@ -76,7 +72,7 @@ class Covariance(Part):
         """Copy these whole blocks of columns of R's upper blocks into an ordinary matrix."""
         for first in range(0, columns.stop, BLOCK):
             for j in range(max(first, columns.start), columns.stop, BLOCK):
-                tile = load_tile(self.square, self.root, blocked(group, first, j))
+                tile = load_tile(SQUARE_TILE, self.root, blocked(group, first, j))
                 store(out, (first, j), transposed(tile))
 
     def whiten(self, group: int, row: Floats, active: int) -> float:

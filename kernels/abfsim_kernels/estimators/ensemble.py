@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import fills_arrays, zeros
+from ..arrays import is_measuring, zeros
 from ..jit.parts import Part
 from ..simd.lanes import width
 from ..simd.layout import BLOCK, padded
@@ -45,11 +45,8 @@ class Ensemble(Part):
         # The transitions' noise, where θ has other coordinates than the pairs.
         self.pair_noise = zeros(self.groups, noisy_pairs, self.columns)
         self.values = zeros(states.slots, self.columns)  # V of the step last backed up
-        self._seed_streams(seed)
-
-    @fills_arrays
-    def _seed_streams(self, seed: np.random.SeedSequence) -> None:
-        self.streams[:] = new_streams(seed, self.columns)
+        if not is_measuring():
+            self.streams[:] = new_streams(seed, self.columns)
 
     def draw_normals(self, count: int) -> None:
         fill_normals(self.tile, self.streams, self.lanes, count, self.draws)

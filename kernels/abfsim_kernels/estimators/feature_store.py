@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, fills_arrays, full, integers, zeros
+from ..arrays import Flags, Floats, Ints, full, integers, is_measuring, zeros
 from ..simd.lanes import Lanes, add_squares, fma, full_block, full_tile, height
 from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded
 from ..simd.memory import load, load_row, spread, spread_column, store
-from ..simd.tiles import HalfBlockTile
+from ..simd.tiles import HALF_BLOCK_TILE
 from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import At
@@ -46,12 +46,10 @@ class FeatureStore(StateStore):
         self.features[:, :, self.dim :] = 1.0
         self.slot_of = full(NOT_STORED, self.states)
         self.state_of = integers(self.capacity)
-        self.tile = HalfBlockTile()
         self.distances = zeros(BLOCK)  # scratch
-        if self.holds_all:
+        if self.holds_all and not is_measuring():
             self._hold_rows(np.arange(self.states))
 
-    @fills_arrays
     def _hold_rows(self, states: Ints) -> None:
         self.hold_states(states)
         self.slot_of[states] = self.used_slots()
@@ -66,7 +64,8 @@ class FeatureStore(StateStore):
     def padded_catalogue(self) -> Floats:
         """A copy in which each pair's features are whole blocks."""
         rows = zeros(self.states, self.actions, padded(self.dim))
-        fills_arrays(np.copyto)(rows[..., : self.dim], self.catalogue)
+        if not is_measuring():
+            rows[..., : self.dim] = self.catalogue
         return rows
 
     def feature(self, slot: int, action: int, j: int) -> Lanes:
@@ -109,7 +108,7 @@ class FeatureStore(StateStore):
 
     def measure(self, covariance: Covariance, group: int, slot: int) -> None:
         """Compute afresh the variances of the block of states from `slot` on."""
-        tile, root = self.tile, covariance.root
+        tile, root = HALF_BLOCK_TILE, covariance.root
         for action in range(0, self.actions, 2):  # two actions share each load from the root
             other = min(action + 1, self.actions - 1)
             variance = other_variance = full_block(0.0)

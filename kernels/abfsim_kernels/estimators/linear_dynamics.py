@@ -4,20 +4,12 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, Ints, fills_arrays, flags, zeros
+from ..arrays import Floats, Ints, flags, is_measuring, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma, full_row, full_stack, height, maximum, width
 from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded, unsigned
-from ..simd.memory import (
-    load_row,
-    load_stack,
-    load_tile,
-    spread,
-    spread_column,
-    store,
-    store_stack,
-)
+from ..simd.memory import load_row, load_stack, load_tile, spread, spread_column, store, store_stack
 from ..state import Listing, Stored
 from .covariance import Covariance
 from .ensemble import At, Ensemble
@@ -52,13 +44,9 @@ class LinearDynamics(Part):
         self.row = zeros(padded(self.dim))  # scratch
         self.downdates = zeros(horizon, self.dim)  # scratch: each step took uuᵀ from Λ_h⁻¹
         self.gains = zeros(horizon, self.dim)  # Λ_h⁻¹φ after each step of the last episode
-        self._write_prior(ridge)
-
-    @fills_arrays
-    def _write_prior(self, ridge: float) -> None:
-        if self.store.holds_all:
-            squares = (self.store.features[:, :, : self.dim] ** 2).sum(axis=2)
-            self.store.variance[:] = squares.swapaxes(0, 1) / ridge
+        if store.holds_all and not is_measuring():
+            squares = (store.features[:, :, : self.dim] ** 2).sum(axis=2)
+            store.variance[:] = squares.swapaxes(0, 1) / ridge
 
     def coordinate_rows(self) -> Ints:
         return np.arange(self.store.terms)

@@ -12,14 +12,14 @@ from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import Ensemble
 from .protocols import Dynamics
-from .rewards import RewardEstimator, new_estimate
+from .rewards import Rewards, new_estimate
 
 _RIDGE = 1.0
 _MOST_NEWTON_STEPS = 100
 _CONVERGED = 1e-7  # a Newton step that moves no logit further leaves an error of its square
 
 
-class LogisticRewards(RewardEstimator):
+class LogisticRewards(Rewards):
     """A `Rewards` with one Newton step for each row, and an exact refit when the rows have doubled.
 
     That keeps a run linear in K. A row is φ^τ of one segment or, with two `sides`, its difference

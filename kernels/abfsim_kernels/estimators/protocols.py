@@ -1,4 +1,4 @@
-"""What the rest of a learner may ask of its two estimators."""
+"""What the rest of a learner may ask of its estimate of the transitions."""
 
 from typing import Any, Protocol
 
@@ -54,24 +54,3 @@ class Dynamics(Stateful, Protocol):
 
     def freeze_known(self, threshold: float) -> None:
         """End a warm-up: fix which states are known, also those not yet stored."""
-
-
-class Rewards(Stateful, Protocol):
-    """The reward estimate θ̂ with its Λ."""
-
-    estimate: Floats  # θ̂, flat, step after step
-
-    def learn_rewards(self, dynamics: Any, episode: Episode) -> None:
-        """Add an episode's feedback to the data. `dynamics` gives the features."""
-
-    def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
-        """ζ ← N(0, scale² σ̂² Λ⁻¹) for each member."""
-
-    def deviation(self) -> float:
-        """σ̂, the totals' deviation as measured. It is 1 where the β's are absolute."""
-
-    def refit(self) -> None:
-        """An epoch begins: bring θ̂ up to date, if it waits for that."""
-
-    def total_log_det(self) -> float:
-        """log (det Λ / det λI)."""

@@ -1,10 +1,11 @@
-"""Estimating θ from sums of rewards. Each part here is a `Rewards`."""
+"""Estimating θ from sums of rewards."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, full, integers, zeros
+from ..arrays import Floats, full, integers, is_measuring, zeros
 from ..exchange.episode import Episode, segment_starts
 from ..jit.compiling import kernel
 from ..jit.parts import Part
@@ -22,17 +23,23 @@ def new_estimate(coordinates: int) -> Floats:
     return zeros(padded(coordinates) + BLOCK)
 
 
-class RewardEstimator(Part):
-    """The base of each `Rewards`. By default θ̂ follows every row, and no noise is measured."""
+class Rewards(Part):
+    """The reward estimate θ̂ with its Λ."""
+
+    estimate: Floats  # θ̂, flat, step after step
+    learn_rewards: Callable[..., None]  # adds an episode's feedback; the dynamics give its features
+    draw_noise: Callable[..., None]  # ζ ← N(0, scale² σ̂² Λ⁻¹) for each member of an ensemble
+    total_log_det: Callable[..., float]  # log (det Λ / det λI)
 
     def deviation(self) -> float:
+        """σ̂, the totals' deviation as measured. It is 1 where the β's are absolute."""
         return 1.0
 
     def refit(self) -> None:
-        pass
+        """An epoch begins: bring θ̂ up to date, if it waits for that."""
 
 
-class Regression(RewardEstimator):
+class Regression(Rewards):
     """Ridge regression of each segment's sum on its features.
 
     Untied segments share no coordinate, so each is a group of its own. Within a group the
@@ -50,11 +57,8 @@ class Regression(RewardEstimator):
         self.active = integers(self.covariance.groups)  # the coordinates used so far
         self.features = zeros(self.coordinates)  # scratch, φ^τ by coordinate; 0 between episodes
         self.row = zeros(padded(self.covariance.size))  # scratch, φ^τ by position
-        self._write_order()
-
-    @fills_arrays
-    def _write_order(self) -> None:
-        self.order[:] = np.arange(self.coordinates)
+        if not is_measuring():
+            self.order[:] = np.arange(self.coordinates)
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
         for segment in range(len(episode.feedback)):
@@ -116,7 +120,7 @@ class Regression(RewardEstimator):
         require((self.active <= self.covariance.sizes).all(), "it uses coordinates that it has not")
 
 
-class Means(RewardEstimator):
+class Means(Rewards):
     """The same regression for one-hot features and a reward at every step: Λ is diagonal."""
 
     def __init__(self, dynamics: Dynamics, tied: bool, ridge: float, prior: float = 0.0) -> None:
@@ -154,7 +158,7 @@ class Means(RewardEstimator):
         yield "log_det", Stored(self.log_det, least=0)
 
 
-class RarelySwitching(RewardEstimator):
+class RarelySwitching(Rewards):
     """A tied regression whose θ̂ and Λ are published only when det Λ has grown by a factor."""
 
     def __init__(self, dynamics: Dynamics, ridge: float, factor: float) -> None:

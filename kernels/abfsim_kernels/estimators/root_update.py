@@ -6,7 +6,7 @@ from ..arrays import Floats
 from ..jit.parts import Part
 from ..simd.lanes import full_block
 from ..simd.layout import BLOCK, block_start, blocked
-from ..simd.matrices import Algebra, matrices, set_identity
+from ..simd.matrices import factorise, matrices, set_identity, solve
 from ..simd.memory import load, store
 from .covariance import Covariance
 
@@ -18,7 +18,7 @@ class RootUpdate(Part):
     """
 
     def __init__(self, covariance: Covariance) -> None:
-        self.covariance, self.algebra = covariance, Algebra()
+        self.covariance = covariance
         self.lower = matrices(covariance.size, covariance.size)  # scratch
 
     def read_root(self, group: int, size: int) -> None:
@@ -46,8 +46,8 @@ class RootUpdate(Part):
         self._divide(group, whitened_gram, size)
 
     def _divide(self, group: int, whitened_gram: Floats, size: int) -> None:
-        self.algebra.factorise(whitened_gram, size, 1.0)
-        self.algebra.solve(whitened_gram, size, self.lower)
+        factorise(whitened_gram, size, 1.0)
+        solve(whitened_gram, size, self.lower)
         for j in range(size):
             self.covariance.log_det[group] += 2.0 * math.log(whitened_gram[j, j])
             for i in range(0, block_start(j) + BLOCK, BLOCK):

@@ -7,7 +7,7 @@ through it to be evaluated. A *group* is a step, or all steps if they are tied.
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, fills_arrays, flags, full, integers, zeros
+from ..arrays import Flags, Floats, Ints, flags, full, integers, zeros
 from ..exchange.episode import ENDED
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, full_block, maximum, sqrt, where_greater
@@ -97,7 +97,6 @@ class StateStore(Part):
         view, index = by_item(self.variance, self.used_slots())
         return view[index]
 
-    @fills_arrays
     def hold_states(self, states: Ints | slice) -> None:
         """Let these states occupy the slots, in their order."""
         offered = self.offered[:, states]

@@ -7,7 +7,7 @@ Each has `support`, a range that holds every action of positive probability, and
 
 import numpy as np
 
-from ..arrays import Bits, Floats, Ints, fills_arrays, integers, zeros
+from ..arrays import Bits, Floats, Ints, integers, is_measuring, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, as_integers, full_block, where_greater
@@ -71,7 +71,6 @@ class Stochastic(Part):
     def as_probabilities(self) -> Floats:
         return self.probabilities[:, :, : self.states].transpose(0, 2, 1).copy()
 
-    @fills_arrays
     def set_probabilities(self, probabilities: Floats) -> None:
         """From [H or 1, S, A]."""
         self.probabilities[:, :, : self.states] = probabilities.transpose(0, 2, 1)
@@ -80,7 +79,8 @@ class Stochastic(Part):
 def as_stochastic(probabilities: Floats) -> Stochastic:
     """From probabilities [H, S, A]."""
     policy = Stochastic(*probabilities.shape)
-    policy.set_probabilities(probabilities)
+    if not is_measuring():
+        policy.set_probabilities(probabilities)
     return policy
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, flags, full, integers, zeros
+from ..arrays import Floats, flags, full, integers, is_measuring, zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.feature_store import NOT_STORED
 from ..estimators.linear_dynamics import LinearDynamics
@@ -21,15 +21,16 @@ from ..simd.matrices import (
     REPLACES,
     RIGHT_UPPER,
     TRANSPOSED,
-    Algebra,
     add_multiple,
     clear,
     matrices,
+    multiply,
     set_identity,
+    solve,
     trace,
 )
 from ..simd.memory import load, load_tile, store
-from ..simd.tiles import SquareTile
+from ..simd.tiles import SQUARE_TILE
 from ..state import Listing, Stored, require
 from .nodes import Nodes
 from .protocols import HeldEstimator
@@ -48,7 +49,7 @@ class HeldLinearDynamics(HeldEstimator):
     def __init__(self, dynamics: LinearDynamics) -> None:
         groups, dim, slots = dynamics.groups, dynamics.dim, padded(dynamics.store.slots)
         self.dynamics, self.size = dynamics, padded(dim)
-        self.update, self.algebra = RootUpdate(dynamics.covariance), Algebra()
+        self.update = RootUpdate(dynamics.covariance)
         self.capacity = padded(min(dynamics.states * dynamics.actions, _MOST_PAIRS_LISTED))
         # The pairs seen, each with its φ, w, ‖w‖², visits, and visits whose x′ nobody recorded.
         self.listed, self.pairs = integers(groups), integers(groups, self.capacity)
@@ -65,12 +66,8 @@ class HeldLinearDynamics(HeldEstimator):
         self.weighted = zeros(max(self.capacity, self.size), self.size)  # scratch
         self.gain, self.residuals = matrices(dim, dim), zeros(self.size, BLOCK)  # scratch
         self.roots = zeros(groups, self.size, self.size)  # R, by rows
-        self.square = SquareTile()
-        self._copy_roots()
-
-    @fills_arrays
-    def _copy_roots(self) -> None:
-        self.roots[:] = self.dynamics.covariance.root.swapaxes(2, 3).reshape(self.roots.shape)
+        if not is_measuring():
+            self.restored()
 
     def _whiten(self, group: int, vector: Floats, j: int) -> Lanes:
         """A block of Rᵀ vector."""
@@ -83,8 +80,8 @@ class HeldLinearDynamics(HeldEstimator):
         """Σ φφᵀ of a few untied paths. `add_arrivals` says where they led."""
         root, product, size = self.roots[group], self.weighted, self.size
         cube, form = (range(size), range(size), size), TRANSPOSED + OUT_UPPER
-        self.algebra.multiply(product, 1.0, gram, root, cube, REPLACES)
-        self.algebra.multiply(self.whitened_gram[group], 1.0, root, product, cube, form)
+        multiply(product, 1.0, gram, root, cube, REPLACES)
+        multiply(self.whitened_gram[group], 1.0, root, product, cube, form)
         for i in range(size):
             add_multiple(self.mixed_gram[group, i], 1.0, product[i], size)
         self.is_pending[group] = True
@@ -96,7 +93,7 @@ class HeldLinearDynamics(HeldEstimator):
         for first in range(0, count, len(whitened)):
             some = range(min(count - first, len(whitened)))
             extent = (some, range(self.size), self.size)
-            self.algebra.multiply(whitened, 1.0, sums[first:], self.roots[group], extent, form)
+            multiply(whitened, 1.0, sums[first:], self.roots[group], extent, form)
             for place in some:
                 node = unsigned(first + place)
                 state = unsigned(nodes.taken_pairs[node]) // unsigned(self.dynamics.actions)
@@ -181,14 +178,14 @@ class HeldLinearDynamics(HeldEstimator):
             for j in range(0, self.size, BLOCK):
                 store(weighted, (place, j), load(whitened, (place, j)) * self.visits[group, place])
         gram = self.whitened_gram[group]
-        self.algebra.multiply(gram, 1.0, whitened, weighted, square, TRANSPOSED + OUT_UPPER)
+        multiply(gram, 1.0, whitened, weighted, square, TRANSPOSED + OUT_UPPER)
         for place in range(listed):
             if self.blind_visits[group, place] > 0.0:
                 seen = self.visits[group, place] - self.blind_visits[group, place]
                 for j in range(0, self.size, BLOCK):
                     store(weighted, (place, j), load(whitened, (place, j)) * seen)
         features = self.features[group]
-        self.algebra.multiply(self.mixed_gram[group], 1.0, features, weighted, square, TRANSPOSED)
+        multiply(self.mixed_gram[group], 1.0, features, weighted, square, TRANSPOSED)
         self._forget_places(group)
         self.listed[group] = 0
 
@@ -231,14 +228,14 @@ class HeldLinearDynamics(HeldEstimator):
         """The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, where `RootUpdate.merge` has left both factors."""
         size, residuals, gain, inverse = self.size, self.residuals, self.gain, self.weighted
         set_identity(inverse, size, 1.0)
-        self.algebra.solve(self.whitened_gram[group], size, inverse)
+        solve(self.whitened_gram[group], size, inverse)
         cube, extent = (range(size), range(size), size), (range(size), range(BLOCK), size)
-        self.algebra.multiply(gain, 1.0, inverse, self.update.lower, cube, TRANSPOSED + REPLACES)
+        multiply(gain, 1.0, inverse, self.update.lower, cube, TRANSPOSED + REPLACES)
         for first in range(0, self.dynamics.store.stop_slot(), BLOCK):
             psi = self.dynamics.psi[group, block_of(first)]
             self._take_arrivals(group, first)
-            self.algebra.multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, TRANSPOSED)
-            self.algebra.multiply(psi, 1.0, gain, residuals, extent, TRANSPOSED)
+            multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, TRANSPOSED)
+            multiply(psi, 1.0, gain, residuals, extent, TRANSPOSED)
 
     def _take_arrivals(self, group: int, first: int) -> None:
         """Move those of a block of slots into the columns of `residuals`."""
@@ -248,8 +245,8 @@ class HeldLinearDynamics(HeldEstimator):
                 self.dynamics.note_arrivals(group, first + place, counts[place])
                 counts[place] = 0.0
         for j in range(0, self.size, BLOCK):
-            store(self.residuals, (j, 0), transposed(load_tile(self.square, arrivals, (0, j))))
-            store(arrivals, (0, j), full_tile(self.square, 0.0))
+            store(self.residuals, (j, 0), transposed(load_tile(SQUARE_TILE, arrivals, (0, j))))
+            store(arrivals, (0, j), full_tile(SQUARE_TILE, 0.0))
 
     def stored(self) -> Listing:
         dim, stop = self.dynamics.dim, self.dynamics.store.stop_slot()
@@ -272,7 +269,7 @@ class HeldLinearDynamics(HeldEstimator):
             yield name, Stored(getattr(self, name), is_listed, least=0)
 
     def restored(self) -> None:
-        self._copy_roots()
+        self.roots[:] = self.dynamics.covariance.root.swapaxes(2, 3).reshape(self.roots.shape)
         for group, listed in enumerate(self.listed if self.dynamics.store.is_numbered else ()):
             pairs = self.pairs[group, :listed]
             require(len(np.unique(pairs)) == listed, "it lists a pair twice")

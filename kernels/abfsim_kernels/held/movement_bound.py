@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, full, integers, zeros
+from ..arrays import full, integers, is_measuring, zeros
 from ..estimators.rewards import has_grown
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
@@ -10,7 +10,7 @@ from ..simd.copying import fill_array
 from ..simd.elementary import dot
 from ..simd.lanes import fma, full_block, total
 from ..simd.layout import BLOCK, block_start, blocked, padded, unsigned
-from ..simd.matrices import Algebra, matrices
+from ..simd.matrices import factorise, matrices
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .dynamics import HeldLinearDynamics
@@ -42,7 +42,7 @@ class MovementBound(Part):
         self.is_used = nodes.most > 0 and own.needs_bonus and own.store.holds_all
         self.size = pending.covariance.size * self.is_used
         self.level_weight = _LEVEL_WEIGHT * pending.covariance.prior_root**2
-        self.hold, self.algebra = hold, Algebra()
+        self.hold = hold
         self.levels = zeros(padded(self.size))  # a for each step, of length 1; or 0
         self.difference = matrices(self.size, self.size)  # scratch
         self.factor = full(_FIRST_FACTOR, 1)  # c
@@ -51,14 +51,11 @@ class MovementBound(Part):
         # ‖φ‖² in the norm of Λ_h⁻¹, in the place of each node's visits, and how many are known.
         self.nodes, self.variances = nodes, zeros(*nodes.tallies.shape)
         self.known = integers(own.horizon)
-        if self.is_used:
-            self._find_level(own.store.catalogue.reshape(-1, own.dim))
-
-    @fills_arrays
-    def _find_level(self, features: Floats) -> None:
-        level = np.linalg.lstsq(features, np.ones(len(features)), rcond=None)[0]
-        if np.abs(features @ level - 1).max() < 1e-12:
-            self.levels[: self.size] = np.resize(level / np.linalg.norm(level), self.size)
+        if self.is_used and not is_measuring():
+            features = own.store.catalogue.reshape(-1, own.dim)
+            level = np.linalg.lstsq(features, np.ones(len(features)), rcond=None)[0]
+            if np.abs(features @ level - 1).max() < 1e-12:
+                self.levels[: self.size] = np.resize(level / np.linalg.norm(level), self.size)
 
     def is_below_hold(self) -> bool:
         """Whether the bound is valid for this plan, and still of use."""
@@ -88,7 +85,7 @@ class MovementBound(Part):
                     entry = self.factor[0] * dot(root[i], root[j])
                     entry += self.level_weight * levels[i] * levels[j]
                     matrix[first + i, first + j] += scale * entry - 2.0 * (i == j)
-        return self.algebra.factorise(matrix, self.size, 1.0) > 0.0
+        return factorise(matrix, self.size, 1.0) > 0.0
 
     def measure(self, summed: float) -> None:
         """Set `value` for the paths, given the movement of the episodes that are `summed`."""

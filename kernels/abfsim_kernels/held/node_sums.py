@@ -7,9 +7,9 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.lanes import as_floats, full_row
 from ..simd.layout import BLOCK, unsigned
-from ..simd.matrices import REPLACES, Algebra, matrices
+from ..simd.matrices import REPLACES, matrices, multiply
 from ..simd.memory import load, load_row, store
-from ..simd.tiles import BlockTile, DoubleBlockTile
+from ..simd.tiles import BLOCK_TILE, DOUBLE_BLOCK_TILE, Tile
 from .nodes import Nodes
 from .paths import STEPS_IN_A_WORD, word_of
 
@@ -28,7 +28,6 @@ class NodeSums(Part):
         self.count_matrix = matrices(_MOST_COUNTED_NODES, _MOST_COUNTED_NODES)
         self.step_features = zeros(self.paths.horizon, min(most, _MOST_COUNTED_NODES), nodes.width)
         self.order, self.stops = zeros(self.paths.capacity, dtype=np.uint16), integers(most)
-        self.wide, self.narrow, self.algebra = DoubleBlockTile(), BlockTile(), Algebra()
 
     def begin(self, step: int) -> None:
         """Steps come in their order, each with its nodes just taken. Sets `sums[0]` to its own."""
@@ -55,9 +54,9 @@ class NodeSums(Part):
             return
         for j in range(0, self.nodes.width, 2 * BLOCK):
             if self.nodes.width - j > BLOCK:
-                _sum_sorted(self.wide, self, first, later, j)
+                _sum_sorted(DOUBLE_BLOCK_TILE, self, first, later, j)
             else:
-                _sum_sorted(self.narrow, self, first, later, j)
+                _sum_sorted(BLOCK_TILE, self, first, later, j)
 
     def _count(self, first: int, later: int) -> None:
         """Count the episodes by their nodes at `later` and at each step of the word."""
@@ -91,9 +90,7 @@ class NodeSums(Part):
                 store(self.count_matrix, (node, other), as_floats(load(self.counts, cells)))
                 store(self.counts, cells, load(self.counts, cells) & 0)
         extent, features = (range(nodes), range(self.nodes.width), others), self.step_features
-        self.algebra.multiply(
-            self.sums[place], 1.0, self.count_matrix, features[earlier], extent, REPLACES
-        )
+        multiply(self.sums[place], 1.0, self.count_matrix, features[earlier], extent, REPLACES)
 
     def _sort(self, step: int) -> None:
         """Put the episodes in the `order` of their nodes."""
@@ -108,9 +105,7 @@ class NodeSums(Part):
 
 
 @kernel
-def _sum_sorted(
-    tile: BlockTile | DoubleBlockTile, own: NodeSums, first_step: int, later: int, j: int
-) -> None:
+def _sum_sorted(tile: Tile, own: NodeSums, first_step: int, later: int, j: int) -> None:
     pairs = own.paths.pairs[first_step // STEPS_IN_A_WORD]
     features, sums = own.nodes.pair_features, own.sums
     steps, stop = later - first_step, 0

@@ -9,7 +9,7 @@ from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.memory import load, load_row, store
-from ..simd.tiles import TwinTile
+from ..simd.tiles import TWIN_TILE
 from .paths import STEPS_IN_A_WORD, TOTAL, VISITS, Paths, at_place, number_in
 
 
@@ -29,7 +29,7 @@ class Nodes(Part):
         # By word and place: each pair's node plus 1, or 0; each node's pair; its visits and total.
         self.numbers = zeros(words, pairs * (self.most > 0), STEPS_IN_A_WORD, dtype=np.uint16)
         self.pairs = zeros(words, self.most, STEPS_IN_A_WORD, dtype=np.uint16)
-        self.tallies, self.tile = zeros(words, self.most, BLOCK), TwinTile()
+        self.tallies = zeros(words, self.most, BLOCK)
         # Those of the step last taken.
         self.features, self.taken_pairs = zeros(self.most, self.width), integers(self.most)
         self.visits, self.totals = zeros(self.most), zeros(self.most)
@@ -42,7 +42,7 @@ class Nodes(Part):
 
     def _tally(self, word: Any, steps: int) -> None:
         """The steps of a word take turns, so that a sum seldom waits for its last term."""
-        tile, numbers, tallies = self.tile, self.numbers[word], self.tallies[word]
+        tile, numbers, tallies = TWIN_TILE, self.numbers[word], self.tallies[word]
         words, found = self.paths.words[word], self.words[word]
         for episode in range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0])):
             own = load_row(tile, self.paths.feedback, (episode, 0))

@@ -5,7 +5,7 @@ from ..exchange.batch import Batch
 from ..exchange.sums import BlockSums, RewardSums
 from ..simd.lanes import fma, full_block
 from ..simd.layout import BLOCK, unsigned
-from ..simd.matrices import REPLACES, TRANSPOSED, Algebra, matrices
+from ..simd.matrices import REPLACES, TRANSPOSED, matrices, multiply
 from ..simd.memory import load, store
 from ..state import Listing
 from .dynamics import HeldLinearDynamics
@@ -40,7 +40,7 @@ class PathSums(HeldEstimator):
         capacity = min(_MOST_PATHS * pays, LARGEST_RAW_GRAM / dynamics.covariance.prior_root**2)
         self.paths = Paths(int(capacity), dynamics.horizon, dynamics.states, dynamics.actions)
         self.nodes = Nodes(self.paths, rewards.rows.features)
-        self.node_sums, self.algebra = NodeSums(self.nodes), Algebra()
+        self.node_sums = NodeSums(self.nodes)
         self.bound = MovementBound(rewards.pending, transitions, self.nodes, hold)
         self.sums = RewardSums(1, rewards.regression.coordinates * pays)  # scratch
         self.product = matrices(self.dim, self.dim)  # scratch: Σ φ_h φ_h′ᵀ
@@ -95,7 +95,7 @@ class PathSums(HeldEstimator):
         """These two steps' part of Σ φφᵀ, from Σ φ_earlier at each node of the later."""
         side, form = range(self.nodes.width), TRANSPOSED + REPLACES
         extent = (side, side, self.nodes.counts[later])
-        self.algebra.multiply(self.product, 1.0, sums, self.nodes.features, extent, form)
+        multiply(self.product, 1.0, sums, self.nodes.features, extent, form)
         for i in range(self.dim):
             for j in range(0, self.dim, BLOCK):
                 place = (0, earlier * self.dim + i, later * self.dim + j)

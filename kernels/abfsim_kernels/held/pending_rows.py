@@ -16,11 +16,11 @@ from ..simd.matrices import (
     RIGHT_LOWER,
     RIGHT_UPPER,
     TRANSPOSED,
-    Algebra,
     add_sparse_square,
     add_upper,
     clear,
     matrices,
+    multiply,
     trace,
 )
 from ..simd.memory import load, store
@@ -43,7 +43,7 @@ class PendingRows(Part):
 
     def __init__(self, covariance: Covariance, most_raw_episodes: float, is_sparse: bool) -> None:
         groups, size = covariance.groups, covariance.size
-        self.covariance, self.update, self.algebra = covariance, RootUpdate(covariance), Algebra()
+        self.covariance, self.update = covariance, RootUpdate(covariance)
         self.most_raw_episodes, self.is_sparse = most_raw_episodes, is_sparse
         self.capacity = max(_PANEL_ROWS, padded(self._few(size) + 1))
         self.panel = matrices(groups, self.capacity, size + BLOCK - 1)  # a row's end overhangs
@@ -138,16 +138,16 @@ class PendingRows(Part):
         if not self.is_raw_best(group, active, 0):
             self._copy_root(group, size)
             root, extent = self.root[group], (range(rows), range(size), size)
-            self.algebra.multiply(self.whitened, 1.0, panel, root, extent, REPLACES + RIGHT_UPPER)
+            multiply(self.whitened, 1.0, panel, root, extent, REPLACES + RIGHT_UPPER)
             gram = self.whitened_gram[group]
-            self.algebra.multiply(gram, 1.0, self.whitened, self.whitened, square, _GRAM)
+            multiply(gram, 1.0, self.whitened, self.whitened, square, _GRAM)
             self.whitened_rows[group] += rows
         else:
             if self.is_sparse:
                 for row in range(rows):
                     add_sparse_square(self.raw_gram[group], panel[row], size, self.nonzeros)
             else:
-                self.algebra.multiply(self.raw_gram[group], 1.0, panel, panel, square, _GRAM)
+                multiply(self.raw_gram[group], 1.0, panel, panel, square, _GRAM)
             self.raw_rows[group] += rows
         self.waiting[group] = 0
 
@@ -163,7 +163,7 @@ class PendingRows(Part):
             self.update.read_root(group, size)
             cube = (range(size), range(size), size)
             form = REPLACES + _GRAM + LEFT_UPPER + RIGHT_LOWER
-            self.algebra.multiply(inverse, 1.0, lower, lower, cube, form)
+            multiply(inverse, 1.0, lower, lower, cube, form)
 
     def _raw_movement(self, group: int, size: int) -> float:
         self.write_inverse(group, size)
@@ -184,9 +184,9 @@ class PendingRows(Part):
         for i in range(size):
             store(half, (i, block_start(i)), load(half, (i, block_start(i))) * 0.5)
         clear(product, size, size)
-        self.algebra.multiply(product, 1.0, half, root, cube, OUT_UPPER + LEFT_UPPER + RIGHT_UPPER)
-        self.algebra.multiply(gram, 1.0, root, product, cube, _GRAM + LEFT_LOWER)
-        self.algebra.multiply(gram, 1.0, product, root, cube, _GRAM + LEFT_LOWER)
+        multiply(product, 1.0, half, root, cube, OUT_UPPER + LEFT_UPPER + RIGHT_UPPER)
+        multiply(gram, 1.0, root, product, cube, _GRAM + LEFT_LOWER)
+        multiply(gram, 1.0, product, root, cube, _GRAM + LEFT_LOWER)
         clear(half, size, size)
 
     def _upper(self, grams: Floats) -> Stored:

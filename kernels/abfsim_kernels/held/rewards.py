@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import fills_arrays, integers, zeros
+from ..arrays import integers, is_measuring, zeros
 from ..estimators.adaptive import AdaptiveRegression
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.rewards import Means
@@ -17,11 +17,11 @@ from ..simd.layout import BLOCK, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
     TRANSPOSED,
-    Algebra,
     add_multiple,
     add_sparse_square,
     add_upper,
     matrices,
+    multiply,
     symmetric_product,
 )
 from ..state import Listing, Stored
@@ -114,7 +114,7 @@ class HeldAdaptive(HeldEstimator):
     """Adds batches to the sums of an `AdaptiveRegression`, whose θ̂ waits for its next fit."""
 
     def __init__(self, regression: AdaptiveRegression, rows: Rows) -> None:
-        self.regression, self.rows, self.algebra = regression, rows, Algebra()
+        self.regression, self.rows = regression, rows
         size = regression.covariance.size
         self.panel = matrices(regression.covariance.groups, _PANEL_ROWS, size + BLOCK - 1)
         self.nonzeros = integers(padded(size))  # scratch, as the panel is
@@ -147,7 +147,7 @@ class HeldAdaptive(HeldEstimator):
                 add_sparse_square(gram, panel[row], size, self.nonzeros)
         else:
             extent = (range(size), range(size), rows)
-            self.algebra.multiply(gram, 1.0, panel, panel, extent, TRANSPOSED + OUT_UPPER)
+            multiply(gram, 1.0, panel, panel, extent, TRANSPOSED + OUT_UPPER)
 
     def add_sums(self, sums: RewardSums) -> None:
         regression, product = self.regression, self.regression.product
@@ -181,11 +181,8 @@ class HeldMeans(HeldEstimator):
     def __init__(self, means: Means, dynamics: CountDynamics) -> None:
         self.means, self.actions = means, dynamics.actions
         self.planned_precision, self.moved = zeros(means.coordinates), zeros(1)
-        self._begin()
-
-    @fills_arrays
-    def _begin(self) -> None:
-        self.planned_precision[:] = self.means.precision
+        if not is_measuring():
+            self.planned_precision[:] = self.means.precision
 
     def add(self, batch: Batch) -> None:
         for column in range(batch.size[0]):

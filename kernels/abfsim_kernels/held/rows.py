@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, integers, zeros
+from ..arrays import Floats, integers, is_measuring
 from ..estimators.count_dynamics import NONE, CountDynamics
 from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.rewards import Regression
@@ -22,13 +22,9 @@ class DenseRows(Part):
 
     def __init__(self, regression: Regression, dynamics: LinearDynamics) -> None:
         self.regression, self.store, self.is_sparse = regression, dynamics.store, False
-        self.features = zeros(dynamics.states * dynamics.actions, padded(dynamics.dim))
-        self._begin()
-
-    @fills_arrays
-    def _begin(self) -> None:
-        self.regression.active[:] = self.regression.covariance.sizes
-        self.features[:, : self.store.dim] = self.store.catalogue.reshape(-1, self.store.dim)
+        self.features = self.store.padded_catalogue().reshape(-1, padded(dynamics.dim))  # by pair
+        if not is_measuring():
+            regression.active[:] = regression.covariance.sizes
 
     def begin_batch(self) -> None:
         for pair in range(0 if self.store.is_numbered else len(self.features)):
@@ -64,7 +60,6 @@ class OneHotRows(Part):
         self.places = integers(regression.coordinates)  # of each coordinate in `order`
         self.restored()
 
-    @fills_arrays
     def restored(self) -> None:
         self.places[:] = np.argsort(self.regression.order)
 

@@ -87,7 +87,7 @@ def _typed_record(part: Part) -> "tuple[PartType, bytes]":
         elif isinstance(value, _INTEGERS_AND_FLAGS):
             words += struct.pack("q", int(value))
             kinds.append(types.boolean if isinstance(value, _FLAGS) else types.int64)
-        elif isinstance(value, types.Type):  # that of what a `Box` holds
+        elif isinstance(value, types.Type):  # a tile's shape, or what a `Box` holds
             words += bytes(8)
             kinds.append(types.TypeRef(value))
         elif isinstance(value, float):

@@ -10,7 +10,8 @@ from ..exchange.episode import Episode
 from ..exchange.learner import Forecast
 from ..jit.parts import Part
 from ..planning.clock import Clock
-from ..planning.protocols import EnsembleNoise, MemberChoice, Schedule
+from ..planning.protocols import EnsembleNoise, MemberChoice
+from ..planning.schedules import Schedule
 from ..planning.sweep import Sweep
 from ..planning.widths import Widths
 from ..simd.copying import fill_array

@@ -1,7 +1,8 @@
 """The randomisation ζ of each member. Each part here is an `EnsembleNoise`."""
 
 from ..estimators.ensemble import Ensemble
-from ..estimators.protocols import Dynamics, Rewards
+from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Rewards
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from .clock import Clock

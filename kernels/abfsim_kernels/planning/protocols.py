@@ -1,6 +1,6 @@
-"""The choices that, with a backup and widths, make a learner out of its two estimators.
+"""The choices that, with a backup, widths and a schedule, make a learner of two estimators.
 
-RE-LSVI is RewardNoise, ProportionalBonus, GreedyBackup, Argmax and EveryEpisode. REPO is
+RE-LSVI is RewardNoise, ProportionalBonus, GreedyBackup, Argmax and the plain Schedule. REPO is
 RewardAndTransitionNoise, SoftmaxBackup, Hedge and Epochs under DeterminantDoubling.
 """
 
@@ -8,7 +8,8 @@ from typing import Protocol
 
 from ..arrays import Floats
 from ..estimators.ensemble import Ensemble
-from ..estimators.protocols import Dynamics, Rewards
+from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Rewards
 from ..simd.lanes import Lanes
 from ..state import Stateful
 
@@ -26,13 +27,3 @@ class VectorBonus(Protocol):
 class MemberChoice(Stateful, Protocol):
     def choose(self, values: Floats, summed_values: Floats) -> int:
         """The member to play, from V̂ⁱ(x₁) and its sum over the epoch's earlier episodes."""
-
-
-class Schedule(Stateful, Protocol):
-    """When to plan anew: an *epoch* begins with fresh noise, and forgets what was summed."""
-
-    def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
-        """Asked before each plan. The first answer is yes, and each yes refits the rewards."""
-
-    def count(self, episodes: int) -> None:
-        """This many more episodes of the epoch are over."""

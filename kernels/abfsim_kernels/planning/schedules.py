@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from ..arrays import integers, zeros
-from ..estimators.protocols import Dynamics, Rewards
-from ..estimators.rewards import has_grown
+from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Rewards, has_grown
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import copy_array
@@ -15,15 +15,16 @@ LOG_TWO = math.log(2)
 _SHARE_BETWEEN_FITS = 20
 
 
-class EveryEpisode(Part):
-    """The `Schedule` of value iteration, in which each plan is an epoch."""
+class Schedule(Part):
+    """Says when an epoch begins. In this one, which is value iteration's, each plan is an epoch."""
 
     def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
+        """Asked before each plan. The first answer is yes, and each yes refits the rewards."""
         rewards.refit()
         return True
 
     def count(self, episodes: int) -> None:
-        pass
+        """This many more episodes of the epoch are over."""
 
 
 class Epoch(NamedTuple):
@@ -36,8 +37,8 @@ class Epoch(NamedTuple):
     transition_growth: float  # the largest growth of any ln det Λ_h
 
 
-class Epochs(Part):
-    """A `Schedule` that asks its `rule`, which may be a user's, whether the epoch is over."""
+class Epochs(Schedule):
+    """Asks its `rule`, which may be a user's, whether the epoch is over."""
 
     def __init__(self, dynamics: Dynamics, rule: Any) -> None:
         self.rule = rule

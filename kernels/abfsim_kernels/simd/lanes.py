@@ -30,7 +30,6 @@ from .lowering import (
     pieces_of,
     require_types,
     shape_of,
-    splat,
     vector_intrinsic,
 )
 
@@ -133,25 +132,6 @@ def _multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
 def multiply_pairs(typing: Any, left: Any, right: Any) -> Any:
     """Each 32-bit word holds two 16-bit numbers. This is the dot product of two such pairs."""
     return _apply(_multiply_pairs, left, right)
-
-
-@vector_intrinsic
-def polynomial(typing: Any, value: Any, coefficients: Any) -> Any:
-    """Horner's rule on a tuple of coefficients, the constant term first."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        *lower, highest = cgutils.unpack_tuple(builder, values[1])
-        xs = pieces_of(context, builder, value, values[0], value)
-        results = [splat(builder, highest, x.type.count) for x in xs]
-        # All vectors advance together, which hides the latency of each one's chain.
-        for coefficient in reversed(lower):
-            results = [
-                _fma(builder, result, x, splat(builder, coefficient, x.type.count))
-                for result, x in zip(results, xs, strict=True)
-            ]
-        return cgutils.make_anonymous_struct(builder, results)
-
-    return value(value, coefficients), generate
 
 
 def _convert(value: LanesType, dtype: Any, instruction: str) -> Any:

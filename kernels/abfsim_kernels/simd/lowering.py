@@ -10,7 +10,6 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic, models, register_model
 
 from .layout import BLOCK, STACK, blocks
-from .tiles import TILE_SHAPES
 
 _ELEMENTS = (types.float64, types.int64, types.uint64, types.int32, types.int16)
 
@@ -47,9 +46,9 @@ STACK_TYPE = LanesType(types.float64, blocks(STACK), (BLOCK,))
 
 
 def shape_of(like: Any) -> tuple[int, tuple[int, ...]]:
-    if isinstance(like, LanesType):
-        return like.rows, like.pieces
-    return TILE_SHAPES[like.python_class]
+    """The rows and pieces of a vector's type, or of a `Tile`'s."""
+    shaped = getattr(like, "instance_type", like)
+    return shaped.rows, shaped.pieces
 
 
 def splat(builder: Any, scalar: Any, size: int) -> Any:

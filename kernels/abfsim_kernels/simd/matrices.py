@@ -7,12 +7,11 @@ import math
 
 from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import inlined, kernel
-from ..jit.parts import Part
 from .copying import fill_array
 from .lanes import fma, full_block, full_tile, greater_bits, height, total
 from .layout import BLOCK, block_start, padded
 from .memory import load, load_row, load_tile, spread, spread_column, store
-from .tiles import BlockTile, DoubleBlockTile
+from .tiles import BLOCK_TILE, DOUBLE_BLOCK_TILE, Tile
 
 # The form of a product, as a sum of these. "Left" is the factor as it is multiplied.
 REPLACES, TRANSPOSED, OUT_UPPER, LEFT_UPPER, LEFT_LOWER, RIGHT_UPPER, RIGHT_LOWER = (
@@ -28,80 +27,78 @@ def matrices(*shape: int) -> Floats:
     return zeros(*outer, padded(rows), padded(columns) | BLOCK)
 
 
-class Algebra(Part):
-    def __init__(self) -> None:
-        self.wide, self.narrow = DoubleBlockTile(), BlockTile()
+@kernel
+def multiply(
+    out: Floats,
+    scale: float,
+    left: Floats,
+    right: Floats,
+    extent: tuple[range, range, int],
+    form: int,
+) -> None:
+    """out += scale · left · right, over the rows, columns and terms in `extent`.
 
-    def multiply(
-        self,
-        out: Floats,
-        scale: float,
-        left: Floats,
-        right: Floats,
-        extent: tuple[range, range, int],
-        form: int,
-    ) -> None:
-        """out += scale · left · right, over the rows, columns and terms in `extent`.
+    With TRANSPOSED, `left` is given as its transpose.
+    """
+    rows, columns, terms = extent
+    for column in range(columns.start, columns.stop, 2 * BLOCK):
+        end = min(column + 2 * BLOCK, columns.stop)
+        for i in range(rows.start, min(rows.stop, end) if form & OUT_UPPER else rows.stop, BLOCK):
+            j = max(column, i) if form & OUT_UPPER else column
+            first = max(i if form & LEFT_UPPER else 0, j if form & RIGHT_LOWER else 0)
+            stop = min(terms, i + BLOCK) if form & LEFT_LOWER else terms
+            summed = range(first, min(stop, end) if form & RIGHT_UPPER else stop)
+            if end - j > BLOCK:
+                _multiply_block(DOUBLE_BLOCK_TILE, out, scale, left, right, (i, j), summed, form)
+            else:
+                _multiply_block(BLOCK_TILE, out, scale, left, right, (i, j), summed, form)
 
-        With TRANSPOSED, `left` is given as its transpose.
-        """
-        rows, columns, terms = extent
-        for column in range(columns.start, columns.stop, 2 * BLOCK):
-            end = min(column + 2 * BLOCK, columns.stop)
-            for i in range(
-                rows.start, min(rows.stop, end) if form & OUT_UPPER else rows.stop, BLOCK
-            ):
-                j = max(column, i) if form & OUT_UPPER else column
-                first = max(i if form & LEFT_UPPER else 0, j if form & RIGHT_LOWER else 0)
-                stop = min(terms, i + BLOCK) if form & LEFT_LOWER else terms
-                summed = range(first, min(stop, end) if form & RIGHT_UPPER else stop)
-                if end - j > BLOCK:
-                    _multiply_block(self.wide, out, scale, left, right, (i, j), summed, form)
-                else:
-                    _multiply_block(self.narrow, out, scale, left, right, (i, j), summed, form)
 
-    def factorise(self, matrix: Floats, size: int, ridge: float) -> float:
-        """Replace the upper triangle of M ≥ 0 by U, where UᵀU = ridge · I + M.
+@kernel
+def factorise(matrix: Floats, size: int, ridge: float) -> float:
+    """Replace the upper triangle of M ≥ 0 by U, where UᵀU = ridge · I + M.
 
-        Returns the least pivot of M. A negative one counts as 0. Without a ridge M's diagonal must
-        be at most 1, and a direction that has no variance gets a row of zeros.
-        """
-        least = math.inf
-        for first in range(0, size, BLOCK):
-            top, columns = first - first % _PANEL, range(first, size)
-            for k in range(0, top if first == top else 0, _PANEL):
-                extent = (range(top, min(top + _PANEL, size)), columns, _PANEL)
-                self.multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
-            extent = (range(first, first + BLOCK), columns, first - top)
-            self.multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
-            for i in range(first, min(first + BLOCK, size)):
-                pivot = matrix[i, i]
-                for k in range(first, i):
-                    pivot -= matrix[k, i] * matrix[k, i]
-                least, diagonal = min(least, pivot), math.sqrt(ridge + max(pivot, 0.0))
-                inverse = 1.0 / diagonal if ridge + max(pivot, 0.0) > _ROUNDED_PIVOT else 0.0
-                _eliminate(matrix, matrix, range(first, i), columns, inverse)
-                matrix[i, i] = diagonal if inverse > 0.0 else 0.0
-        return least
+    Returns the least pivot of M. A negative one counts as 0. Without a ridge M's diagonal must
+    be at most 1, and a direction that has no variance gets a row of zeros.
+    """
+    least = math.inf
+    for first in range(0, size, BLOCK):
+        top, columns = first - first % _PANEL, range(first, size)
+        for k in range(0, top if first == top else 0, _PANEL):
+            extent = (range(top, min(top + _PANEL, size)), columns, _PANEL)
+            multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
+        extent = (range(first, first + BLOCK), columns, first - top)
+        multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
+        for i in range(first, min(first + BLOCK, size)):
+            pivot = matrix[i, i]
+            for k in range(first, i):
+                pivot -= matrix[k, i] * matrix[k, i]
+            least, diagonal = min(least, pivot), math.sqrt(ridge + max(pivot, 0.0))
+            inverse = 1.0 / diagonal if ridge + max(pivot, 0.0) > _ROUNDED_PIVOT else 0.0
+            _eliminate(matrix, matrix, range(first, i), columns, inverse)
+            matrix[i, i] = diagonal if inverse > 0.0 else 0.0
+    return least
 
-    def solve(self, factor: Floats, size: int, matrix: Floats) -> None:
-        """matrix ← U⁻ᵀ matrix, where the matrix is lower triangular."""
-        for first in range(0, size, BLOCK):
-            top, used = first - first % _PANEL, range(first + BLOCK)
-            for k in range(0, top if first == top else 0, _PANEL):
-                extent = (range(top, min(top + _PANEL, size)), range(k + _PANEL), _PANEL)
-                self.multiply(matrix, -1.0, factor[k:], matrix[k:], extent, TRANSPOSED)
-            extent = (range(first, first + BLOCK), used, first - top)
-            form = TRANSPOSED + RIGHT_LOWER * (top == 0)
-            self.multiply(matrix, -1.0, factor[top:], matrix[top:], extent, form)
-            for i in range(first, first + BLOCK):
-                _eliminate(factor, matrix, range(first, i), used, 1.0 / factor[i, i])
+
+@kernel
+def solve(factor: Floats, size: int, matrix: Floats) -> None:
+    """matrix ← U⁻ᵀ matrix, where the matrix is lower triangular."""
+    for first in range(0, size, BLOCK):
+        top, used = first - first % _PANEL, range(first + BLOCK)
+        for k in range(0, top if first == top else 0, _PANEL):
+            extent = (range(top, min(top + _PANEL, size)), range(k + _PANEL), _PANEL)
+            multiply(matrix, -1.0, factor[k:], matrix[k:], extent, TRANSPOSED)
+        extent = (range(first, first + BLOCK), used, first - top)
+        form = TRANSPOSED + RIGHT_LOWER * (top == 0)
+        multiply(matrix, -1.0, factor[top:], matrix[top:], extent, form)
+        for i in range(first, first + BLOCK):
+            _eliminate(factor, matrix, range(first, i), used, 1.0 / factor[i, i])
 
 
 @kernel
 @inlined
 def _multiply_block(
-    tile: BlockTile | DoubleBlockTile,
+    tile: Tile,
     out: Floats,
     scale: float,
     left: Floats,

@@ -9,14 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from .layout import BLOCK
-from .lowering import (
-    STACK_TYPE,
-    LanesType,
-    require_types,
-    shape_of,
-    splat,
-    vector_intrinsic,
-)
+from .lowering import STACK_TYPE, LanesType, require_types, shape_of, splat, vector_intrinsic
 
 _BLOCK_AXIS = -3
 

@@ -9,7 +9,6 @@ from ..planning.sweep import Sweep
 from ..simd.lanes import fma, greater_bits, height, lowest_bit, maximum, sqrt, width
 from ..simd.layout import BLOCK, block_of, padded, place_of, unsigned
 from ..simd.memory import load, load_row, spread, spread_column, store
-from ..simd.tiles import tile_width
 from .leaders import Leaders
 
 _BATCH = 64  # rivals whose features are fetched together, so that their cache misses overlap
@@ -29,7 +28,7 @@ class Advantages(Part):
         # took the lead.
         self.counts = integers(horizon)
         self.rivals = zeros(horizon, states * actions, 2, dtype=np.int32)
-        tiles = ensemble.lanes // tile_width(self.tile)
+        tiles = ensemble.lanes // sum(self.tile.pieces)
         self.wins = zeros(horizon, tiles, states * actions, dtype=np.int32)
         # The slots that have an advantage at the step last backed up, ascending.
         self.slots, self.slot_count = integers(1 + states), integers(1)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, fills_arrays, flags, integers, zeros
+from ..arrays import Floats, flags, integers, is_measuring, zeros
 from ..estimators.ensemble import At
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.compiling import kernel
@@ -48,9 +48,9 @@ class Candidates(Part):
         self.doubts = zeros(dynamics.actions, BLOCK)  # scratch: n
         self.highest = zeros(dynamics.actions, BLOCK, ensemble.columns)  # scratch
         self.spare[ensemble.members :] = -math.inf
-        self._write_shape(dynamics.store.catalogue)
+        if not is_measuring():
+            self._write_shape(dynamics.store.catalogue)
 
-    @fills_arrays
     def _write_shape(self, features: Floats) -> None:
         """The ellipsoids are long in the directions that separate no two actions."""
         states, _, dim = features.shape

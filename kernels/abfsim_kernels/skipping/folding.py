@@ -12,7 +12,7 @@ from ..simd.lanes import fma, full_tile, height, total, width
 from ..simd.layout import BLOCK, blocked, padded
 from ..simd.matrices import add_multiple
 from ..simd.memory import load, load_row, load_tile, spread, spread_column, store
-from ..simd.tiles import SquareTile
+from ..simd.tiles import SQUARE_TILE
 from ..state import Listing, Stored
 
 
@@ -31,7 +31,7 @@ class Fold(Part):
         self.actions = integers(horizon, padded(self.states))  # or UNSURE for φ* = 0
         self.is_on = flags(horizon)  # whether M is kept up
         self.matrices, self.offsets = zeros(horizon, length, length), zeros(length)
-        self.tile, self.terms, self.target = SquareTile(), zeros(BLOCK, BLOCK), zeros(length)
+        self.terms, self.target = zeros(BLOCK, BLOCK), zeros(length)  # scratch
 
     def restart(self, step: int, is_on: bool) -> None:
         """The step's `actions` have changed."""
@@ -74,13 +74,13 @@ class Fold(Part):
     def set_offsets(self, step: int, bonuses: Floats) -> None:
         """Work out Σ ψ̂(x) b(x), from b at each state. Until then it is 0."""
         psi, group = self.dynamics.psi, self.dynamics.store.group(step - 1)
-        for j in range(0, self.dim, height(self.tile)):
-            sums = full_tile(self.tile, 0.0)
+        for j in range(0, self.dim, BLOCK):
+            sums = full_tile(SQUARE_TILE, 0.0)
             for first in range(0, self.states, BLOCK):
-                tile = load_tile(self.tile, psi, blocked(group, FIRST_SLOT + first, j))
+                tile = load_tile(SQUARE_TILE, psi, blocked(group, FIRST_SLOT + first, j))
                 sums = fma(tile, load(bonuses, (first,)), sums)
             store(self.terms, (0, 0), sums)
-            for row in range(height(self.tile)):
+            for row in range(BLOCK):
                 self.offsets[j + row] = total(load(self.terms, (row, 0)))
 
     def add(self, step: int, ensemble: Ensemble, weights: Floats) -> None:

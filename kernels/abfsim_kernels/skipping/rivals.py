@@ -10,11 +10,11 @@ from ..simd.copying import fill_array
 from ..simd.lanes import as_words, greater_bits, height, lowest_bit, maximum, multiply_pairs, width
 from ..simd.layout import BLOCK, blocked, padded, unsigned
 from ..simd.memory import load_row, spread, store
-from ..simd.tiles import PairTile, tile_width
+from ..simd.tiles import WORD_TILE
 from .leaders import ROOM, Leaders
 
 SHELLS = 64
-_CHUNK = tile_width(PairTile())  # rivals that are tested at once
+_CHUNK = sum(WORD_TILE.pieces)  # rivals that are tested at once
 _UNIT = 2**15 - 1  # of a vector of 16-bit integers
 _FEWEST_SCREENED = 6
 
@@ -28,7 +28,7 @@ class Rivals(Part):
 
     def __init__(self, leaders: Leaders) -> None:
         dynamics = leaders.dynamics
-        horizon, self.leaders, self.tile = dynamics.horizon, leaders, PairTile()
+        horizon, self.leaders = dynamics.horizon, leaders
         self.shell_width, self.words = leaders.farthest / SHELLS, (dynamics.dim + 1) // 2
         chunks = -(-dynamics.states * dynamics.actions // _CHUNK)
         self.stops = integers(horizon, SHELLS + 1)  # of each shell in the list
@@ -118,7 +118,7 @@ class Rivals(Part):
 
     def _test(self, step: int, first: int) -> int:
         """A bit for each rival of a vector that some member passes."""
-        tile, chunk = self.tile, first // _CHUNK
+        tile, chunk = WORD_TILE, first // _CHUNK
         thresholds = load_row(tile, self.thresholds, (step, first))
         highest = none = spread(tile, self.whitened, (0, 0)) & 0
         highest = highest + thresholds

@@ -90,11 +90,17 @@ class ListedDynamics(Part):
         lists, spared = self.store, int(self.folds)
         lists.write(step, is_kept, lengths)
         for place in range(padded(lists.count[step])):
-            for j in range(0, self.dim, BLOCK):
-                origin = load(self.features, (lists.pairs[blocked(step, place, 0)], j)) * spared
-                for rank in range(spared, lists.lengths[step, block_start(place)]):
-                    own = load(self.features, (lists.pairs[blocked(step, place, rank)], j))
-                    store(self.ranked, (step, rank, place, j), own - origin)
+            first, share = lists.pairs[blocked(step, place, 0)], self.scale(step, place, 0) * spared
+            for rank in range(spared, lists.lengths[step, block_start(place)]):
+                pair, scale = lists.pairs[blocked(step, place, rank)], self.scale(step, place, rank)
+                for j in range(0, self.dim, BLOCK):
+                    origin = load(self.features, (first, j)) * share
+                    features = load(self.features, (pair, j)) * scale
+                    store(self.ranked, (step, rank, place, j), features - origin)
+
+    def scale(self, step: int, place: int, rank: int) -> float:
+        """What a listed pair's features are multiplied by."""
+        return 1.0
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         if self.folds and action == 0:

@@ -10,7 +10,7 @@ from ..planning.weights import MemberWeights
 from ..simd.elementary import dot
 from ..simd.lanes import full_block
 from ..simd.layout import BLOCK, padded
-from ..simd.matrices import Algebra, matrices, set_identity
+from ..simd.matrices import factorise, matrices, set_identity, solve
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .ellipsoids import Ellipsoids
@@ -36,7 +36,6 @@ class Tracker(Part):
         self.due = integers(horizon)  # the age at which each ellipsoid moves next
         self.sums, self.squares = zeros(horizon, self.terms), zeros(horizon, self.terms, self.terms)
         self.factor, self.inverse = (matrices(self.terms, self.terms) for _ in range(2))  # scratch
-        self.algebra = Algebra()
 
     def period(self, age: int) -> int:
         """The episodes for which an ellipsoid that is set at this age stays."""
@@ -79,9 +78,9 @@ class Tracker(Part):
                 store(centres, (j, lane), full_block(mean))
             for k in range(j + 1):
                 factor[k, j], squares[j, k] = squares[j, k] / (count * floor), 0.0
-        self.algebra.factorise(factor, padded(self.terms), 1.0)
+        factorise(factor, padded(self.terms), 1.0)
         set_identity(inverse, padded(self.terms), 1.0 / math.sqrt(floor))
-        self.algebra.solve(factor, padded(self.terms), inverse)
+        solve(factor, padded(self.terms), inverse)
         for j in range(self.terms):
             for k in range(j + 1):
                 self.ellipsoids.shapes[step, j, k] = factor[k, j] * math.sqrt(floor)

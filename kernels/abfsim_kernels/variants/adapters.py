@@ -4,7 +4,8 @@ import math
 
 from ..arrays import Floats, zeros
 from ..estimators.ensemble import Ensemble
-from ..estimators.protocols import Dynamics, Rewards
+from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Rewards
 from ..jit.compiling import autovectorised
 from ..jit.parts import Part
 from ..planning.clock import Clock

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints, fills_arrays, zeros
+from ..arrays import Floats, is_measuring, zeros
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.compiling import kernel
@@ -10,8 +10,8 @@ from ..planning.clock import Clock
 from ..planning.sweep import Sweep
 from ..planning.weights import MemberWeights
 from ..simd.lanes import Lanes, fma
-from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
-from ..simd.memory import load, spread, store
+from ..simd.layout import BLOCK, blocked, blocks, padded
+from ..simd.memory import spread
 from ..skipping.candidates import Candidates
 from ..skipping.folding import Fold
 from ..skipping.shortlists import ListedDynamics
@@ -33,13 +33,10 @@ class ContractedCandidates(Candidates):
             zeros(*self.spreads.shape),
             zeros(full.features.states),
         )
-        self._measure(full.features.store.catalogue)
-
-    @fills_arrays
-    def _measure(self, features: Floats) -> None:
-        self.plain_spreads[:] = self.spreads
-        whitened = features.mean(axis=1) @ self.ellipsoids.shapes[0]
-        self.mean_spreads[:] = np.linalg.norm(whitened, axis=1)
+        if not is_measuring():
+            self.plain_spreads[:] = self.spreads
+            whitened = full.features.store.catalogue.mean(axis=1) @ self.ellipsoids.shapes[0]
+            self.mean_spreads[:] = np.linalg.norm(whitened, axis=1)
 
     def review(self, step: int) -> bool:
         # ct scales as Σw does only for the true age, and skipping begins within an epoch.
@@ -90,19 +87,12 @@ class ContractedLists(ListedDynamics):
         self.contracted, horizon = contracted, contracted.dynamics.horizon
         self.rho = zeros(horizon, blocks(contracted.states), contracted.actions, BLOCK)  # by rank
 
-    def write(self, step: int, is_kept: Flags, lengths: Ints) -> None:
-        lists = self.store
-        lists.write(step, is_kept, lengths)
-        for place in range(padded(lists.count[step])):
-            first = blocked(step, place, 0)
-            for rank in range(lists.lengths[step, block_start(place)]):
-                own = blocked(step, place, rank)
-                slot, action = lists.slots[step, place], lists.pairs[own] % lists.actions
-                self.rho[own] = self.contracted.rho[blocked(step, slot, action)]
-                for j in range(0, self.dim, BLOCK):
-                    origin = load(self.features, (lists.pairs[first], j)) * self.rho[first]
-                    features = load(self.features, (lists.pairs[own], j)) * self.rho[own]
-                    store(self.ranked, (step, rank, place, j), features - origin)
+    def scale(self, step: int, place: int, rank: int) -> float:
+        """A listed pair's ρ, which is also kept in `rho`."""
+        lists, index = self.store, blocked(step, place, rank)
+        slot, action = lists.slots[step, place], lists.pairs[index] % lists.actions
+        self.rho[index] = self.contracted.rho[blocked(step, slot, action)]
+        return self.rho[index]
 
     def _lead(self, weights: Floats, at: At, rank: int, age: float, addend: Lanes) -> Lanes:
         """addend + (ρφ − ρ₀φ₀)ᵀw − (ρ − ρ₀)c·age."""

@@ -4,13 +4,14 @@ import math
 
 from ..arrays import Floats, integers, zeros
 from ..estimators.ensemble import Ensemble
-from ..estimators.protocols import Dynamics, Rewards
+from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Rewards
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..planning.widths import Widths
 from ..simd.lanes import fma, full_block, total, width
 from ..simd.layout import BLOCK, unsigned
-from ..simd.matrices import Algebra, matrices
+from ..simd.matrices import factorise, matrices
 from ..simd.memory import load, load_row, store
 from .covariances import reward_covariances, transition_covariances
 from .random_numbers import Random
@@ -49,7 +50,7 @@ class Perturbation(Part):
         self._widths, self._reward_covariances = widths, reward_covariances(rewards)
         self._transition_covariances = transition_covariances(dynamics)
         # Scratch: a covariance's correlations and deviations, and the rows of normals still unused.
-        self._algebra, self._factor = Algebra(), matrices(self.dim, self.dim)
+        self._factor = matrices(self.dim, self.dim)
         self._deviations, self._normals_left = zeros(2, self.dim), integers(1)
 
     def set_reward_noise(self, scale: float) -> None:
@@ -111,7 +112,7 @@ class Perturbation(Part):
             for j in range(i + unsigned(1)):
                 correlation = covariance[i, j] * inverses[i] * inverses[j]
                 self._factor[i, j] = self._factor[j, i] = correlation
-        if min(least, self._algebra.factorise(self._factor, self.dim, 0.0)) < -_ROUNDING:
+        if min(least, factorise(self._factor, self.dim, 0.0)) < -_ROUNDING:
             raise PartError("its noise gives a covariance that is not positive semidefinite")
 
 

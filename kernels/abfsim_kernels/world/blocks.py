@@ -63,6 +63,7 @@ class Blocks(Part):
         batch, starts = self.observation, self.segment_starts
         for segment in range(batch.segments):
             sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]
+            fill_array(batch.scatter[segment, : batch.size[0]], 0.0)
             if world.noise == BERNOULLI:
                 self.toss_coins(range(first, stop), sums)
                 if batch.episodes() == batch.size[0] and self.low == 0.0:
@@ -70,7 +71,7 @@ class Blocks(Part):
             for column in range(unsigned(batch.size[0])):
                 steps = range(first, min(stop, batch.lengths[column]))
                 if world.noise != BERNOULLI or batch.counts[column] > 1:
-                    sums[column] = self.draw_sum(world, steps, column)
+                    sums[column] = self.draw_feedback(world, steps, segment, column)
                 else:
                     sums[column] -= len(steps) * self.low
 
@@ -88,7 +89,8 @@ class Blocks(Part):
                 store(sums, (first,), load(sums, (first,)) + coins)
         self.draws.keep_state(state)
 
-    def draw_sum(self, world: World, steps: range, column: int) -> float:
+    def draw_sum(self, world: World, steps: range, segment: int, column: int) -> float:
+        """The summed rewards of a column's episodes, in the learner's units."""
         count, total = self.observation.counts[column], 0.0
         for step in steps:
             reward = self.rewards[step, column]
@@ -99,6 +101,8 @@ class Blocks(Part):
         if world.noise == GAUSSIAN:
             total += world.noise_scale * math.sqrt(float(count) * len(steps)) * normal(world.stream)
         return total / self.span
+
+    draw_feedback = draw_sum
 
     def stored(self) -> Listing:
         yield "draws", self.draws

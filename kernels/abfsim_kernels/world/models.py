@@ -13,7 +13,7 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.lanes import Lanes, fma, full_block, full_row, full_stack, greater_bits, lowest_bit
+from ..simd.lanes import Lanes, fma, full_block, full_stack, greater_bits, lowest_bit
 from ..simd.layout import (
     BLOCK,
     STACK,
@@ -26,9 +26,8 @@ from ..simd.layout import (
     set_items,
     unsigned,
 )
-from ..simd.memory import load, load_row, load_stack, store, store_flat
+from ..simd.memory import load, load_stack, store, store_flat
 from ..simd.streams import search, uniform
-from ..simd.tiles import BlockTile, DoubleBlockTile
 
 NEGLIGIBLE_MASS = 1e-200  # dropped before it becomes a slow denormal
 ROUNDING = 1e-14
@@ -118,7 +117,6 @@ class LinearFactors(Part):
         self.scratch_size = padded(max(self.states + STACK, self.dim))
         self.features = pad_last_axis(features)
         self.theta = pad_last_axis(theta)
-        self.wide, self.narrow = DoubleBlockTile(), BlockTile()
         self.psi = zeros(self.horizon, blocks(self.states + STACK), self.dim, BLOCK)
         set_items(self.psi, np.arange(self.states), psi.swapaxes(1, 2))
         self.cumulative_psi, self.level_starts = _search_tree(psi.cumsum(axis=2).swapaxes(1, 2))
@@ -165,11 +163,17 @@ class LinearFactors(Part):
 
     def average_features(self, policy: Policy, step: int, states: range, masses: Floats) -> None:
         """`masses[1]` ← E[φ], for states that have the masses `masses[0]`."""
-        for j in range(0, self.dim, 2 * BLOCK):
-            if self.dim - j > BLOCK:
-                _average_features(self.wide, self, policy, step, states, masses, j)
-            else:
-                _average_features(self.narrow, self, policy, step, states, masses, j)
+        features, mass = self.features, masses[0]
+        for j in range(0, self.dim, BLOCK):
+            mean = second = third = full_block(0.0)  # in turns, so none waits for its last term
+            for state in states:
+                played = full_block(0.0)
+                first, stop = policy.support(step, state, 0)
+                for action in range(first, stop):
+                    probability = policy.probability(step, state, action)
+                    played = fma(load(features, (state, action, j)), probability, played)
+                mean, second, third = second, third, fma(played, mass[unsigned(state)], mean)
+            store(masses, (1, j), mean + second + third)
 
     def arriving(self, step: int, first: int, mean_features: Floats) -> Lanes:
         """E[φ]ᵀψ(x′), for the stack of states from `first` on."""
@@ -177,29 +181,6 @@ class LinearFactors(Part):
         for j in range(self.dim):
             masses = fma(load_stack(self.psi, blocked(step, first, j)), mean_features[j], masses)
         return masses
-
-
-@kernel
-def _average_features(
-    tile: BlockTile | DoubleBlockTile,
-    model: LinearFactors,
-    policy: Policy,
-    step: int,
-    states: range,
-    masses: Floats,
-    j: int,
-) -> None:
-    """The same for the coordinates of one tile's row, from j on."""
-    features, mass = model.features, masses[0]
-    mean = second = third = full_row(tile, 0.0)  # in turns, so that none waits for its last term
-    for state in states:
-        played = full_row(tile, 0.0)
-        first, stop = policy.support(step, state, 0)
-        for action in range(first, stop):
-            probability = policy.probability(step, state, action)
-            played = fma(load_row(tile, features, (state, action, j)), probability, played)
-        mean, second, third = second, third, fma(played, mass[unsigned(state)], mean)
-    store(masses, (1, j), mean + second + third)
 
 
 def _search_tree(cumulative: Floats) -> tuple[Floats, Ints]:

@@ -16,25 +16,16 @@ class ScatteredBlocks(Blocks):
         super().__init__(splitter, *arguments)
         self.by_total = Multinomial(splitter.horizon + 1)
 
-    def sum_rewards(self, world: World) -> None:
-        batch, starts = self.observation, self.segment_starts
-        for segment in range(batch.segments):
-            sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]
-            if world.noise == BERNOULLI:
-                self.toss_coins(range(first, stop), sums)
-            for column in range(batch.size[0]):
-                steps = range(first, min(stop, batch.lengths[column]))
-                count, scatter = batch.counts[column], 0.0
-                if world.noise != BERNOULLI:
-                    sums[column] = self.draw_sum(world, steps, column)
-                    if world.noise == GAUSSIAN and count > 1:
-                        variance = len(steps) * (world.noise_scale / self.span) ** 2
-                        scatter = variance * 2.0 * gamma(world.stream, (count - 1) / 2)
-                else:
-                    if count > 1:
-                        sums[column], scatter = self._draw_totals(world, steps, column)
-                    sums[column] -= float(count) * len(steps) * self.low
-                batch.scatter[segment, column] = scatter
+    def draw_feedback(self, world: World, steps: range, segment: int, column: int) -> float:
+        count, scatters = self.observation.counts[column], self.observation.scatter[segment]
+        if world.noise == BERNOULLI:
+            summed, scatters[column] = self._draw_totals(world, steps, column)
+            return summed - float(count) * len(steps) * self.low
+        summed = self.draw_sum(world, steps, segment, column)
+        if world.noise == GAUSSIAN and count > 1:
+            variance = len(steps) * (world.noise_scale / self.span) ** 2
+            scatters[column] = variance * 2.0 * gamma(world.stream, (count - 1) / 2)
+        return summed
 
     def _draw_totals(self, world: World, steps: range, column: int) -> tuple[float, float]:
         """Divide the episodes among the totals that their coins can have."""
