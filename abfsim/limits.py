@@ -23,8 +23,8 @@ def _groups(controller: str) -> Iterator[Path]:
     for line in _words(MEMBERSHIPS):
         controllers, _, place = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
-            own, root = Path(place.lstrip("/")), GROUPS / (controller if controllers else "")
-            yield from (root / group for group in (own, *own.parents))
+            inner, root = Path(place.lstrip("/")), GROUPS / (controller if controllers else "")
+            yield from (root / group for group in (inner, *inner.parents))
 
 
 def memory_left() -> float:

@@ -13,7 +13,7 @@ from abfsim_kernels.jit.parts import Part
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.planning.schedules import DeterminantDoubling, Epochs
 from abfsim_kernels.planning.selectors import Hedge
-from abfsim_kernels.simd.lanes import full_block
+from abfsim_kernels.simd.lanes import full_pack
 from abfsim_kernels.simd.memory import load, store
 from abfsim_kernels.state import SHORTCUTS, export_part
 from tests import instances, released
@@ -26,7 +26,7 @@ from tests.test_variants import Stateful
 def test_vectors_refuse_an_array_of_another_precision():
     single = np.zeros(8, np.float32)
     with pytest.raises(TypingError, match="float32"):
-        njit(lambda out: store(out, (0,), full_block(1.0)))(single)
+        njit(lambda out: store(out, (0,), full_pack(1.0)))(single)
     with pytest.raises(TypingError, match="float32"):
         njit(lambda own, out: store(out, (0,), load(own, (0,))))(single, np.zeros(8))
 

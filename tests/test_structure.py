@@ -106,8 +106,8 @@ def test_no_branch_tests_which_feedback_it_has():
             assert not names.search(ast.unparse(test)), module
 
 
-@pytest.mark.parametrize("pattern", [r"(//|%) BLOCK", r">> 3\b|& 7\b|& \(BLOCK|_BLOCK_BITS"])
-def test_only_the_layout_computes_a_place_in_a_block(pattern):
+@pytest.mark.parametrize("pattern", [r"(//|%) PACK", r">> 3\b|& 7\b|& \(PACK|_PACK_BITS"])
+def test_only_the_layout_computes_a_place_in_a_pack(pattern):
     users = {
         module for module, path in PATHS.items() if re.search(pattern, path.read_text("utf-8"))
     }

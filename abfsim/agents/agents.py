@@ -43,7 +43,7 @@ _FIRST_CAPACITY = 64
 
 class _BaseAgent:
     _driver: Driver
-    _own_arrays: Callable[[], Arrays]
+    _arrays: Callable[[], Arrays]
     _prepared: Callable[[list[Any], Any, Any, bool], Episode]  # checks it, and plans if need be
 
     @property
@@ -79,7 +79,7 @@ class _BaseAgent:
 
     def save(self, path: checks.AnyPath) -> None:
         """Write the whole state, a plan under way included, as an .npz file for `load_agent`."""
-        save_agent(Path(path), self._driver, self._own_arrays())
+        save_agent(Path(path), self._driver, self._arrays())
 
 
 class Agent(_BaseAgent):
@@ -198,7 +198,7 @@ class Agent(_BaseAgent):
             self._start = state
             self._driver.plan(int(self._classes[state]))
 
-    def _own_arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         model = {"features": self._features, "offered": self._offered}
         return model | {"start": np.array(self._start)}
 
@@ -331,7 +331,7 @@ class FunctionAgent(_BaseAgent):
         self._driver.build(catalogue, offered, capacity=capacity, numbers_states=False)
         self._capacity = capacity
 
-    def _own_arrays(self) -> Arrays:
+    def _arrays(self) -> Arrays:
         arrays = {"start_features": self._start_features, "capacity": np.array(self._capacity)}
         return arrays | ({"constant_fit": self._constant.vectors} if self._constant else {})
 

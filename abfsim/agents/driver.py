@@ -43,8 +43,8 @@ class AgentOptions:
     def checked(
         cls, horizon: Any, seed: Any, given: dict[str, Any], is_function: bool
     ) -> "AgentOptions":
-        own = ("max_states", "feature_norm") if is_function else ("offered", "max_outcomes")
-        valid = ("reward_range", "return_bound", "planned_episodes", *own)
+        of_its_kind = ("max_states", "feature_norm") if is_function else ("offered", "max_outcomes")
+        valid = ("reward_range", "return_bound", "planned_episodes", *of_its_kind)
         rules: dict[str, Any] = {
             "reward_range": lambda key, value: checks.finite_array(key, value).tolist(),
             "return_bound": checks.number,
@@ -76,24 +76,26 @@ class Driver:
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
         """Make a fresh learner. `storage` says, in `Knowledge`'s terms, how it keeps states."""
-        own = self.options
+        options = self.options
         known = Knowledge(
-            own.horizon,
+            options.horizon,
             offered,
             features,
             self.scale,
-            own.return_bound,
-            own.planned_episodes,
+            options.return_bound,
+            options.planned_episodes,
             stationary=len(offered) == 1,
-            max_outcomes=own.max_outcomes,
+            max_outcomes=options.max_outcomes,
             **storage,
         )
         self.blueprint = blueprint_class(self.algorithm)(self.algorithm, known)
         self.blueprint.require_memory()
         self.blueprint.require_valid_code()
-        self.learner = self.blueprint.new_learner(np.random.SeedSequence(own.seed, spawn_key=(1,)))
+        self.learner = self.blueprint.new_learner(
+            np.random.SeedSequence(options.seed, spawn_key=(1,))
+        )
         if self.blueprint.parameters.hold:
-            self._batch = Batch(1, own.horizon, self.algorithm.segments)
+            self._batch = Batch(1, options.horizon, self.algorithm.segments)
 
     def plan(self, start: int) -> None:
         stepwise.plan(self.learner, start)
@@ -166,8 +168,8 @@ class Driver:
         stacked = np.tile(constant, self.learner.dynamics.groups) * shift
         orders = np.split(rewards.order, rewards.group_starts[1:-1])
         for root, order in zip(export_part(rewards.covariance)["root"], orders, strict=True):
-            own = root[: len(order), : len(order)]
-            rewards.estimate[order] += stacked[order] - ridge * own @ (own.T @ stacked[order])
+            corner = root[: len(order), : len(order)]
+            rewards.estimate[order] += stacked[order] - ridge * corner @ (corner.T @ stacked[order])
         if self._batch:
             self.learner.new_data.rewards.copy_estimate()
         sums = self.scale.to_user(episode.feedback, steps := _segment_steps(episode))

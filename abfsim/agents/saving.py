@@ -30,7 +30,7 @@ class Header:
     value: float | None
 
 
-def save_agent(path: Path, driver: Driver, own_arrays: Arrays) -> None:
+def save_agent(path: Path, driver: Driver, agent_arrays: Arrays) -> None:
     header = Header(
         __version__,
         driver.algorithm.name,
@@ -42,7 +42,7 @@ def save_agent(path: Path, driver: Driver, own_arrays: Arrays) -> None:
         None if math.isnan(driver.value) else driver.value,
     )
     state = export_state(learner=driver.learner) if driver.learner else {}
-    arrays = own_arrays | {"stream": driver.stream}
+    arrays = agent_arrays | {"stream": driver.stream}
     write_document(path, "agent", Document(vars(header), arrays, state))
 
 

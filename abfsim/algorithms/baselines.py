@@ -55,9 +55,11 @@ class _PerStepRidge(Blueprint):
     clip: str
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        known, own = self.known, self.parameters
-        own = replace(own, clip=self.clip, segments=known.horizon, ridge_r=own.ridge_p)
-        return Assembly(known, own, seed).ridge_value_iteration()
+        known, parameters = self.known, self.parameters
+        parameters = replace(
+            parameters, clip=self.clip, segments=known.horizon, ridge_r=parameters.ridge_p
+        )
+        return Assembly(known, parameters, seed).ridge_value_iteration()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,10 +126,12 @@ class _UCBVI(Blueprint, of=UCBVI):
         return {"beta_p": self.known.total_bound / 4}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        own = replace(self.parameters, clip="tight")
-        dynamics = estimators.count_dynamics(self.known, own, untried_variance=_ALL_BUT_INFINITE)
-        rewards = Means(dynamics, own.tied, ridge=0.0)
-        return Assembly(self.known, own, seed).value_iteration(rewards, dynamics)
+        parameters = replace(self.parameters, clip="tight")
+        dynamics = estimators.count_dynamics(
+            self.known, parameters, untried_variance=_ALL_BUT_INFINITE
+        )
+        rewards = Means(dynamics, parameters.tied, ridge=0.0)
+        return Assembly(self.known, parameters, seed).value_iteration(rewards, dynamics)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,16 +153,18 @@ class _PSRL(Blueprint, of=PSRL):
     tuned = ("beta_r", "prior")
 
     def build(self, seed: np.random.SeedSequence) -> PosteriorSampling:
-        known, own = self.known, self.parameters
-        dynamics = estimators.count_dynamics(known, own)
+        known, parameters = self.known, self.parameters
+        dynamics = estimators.count_dynamics(known, parameters)
         return PosteriorSampling(
-            Means(dynamics, own.tied, ridge=1.0, prior=0.5),  # one imagined reward of ½ a pair
+            Means(
+                dynamics, parameters.tied, ridge=1.0, prior=0.5
+            ),  # one imagined reward of ½ a pair
             dynamics,
             seed,
-            clock=Clock(own.growth),
-            beta_r=own.beta_r,
-            prior=own.prior,
+            clock=Clock(parameters.growth),
+            beta_r=parameters.beta_r,
+            prior=parameters.prior,
             can_end=known.can_end,
             ended_reward=known.scale.ended_reward,
-            is_held=own.hold > 0,
+            is_held=parameters.hold > 0,
         )

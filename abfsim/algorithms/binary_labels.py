@@ -46,10 +46,15 @@ class _LabelBlueprint(Blueprint):
         return {"offset": known.horizon / 2}
 
     def new_estimators(self) -> tuple[LogisticRewards, CountDynamics]:
-        known, own = self.known, self.parameters
-        dynamics, rows = estimators.count_dynamics(known, own), presets.planned_episodes(known)
+        known, parameters = self.known, self.parameters
+        dynamics, rows = (
+            estimators.count_dynamics(known, parameters),
+            presets.planned_episodes(known),
+        )
         # While every episode has H steps, the one-hot features absorb the logit's constant.
-        rewards = LogisticRewards(dynamics, own.tied, own.ridge_r, 1, rows, intercept=known.can_end)
+        rewards = LogisticRewards(
+            dynamics, parameters.tied, parameters.ridge_r, 1, rows, intercept=known.can_end
+        )
         return rewards, dynamics
 
 

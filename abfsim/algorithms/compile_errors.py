@@ -57,7 +57,7 @@ def _uses_of_the_name(account: str, methods: list[CodeType]) -> Iterator[tuple[s
     wanted |= {("LOAD_GLOBAL", name) for name in re.findall(_UNDEFINED, account)}
     for code in methods:
         offsets = [
-            own.offset for own in dis.get_instructions(code) if (own.opname, own.argval) in wanted
+            op.offset for op in dis.get_instructions(code) if (op.opname, op.argval) in wanted
         ]
         for start, end, line in code.co_lines():
             if line and any(start <= offset < end for offset in offsets):

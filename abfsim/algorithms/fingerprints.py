@@ -126,7 +126,7 @@ def _contents(value: Any) -> tuple[Any, ...]:
         reduced = reduce(value) if reduce else value.__reduce_ex__(2)  # what pickle would store
     except Exception:
         raise _OpaqueError(type(value).__name__) from None
-    items = [tuple(own) if isinstance(own, Iterator) else own for own in reduced[1:]]
+    items = [tuple(item) if isinstance(item, Iterator) else item for item in reduced[1:]]
     return _State((type(value), reduced if isinstance(reduced, str) else tuple(items)))
 
 
@@ -156,7 +156,7 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
         (code,)
         if code.co_name == "<lambda>" and str(_source(function)).count("lambda") > 1
         else (),
-        tuple(own for own in vars(function).items() if own[0] != "__wrapped__"),
+        tuple(item for item in vars(function).items() if item[0] != "__wrapped__"),
     )
 
 
@@ -206,8 +206,8 @@ def _is_no_state(value: Any) -> bool:
 
 
 def _classes(kind: type) -> tuple[Any, ...]:
-    own = [base for base in kind.__mro__ if base.__module__.split(".")[0] not in _LIBRARIES]
-    return tuple(map(_attributes, own))
+    users = [base for base in kind.__mro__ if base.__module__.split(".")[0] not in _LIBRARIES]
+    return tuple(map(_attributes, users))
 
 
 def _attributes(owner: Any) -> tuple[Any, ...]:

@@ -33,15 +33,17 @@ class _PRLSVI(Blueprint, of=PRLSVI):
     tuned = ("beta_p", "beta_r", "truncation")
 
     def build(self, seed: np.random.SeedSequence) -> PreferenceLearner:
-        own, rows = self.parameters, presets.planned_episodes(self.known)
+        parameters, rows = self.parameters, presets.planned_episodes(self.known)
         known = replace(self.known, capacity=None)  # it plans at every state
-        dynamics = estimators.ridge_dynamics(known, own, needs_bonus=True)
+        dynamics = estimators.ridge_dynamics(known, parameters, needs_bonus=True)
         return PreferenceLearner(
-            LogisticRewards(dynamics, own.tied, own.ridge_r, 2, rows, intercept=False),
+            LogisticRewards(
+                dynamics, parameters.tied, parameters.ridge_r, 2, rows, intercept=False
+            ),
             dynamics,
             seed,
-            beta_r=own.beta_r,
-            beta_p=own.beta_p,
-            truncation=own.truncation,
-            query_threshold=own.query_threshold,
+            beta_r=parameters.beta_r,
+            beta_p=parameters.beta_p,
+            truncation=parameters.truncation,
+            query_threshold=parameters.query_threshold,
         )

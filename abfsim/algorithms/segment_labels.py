@@ -42,10 +42,16 @@ class _SegTS(Blueprint, of=SegTS):
         return {"beta_p": self._scale.span, "tied": self.known.stationary}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        own, known, episodes = self.parameters, self.known, presets.planned_episodes(self.known)
+        parameters, known, episodes = (
+            self.parameters,
+            self.known,
+            presets.planned_episodes(self.known),
+        )
         # P̂ gives an untried pair no future, so its bonus must be all that the future could pay.
-        untried = max(1.0, known.horizon * self._scale.range[1] / (own.beta_p or math.inf))
-        dynamics = estimators.count_dynamics(known, own, untried_variance=untried**2)
-        options: Any = {"intercept": False, "segments": own.segments, "is_laplace": True}
-        rewards = LogisticRewards(dynamics, own.tied, own.ridge_r, 1, episodes, **options)
+        untried = max(1.0, known.horizon * self._scale.range[1] / (parameters.beta_p or math.inf))
+        dynamics = estimators.count_dynamics(known, parameters, untried_variance=untried**2)
+        options: Any = {"intercept": False, "segments": parameters.segments, "is_laplace": True}
+        rewards = LogisticRewards(
+            dynamics, parameters.tied, parameters.ridge_r, 1, episodes, **options
+        )
         return self.assembly(seed).value_iteration(rewards, dynamics)

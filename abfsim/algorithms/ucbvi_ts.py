@@ -45,11 +45,11 @@ class _UCBVITS(Blueprint, of=UCBVITS):
         }
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        own = self.parameters
-        dynamics = estimators.count_dynamics(self.known, own)
+        parameters = self.parameters
+        dynamics = estimators.count_dynamics(self.known, parameters)
         rewards = (
-            RarelySwitching(dynamics, own.ridge_r, own.switch_factor)
-            if own.switch_factor > 1
-            else estimators.regression(self.known, own, dynamics)
+            RarelySwitching(dynamics, parameters.ridge_r, parameters.switch_factor)
+            if parameters.switch_factor > 1
+            else estimators.regression(self.known, parameters, dynamics)
         )
         return self.assembly(seed).value_iteration(rewards, dynamics)

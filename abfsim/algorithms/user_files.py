@@ -30,7 +30,7 @@ def all_declared_in(path: Path) -> dict[str, type[Algorithm]]:
 def declared_in(path: Path, name: str | None) -> type[Algorithm]:
     found = all_declared_in(path)
     if name is None and len(found) > 1:
-        listed = " or ".join(f"{path.name}::{own}" for own in found)
+        listed = " or ".join(f"{path.name}::{declared}" for declared in found)
         raise InputError(f"{path} declares several algorithms: write {listed}")
     return found[checks.choice(f"algorithm of {path}", name or next(iter(found)), found)]
 
@@ -43,9 +43,9 @@ def _run(path: Path, content: bytes) -> dict[str, Any]:
         names = runpy.run_path(str(path), run_name=_MODULE)
     except Exception as error:
         lines = [
-            own.lineno
-            for own in traceback.extract_tb(error.__traceback__)
-            if own.filename == str(path)
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == str(path)
         ]
         place = f"{path}, line {lines[-1]}" if lines else path
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
@@ -53,8 +53,8 @@ def _run(path: Path, content: bytes) -> dict[str, Any]:
     finally:
         sys.path.remove(str(path.parent))
     return {
-        own.name: own
-        for own in names.values()
-        if isinstance(own, type) and issubclass(own, Algorithm)
-        if own.__module__ == _MODULE and "name" in vars(own)
+        value.name: value
+        for value in names.values()
+        if isinstance(value, type) and issubclass(value, Algorithm)
+        if value.__module__ == _MODULE and "name" in vars(value)
     }

@@ -140,8 +140,8 @@ def build_instances(spec: str, horizon: Any) -> list[dict[str, Any]]:
     source, settings = _env_settings(spec, horizon)
     instance_of = spec if "instances" in settings else None
     return [
-        {"env": grid.build_env(source, settings | own), "instance_of": instance_of}
-        for own in grid.pop_instances(source, settings)
+        {"env": grid.build_env(source, settings | instance), "instance_of": instance_of}
+        for instance in grid.pop_instances(source, settings)
     ]
 
 
@@ -164,13 +164,13 @@ def print_results(results: Sequence["Result"], as_json: bool) -> None:
 
     pools = pool(results)
     if as_json:
-        print_json([summary_record(own) | _details(own.results) for own in pools])
+        print_json([summary_record(row) | _details(row.results) for row in pools])
         return
-    environments = {own.environment for own in pools}
+    environments = {row.environment for row in pools}
     if len(environments) == 1:
         click.echo(f"{pools[0].environment}\n")
     click.echo(summary_table(pools, with_environment=len(environments) > 1).as_text())
-    say_notes(_details(own.results)["advice"] for own in pools)
+    say_notes(_details(row.results)["advice"] for row in pools)
 
 
 def _details(results: Sequence["Result"]) -> dict[str, Any]:

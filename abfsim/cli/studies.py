@@ -110,7 +110,7 @@ def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> N
     from ..studies.claims import ENSEMBLE_SIZES, measure_claims
 
     measured = measure_claims(episodes, seeds, out, Execution(**execution))
-    pairs = [abfsim.pool(pair[::-1]) for own in measured.comparisons.values() for pair in own]
+    pairs = [abfsim.pool(pair[::-1]) for claim in measured.comparisons.values() for pair in claim]
     written = {
         "optimism": tables.optimism_table(ENSEMBLE_SIZES, measured.optimism),
         "claims": tables.comparison_table(pairs),
@@ -120,6 +120,6 @@ def claims(episodes: Any, seeds: Any, out: Path, execution: dict[str, Any]) -> N
         table.write(out / name)
     figures = {"optimism": optimism_figure(ENSEMBLE_SIZES, measured.optimism)}
     names = ("ensemble-re-lsvi", "ensemble-repo", "clipping", "hedge")
-    for name, (title, own) in zip(names, measured.comparisons.items(), strict=True):
-        figures[name] = comparison_figure(title, own)
+    for name, (title, claim) in zip(names, measured.comparisons.items(), strict=True):
+        figures[name] = comparison_figure(title, claim)
     options.write_figures(out, figures)

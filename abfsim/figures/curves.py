@@ -85,8 +85,8 @@ def regret_figure(results: Sequence[Curves], ax: Axes | None, log: bool) -> Figu
         return ax.figure  # type: ignore[return-value]
     groups = by_axis(results)
     figure, axes = style.new_figure(len(groups), columns=2)
-    for own_ax, group in zip(axes, groups, strict=True):
-        draw_regrets(own_ax, group, log, styles_of(results))
+    for panel, group in zip(axes, groups, strict=True):
+        draw_regrets(panel, group, log, styles_of(results))
     return figure
 
 
@@ -97,7 +97,9 @@ def draw_regrets(
     if len(set(indices)) < len(results):
         indices = [len(ax.lines) + place for place in range(len(results))]
     environments = dict.fromkeys(result.environment for result in results)
-    named = {own: label for own in ax.lines if not (label := str(own.get_label())).startswith("_")}
+    named = {
+        drawn: label for drawn in ax.lines if not (label := str(drawn.get_label())).startswith("_")
+    }
     for index, result in zip(indices, results, strict=True):
         line = style.draw_band(ax, result.episodes, result.regret, index)
         where = f" on {result.environment}" if len(environments) > 1 else ""
@@ -157,8 +159,10 @@ def returns_figure(title: str, curves: Mapping[str, Floats], ax: Axes | None) ->
     starts = np.arange(0, episodes, window := math.ceil(episodes / 40))
     sizes = np.diff(starts, append=episodes)
     named = {
-        style.draw_band(ax, starts + sizes, np.add.reduceat(own, starts, axis=1) / sizes, i): label
-        for i, (label, own) in enumerate(curves.items())
+        style.draw_band(
+            ax, starts + sizes, np.add.reduceat(returns, starts, axis=1) / sizes, i
+        ): label
+        for i, (label, returns) in enumerate(curves.items())
     }
     style.finish(ax, title, "episodes", f"return (mean of {window} episodes)", named)
     return figure

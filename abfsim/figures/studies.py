@@ -26,9 +26,9 @@ def scaling_figure(fits: Sequence[Any]) -> Figure:
     figure = style.NotebookFigure((7.6 * len(units), 6.0), layout="constrained")
     axes = figure.subplots(2, len(units), sharex="col", squeeze=False, height_ratios=(3, 1.1))
     for (above, below), unit in zip(axes.T, units, strict=True):
-        own = [fit for fit in fits if fit.unit == unit]
-        _draw_scaling(above, own)
-        _draw_local_slopes(below, own)
+        in_unit = [fit for fit in fits if fit.unit == unit]
+        _draw_scaling(above, in_unit)
+        _draw_local_slopes(below, in_unit)
     return figure
 
 

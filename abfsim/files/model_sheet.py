@@ -41,12 +41,12 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
     outcomes = Outcomes(shape, rows, arrivals, probabilities, rewards)
 
     def describe(row: int) -> str:
-        own = np.flatnonzero(rows == row)
-        step = f"step {steps[own[0]] + first_step}, " if "step" in sheet else ""
-        lines = ", ".join(map(str, sheet.lines[own[:8]]))
+        places = np.flatnonzero(rows == row)
+        step = f"step {steps[places[0]] + first_step}, " if "step" in sheet else ""
+        lines = ", ".join(map(str, sheet.lines[places[:8]]))
         return (
-            f"{path}, row{'s' * (len(own) > 1)} {lines}, column probability: {step}state "
-            f"{state_labels[states[own[0]]]!r}, action {action_labels[actions[own[0]]]!r}"
+            f"{path}, row{'s' * (len(places) > 1)} {lines}, column probability: {step}state "
+            f"{state_labels[states[places[0]]]!r}, action {action_labels[actions[places[0]]]!r}"
         )
 
     first_row = int(np.argmin(steps))

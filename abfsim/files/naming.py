@@ -25,8 +25,8 @@ def number_names(
     The order does not depend on the order of the rows, and no number is ever used as an index.
     """
     columns = [
-        Texts(["" if t in blank else t for t in own], codes)
-        for own, codes in map(sheet.texts, names)
+        Texts(["" if t in blank else t for t in distinct], codes)
+        for distinct, codes in map(sheet.texts, names)
     ]
     texts = {text for column in columns for text in column.distinct} - {""}
     # 01 and 001 are two names, unless the labels given are numbers.
@@ -45,8 +45,8 @@ def number_names(
     index_of = {label if by_number else _composed(str(label)): i for i, label in enumerate(labels)}
     indices = []
     for name, column in zip(names, columns, strict=True):
-        own = [index_of.get(label_of[text], -2) if text else EMPTY for text in column.distinct]
-        indices.append(np.array(own, np.int64)[column.codes])
+        numbers = [index_of.get(label_of[text], -2) if text else EMPTY for text in column.distinct]
+        indices.append(np.array(numbers, np.int64)[column.codes])
         if known is not None:
             sheet.refuse(indices[-1] == -2, name, f"is none of the {len(known)} {name}s given")
     return labels, indices

@@ -39,7 +39,7 @@ def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
                 description.failures[str(seed)] = str(error)
             if len(runs) == 1 and (first := runs.get(seed)):
                 arrays = first.policy, first.points, *(first.curves | first.learnt).values()
-                size = sum(own.nbytes for own in arrays)
+                size = sum(array.nbytes for array in arrays)
                 what = f"loading {description.label} from {folder.path}"
                 memory.require(size * len(description.seeds), what, "Load it on a larger machine.")
         env = functools.partial(_stored_env, folder, description)

@@ -53,9 +53,9 @@ class Beliefs:
                 arrivals = self._estimate["arrivals"][group]
                 mean = (arrivals * values).sum() / max(arrivals.sum(), 1)
             return np.einsum("s,sd->d", values - mean, self._estimate["psi"][group]), mean
-        own = slice(*self._firsts[group : group + 2])
-        arrivals = np.concatenate((values, [ended]))[self._successors[own]]
-        sums = np.bincount(self._pairs[own], self._counts[own] * arrivals, dynamics.pairs)
+        entries = slice(*self._firsts[group : group + 2])
+        arrivals = np.concatenate((values, [ended]))[self._successors[entries]]
+        sums = np.bincount(self._pairs[entries], self._counts[entries] * arrivals, dynamics.pairs)
         return sums / self._divisors[group], 0.0
 
     def action_values(self, step: int, values: Floats) -> Floats:
@@ -88,8 +88,8 @@ class Beliefs:
         choices, states = np.empty((known.horizon, known.states), int), np.arange(known.states)
         values = np.zeros(known.states)
         for step in reversed(range(known.horizon)):
-            own = candidates[min(step, len(candidates) - 1)]
-            q = np.where(own, self.action_values(step, values), -np.inf)
+            is_candidate = candidates[min(step, len(candidates) - 1)]
+            q = np.where(is_candidate, self.action_values(step, values), -np.inf)
             choices[step] = q.argmax(axis=1)
             values = q[states, choices[step]]
         return choices

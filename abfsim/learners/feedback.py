@@ -44,10 +44,10 @@ class Feedback:
 
     def compile_blocks(self, seed: np.random.SeedSequence) -> Blocks:
         """The same sums, for a learner that holds its plans."""
-        model, own, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
+        model, parameters, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
         starts = len(np.flatnonzero(model.initial))
-        splitter = Splitter(model.branches, starts, own.tied or own.sees_outcomes)
-        kind = ScatteredBlocks if own.measures_noise else Blocks
+        splitter = Splitter(model.branches, starts, parameters.tied or parameters.sees_outcomes)
+        kind = ScatteredBlocks if parameters.measures_noise else Blocks
         return kind(splitter, self.optimal_values, self.segments, scale, seed)
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:

@@ -33,7 +33,11 @@ class Algorithm:
 
 
 def _parameter_fields(algorithm: Algorithm) -> list[dataclasses.Field[Any]]:
-    return [own for own in dataclasses.fields(algorithm) if own.name in PARAMETERS or own.metadata]
+    return [
+        field
+        for field in dataclasses.fields(algorithm)
+        if field.name in PARAMETERS or field.metadata
+    ]
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
@@ -45,7 +49,9 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
 def declared_searches(algorithm: Algorithm) -> dict[str, tuple[float, float] | None]:
     """For each parameter that a user declared, the range to tune it in, if any."""
     return {
-        own.name: own.metadata["search"] for own in _parameter_fields(algorithm) if own.metadata
+        field.name: field.metadata["search"]
+        for field in _parameter_fields(algorithm)
+        if field.metadata
     }
 
 
@@ -56,13 +62,13 @@ def values_of(algorithm: Algorithm) -> Values:
 def defaulted_names(algorithm: Algorithm) -> list[str]:
     """The parameters that the user left alone."""
     fields = _parameter_fields(algorithm)
-    return [own.name for own in fields if getattr(algorithm, own.name) == own.default]
+    return [field.name for field in fields if getattr(algorithm, field.name) == field.default]
 
 
 def with_stored_values(algorithm: Settings, stored: Mapping[str, Any]) -> Settings:
     """The settings under which stored work goes on as it began, whatever today's defaults are."""
     values = {
-        own.name: stored.get(own.name, PARAMETERS.get(own.name, own).default)
-        for own in _parameter_fields(algorithm)
+        field.name: stored.get(field.name, PARAMETERS.get(field.name, field).default)
+        for field in _parameter_fields(algorithm)
     }
     return dataclasses.replace(algorithm, **values)

@@ -92,7 +92,7 @@ def outcomes_from_arrays(
 
 def _note_cube(transitions: Floats, rewards: Any) -> None:
     arrays = [transitions, rewards] if np.shape(rewards)[-1] > 1 else [transitions]
-    if any(_is_sparse(own) or (own != own.swapaxes(-3, -2)).any() for own in arrays):
+    if any(_is_sparse(array) or (array != array.swapaxes(-3, -2)).any() for array in arrays):
         note(
             "transitions has as many actions as states, so its shape does not show its layout. "
             "It was read as [S, A, S]; pass layout= to say which"

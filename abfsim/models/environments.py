@@ -118,8 +118,8 @@ def hidden_door(
     to_good = np.vstack([0.5 + is_door * gap / 2, np.ones(actions), np.zeros(actions)])
     transitions, rewards = np.zeros((states, actions, states)), np.zeros((states, actions))
     transitions[:, :, -2], transitions[:, :, -1], rewards[-2] = to_good, 1 - to_good, 1.0
-    own = {"initial": (np.arange(states) < starts) / starts, "noise": "none"}
-    return _table(transitions, rewards, horizon, **own | model)
+    defaults = {"initial": (np.arange(states) < starts) / starts, "noise": "none"}
+    return _table(transitions, rewards, horizon, **defaults | model)
 
 
 def good_bad(

@@ -39,7 +39,7 @@ def from_gymnasium(env: Any, horizon: int, **options: Any) -> TabularMDP:
         With an id, any other goes to `gymnasium.make`.
     """
     horizon = checks.horizon(horizon)
-    own = {key: options.pop(key) for key in MODEL_OPTIONS if key in options}
+    for_model = {key: options.pop(key) for key in MODEL_OPTIONS if key in options}
     if options and not isinstance(env, str):
         checks.choice("option", next(iter(options)), MODEL_OPTIONS)
     with opened(env, **options) as (system, name):
@@ -48,12 +48,12 @@ def from_gymnasium(env: Any, horizon: int, **options: Any) -> TabularMDP:
         owner, outer = layers[place], layers[:place][::-1]
         table, limit = wrapped_table(_listed(name, owner.P), outer, name), time_limit(layers)
         states = sorted(table)
-        if "initial" not in own:
-            own["initial"] = _start(name, layers[place:], states)
+        if "initial" not in for_model:
+            for_model["initial"] = _start(name, layers[place:], states)
     outcomes, actions = _outcomes(name, table, states)
-    own |= {"action_labels": None if actions[0] == 0 else actions}
-    own |= {"state_labels": None if states == list(range(len(states))) else states}
-    model = from_outcomes(outcomes, min(horizon, limit), **{"name": name} | own)
+    for_model |= {"action_labels": None if actions[0] == 0 else actions}
+    for_model |= {"state_labels": None if states == list(range(len(states))) else states}
+    model = from_outcomes(outcomes, min(horizon, limit), **{"name": name} | for_model)
     model_of(model).steps_cut = horizon - model.horizon
     model_of(model).board = board_of(layers[-1], table, actions)
     return model
@@ -90,7 +90,7 @@ def _layers(system: Any) -> list[Any]:
 
 def _owner_of_table(layers: list[Any], name: str) -> int:
     """The outermost table holds. A wrapper that only passes one on is not its owner."""
-    tables = {place: own.P for place, own in enumerate(layers) if hasattr(own, "P")}
+    tables = {place: layer.P for place, layer in enumerate(layers) if hasattr(layer, "P")}
     if not tables:
         raise InputError(
             f"{name} has no table of outcomes (P), so its exact regret is unknown. "

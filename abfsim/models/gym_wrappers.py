@@ -53,7 +53,9 @@ def _leaves_table(wrapper: Any) -> bool:
 
 
 def _steps_as(wrapper: Any, kind: Any) -> bool:
-    return all(getattr(type(wrapper), own, None) is getattr(kind, own) for own in ("step", "reset"))
+    return all(
+        getattr(type(wrapper), name, None) is getattr(kind, name) for name in ("step", "reset")
+    )
 
 
 def _as_mapping(wrapper: Any, function: Callable[[Any], Any], inputs: Iterable[Any]) -> Any:
@@ -62,9 +64,9 @@ def _as_mapping(wrapper: Any, function: Callable[[Any], Any], inputs: Iterable[A
         vars(wrapper).get("func")
     ):
         return None
-    values = {own: function(own) for own in inputs}
+    values = {x: function(x) for x in inputs}
     calls = list(values)[::-1] * math.ceil(_CALLS_COMPARED / max(len(values), 1))
-    return values if all(function(own) == values[own] for own in calls) else None
+    return values if all(function(x) == values[x] for x in calls) else None
 
 
 def _names_used(function: Any) -> set[str]:
@@ -74,7 +76,7 @@ def _names_used(function: Any) -> set[str]:
 
 def _with_rewards(table: Table, wrapper: Any) -> Table | None:
     rewards = (
-        r for by_action in table.values() for own in by_action.values() for _, _, r, _ in own
+        r for by_action in table.values() for listed in by_action.values() for _, _, r, _ in listed
     )
     if (paid := _as_mapping(wrapper, wrapper.reward, dict.fromkeys(rewards))) is None:
         return None
@@ -88,10 +90,14 @@ def _with_rewards(table: Table, wrapper: Any) -> Table | None:
 
 
 def _with_actions(table: Table, wrapper: Any) -> Table | None:
-    first, count = (int(getattr(wrapper.action_space, own, 0)) for own in ("start", "n"))
+    first, count = (int(getattr(wrapper.action_space, name, 0)) for name in ("start", "n"))
     if not (inner := _as_mapping(wrapper, wrapper.action, range(first, first + count))):
         return None
     return {
-        state: {action: own[int(taken)] for action, taken in inner.items() if int(taken) in own}
-        for state, own in table.items()
+        state: {
+            action: by_action[int(taken)]
+            for action, taken in inner.items()
+            if int(taken) in by_action
+        }
+        for state, by_action in table.items()
     }

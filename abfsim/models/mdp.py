@@ -71,8 +71,8 @@ class MDP:
     @property
     def features(self) -> Floats:
         """φ, of shape [S, A, d]. One-hot for a tabular model."""
-        own = self._model.features
-        return one_hot_features(self.states, self.actions) if own is None else own
+        features = self._model.features
+        return one_hot_features(self.states, self.actions) if features is None else features
 
     @property
     def dim(self) -> int:

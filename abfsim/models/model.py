@@ -212,9 +212,9 @@ class Model(abc.ABC):
         entropies = np.zeros((self.horizon, self.states))
         for step in reversed(range(self.horizon - 1)):
             offered = self.offered_at(step)
-            own = -np.log(np.clip(self.repeat_chances(step), 1 / (self.states + 1), 1))
-            own += self.expected_next(step, entropies[step + 1])
-            entropies[step] = np.where(offered, own, np.inf).min(axis=1)
+            entropy = -np.log(np.clip(self.repeat_chances(step), 1 / (self.states + 1), 1))
+            entropy += self.expected_next(step, entropies[step + 1])
+            entropies[step] = np.where(offered, entropy, np.inf).min(axis=1)
         repeated = _REPEATS_THAT_PAY * np.expm1(np.minimum(entropies, 40))
         return np.maximum(2, np.rint(repeated)).astype(np.int64)
 

@@ -97,9 +97,9 @@ class Outcomes:
         if layers == 1:
             return self
         first_row = step * states * actions
-        own = slice(*np.searchsorted(self.rows, [first_row, first_row + states * actions]))
-        columns = (self.next_states[own], self.probabilities[own], self.rewards[own])
-        return Outcomes((1, states, actions), self.rows[own] - first_row, *columns)
+        span = slice(*np.searchsorted(self.rows, [first_row, first_row + states * actions]))
+        columns = (self.next_states[span], self.probabilities[span], self.rewards[span])
+        return Outcomes((1, states, actions), self.rows[span] - first_row, *columns)
 
     def largest_totals(self, horizon: int) -> Floats:
         """The largest total that some trajectory from each state collects [S]."""

@@ -24,9 +24,9 @@ def smallest_form(outcomes: Outcomes) -> str:
     pairs, arrivals = _numbered(keys // width), _numbered(layers * width + keys % width)
     tolerance = _ROUNDING * float(np.ptp(outcomes.rewards))
     fitting = {
-        form: own.max() + 1
-        for form, own in (("pair", pairs), ("next-state", arrivals))
-        if _is_function_of(own, rewards, tolerance)
+        form: names.max() + 1
+        for form, names in (("pair", pairs), ("next-state", arrivals))
+        if _is_function_of(names, rewards, tolerance)
     }
     if fitting:
         return min(fitting, key=fitting.__getitem__)

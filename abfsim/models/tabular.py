@@ -88,10 +88,10 @@ class TabularModel(Model):
         return dense.reshape(*outcomes.shape, width)
 
     def compile(self) -> OutcomeList:
-        own = self._drawn
-        means = np.broadcast_to(self.means, own.shape)
+        drawn = self._drawn
+        means = np.broadcast_to(self.means, drawn.shape)
         return OutcomeList(
-            self.horizon, own.rows, own.next_states, own.probabilities, own.rewards, means
+            self.horizon, drawn.rows, drawn.next_states, drawn.probabilities, drawn.rewards, means
         )
 
     def compile_branches(self, gaps: Floats, fewest_together: Ints) -> TableBranches:
@@ -103,11 +103,13 @@ class TabularModel(Model):
 
     def defining_arrays(self) -> archives.Arrays:
         labels = {"state_labels": self.state_labels, "action_labels": self.action_labels}
-        return _as_arrays(self._outcomes) | {name: np.asarray(own) for name, own in labels.items()}
+        return _as_arrays(self._outcomes) | {
+            name: np.asarray(array) for name, array in labels.items()
+        }
 
     def saved_arrays(self) -> archives.Arrays:
         return self.archive() | _as_arrays(self._with_endings or self._outcomes)
 
 
 def _as_arrays(outcomes: Outcomes) -> archives.Arrays:
-    return {f"outcome_{name}": np.asarray(own) for name, own in vars(outcomes).items()}
+    return {f"outcome_{name}": np.asarray(array) for name, array in vars(outcomes).items()}

@@ -60,8 +60,8 @@ def _meetings(visits: Any) -> Any:
                 (by_step[step] * width + by_step[:step]).ravel(), minlength=width**2
             )
     ordered = counts.reshape(width, width)[:cells, :cells]
-    own = np.diag(np.bincount(visits.indices, minlength=cells))
-    return scipy.sparse.csr_matrix(ordered + ordered.T + own, dtype=float)
+    singles = np.diag(np.bincount(visits.indices, minlength=cells))
+    return scipy.sparse.csr_matrix(ordered + ordered.T + singles, dtype=float)
 
 
 def gram_matrix(visits: Any, embedding: Any) -> Floats:
@@ -121,7 +121,7 @@ def fit_rewards(
         return theta.reshape(shape), np.sqrt(variances).reshape(shape), regression
     dim = features.shape[1]
     by_group = np.split(used % pairs, np.searchsorted(used, np.arange(1, groups) * pairs))
-    blocks = [scipy.sparse.csr_matrix(features[own]) for own in by_group]
+    blocks = [scipy.sparse.csr_matrix(features[played]) for played in by_group]
     embedding = scipy.sparse.block_diag(blocks, format="csr")
     inverse = inverse_gram(visits, embedding, ridge)
     theta = inverse @ (embedding.T @ (visits.T @ totals))

@@ -76,8 +76,8 @@ def _with_last_states(log: Log) -> dict[str, Any]:
     rows: Any = (episodes, log.lengths[episodes] + log.first_step, states, "", log.totals[episodes])
     ends = np.cumsum(log.lengths)[episodes]
     return {
-        name: np.insert(column.astype(object), ends, own)
-        for (name, column), own in zip(columns.items(), rows, strict=True)
+        name: np.insert(column.astype(object), ends, last)
+        for (name, column), last in zip(columns.items(), rows, strict=True)
     }
 
 

@@ -25,19 +25,19 @@ def fit_outcome_rewards(
     tried, owners = np.unique(keys // width, return_inverse=True)
     # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
     is_kept = (keys % width != UNKNOWN % width) | (np.bincount(owners)[owners] == 1)
-    counts, own = np.bincount(outcomes)[is_kept], owners[is_kept]
+    counts, owner = np.bincount(outcomes)[is_kept], owners[is_kept]
     features = _features(keys[is_kept], width, shape[1], form)
-    shares = (counts / np.bincount(own, counts)[own], (own, np.arange(len(own))))
+    shares = (counts / np.bincount(owner, counts)[owner], (owner, np.arange(len(owner))))
     means = scipy.sparse.csr_matrix(shares) @ features
-    rows = np.where(is_kept, np.cumsum(is_kept) - 1, len(own) + owners)
+    rows = np.where(is_kept, np.cumsum(is_kept) - 1, len(owner) + owners)
     embedding = scipy.sparse.vstack([features, means], format="csr")[rows]
     visits = visit_matrix(outcomes, log.lengths, len(keys))
     theta = inverse_gram(visits, embedding, ridge) @ (embedding.T @ (visits.T @ totals))
     rewards = np.zeros(shape)
     rewards.flat[tried] = means @ theta
     # φ̄ is a mean over the outcomes that the log happens to have.
-    scatter = np.bincount(own, counts * (features @ theta - rewards.flat[tried][own]) ** 2)
-    places, variances = selection(tried, rewards.size), scatter / np.bincount(own, counts) ** 2
+    scatter = np.bincount(owner, counts * (features @ theta - rewards.flat[tried][owner]) ** 2)
+    places, variances = selection(tried, rewards.size), scatter / np.bincount(owner, counts) ** 2
     regression = Regression(visits, embedding, totals, places @ means, places @ variances)
     uncertainty = 1 / np.sqrt(np.bincount(cells, minlength=rewards.size) + ridge)
     return rewards, uncertainty.reshape(shape), regression
@@ -58,15 +58,15 @@ def _arrivals(log: Log) -> Ints:
 def _features(keys: Ints, width: int, pairs: int, form: str) -> Any:
     """Each outcome's φ. One whose next state is not logged has a column of its own."""
     cells, arrivals = np.divmod(keys, width)
-    is_own = np.isin(arrivals - width, (ENDED, UNKNOWN)) | (form == "outcome")
+    is_apart = np.isin(arrivals - width, (ENDED, UNKNOWN)) | (form == "outcome")
     kinds = (
-        (keys, is_own),
-        (cells, ~is_own & (form == "additive")),
-        (cells // pairs * width + arrivals, ~is_own),
+        (keys, is_apart),
+        (cells, ~is_apart & (form == "additive")),
+        (cells // pairs * width + arrivals, ~is_apart),
     )
-    blocks = []
+    pieces = []
     for names, applies in kinds:
         used, columns = np.unique(names[applies], return_inverse=True)
         entries = (np.ones(len(columns)), (np.flatnonzero(applies), columns))
-        blocks.append(scipy.sparse.csr_matrix(entries, (len(keys), len(used))))
-    return scipy.sparse.hstack(blocks, format="csr")
+        pieces.append(scipy.sparse.csr_matrix(entries, (len(keys), len(used))))
+    return scipy.sparse.hstack(pieces, format="csr")

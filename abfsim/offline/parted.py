@@ -61,8 +61,8 @@ class OfflineFit:
     @functools.cached_property
     def reward_error(self) -> Floats:
         """The standard errors of `rewards` [H, S, A]: ∞ where the log cannot identify a reward."""
-        own = self.rewards[:1] if self.parameters["tied"] else self.rewards
-        errors = standard_errors(self._regression, self._scale.to_learner(own, 1))
+        rewards = self.rewards[:1] if self.parameters["tied"] else self.rewards
+        errors = standard_errors(self._regression, self._scale.to_learner(rewards, 1))
         return np.broadcast_to(errors * self._scale.span, self.rewards.shape)
 
     @property
@@ -176,12 +176,12 @@ def fit_offline(
     if table is not None and scale.low != 0 and not spans_constant(table, flags):
         scale = scale.unshifted()
 
-    own_cells, totals = pairs if tied else cells, scale.to_learner(log.totals, log.lengths)
+    regressed, totals = pairs if tied else cells, scale.to_learner(log.totals, log.lengths)
     sizes = (1 if tied else horizon, states * actions)
     theta, reward_uncertainty, regression = (
-        fit_rewards(own_cells, log.lengths, totals, sizes, rows, ridge_r)
+        fit_rewards(regressed, log.lengths, totals, sizes, rows, ridge_r)
         if reward_features == "pair"
-        else fit_outcome_rewards(log, own_cells, totals, sizes, reward_features, ridge_r)
+        else fit_outcome_rewards(log, regressed, totals, sizes, reward_features, ridge_r)
     )
     rewards = theta if rows is None else theta @ rows.T
     pessimistic = np.broadcast_to(
@@ -238,8 +238,8 @@ def _plan(
     policy, values, fit = np.zeros((horizon, states, actions)), np.zeros(states), None
     for step in reversed(range(horizon)):
         if fit is None or not parameters.tied:
-            own = slice(0, pairs) if parameters.tied else slice(step * pairs, (step + 1) * pairs)
-            fit = TransitionFit(counts[own], visits[own], features, parameters.ridge_p)
+            rows = slice(0, pairs) if parameters.tied else slice(step * pairs, (step + 1) * pairs)
+            fit = TransitionFit(counts[rows], visits[rows], features, parameters.ridge_p)
         later = np.append(values, (horizon - 1 - step) * scale.ended_reward)
         # Features without a constant cannot carry V's mean either, so it stays outside too.
         mean = 0.0 if scale.is_shifted else fit.mean(later)

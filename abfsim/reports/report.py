@@ -58,7 +58,7 @@ def report(
 
     sections = [_section(group, reference) for group in groups]
     for section, group in zip(sections[:_MOST_DRAWN_SECTIONS], groups, strict=False):
-        if drawn := [own for own in group if len(own.episodes)][:_MOST_CURVES]:
+        if drawn := [pooled for pooled in group if len(pooled.episodes)][:_MOST_CURVES]:
             figure = curves.linear_and_log_figure(drawn, styles)
             section["image"] = image(figure, "regret", section["title"])
             section["drawn"] = len(drawn)
@@ -94,17 +94,17 @@ def report(
 def ranked(pools: Sequence[Pool]) -> list[Pool]:
     """The finished ones by their mean final regret, then the rest."""
     finished = sorted((p for p in pools if p.finished), key=lambda p: p.regret[..., -1].mean())
-    return finished + [own for own in pools if not own.finished]
+    return finished + [pooled for pooled in pools if not pooled.finished]
 
 
 def _paired(group: list[Pool], reference: str | None) -> list[tuple[Pool, Pool]]:
     """Each with the reference or, where that did not run, with the best."""
-    against = next((own for own in group if own.label == reference), group[0])
-    return [(own, against) for own in group if own is not against]
+    against = next((pooled for pooled in group if pooled.label == reference), group[0])
+    return [(pooled, against) for pooled in group if pooled is not against]
 
 
 def _section(group: list[Pool], reference: str | None) -> dict[str, Any]:
-    results = [result for own in group for result in own.results]
+    results = [result for pooled in group for result in pooled.results]
     return {
         "title": tables.axis_title(group[0]),
         "count": len(group),
@@ -124,8 +124,10 @@ def _section(group: list[Pool], reference: str | None) -> dict[str, Any]:
 
 def _policy_figures(groups: list[list[Pool]]) -> Iterator[tuple[Figure, str]]:
     """Of each environment's best learner, and then of the next best."""
-    by_rank = [own.results[0] for rank in itertools.zip_longest(*groups) for own in rank if own]
-    shown = [own for own in by_rank if has_regret_by_pair(own, _MOST_PAIRS_DRAWN)]
+    by_rank = [
+        pooled.results[0] for rank in itertools.zip_longest(*groups) for pooled in rank if pooled
+    ]
+    shown = [pooled for pooled in by_rank if has_regret_by_pair(pooled, _MOST_PAIRS_DRAWN)]
     for result in shown[:_MOST_POLICIES]:
         try:
             yield result.plot_policy(), f"{result.label} on {result.environment}"
@@ -135,28 +137,28 @@ def _policy_figures(groups: list[list[Pool]]) -> Iterator[tuple[Figure, str]]:
 
 def _sweeps(pools: Sequence[Pool]) -> Iterator[tuple[str, str, dict[str, dict[Any, Pool]]]]:
     """For each numeric coordinate of the grid: a figure's title, the key and its lines."""
-    finished = [own for own in pools if own.finished]
-    keys = dict.fromkeys(key for own in finished for key in _grid(own))
+    finished = [pooled for pooled in pools if pooled.finished]
+    keys = dict.fromkeys(key for pooled in finished for key in _grid(pooled))
     for key in keys:
-        swept = [own for own in finished if type(_grid(own).get(key)) in (int, float)]
-        panels: dict[Any, Any] = {(_rest(key, True, own), own.unit): {} for own in swept}
-        for own in ranked(swept):
-            lines = panels[_rest(key, True, own), own.unit]
-            lines.setdefault(_rest(key, False, own), {})[_grid(own)[key]] = own
+        swept = [pooled for pooled in finished if type(_grid(pooled).get(key)) in (int, float)]
+        panels: dict[Any, Any] = {(_rest(key, True, pooled), pooled.unit): {} for pooled in swept}
+        for pooled in ranked(swept):
+            lines = panels[_rest(key, True, pooled), pooled.unit]
+            lines.setdefault(_rest(key, False, pooled), {})[_grid(pooled)[key]] = pooled
         for (title, _), lines in panels.items():
             if drawn := [line for line in lines.items() if len(line[1]) > 1]:
                 yield title, key, dict(drawn[:_MOST_CURVES])
 
 
-def _grid(own: Pool) -> dict[str, Any]:
-    return description_of(own.results[0]).grid
+def _grid(pooled: Pool) -> dict[str, Any]:
+    return description_of(pooled.results[0]).grid
 
 
-def _rest(key: str, is_env: bool, own: Pool) -> str:
+def _rest(key: str, is_env: bool, pooled: Pool) -> str:
     """The coordinates of a pool's environment, or of its algorithm, without `key`."""
     names = [
         str(v) if k in ("environment", "algorithm") else f"{k.removeprefix('env ')}={value_text(v)}"
-        for k, v in _grid(own).items()
+        for k, v in _grid(pooled).items()
         if k != key and k.startswith("env") == is_env
     ]
-    return ", ".join(names) or (own.environment if is_env else own.algorithm)
+    return ", ".join(names) or (pooled.environment if is_env else pooled.algorithm)

@@ -141,9 +141,11 @@ def paired_record(pool: Pool, reference: Pool) -> dict[str, Any] | None:
     if not (seeds and instances and len(points)):
         return None
 
-    def finals(own: Pool) -> Any:
-        runs = np.ix_(list(map(own.instances.index, instances)), list(map(own.seeds.index, seeds)))
-        return own.regret[..., own.episodes.searchsorted(points[-1])][runs]
+    def finals(side: Pool) -> Any:
+        runs = np.ix_(
+            list(map(side.instances.index, instances)), list(map(side.seeds.index, seeds))
+        )
+        return side.regret[..., side.episodes.searchsorted(points[-1])][runs]
 
     difference, margin = mean_and_margin(finals(pool) - finals(reference))
     verdict = "worse" if difference > margin else "better" if -difference > margin else "unclear"

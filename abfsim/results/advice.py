@@ -29,14 +29,14 @@ class Advisor:
         self, described: Description, summaries: Sequence[Summary], tails: Floats, earlier: Floats
     ) -> None:
         self.described, self.tails, self.earlier = described, tails, earlier
-        self.parameters, self.misfits = described.parameters, [own.misfit for own in summaries]
-        self.greedy_losses = self._losses([own.greedy_value for own in summaries])
-        self.optimism = -self._losses([own.planned_value for own in summaries])
+        self.parameters, self.misfits = described.parameters, [seed.misfit for seed in summaries]
+        self.greedy_losses = self._losses([seed.greedy_value for seed in summaries])
+        self.optimism = -self._losses([seed.planned_value for seed in summaries])
         # Without noise and bonus the learner would lose far less, or its V̂ still means nothing.
         self.explores = (self.greedy_losses < tails / 4) | (self.optimism > 2)
         if self.parameters.get("warmup"):  # states that it left unknown are worth 0 for ever
             self.explores &= self.optimism > 0
-        has_misfit = np.array([own is not None for own in self.misfits])
+        has_misfit = np.array([seed is not None for seed in self.misfits])
         # An adaptive regression takes a misfit for noise, and so explores the more.
         is_given = "reward_features" not in (described.defaulted or ())
         hides_misfit = self._has("adaptive") and is_given
@@ -60,11 +60,13 @@ class Advisor:
     def advice(self) -> str | None:
         if np.isnan(self.earlier).any() or not (failing := self._failing()).any():
             return None
-        own, tail = self.described, self.tails[failing].mean()
+        described, tail = self.described, self.tails[failing].mean()
         is_flat = tail > _FLAT_RATIO * self.earlier[failing].mean()
         seeds = "" if failing.all() else f" in {failing.sum()} of {len(failing)} seeds"
         state = "has stopped learning" if is_flat else "learns slowly"
-        opening = f"{own.label} on {own.environment} {state}{seeds} (tail regret {tail:.2g})"
+        opening = (
+            f"{described.label} on {described.environment} {state}{seeds} (tail regret {tail:.2g})"
+        )
         return f"{opening}: {self._cause_and_remedy(failing)}."
 
     def _cause_and_remedy(self, failing: Flags) -> str:
@@ -83,7 +85,7 @@ class Advisor:
         if holds(np.isfinite(self.greedy_losses)) or holds(self.optimism < self.tails / 10):
             return self._wrongly_sure()
         # Labels, preferences and sampled or format-1 runs leave no estimates to judge.
-        others = [own for own in map(self._scaled, (_STEP, 1 / _STEP)) if own != self._changed()]
+        others = [spec for spec in map(self._scaled, (_STEP, 1 / _STEP)) if spec != self._changed()]
         return f"the cause is unknown. Try {' and '.join(others)}"
 
     def _exploring(self, knows_better: bool) -> str:
@@ -143,7 +145,7 @@ class Advisor:
 
     def _changed(self, **changes: Any) -> str:
         """The user's own settings, but for these."""
-        own = self.described
-        left_out = ("source", *(own.defaulted or ()))
+        described = self.described
+        left_out = ("source", *(described.defaulted or ()))
         given = {name: value for name, value in self.parameters.items() if name not in left_out}
-        return spec_text(own.algorithm, given | changes)
+        return spec_text(described.algorithm, given | changes)

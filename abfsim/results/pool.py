@@ -120,8 +120,8 @@ def pool(results: Iterable[Result | Pool], name: str | None = None) -> list[Pool
             raise InputError(f"expected a list of results, and it holds {result!r:.60}")
         if isinstance(result, Result) and (family := name or description_of(result).instance_of):
             # Two algorithms may share a label, and are then told apart by their order.
-            seen[own := (family, result.label, result.environment)] += 1
-            groups.setdefault((family, result.label, result.unit, seen[own]), []).append(result)
+            seen[key := (family, result.label, result.environment)] += 1
+            groups.setdefault((family, result.label, result.unit, seen[key]), []).append(result)
         elif isinstance(result, Result):
             groups[result.environment, place] = [result]
         else:
@@ -131,8 +131,8 @@ def pool(results: Iterable[Result | Pool], name: str | None = None) -> list[Pool
 
 def reference_label(name: Any, candidates: Sequence[Any]) -> str:
     """`name` is a label, or the name of an algorithm that stands under just one label."""
-    labels = dict.fromkeys(own.label for own in candidates)
-    same = {own.label for own in candidates if own.algorithm == name}
+    labels = dict.fromkeys(item.label for item in candidates)
+    same = {item.label for item in candidates if item.algorithm == name}
     if len(same) == 1 and name not in labels:
         return same.pop()
     return checks.choice("reference", name, labels)

@@ -119,9 +119,9 @@ class Result:
         size = 8 * (len(self._runs) + 1) * math.prod(self._description.shape)
         memory.require(size, f"the {name} of {self.label}", "Run fewer seeds at a time.")
         whole = np.full((len(self._runs), *self._description.shape), np.nan)
-        for own, run in zip(whole, self._runs, strict=True):
+        for out, run in zip(whole, self._runs, strict=True):
             if (array := of_run(run)) is not None:
-                own[:] = array if run.state_classes is None else array[:, run.state_classes]
+                out[:] = array if run.state_classes is None else array[:, run.state_classes]
         return whole
 
     @functools.cached_property

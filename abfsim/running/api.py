@@ -133,11 +133,11 @@ def execute(
             names = folder.register(descriptions, admits_others)
             for experiment, description in zip(experiments, descriptions, strict=True):
                 store_inputs(experiment, description, folder.model_path)
-        runs = [_runs(*own, folder) for own in zip(experiments, descriptions, names, strict=True)]
+        runs = [_runs(*each, folder) for each in zip(experiments, descriptions, names, strict=True)]
         for experiment in experiments:
             stack.callback(setup_of(experiment).blueprint.after_running)
         scheduler = Scheduler(execution, folder, display, keeps_going)
-        scheduler.complete([run for own in runs for run in own])
+        scheduler.complete([run for seeds in runs for run in seeds])
         results = list(map(_result, experiments, descriptions, runs))
         if folder and any(result.failures for result in results):
             for name, result in zip(names, results, strict=True):
@@ -179,10 +179,10 @@ def _named_apart(descriptions: list[Description]) -> list[Description]:
     """Results are grouped by their environment's name, so no two models may share one."""
     models: dict[str, list[object]] = {}
     for place, description in enumerate(descriptions):
-        own = models.setdefault(description.environment, [])
-        if description.model not in own:
-            own.append(description.model)
-        if number := own.index(description.model):
+        recipes = models.setdefault(description.environment, [])
+        if description.model not in recipes:
+            recipes.append(description.model)
+        if number := recipes.index(description.model):
             name = f"{description.environment} ({number + 1})"
             descriptions[place] = dataclasses.replace(description, environment=name)
     return descriptions

@@ -49,7 +49,7 @@ class Cluster:
         It is a task's result and not scattered data, so that it outlives the workers that hold it.
         """
         self._sent = {
-            own: sent for own, sent in self._sent.items() if own in in_use or own is setup
+            key: sent for key, sent in self._sent.items() if key in in_use or key is setup
         }
         if setup not in self._sent:
             with warnings.catch_warnings():

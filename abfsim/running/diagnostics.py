@@ -39,24 +39,28 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     learner = learner.learner if isinstance(learner, WarmedUp) else learner
     if not isinstance(learner, EnsembleLearner):
         return measured
-    own, holds_all = setup.blueprint.parameters, setup.blueprint.known.capacity is None
+    parameters, holds_all = setup.blueprint.parameters, setup.blueprint.known.capacity is None
     if (clip := learner.backup.clip).high < np.inf:
         measured["clip_hits"] = totals["clip_hits"] / evaluated
-        if clip.low < 0 and not own.sees_outcomes:
+        if clip.low < 0 and not parameters.sees_outcomes:
             measured["clip_ratio"] = _largest_reward(setup, learner) / clip.high
     if isinstance(learner.schedule, Epochs):
         measured["epochs"] = float(learner.schedule.epochs[0])
-        measured["hedge_entropy"] = _entropy(learner.summed_values, own.eta_hedge)
+        measured["hedge_entropy"] = _entropy(learner.summed_values, parameters.eta_hedge)
         if holds_all:
             measured["known_share"] = np.nan if is_warming_up else _known_share(setup, learner)
     # The ratios are those of the analysis, which has fixed β's and features of pairs.
-    is_analysed = own.has_posters_estimates and not own.centred_rewards
-    if is_analysed and not (setup.has_own_features or setup.blueprint.is_variant):
+    is_analysed = parameters.has_posters_estimates and not parameters.centred_rewards
+    if is_analysed and not (setup.has_given_features or setup.blueprint.is_variant):
         growth = learner.clock.growth[0]
-        if own.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
-            measured["reward_ratio"] = _reward_error(setup, learner.rewards) / (growth * own.beta_r)
-        if own.beta_p > 0 and holds_all:
-            measured["transition_ratio"] = _transition_error(setup, learner) / (growth * own.beta_p)
+        if parameters.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
+            measured["reward_ratio"] = _reward_error(setup, learner.rewards) / (
+                growth * parameters.beta_r
+            )
+        if parameters.beta_p > 0 and holds_all:
+            measured["transition_ratio"] = _transition_error(setup, learner) / (
+                growth * parameters.beta_p
+            )
     return measured
 
 
@@ -77,7 +81,7 @@ def _largest_reward(setup: Setup, learner: Any) -> float:
     """max |φᵀ(θ̂ + ζ)|, which the analysis needs to stay within β̄."""
     noise, known = export_part(learner.ensemble)["noise"], setup.blueprint.known
     perturbed = noise + learner.rewards.estimate[: noise[0].size].reshape(noise[0].shape)
-    return max(np.abs(on_pairs(known, own)).max() for own in perturbed.transpose(1, 2, 0))
+    return max(np.abs(on_pairs(known, theta)).max() for theta in perturbed.transpose(1, 2, 0))
 
 
 def _true_theta(setup: Setup, step: int) -> Floats:
@@ -94,14 +98,14 @@ def _norm(root: Floats, vector: Floats) -> float:
     """‖vector‖ in the norm of Λ, where root · rootᵀ = Λ⁻¹."""
     from scipy.linalg import solve_triangular
 
-    own = root[: len(vector), : len(vector)]
-    return float(np.linalg.norm(solve_triangular(own, vector, check_finite=False)))
+    corner = root[: len(vector), : len(vector)]
+    return float(np.linalg.norm(solve_triangular(corner, vector, check_finite=False)))
 
 
 def _reward_error(setup: Setup, rewards: Regression | Means) -> float:
     """‖θ − θ̂‖ in the norm of Λ."""
     state = export_part(rewards)
-    error = [_true_theta(setup, step) - own for step, own in enumerate(state["estimate"])]
+    error = [_true_theta(setup, step) - theta for step, theta in enumerate(state["estimate"])]
     if isinstance(rewards, Means):
         return float(np.sqrt((state["precision"] * np.square(error)).sum()))
     by_group = np.split(np.ravel(error)[rewards.order], rewards.group_starts[1:-1])

@@ -33,15 +33,17 @@ def examine(setup: Setup, learner: Any) -> tuple[Arrays, dict[str, Any]]:
 def _misfit(setup: Setup, beliefs: Beliefs, value: float) -> str | None:
     blueprint, model = setup.blueprint, setup.model
     if blueprint.known.features is not None:
-        if not setup.has_own_features:
+        if not setup.has_given_features:
             return None
         least_loss = model.optimal_value - _best_fitted_value(setup, blueprint.known.features)
         return "features" if least_loss > (model.optimal_value - value) / 4 else None
-    own = blueprint.parameters
-    if own.segments == model.horizon and not own.sees_outcomes:  # no later step shares a row
+    parameters = blueprint.parameters
+    if (
+        parameters.segments == model.horizon and not parameters.sees_outcomes
+    ):  # no later step shares a row
         return None
     needed = model.reward_form
-    fits = own.reward_features in (needed, "outcome", *_FITTING.get(needed, ()))
+    fits = parameters.reward_features in (needed, "outcome", *_FITTING.get(needed, ()))
     return None if fits or _has_shunned_the_optimum(setup, beliefs) else needed
 
 
@@ -64,6 +66,6 @@ def _has_shunned_the_optimum(setup: Setup, beliefs: Beliefs) -> bool:
     model, gaps = setup.model, setup.model.gaps()
     rare_steps = np.zeros(model.states)
     for step in reversed(range(model.horizon)):
-        own = (beliefs.visits(step) < _FEW_VISITS) + model.expected_next(step, rare_steps)
-        rare_steps = np.where(model.offered_at(step) & (gaps[step] == 0), own, np.inf).min(axis=1)
+        rare = (beliefs.visits(step) < _FEW_VISITS) + model.expected_next(step, rare_steps)
+        rare_steps = np.where(model.offered_at(step) & (gaps[step] == 0), rare, np.inf).min(axis=1)
     return model.at_start(rare_steps) > 0.5

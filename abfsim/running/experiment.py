@@ -43,7 +43,7 @@ class Setup:
     episodes: int
     evaluate: float
     diagnostics: bool
-    has_own_features: bool
+    has_given_features: bool
     steady_gap: float | None  # the regret of every episode, if none needs to be played
 
 
@@ -158,7 +158,7 @@ class Experiment:
             episodes=self.episodes,
             evaluate=evaluate,
             diagnostics=diagnostics,
-            has_own_features=self._features is not None,
+            has_given_features=self._features is not None,
             steady_gap=blueprint.steady_gap(model) if evaluate == 1 else None,
         )
 
@@ -185,11 +185,13 @@ def result_bytes(experiment: Experiment) -> int:
 
 def varied(experiment: Experiment, **changes: Any) -> Experiment:
     """The same experiment, but for some arguments."""
-    own, setup = experiment, experiment._setup
-    kept = {name: getattr(own, name) for name in ("env", "algorithm", "episodes", "seeds", "label")}
-    kept |= {"record": own._record, "features": own._features, "grid": own._grid}
+    base, setup = experiment, experiment._setup
+    kept = {
+        name: getattr(base, name) for name in ("env", "algorithm", "episodes", "seeds", "label")
+    }
+    kept |= {"record": base._record, "features": base._features, "grid": base._grid}
     kept |= {"diagnostics": setup.diagnostics, "evaluate": setup.evaluate}
-    kept |= {"instance_of": own._instance_of}
+    kept |= {"instance_of": base._instance_of}
     return Experiment(**kept | changes)
 
 

@@ -167,7 +167,7 @@ def _checked_features(system: Any, name: str, features: Any) -> tuple[Any, Calla
     if shape[-2:-1] != (actions,):
         raise InputError(f"{name} has {actions} actions, and the features have shape {shape}")
     # Some environments write each observation into the same array, list or dict.
-    return features, copy.deepcopy if callable(features) else lambda own: _numbered(space, own)[0]
+    return features, copy.deepcopy if callable(features) else lambda seen: _numbered(space, seen)[0]
 
 
 def _numbered(space: Any, observation: Any) -> Any:

@@ -72,8 +72,8 @@ class Checkpoint:
                 origins.check(path, seed, summary.episodes, state)
             else:
                 experiment, stored_seed = header["experiment"], header["seed"]
-                is_own = (experiment, stored_seed) == (path.parent.name, seed)
-                require(is_own, f"it holds seed {stored_seed} of {experiment}")
+                belongs = (experiment, stored_seed) == (path.parent.name, seed)
+                require(belongs, f"it holds seed {stored_seed} of {experiment}")
             points, policy = curves.pop("episodes"), curves.pop("policy")
             classes, kept = curves.pop("state_classes", None), state if with_state else None
             learnt = {name: curves.pop(name) for name in _LEARNT if name in curves}

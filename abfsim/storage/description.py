@@ -33,15 +33,15 @@ class Identity:
         """As flat named values. A parameter that is absent has its value for that case."""
         parameters = {name: field.default for name, field in PARAMETERS.items()} | self.parameters
         groups = {"model": self.model, "parameter": parameters, "option": self.options}
-        named = {f"{group} {key}": v for group, own in groups.items() for key, v in own.items()}
+        named = {f"{group} {key}": v for group, facts in groups.items() for key, v in facts.items()}
         return {"algorithm": self.algorithm, **named}
 
     def key(self) -> str:
         return json.dumps(self.facts(), sort_keys=True)
 
     def differing(self, other: "Identity") -> list[str]:
-        own, others = self.facts(), other.facts()
-        return [key for key in own | others if own.get(key) != others.get(key)]
+        mine, others = self.facts(), other.facts()
+        return [key for key in mine | others if mine.get(key) != others.get(key)]
 
     def has_other_length(self, wanted: "Identity") -> bool:
         """Whether its preset depends on a number of episodes that is not the one wanted."""

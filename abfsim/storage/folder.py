@@ -51,11 +51,11 @@ class Folder:
         self._read_manifest()
 
     def _read_manifest(self) -> None:
-        file, own = self.path / MANIFEST, _Manifest(None, None, [], {})
+        file, manifest = self.path / MANIFEST, _Manifest(None, None, [], {})
         if file.is_file():
-            own = read_record(file, _Manifest, format_1.manifest, format_2.manifest)
-        self.title, self.reference = own.title, own.reference
-        self._versions, self.experiments = own.versions, own.experiments
+            manifest = read_record(file, _Manifest, format_1.manifest, format_2.manifest)
+        self.title, self.reference = manifest.title, manifest.reference
+        self._versions, self.experiments = manifest.versions, manifest.experiments
 
     @contextlib.contextmanager
     def locked(self) -> Iterator["Folder"]:

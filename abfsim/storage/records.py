@@ -81,12 +81,14 @@ def as_record(kind: type[Record], content: Any, name: str = "its content") -> Re
     """JSON content as the dataclass, list, dict or plain value that `kind` describes."""
     origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is types.UnionType:
-        fitting = [own for own in inner if _fits(typing.get_origin(own) or own, content)]
+        fitting = [
+            option for option in inner if _fits(typing.get_origin(option) or option, content)
+        ]
         return as_record((fitting or inner)[0], content, name)
     require(_fits(origin, content), f"{name} cannot be {content!r:.60}")
     if dataclasses.is_dataclass(origin):
         fields = _field_types(origin)
-        return kind(**{key: as_record(own, content[key], key) for key, own in fields.items()})
+        return kind(**{key: as_record(field, content[key], key) for key, field in fields.items()})
     if origin is list:
         content = [as_record(inner[0], item, name) for item in content]
     elif origin is dict:

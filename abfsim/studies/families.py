@@ -42,21 +42,21 @@ def as_family(family: str | Callable[..., MDP]) -> Family:
         return _named(*parse_spec(family))
     if not callable(family):
         raise InputError(f"family must be a name or a function of the gap, not {family!r}")
-    return _own(family)
+    return _of_function(family)
 
 
 def _named(name: str, settings: dict[str, Any]) -> Family:
     defaults = environment_defaults(name)
-    free, own = defaults.keys() - settings.keys(), defaults | settings
+    free, values = defaults.keys() - settings.keys(), defaults | settings
     sizes: dict[str, tuple[int, ...]] = {"dim": _HYPERCUBE_DIMS} if name == "hypercube" else {}
     is_table = "states" in free and "actions" in defaults and "dim" not in defaults
     if is_table := is_table and name != "block":
-        pairs = own["states"] * checks.whole_number("actions", own["actions"])
+        pairs = values["states"] * checks.whole_number("actions", values["actions"])
         free, sizes = free | {"dim"}, {"dim": tuple(pairs * n // 2 for n in _DOUBLINGS)}
 
     def build(**varied: Any) -> MDP:
         if is_table and "dim" in varied:
-            varied["states"] = _states_of_table(name, varied.pop("dim"), own["actions"])
+            varied["states"] = _states_of_table(name, varied.pop("dim"), values["actions"])
         return make_env(name, **settings | varied)
 
     instances = _INSTANCES if "seed" in free and name not in _SYMMETRIC else 1
@@ -69,7 +69,7 @@ def _states_of_table(name: str, dim: int, actions: int) -> int:
     return dim // actions
 
 
-def _own(function: Callable[..., MDP]) -> Family:
+def _of_function(function: Callable[..., MDP]) -> Family:
     """Its first argument is the gap, whatever its name."""
     name, signature = getattr(function, "__name__", ""), inspect.signature(function)
     name, parameters = name if name.isidentifier() else "your family", signature.parameters

@@ -107,11 +107,11 @@ def env_points(entries: Any, base: Path, horizon: int | None) -> Iterator[Point]
             family, _ = _names(source, label, settings, varying)
             _, whole = _names(source, label, settings | shown, varying)
             grid = {"environment": family} | {f"env {key}": v for key, v in varying.items()}
-            for own in pop_instances(source, settings):
-                _, name = _names(source, label, settings | own | shown, varying | own)
-                env = build_env(source, given | settings | own | {"name": name}, base)
+            for instance in pop_instances(source, settings):
+                _, name = _names(source, label, settings | instance | shown, varying | instance)
+                env = build_env(source, given | settings | instance | {"name": name}, base)
                 features = perturbed(env.features, shift) if shift else None
-                arguments = {"features": features, "instance_of": whole if own else None}
+                arguments = {"features": features, "instance_of": whole if instance else None}
                 yield Point({"env": env, **arguments}, grid)
 
 

@@ -129,7 +129,7 @@ def scaling(
     listed = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
     settings, count = [as_algorithm(algorithm) for algorithm in listed], checks.episodes(episodes)
     seeds = checks.seeds(seeds)
-    values, gaps = (None if own is None else np.ravel(own).tolist() for own in (values, gaps))
+    values, gaps = (None if given is None else np.ravel(given).tolist() for given in (values, gaps))
     if not sweep and values is not None:
         if gaps is not None:
             raise InputError("without a sweep, values are the gaps: give only one of the two")
@@ -144,13 +144,13 @@ def scaling(
     fitted = [_fitted(design.sizes(algorithm), fit_from) for algorithm in settings]
     by_algorithm = [design.experiments(algorithm, seeds) for algorithm in settings]
     # Two seeds of a family may give the same model, which is then run once.
-    keys = {experiment: describe(experiment).key() for own in by_algorithm for experiment in own}
+    keys = {experiment: describe(experiment).key() for runs in by_algorithm for experiment in runs}
     distinct = {key: experiment for experiment, key in keys.items()}
     played = execute(list(distinct.values()), out, Execution(workers, executor, progress))
     results = dict(zip(distinct, played, strict=True))
     return [
-        _fit(design, algorithm, [results[keys[experiment]] for experiment in own], is_fitted)
-        for algorithm, own, is_fitted in zip(settings, by_algorithm, fitted, strict=True)
+        _fit(design, algorithm, [results[keys[experiment]] for experiment in runs], is_fitted)
+        for algorithm, runs, is_fitted in zip(settings, by_algorithm, fitted, strict=True)
     ]
 
 

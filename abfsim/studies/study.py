@@ -91,7 +91,7 @@ class Study:
         for instances in groups.values():
             name = safe_name(f"{instances[0].label} {instances[0].env.name}")
             best = Search(instances, budget, out, name).best(execution)
-            tuned |= {own: varied(own, algorithm=best) for own in instances}
+            tuned |= {experiment: varied(experiment, algorithm=best) for experiment in instances}
         return tuned
 
 
@@ -101,7 +101,7 @@ def _sections(settings: Mapping[str, Any]) -> Iterator[tuple[Any, Mapping[str, A
         yield contextlib.nullcontext(), settings
         return
     sections = settings["section"]
-    if not (isinstance(sections, list) and all(isinstance(own, Mapping) for own in sections)):
+    if not (isinstance(sections, list) and all(isinstance(item, Mapping) for item in sections)):
         raise InputError("section must be a list of tables: begin each with [[section]]")
     for number, section in enumerate(sections, start=1):
         for key in section:
@@ -123,15 +123,17 @@ def _experiments(settings: Mapping[str, Any], base: Path, skipped: list[str]) ->
     checks.whole_number("the size of the grid", size, 1, grid.MOST_EXPERIMENTS)
     experiments = []
     for place, point in itertools.product(envs, algorithms):
-        own = place.arguments | point.arguments | shared
+        arguments = place.arguments | point.arguments | shared
         try:
-            experiments.append(Experiment(**own, grid=place.grid | point.grid))
+            experiments.append(Experiment(**arguments, grid=place.grid | point.grid))
         except NotApplicableError as error:
             if not skips:
                 raise InputError(
                     f"{error}. skip_inapplicable = true leaves such pairs out"
                 ) from None
-            skipped.append(f"{own['label']} on {own['instance_of'] or own['env'].name}")
+            skipped.append(
+                f"{arguments['label']} on {arguments['instance_of'] or arguments['env'].name}"
+            )
     return experiments
 
 

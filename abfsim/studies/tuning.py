@@ -86,8 +86,8 @@ class Search:
         if shared := set(seeds) & set(experiment.seeds):
             raise InputError(f"seed {min(shared)} is kept for tuning; report on other seeds")
         self.base, *self._others = (
-            varied(own, episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False)
-            for own in instances
+            varied(instance, episodes=budget.episodes, seeds=seeds, record=[], diagnostics=False)
+            for instance in instances
         )
         self._budget = budget
         self._path = None if out is None else Path(out, SEARCHES, f"{name}.json")
@@ -109,7 +109,7 @@ class Search:
             low, high = _RANGES.get(name.split("_")[0], _OTHER_RANGE)
             ranges[name] = resolved[name] and (low * resolved[name], high * resolved[name])
         ranges |= declared_searches(self.base.algorithm)
-        return {name: own for name, own in ranges.items() if own}
+        return {name: bounds for name, bounds in ranges.items() if bounds}
 
     def best(self, execution: Execution) -> Algorithm:
         if not self.defaults:
@@ -153,7 +153,9 @@ class Search:
             write_record(self._path, _StoredSearch(self._identity, self._fixed_budget, self.trials))
 
     def _scores(self, algorithm: Algorithm, seeds: range, execution: Execution) -> list[float]:
-        runs = [varied(own, algorithm=algorithm, seeds=seeds) for own in (self.base, *self._others)]
+        runs = [
+            varied(base, algorithm=algorithm, seeds=seeds) for base in (self.base, *self._others)
+        ]
         results = execute(runs, None, execution)  # a failure says nothing of the settings
         is_tail = self._budget.objective == "tail"
         scores = [result.tail_regret if is_tail else result.regret[:, -1] for result in results]

@@ -1,7 +1,7 @@
 """The state of parts as named arrays in the mathematics' shapes, and strictly back.
 
 A part lists what it stores once, in `stored`, and that list serves both directions. The names and
-shapes are the stored format. Padding, blocks and caches are not, and may change at any time.
+shapes are the stored format. Padding, packs and caches are not, and may change at any time.
 
 Its `shortcuts` list what only lets a resumed run round as an undisturbed one does. Those belong to
 no format: a state is whole without them, and another version of abfsim drops them.

@@ -33,9 +33,9 @@ _WRAPPER_SETTINGS = {"delta": 0.05, "ensemble_size": None, "eta_hedge": 30.0}
 
 
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
-    for own in stored["experiments"].values():
-        own |= {"defaulted": None, "counts_queries": own["feedback"] == "preferences"}
-        own |= {"instance_of": None, "board": None}
+    for experiment in stored["experiments"].values():
+        experiment |= {"defaulted": None, "counts_queries": experiment["feedback"] == "preferences"}
+        experiment |= {"instance_of": None, "board": None}
     return stored | {"reference": None}
 
 
@@ -79,28 +79,28 @@ def defaulted_parameters(
     ]
 
 
-def _derived(name: str, own: dict[str, Any], episodes: int, known: Knowledge) -> dict[str, Any]:
+def _derived(name: str, values: dict[str, Any], episodes: int, known: Knowledge) -> dict[str, Any]:
     horizon, dim, bound = known.horizon, known.dim, known.total_bound
-    is_repo, delta = name.startswith("repo"), own.get("delta", 0.05)
+    is_repo, delta = name.startswith("repo"), values.get("delta", 0.05)
     derived = {"ridge_r": horizon, "offset": horizon / 2}
-    if own.get("preset") != "theory":
+    if values.get("preset") != "theory":
         noise = {"re-lsvi": math.sqrt(bound) / 4, "rlsvi": bound / 4}
         return derived | {
             "ensemble_size": math.ceil(9 * math.log(1 / delta)),
             "beta_r": noise.get(name, math.sqrt(bound) / 2),
-            "beta_p": 0 if own.get("known_model") else bound / 10 if is_repo else bound / 4,
+            "beta_p": 0 if values.get("known_model") else bound / 10 if is_repo else bound / 4,
             "beta_clip": 10,
             "ridge_p": 0.05 / dim,
             "eta_policy": 30,
             "eta_hedge": 30,
             "warmup": 0,
         }
-    ridge, coordinates = own["ridge_r"], dim * (1 if own["tied"] else horizon)
-    row_norm = horizon**2 if own["tied"] else horizon
+    ridge, coordinates = values["ridge_r"], dim * (1 if values["tied"] else horizon)
+    row_norm = horizon**2 if values["tied"] else horizon
     growth = math.log1p(episodes * row_norm / (ridge * coordinates))
     radius = horizon / 2 * math.sqrt(2 * math.log(1 / delta) + coordinates * growth)
     radius += math.sqrt(ridge * coordinates)
-    normal = math.sqrt(2 * math.log(own["ensemble_size"] * episodes / delta))
+    normal = math.sqrt(2 * math.log(values["ensemble_size"] * episodes / delta))
     beta_clip = 1 + radius * (1 + math.sqrt(coordinates) + normal) / math.sqrt(ridge)
     return derived | {
         "ensemble_size": math.ceil(9 * math.log(episodes / delta)),

@@ -14,7 +14,7 @@ from abfsim_kernels.state import require
 from ...archives import Arrays
 from ...learners.knowledge import Knowledge
 
-_BLOCK = 8  # the first block of slots was reserved, and slot 0 stood for the episode's end
+_PACK = 8  # the first pack of slots was reserved, and slot 0 stood for the episode's end
 _LOGISTIC = ("label-ucbvi", "label-ts", "pr-lsvi")
 
 
@@ -27,7 +27,7 @@ def convert_state(old: Arrays, name: str, parameters: dict[str, Any], known: Kno
 
 
 def _padded(count: int) -> int:
-    return -(-count // _BLOCK) * _BLOCK
+    return -(-count // _PACK) * _PACK
 
 
 def _columns(members: int) -> int:
@@ -35,24 +35,24 @@ def _columns(members: int) -> int:
     return _padded(wide if 3 * wide <= 4 * narrow else narrow)
 
 
-def _unblocked(array: NDArray[Any]) -> NDArray[Any]:
-    """From [outer, block, ..., 8] to [outer, item, ...]."""
+def _unpacked(array: NDArray[Any]) -> NDArray[Any]:
+    """From [outer, pack, ..., 8] to [outer, item, ...]."""
     return np.moveaxis(array, -1, 2).reshape(len(array), -1, *array.shape[2:-1])
 
 
 class _Converter:
-    def __init__(self, old: Arrays, name: str, own: dict[str, Any], known: Knowledge) -> None:
-        self.old, self.name, self.own, self.known = old, name, own, known
+    def __init__(self, old: Arrays, name: str, values: dict[str, Any], known: Knowledge) -> None:
+        self.old, self.name, self.values, self.known = old, name, values, known
         self.new: Arrays = {}
         self.horizon, self.states, self.actions = known.horizon, known.states, known.actions
-        self.groups = 1 if own.get("tied") else known.horizon
-        self.dim, self.members = known.dim, own.get("ensemble_size", 1)
+        self.groups = 1 if values.get("tied") else known.horizon
+        self.dim, self.members = known.dim, values.get("ensemble_size", 1)
         self.capacity = None if name == "pr-lsvi" else known.capacity
-        self.slots = _BLOCK + _padded(self.capacity or self.states)
+        self.slots = _PACK + _padded(self.capacity or self.states)
         self.rows, self.row_count = np.arange(self.dim), _padded(self.dim)
         if known.features is None:
             state, action = np.divmod(self.rows, self.actions)
-            self.rows = (state // _BLOCK * self.actions + action) * _BLOCK + state % _BLOCK
+            self.rows = (state // _PACK * self.actions + action) * _PACK + state % _PACK
             self.row_count = _padded(self.states) * self.actions
 
     def take(
@@ -122,7 +122,7 @@ class _Converter:
         """Returns the members' weights."""
         members, columns, size = self.members, _columns(self.members), self.groups * self.dim
         streams = self.take(f"{prefix}.streams", 4, columns, dtype=np.uint64)
-        noise = self.take(f"{prefix}.noise", _padded(size) + _BLOCK, columns)
+        noise = self.take(f"{prefix}.noise", _padded(size) + _PACK, columns)
         self.new[f"{prefix}.streams"] = streams.T[:members]
         self.new[f"{prefix}.noise"] = noise[:size, :members].T.reshape(members, self.groups, -1)
         return self.member_weights(f"{prefix}.weights")
@@ -142,18 +142,16 @@ class _Converter:
         new["learner.schedule.transition_log_dets"] = log_dets[:-1]
         new["learner.schedule.reward_log_det"] = log_dets[-1:]
         stream = self.take("learner.stream", 4, dtype=np.uint64)
-        if self.own.get("selector", "hedge") == "hedge":
+        if self.values.get("selector", "hedge") == "hedge":
             new["learner.selector.stream"] = stream
-        warmup = self.own.get("warmup", 0)
+        warmup = self.values.get("warmup", 0)
         remaining = self.indices("learner.warmup.remaining", range(warmup + 1), 1)
         if warmup:
             new["learner.warmup_remaining"] = remaining
 
     def root(self, name: str, groups: int, size: int) -> NDArray[Any]:
         length = _padded(size)
-        return _unblocked(self.take(name, groups, length // _BLOCK, length, _BLOCK))[
-            :, :size, :size
-        ]
+        return _unpacked(self.take(name, groups, length // _PACK, length, _PACK))[:, :size, :size]
 
     def covariance(self, prefix: str, groups: int, size: int, to: str | None = None) -> None:
         self.new[f"{to or prefix}.root"] = self.root(f"{prefix}.root", groups, size)
@@ -161,16 +159,16 @@ class _Converter:
 
     def estimate(self, prefix: str, *shape: int) -> None:
         size = int(np.prod(shape))
-        padded = self.take(f"{prefix}.estimate", _padded(size) + _BLOCK)
+        padded = self.take(f"{prefix}.estimate", _padded(size) + _PACK)
         self.new[f"{prefix}.estimate"] = padded[:size].reshape(shape)
 
     def rewards(self) -> None:
         prefix, size = "learner.rewards", self.groups * self.dim
         sees_steps = self.name in ("lsvi-ucb", "rlsvi", "ucbvi", "psrl")
-        segments = self.horizon if sees_steps else self.own.get("segments", 1)
+        segments = self.horizon if sees_steps else self.values.get("segments", 1)
         if self.name in _LOGISTIC:
             self.logistic(prefix, size + (self.known.can_end and self.name != "pr-lsvi"))
-        elif self.own.get("switch_factor", 1) > 1:
+        elif self.values.get("switch_factor", 1) > 1:
             self.regression(f"{prefix}.current", segments)
             self.regression(f"{prefix}.published", segments)
         elif self.known.features is None and segments == self.horizon:
@@ -182,7 +180,7 @@ class _Converter:
             self.regression(prefix, segments)
 
     def regression(self, prefix: str, segments: int) -> None:
-        groups = 1 if self.own.get("tied") else segments
+        groups = 1 if self.values.get("tied") else segments
         self.estimate(prefix, self.groups, self.dim)
         self.covariance(f"{prefix}.covariance", groups, -(-self.groups // groups) * self.dim)
         self.keep(f"{prefix}.order", self.groups * self.dim, dtype=np.int64)
@@ -206,24 +204,24 @@ class _Converter:
     def table(self, count: int) -> Arrays:
         """What format 2 may want of the first `count` stored states."""
         prefix, groups, slots = "learner.dynamics.table", self.groups, self.slots
-        by_pair, used = (slots // _BLOCK, self.actions, _BLOCK), slice(_BLOCK, _BLOCK + count)
+        by_pair, used = (slots // _PACK, self.actions, _PACK), slice(_PACK, _PACK + count)
         barrier = self.take(f"{prefix}.barrier", len(self.known.offered), *by_pair)
         if self.capacity is None:
-            is_same = np.array_equal(_unblocked(barrier)[:, used] == 0, self.known.offered)
+            is_same = np.array_equal(_unpacked(barrier)[:, used] == 0, self.known.offered)
             require(is_same, "its states offer other actions")
-        self.indices(f"{prefix}.reached", range(_BLOCK + count), groups, slots)
+        self.indices(f"{prefix}.reached", range(_PACK + count), groups, slots)
         self.indices(f"{prefix}.reached_count", range(count + 2), groups)
         is_reached = self.take(f"{prefix}.is_reached", groups, slots, dtype=np.bool_)
         return {
             "known": self.take(f"{prefix}.known", groups, slots)[:, used],
-            "variance": _unblocked(self.take(f"{prefix}.variance", groups, *by_pair))[:, used],
+            "variance": _unpacked(self.take(f"{prefix}.variance", groups, *by_pair))[:, used],
             "is_reached": np.hstack([is_reached[:, :1], is_reached[:, used]]),
         }
 
     def count_dynamics(self) -> None:
         prefix, by_pair, width = "learner.dynamics", (self.groups, self.dim), self.states + 1
         lengths = self.indices(f"{prefix}.successor_count", range(width + 1), *by_pair)
-        within, is_seen = range(_BLOCK + self.states), np.arange(width) < lengths[:, :, None]
+        within, is_seen = range(_PACK + self.states), np.arange(width) < lengths[:, :, None]
         slots = self.take(f"{prefix}.successors", *by_pair, width, dtype=np.int32, within=within)
         shape = (self.groups, self.states, self.actions)
         kept = {
@@ -231,23 +229,23 @@ class _Converter:
             "visits": self.take(f"{prefix}.visits", *by_pair).reshape(shape),
             "log_det": self.take(f"{prefix}.log_det", self.groups),
             "successor_count": lengths.reshape(shape),
-            "successors": np.where(slots[is_seen] == 0, -1, slots[is_seen] - _BLOCK).astype(
+            "successors": np.where(slots[is_seen] == 0, -1, slots[is_seen] - _PACK).astype(
                 np.int32
             ),
             "counts": self.take(f"{prefix}.counts", *by_pair, width)[is_seen],
         }
-        if not self.own.get("known_model"):
+        if not self.values.get("known_model"):
             self.new |= {f"{prefix}.{name}": array for name, array in kept.items()}
 
     def linear_dynamics(self) -> None:
         prefix, groups, dim = "learner.dynamics", self.groups, self.dim
-        room = range(_BLOCK, _BLOCK + (self.capacity or self.states) + 1)
-        count = int(self.indices(f"{prefix}.next_slot", room, 1)[0]) - _BLOCK
+        room = range(_PACK, _PACK + (self.capacity or self.states) + 1)
+        count = int(self.indices(f"{prefix}.next_slot", room, 1)[0]) - _PACK
         kept = {f"store.{name}": array for name, array in self.table(count).items()}
         kept |= self.stored_states(prefix, count)
         self.covariance(f"{prefix}.covariance", groups, dim)
-        psi = self.take(f"{prefix}.psi", groups, self.slots // _BLOCK, _padded(dim), _BLOCK)
-        kept["psi"] = _unblocked(psi)[:, [0, *range(_BLOCK, _BLOCK + count)], :dim]
+        psi = self.take(f"{prefix}.psi", groups, self.slots // _PACK, _padded(dim), _PACK)
+        kept["psi"] = _unpacked(psi)[:, [0, *range(_PACK, _PACK + count)], :dim]
         kept["measured_at"] = self.take(f"{prefix}.measured_at", groups)
         self.take(f"{prefix}.tracks_variance", 1, dtype=np.bool_)
         frozen_root = self.root(f"{prefix}.frozen_root", groups, dim)
@@ -260,15 +258,15 @@ class _Converter:
         self.new |= {f"{prefix}.{name}": array for name, array in kept.items()}
 
     def stored_states(self, prefix: str, count: int) -> Arrays:
-        shape = (self.slots // _BLOCK, self.actions, self.dim, _BLOCK)
-        features = _unblocked(self.take(f"{prefix}.features", *shape)[None])[0]
-        features = features[_BLOCK : _BLOCK + count]
-        slot_of = self.indices(f"{prefix}.slot_of", range(-1, _BLOCK + count), self.states)
+        shape = (self.slots // _PACK, self.actions, self.dim, _PACK)
+        features = _unpacked(self.take(f"{prefix}.features", *shape)[None])[0]
+        features = features[_PACK : _PACK + count]
+        slot_of = self.indices(f"{prefix}.slot_of", range(-1, _PACK + count), self.states)
         counted = {"store.count": np.array([count], np.int64)}
         if not self.known.numbers_states:
             return counted | {"store.features": features}
         states = np.argsort(slot_of, kind="stable")[self.states - count :].astype(np.int64)
-        is_whole = np.array_equal(np.sort(slot_of[slot_of != -1]), _BLOCK + np.arange(count))
+        is_whole = np.array_equal(np.sort(slot_of[slot_of != -1]), _PACK + np.arange(count))
         require(is_whole, "its states do not each have a slot of their own")
         assert self.known.features is not None
         is_same = np.allclose(features, self.known.features[states], rtol=1e-9, atol=1e-12)

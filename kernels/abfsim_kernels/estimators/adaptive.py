@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, full, zeros
 from ..simd.elementary import dot
-from ..simd.layout import BLOCK, block_start, blocked, by_item, padded
+from ..simd.layout import PACK, by_item, pack_start, packed, padded
 from ..simd.matrices import add_multiple, matrices, symmetric_product
 from ..simd.memory import load, store
 from ..state import Listing, Stored
@@ -55,7 +55,7 @@ class AdaptiveRegression(Regression):
         self.row_count[0] += 1
         for i in range(size):
             if row[i] != 0.0:
-                first = block_start(i)
+                first = pack_start(i)
                 add_multiple(self.gram[group, i, first:], row[i], row[first:], size - first)
 
     def add_residual(self, group: int, row: Floats, total: float) -> None:
@@ -83,12 +83,12 @@ class AdaptiveRegression(Regression):
         """Λ ← λI + Σ φφᵀ. Returns the degrees of freedom, D − λ tr Λ⁻¹."""
         gram, active, freedom = self.gram[group], self.active[group], 0.0
         for i in range(padded(active)):
-            for j in range(block_start(i), active, BLOCK):
+            for j in range(pack_start(i), active, PACK):
                 store(self.factor, (i, j), load(gram, (i, j)) * (1.0 / ridge))
             self.factor[i, i] *= 1.0 + _DAMPING
         self.update.replace(group, self.factor, padded(active), ridge)
         for i in range(active):
-            column = self.update.lower[i, : block_start(i) + BLOCK]
+            column = self.update.lower[i, : pack_start(i) + PACK]
             freedom += 1.0 - ridge * dot(column, column)
         return freedom
 
@@ -129,6 +129,6 @@ class AdaptiveRegression(Regression):
         root = self.covariance.root
         for group, order in enumerate(np.split(self.order, self.group_starts[1:-1])):
             unused = np.arange(self.active.max(), len(order))
-            root[blocked(group, unused, unused)] = 1.0 / math.sqrt(self.ridge[0])
+            root[packed(group, unused, unused)] = 1.0 / math.sqrt(self.ridge[0])
             self.ordered[group, : len(order)] = self.estimate[order]
         self.covariance.restored()

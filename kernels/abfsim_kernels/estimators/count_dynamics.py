@@ -9,7 +9,7 @@ from ..arrays import Flags, Floats, Ints, integers, is_measuring, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode, ending
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma, full_row, width
-from ..simd.layout import BLOCK, block_of, blocked, padded, place_of, set_items, unsigned
+from ..simd.layout import PACK, pack_of, packed, padded, place_of, set_items, unsigned
 from ..simd.memory import load, load_row, load_tile, store
 from ..state import Listing, Stored, require
 from .ensemble import At, Ensemble
@@ -86,7 +86,7 @@ class CountDynamics(Part):
 
     def _weight_row(self, state: Any, action: Any) -> Any:
         """Neighbouring states have neighbouring rows, so that one vector can span them."""
-        return (block_of(state) * self.actions + action) * BLOCK + place_of(state)
+        return (pack_of(state) * self.actions + action) * PACK + place_of(state)
 
     def coordinate_rows(self) -> Ints:
         return self.rows
@@ -149,7 +149,7 @@ class CountDynamics(Part):
             pair = self.pair(state, action)
             visits = self.visits[group, pair]
             variance = 1.0 / (visits + 1.0 + self.ridge)
-            self.store.variance[blocked(group, FIRST_SLOT + state, action)] = variance
+            self.store.variance[packed(group, FIRST_SLOT + state, action)] = variance
             if self.ridge > 0.0:
                 self.log_det[group] += math.log1p(1.0 / (visits + self.ridge))
             self.count(group, pair, episode.next_state(step, self.sees_last_state), 1.0)
@@ -185,7 +185,7 @@ class CountDynamics(Part):
 
     def freeze_known(self, threshold: float) -> None:
         for group in range(self.groups):
-            for slot in range(FIRST_SLOT, self.store.slots, BLOCK):
+            for slot in range(FIRST_SLOT, self.store.slots, PACK):
                 self.store.mark_known(group, slot, threshold)
 
     def barrier(self, step: int, state: int, action: int) -> float:

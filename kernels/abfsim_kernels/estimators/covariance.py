@@ -11,7 +11,7 @@ from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
 from ..simd.lanes import (
     fma,
-    full_block,
+    full_pack,
     full_tile,
     greater_bits,
     height,
@@ -20,7 +20,7 @@ from ..simd.lanes import (
     transposed,
     width,
 )
-from ..simd.layout import BLOCK, block_start, blocked, blocks, by_item, padded
+from ..simd.layout import PACK, by_item, pack_start, packed, packs, padded
 from ..simd.memory import load, load_row, load_tile, spread, store
 from ..simd.tiles import SQUARE_TILE
 from ..state import Listing, Stored, require
@@ -33,7 +33,7 @@ _SHRINK, _TURN = range(2)
 @functools.lru_cache(maxsize=8)
 def _diagonal(*sizes: int) -> tuple[Ints, ...]:
     groups, rows = np.nonzero(np.arange(max(sizes)) < np.array(sizes)[:, None])
-    return blocked(groups, rows, rows)
+    return packed(groups, rows, rows)
 
 
 class Covariance(Part):
@@ -47,11 +47,11 @@ class Covariance(Part):
         self.groups, self.size = len(sizes), max(sizes)
         self.sizes, self.prior_root = np.array(sizes, np.int64), ridge**-0.5
         length = padded(self.size)
-        self.root = zeros(self.groups, blocks(length), length, BLOCK)  # R[i, j]: i is the item
+        self.root = zeros(self.groups, packs(length), length, PACK)  # R[i, j]: i is the item
         self.log_det = zeros(self.groups)  # log (det Λ / det λI)
         self.whitened = zeros(length)  # Rᵀx of the last row
         self.gain = zeros(length)  # Λ⁻¹x of the last row, before its update
-        self.partial = zeros(length, BLOCK)  # scratch
+        self.partial = zeros(length, PACK)  # scratch
         self.scales = zeros(2, length)  # scratch
         if not is_measuring():
             self.root[_diagonal(*self.sizes.tolist())] = self.prior_root
@@ -62,28 +62,28 @@ class Covariance(Part):
         for group in range(self.groups):
             self.log_det[group] = 0.0
             for i in range(self.sizes[group]):
-                self.root[blocked(group, i, i)] = self.prior_root
+                self.root[packed(group, i, i)] = self.prior_root
 
     def copy_from(self, other: "Covariance") -> None:
         copy_array(other.root, self.root)
         copy_array(other.log_det, self.log_det)
 
     def write_root(self, group: int, columns: range, out: Floats) -> None:
-        """Copy these whole blocks of columns of R's upper blocks into an ordinary matrix."""
-        for first in range(0, columns.stop, BLOCK):
-            for j in range(max(first, columns.start), columns.stop, BLOCK):
-                tile = load_tile(SQUARE_TILE, self.root, blocked(group, first, j))
+        """Copy these whole packs of columns of R's upper packs into an ordinary matrix."""
+        for first in range(0, columns.stop, PACK):
+            for j in range(max(first, columns.start), columns.stop, PACK):
+                tile = load_tile(SQUARE_TILE, self.root, packed(group, first, j))
                 store(out, (first, j), transposed(tile))
 
     def whiten(self, group: int, row: Floats, active: int) -> float:
         """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""
         partial, squared_norm = self.partial, 0.0
         for j in range(active):
-            store(partial, (j, 0), full_block(0.0))
-        for first in range(0, active, BLOCK):  # which reads R in its order, and skips zeros in x
+            store(partial, (j, 0), full_pack(0.0))
+        for first in range(0, active, PACK):  # which reads R in its order, and skips zeros in x
             x = load(row, (first,))
             for j in range(first, active if greater_bits(x * x, 0.0) else first):
-                column = load(self.root, blocked(group, first, j))
+                column = load(self.root, packed(group, first, j))
                 store(partial, (j, 0), fma(column, x, load(partial, (j, 0))))
         for j in range(active):
             self.whitened[j] = whitened = total(load(partial, (j, 0)))
@@ -93,10 +93,10 @@ class Covariance(Part):
     def set_gain(self, group: int, row: Floats, active: int) -> None:
         """`gain` ← Λ⁻¹x."""
         self.whiten(group, row, active)
-        for first in range(0, active, BLOCK):
-            gain = full_block(0.0)
+        for first in range(0, active, PACK):
+            gain = full_pack(0.0)
             for j in range(first, active):
-                gain = fma(load(self.root, blocked(group, first, j)), self.whitened[j], gain)
+                gain = fma(load(self.root, packed(group, first, j)), self.whitened[j], gain)
             store(self.gain, (first,), gain)
 
     def add_row(self, group: int, row: Floats, active: int) -> float:
@@ -108,19 +108,19 @@ class Covariance(Part):
         whitened, scales = self.whitened, self.scales
         before, after = _SHRINK, _TURN  # rows that first hold each column's denominators
         denominator = 1.0
-        for j in range(block_start(active + BLOCK - 1)):
+        for j in range(pack_start(active + PACK - 1)):
             scales[before, j] = denominator
             denominator += whitened[j] * whitened[j] if j < active else 0.0
             scales[after, j] = denominator
-        for j in range(0, active, BLOCK):
+        for j in range(0, active, PACK):
             old, new = load(scales, (before, j)), load(scales, (after, j))
             factor = sqrt(old / new)
             store(scales, (_SHRINK, j), factor)
             store(scales, (_TURN, j), (0.0 - load(whitened, (j,))) / old * factor)
-        for first in range(0, active, BLOCK):
-            gain = full_block(0.0)
+        for first in range(0, active, PACK):
+            gain = full_pack(0.0)
             for j in range(first, active):
-                place = blocked(group, first, j)
+                place = packed(group, first, j)
                 column = load(self.root, place)
                 store(self.root, place, fma(gain, scales[_TURN, j], column * scales[_SHRINK, j]))
                 gain = fma(column, whitened[j], gain)
@@ -139,7 +139,7 @@ class Covariance(Part):
                 for i in range(0 if first < active else first, min(stop, size), height(tile)):
                     mixed = load_tile(tile, draws, (i, lane)) if i < first else full_tile(tile, 0.0)
                     for j in range(max(i, first), min(stop, max(active, i + height(tile)))):
-                        entries = spread(tile, self.root, blocked(group, i, j))
+                        entries = spread(tile, self.root, packed(group, i, j))
                         mixed = fma(entries, load_row(tile, draws, (j, lane)), mixed)
                     store(draws, (i, lane), mixed)
 
@@ -156,7 +156,7 @@ class Covariance(Part):
 
     def restored(self) -> None:
         is_root = (self.root[_diagonal(*self.sizes.tolist())] > 0).all()
-        for block, first in enumerate(range(0, self.size, BLOCK)):
-            # Within a block, entry [j, place] is R[first + place, j].
-            is_root &= not np.triu(self.root[:, block, : first + BLOCK], 1 - first).any()
+        for pack, first in enumerate(range(0, self.size, PACK)):
+            # Within a pack, entry [j, place] is R[first + place, j].
+            is_root &= not np.triu(self.root[:, pack, : first + PACK], 1 - first).any()
         require(is_root, "a covariance's root is not upper triangular with a positive diagonal")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..arrays import is_measuring, zeros
 from ..jit.parts import Part
 from ..simd.lanes import width
-from ..simd.layout import BLOCK, padded
+from ..simd.layout import PACK, padded
 from ..simd.memory import load_row, store
 from ..simd.streams import fill_normals, new_streams
 from ..simd.tiles import choose_tile
@@ -38,7 +38,7 @@ class Ensemble(Part):
         self.members, self.groups, self.dim = members, states.groups, dim
         self.tile, self.lanes = choose_tile(members)
         self.columns = padded(self.lanes)
-        rows = padded(self.groups * dim) + BLOCK  # the last step's tile may overhang
+        rows = padded(self.groups * dim) + PACK  # the last step's tile may overhang
         self.streams = zeros(4, self.columns, dtype=np.uint64)
         self.draws = zeros(rows, self.columns)  # scratch for one sample
         self.noise = zeros(rows, self.columns)  # ζ, step after step

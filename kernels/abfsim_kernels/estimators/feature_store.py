@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints, full, integers, is_measuring, zeros
-from ..simd.lanes import Lanes, add_squares, fma, full_block, full_tile, height
-from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded
+from ..simd.lanes import Lanes, add_squares, fma, full_pack, full_tile, height
+from ..simd.layout import PACK, STACK, by_item, pack_start, packed, packs, padded
 from ..simd.memory import load, load_row, spread, spread_column, store
-from ..simd.tiles import HALF_BLOCK_TILE
+from ..simd.tiles import HALF_PACK_TILE
 from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import At
@@ -39,14 +39,14 @@ class FeatureStore(StateStore):
     ) -> None:
         self.states, _, self.dim = catalogue.shape
         self.terms = self.dim + adds_constant
-        super().__init__(groups, capacity or self.states, offered, spare=STACK - BLOCK)
+        super().__init__(groups, capacity or self.states, offered, spare=STACK - PACK)
         self.catalogue = np.ascontiguousarray(catalogue)
         self.holds_all, self.is_numbered = capacity is None, is_numbered
-        self.features = zeros(self.actions, blocks(self.slots), self.terms, BLOCK)
+        self.features = zeros(self.actions, packs(self.slots), self.terms, PACK)
         self.features[:, :, self.dim :] = 1.0
         self.slot_of = full(NOT_STORED, self.states)
         self.state_of = integers(self.capacity)
-        self.distances = zeros(BLOCK)  # scratch
+        self.distances = zeros(PACK)  # scratch
         if self.holds_all and not is_measuring():
             self._hold_rows(np.arange(self.states))
 
@@ -58,23 +58,23 @@ class FeatureStore(StateStore):
 
     def _used_features(self) -> tuple[Floats, Any]:
         """A view and an index, for [state, A, d]."""
-        by_block = self.features.swapaxes(0, 1)[None, :, :, : self.dim]
-        return by_item(by_block, self.used_slots(), 0)
+        by_pack = self.features.swapaxes(0, 1)[None, :, :, : self.dim]
+        return by_item(by_pack, self.used_slots(), 0)
 
     def padded_catalogue(self) -> Floats:
-        """A copy in which each pair's features are whole blocks."""
+        """A copy in which each pair's features are whole packs."""
         rows = zeros(self.states, self.actions, padded(self.dim))
         if not is_measuring():
             rows[..., : self.dim] = self.catalogue
         return rows
 
     def feature(self, slot: int, action: int, j: int) -> Lanes:
-        """φ_j at the block of states from `slot` on."""
-        return load(self.features, blocked(action, slot, j))
+        """φ_j at the pack of states from `slot` on."""
+        return load(self.features, packed(action, slot, j))
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         for j in range(self.terms):
-            features = spread(addend, self.features, blocked(action, at.slot, j))
+            features = spread(addend, self.features, packed(action, at.slot, j))
             addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
         return addend
 
@@ -86,10 +86,10 @@ class FeatureStore(StateStore):
     def copy_state(self, state: int, slot: int) -> None:
         for action in range(self.actions):
             for j in range(self.dim):
-                self.features[blocked(action, slot, j)] = self.catalogue[state, action, j]
+                self.features[packed(action, slot, j)] = self.catalogue[state, action, j]
             for layer in range(self.layers):
                 barrier = 0.0 if self.offered[layer, state, action] else -math.inf
-                self.barrier[blocked(layer, slot, action)] = barrier
+                self.barrier[packed(layer, slot, action)] = barrier
 
     def add_state(self, state: int) -> int:
         """Store a state, and return its slot."""
@@ -100,43 +100,43 @@ class FeatureStore(StateStore):
         return slot
 
     def pass_through(self, state: int) -> int:
-        """Copy a state and its neighbours into the reserved block, and return its slot there."""
-        first = block_start(state)
-        for neighbour in range(first, min(first + BLOCK, self.states)):
+        """Copy a state and its neighbours into the reserved pack, and return its slot there."""
+        first = pack_start(state)
+        for neighbour in range(first, min(first + PACK, self.states)):
             self.copy_state(neighbour, neighbour - first)
         return state - first
 
     def measure(self, covariance: Covariance, group: int, slot: int) -> None:
-        """Compute afresh the variances of the block of states from `slot` on."""
-        tile, root = HALF_BLOCK_TILE, covariance.root
+        """Compute afresh the variances of the pack of states from `slot` on."""
+        tile, root = HALF_PACK_TILE, covariance.root
         for action in range(0, self.actions, 2):  # two actions share each load from the root
             other = min(action + 1, self.actions - 1)
-            variance = other_variance = full_block(0.0)
+            variance = other_variance = full_pack(0.0)
             for first in range(0, self.dim, height(tile)):
                 whitened = other_whitened = full_tile(tile, 0.0)
-                for block in range(blocks(first + height(tile))):
-                    stop = min(first + height(tile), self.dim) - block * BLOCK
-                    for place in range(min(stop, BLOCK)):
-                        i = block * BLOCK + place
-                        entries = spread_column(tile, root, (group, block, first, place))
+                for pack in range(packs(first + height(tile))):
+                    stop = min(first + height(tile), self.dim) - pack * PACK
+                    for place in range(min(stop, PACK)):
+                        i = pack * PACK + place
+                        entries = spread_column(tile, root, (group, pack, first, place))
                         whitened = fma(entries, self.feature(slot, action, i), whitened)
                         other_whitened = fma(entries, self.feature(slot, other, i), other_whitened)
                 variance = add_squares(whitened, variance)
                 other_variance = add_squares(other_whitened, other_variance)
-            store(self.variance, blocked(group, slot, action), variance)
-            store(self.variance, blocked(group, slot, other), other_variance)
+            store(self.variance, packed(group, slot, action), variance)
+            store(self.variance, packed(group, slot, other), other_variance)
 
     def nearest(self, state: int) -> tuple[int, float]:
         """The slot whose features are nearest to a state's, and their squared distance."""
         nearest, smallest = 0, math.inf
-        for first in range(FIRST_SLOT, self.stop_slot(), BLOCK):
-            squares = full_block(0.0)
+        for first in range(FIRST_SLOT, self.stop_slot(), PACK):
+            squares = full_pack(0.0)
             for action in range(self.actions):
                 for j in range(self.dim):
                     difference = self.feature(first, action, j) - self.catalogue[state, action, j]
                     squares = fma(difference, difference, squares)
             store(self.distances, (0,), squares)
-            for slot in range(first, min(first + BLOCK, self.stop_slot())):
+            for slot in range(first, min(first + PACK, self.stop_slot())):
                 if self.distances[slot - first] < smallest:
                     nearest, smallest = slot, self.distances[slot - first]
         return nearest, smallest

@@ -8,7 +8,7 @@ from ..arrays import Floats, Ints, flags, is_measuring, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma, full_row, full_stack, height, maximum, width
-from ..simd.layout import BLOCK, STACK, block_start, blocked, blocks, by_item, padded, unsigned
+from ..simd.layout import PACK, STACK, by_item, pack_start, packed, packs, padded, unsigned
 from ..simd.memory import load_row, load_stack, load_tile, spread, spread_column, store, store_stack
 from ..state import Listing, Stored
 from .covariance import Covariance
@@ -34,7 +34,7 @@ class LinearDynamics(Part):
         self.store, self.sees_last_state = store, store.groups == 1
         self.covariance = Covariance([self.dim] * self.groups, ridge)
         self.log_det = self.covariance.log_det
-        self.psi = zeros(self.groups, blocks(store.slots), padded(self.dim), BLOCK)
+        self.psi = zeros(self.groups, packs(store.slots), padded(self.dim), PACK)
         self.arrivals = zeros(self.groups, store.slots * self.centres)  # how often each was x′
         self.needs_bonus = needs_bonus
         self.measured_at = zeros(self.groups)  # `log_det` when the variances were last made afresh
@@ -87,7 +87,7 @@ class LinearDynamics(Part):
                 w = spread(tile, estimate, (first + j,))
                 w = w + load_tile(tile, ensemble.noise, (first + j, lane))
                 for place in range(unsigned(len(slots))):
-                    psi = spread_column(tile, self.psi, blocked(group, slots[place], j))
+                    psi = spread_column(tile, self.psi, packed(group, slots[place], j))
                     w = fma(psi, load_row(tile, ensemble.values, (slots[place], lane)), w)
                 store(out, (step, j, lane), w)
             if self.centres:
@@ -164,10 +164,10 @@ class LinearDynamics(Part):
     def add_state(self, state: int) -> None:
         slot = self.store.add_state(state)
         for group in range(self.groups):
-            self.measure(group, block_start(slot))
+            self.measure(group, pack_start(slot))
 
     def measure(self, group: int, slot: int) -> None:
-        """Compute a block's variances afresh; after a warm-up, as they were when it ended."""
+        """Compute a pack's variances afresh; after a warm-up, as they were when it ended."""
         if self.is_frozen[0]:
             self.store.measure(self.frozen_covariance, group, slot)
             self.store.mark_known(group, slot, self.known_threshold[0])
@@ -175,12 +175,12 @@ class LinearDynamics(Part):
             self.store.measure(self.covariance, group, slot)
 
     def measure_all(self, group: int) -> None:
-        for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
+        for slot in range(FIRST_SLOT, self.store.stop_slot(), PACK):
             self.measure(group, slot)
 
     def refresh_variances(self) -> None:
         for group in range(self.groups):
-            for slot in range(FIRST_SLOT, self.store.stop_slot(), BLOCK):
+            for slot in range(FIRST_SLOT, self.store.stop_slot(), PACK):
                 self.store.measure(self.covariance, group, slot)
 
     def _update_psi(self, group: int, arrival: int, step_size: float) -> None:
@@ -190,13 +190,13 @@ class LinearDynamics(Part):
         for slot in range(first, self.store.stop_slot(), STACK):
             predicted = full_stack(0.0)
             for j in range(self.dim):
-                predicted = fma(load_stack(psi, blocked(group, slot, j)), self.row[j], predicted)
+                predicted = fma(load_stack(psi, packed(group, slot, j)), self.row[j], predicted)
             correction = predicted * -step_size
             for j in range(self.dim):
-                place = blocked(group, slot, j)
+                place = packed(group, slot, j)
                 store_stack(psi, place, fma(correction, gain[j], load_stack(psi, place)))
         for j in range(self.dim):
-            psi[blocked(group, arrival, j)] += step_size * gain[j]
+            psi[packed(group, arrival, j)] += step_size * gain[j]
         self.note_arrivals(group, arrival, 1.0)
 
     def note_arrivals(self, group: int, slot: int, count: float) -> None:
@@ -213,9 +213,9 @@ class LinearDynamics(Part):
                 for step in range(steps):
                     overlap = full_stack(0.0)
                     for j in range(self.dim):
-                        own = load_stack(features, blocked(action, slot, j))
-                        overlap = fma(own, self.downdates[step, j], overlap)
-                    place = blocked(self.store.group(step), slot, action)
+                        stack = load_stack(features, packed(action, slot, j))
+                        overlap = fma(stack, self.downdates[step, j], overlap)
+                    place = packed(self.store.group(step), slot, action)
                     variance = load_stack(variances, place) - overlap * overlap
                     store_stack(variances, place, maximum(variance, 0.0))
         for group in range(self.groups):

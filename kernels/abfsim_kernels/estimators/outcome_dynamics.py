@@ -131,8 +131,8 @@ class OutcomeDynamics(CountDynamics):
                     mass = 0.0
                     for entry in entries:
                         column = self.entry_column(group, entry)
-                        own = load_row(tile, zeta, (column, lane)) + theta[column]
-                        reward = fma(own, self.counts[group, entry], reward)
+                        paid = load_row(tile, zeta, (column, lane)) + theta[column]
+                        reward = fma(paid, self.counts[group, entry], reward)
                         mass += self.counts[group, entry]
                     reward = reward / mass
                 if self.form == ADDITIVE or not (is_seen or self.form == NEXT_STATE):

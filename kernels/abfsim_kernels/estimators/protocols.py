@@ -35,7 +35,7 @@ class Dynamics(Stateful, Protocol):
         """addend + φᵀw for a tile of states and members, where `weights` is [H, rows, columns]."""
 
     def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        """addend + φᵀw for a block of states and one member, where `weights` is [H, rows]."""
+        """addend + φᵀw for a pack of states and one member, where `weights` is [H, rows]."""
 
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
         """out[step] ← θ̂_h + ζ_h + ψ̂_h V for every member."""
@@ -44,7 +44,7 @@ class Dynamics(Stateful, Protocol):
         """Compute ‖φ‖² in the norm of Λ_h⁻¹ at every stored pair, even if no bonus needs it."""
 
     def locate(self, step: int, state: int) -> int:
-        """A slot that holds `state` until the next call, with its block of neighbours beside it."""
+        """A slot that holds `state` until the next call, with its pack of neighbours beside it."""
 
     def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
         """ζ ← kept · ζ + N(0, scale² diag(Λ_1, …, Λ_H)⁻¹)."""

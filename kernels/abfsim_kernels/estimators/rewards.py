@@ -10,7 +10,7 @@ from ..exchange.episode import Episode, segment_starts
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import copy_array
-from ..simd.layout import BLOCK, padded
+from ..simd.layout import PACK, padded
 from ..state import Listing, Stored, require
 from .count_dynamics import CountDynamics
 from .covariance import Covariance
@@ -20,7 +20,7 @@ from .protocols import Dynamics
 
 def new_estimate(coordinates: int) -> Floats:
     """Zeros for θ̂, with room for the last step's tile to overhang."""
-    return zeros(padded(coordinates) + BLOCK)
+    return zeros(padded(coordinates) + PACK)
 
 
 class Rewards(Part):
@@ -82,7 +82,7 @@ class Regression(Rewards):
         self.active[group] = active
         for position in range(active):
             row[position], features[order[position]] = features[order[position]], 0.0
-        for position in range(active, min(active + BLOCK, len(row))):
+        for position in range(active, min(active + PACK, len(row))):
             row[position] = 0.0
 
     def regress(self, group: int, total: float) -> None:
@@ -115,7 +115,9 @@ class Regression(Rewards):
 
     def restored(self) -> None:
         by_group = np.split(self.order, self.group_starts[1:-1])
-        is_order = np.concatenate([np.sort(own) for own in by_group]) == np.arange(self.coordinates)
+        is_order = np.concatenate([np.sort(order) for order in by_group]) == np.arange(
+            self.coordinates
+        )
         require(is_order.all(), "its order does not list each coordinate once")
         require((self.active <= self.covariance.sizes).all(), "it uses coordinates that it has not")
 

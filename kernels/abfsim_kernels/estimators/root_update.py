@@ -4,8 +4,8 @@ import math
 
 from ..arrays import Floats
 from ..jit.parts import Part
-from ..simd.lanes import full_block
-from ..simd.layout import BLOCK, block_start, blocked
+from ..simd.lanes import full_pack
+from ..simd.layout import PACK, pack_start, packed
 from ..simd.matrices import factorise, matrices, set_identity, solve
 from ..simd.memory import load, store
 from .covariance import Covariance
@@ -25,8 +25,8 @@ class RootUpdate(Part):
         """`lower` ← Rᵀ."""
         root = self.covariance.root
         for j in range(size):
-            for i in range(0, size, BLOCK):
-                entries = load(root, blocked(group, i, j)) if i <= j else full_block(0.0)
+            for i in range(0, size, PACK):
+                entries = load(root, packed(group, i, j)) if i <= j else full_pack(0.0)
                 store(self.lower, (j, i), entries)
 
     def merge(self, group: int, whitened_gram: Floats, size: int) -> None:
@@ -42,7 +42,7 @@ class RootUpdate(Part):
             self.lower[i, i] = 0.0
         covariance.log_det[group] = 0.0
         for i in range(covariance.sizes[group]):
-            covariance.root[blocked(group, i, i)] = prior_root
+            covariance.root[packed(group, i, i)] = prior_root
         self._divide(group, whitened_gram, size)
 
     def _divide(self, group: int, whitened_gram: Floats, size: int) -> None:
@@ -50,5 +50,5 @@ class RootUpdate(Part):
         solve(whitened_gram, size, self.lower)
         for j in range(size):
             self.covariance.log_det[group] += 2.0 * math.log(whitened_gram[j, j])
-            for i in range(0, block_start(j) + BLOCK, BLOCK):
-                store(self.covariance.root, blocked(group, i, j), load(self.lower, (j, i)))
+            for i in range(0, pack_start(j) + PACK, PACK):
+                store(self.covariance.root, packed(group, i, j), load(self.lower, (j, i)))

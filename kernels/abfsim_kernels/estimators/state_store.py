@@ -1,6 +1,6 @@
 """What a learner keeps for each state that it has stored.
 
-Stored state number n occupies *slot* FIRST_SLOT + n of the blocked arrays. The block before it is
+Stored state number n occupies *slot* FIRST_SLOT + n of the packed arrays. The pack before it is
 reserved: one of its slots stands for "the episode has ended", and states that are not stored pass
 through it to be evaluated. A *group* is a step, or all steps if they are tied.
 """
@@ -10,12 +10,12 @@ import numpy as np
 from ..arrays import Flags, Floats, Ints, flags, full, integers, zeros
 from ..exchange.episode import ENDED
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, full_block, maximum, sqrt, where_greater
-from ..simd.layout import BLOCK, blocked, blocks, by_item, padded, set_items
+from ..simd.lanes import Lanes, full_pack, maximum, sqrt, where_greater
+from ..simd.layout import PACK, by_item, packed, packs, padded, set_items
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 
-FIRST_SLOT = BLOCK
+FIRST_SLOT = PACK
 ENDED_SLOT = FIRST_SLOT + ENDED
 
 
@@ -29,9 +29,9 @@ class StateStore(Part):
         self.slots = FIRST_SLOT + padded(capacity) + spare
         self.count = integers(1)  # of the states stored
         # ‖φ‖² in the norm of Λ_h⁻¹.
-        self.variance = zeros(groups, blocks(self.slots), self.actions, BLOCK)
+        self.variance = zeros(groups, packs(self.slots), self.actions, PACK)
         # 0, or -∞ for an action that is not offered.
-        self.barrier = zeros(self.layers, blocks(self.slots), self.actions, BLOCK)
+        self.barrier = zeros(self.layers, packs(self.slots), self.actions, PACK)
         self.known = full(1.0, groups, self.slots)  # or 0 where the warm-up left a state unknown
         self.reached = integers(groups, self.slots)  # the slots that a group has led to, ascending
         self.reached_count = integers(groups)
@@ -50,15 +50,15 @@ class StateStore(Part):
 
     def variance_place(self, step: int, slot: int, action: int) -> int:
         """Where a pair stands in `variance.flat`."""
-        group, block, _, place = blocked(self.group(step), slot, action)
-        return ((group * self.variance.shape[1] + block) * self.actions + action) * BLOCK + place
+        group, pack, _, place = packed(self.group(step), slot, action)
+        return ((group * self.variance.shape[1] + pack) * self.actions + action) * PACK + place
 
     def norms(self, step: int, slot: int, action: int) -> Lanes:
-        """‖φ‖ in the norm of Λ_h⁻¹, at the block of states from `slot` on."""
-        return sqrt(load(self.variance, blocked(self.group(step), slot, action)))
+        """‖φ‖ in the norm of Λ_h⁻¹, at the pack of states from `slot` on."""
+        return sqrt(load(self.variance, packed(self.group(step), slot, action)))
 
     def barrier_index(self, step: int, slot: int, action: int) -> tuple[int, int, int, int]:
-        return blocked(min(step, self.layers - 1), slot, action)
+        return packed(min(step, self.layers - 1), slot, action)
 
     def barriers(self, step: int, slot: int, action: int) -> Lanes:
         return load(self.barrier, self.barrier_index(step, slot, action))
@@ -83,7 +83,7 @@ class StateStore(Part):
 
     def mark_known(self, group: int, slot: int, threshold: float) -> None:
         """A state is known if every action on offer has an uncertainty within the threshold."""
-        largest = full_block(0.0)
+        largest = full_pack(0.0)
         for action in range(self.actions):
             offered = self.norms(group, slot, action) + self.barriers(group, slot, action)
             largest = maximum(largest, offered)

@@ -40,7 +40,7 @@ class Batch(Part):
         return Moves(counts, self.lengths, states[step], self.actions[step], states[step + 1])
 
     def pairs(self, step: int, first: int, actions: int) -> Lanes:
-        """x · A + a, for the block of columns from `first` on."""
+        """x · A + a, for the pack of columns from `first` on."""
         states = load(self.states, (step, first)) & _LOW_HALF
         return states * (actions & _LOW_HALF) + load(self.actions, (step, first))
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Bits, Floats, Ints, integers, is_measuring, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, as_integers, full_block, where_greater
+from ..simd.lanes import Lanes, as_integers, full_pack, where_greater
 from ..simd.layout import padded, unsigned
 from ..simd.memory import load, store
 from ..simd.streams import uniform
@@ -31,11 +31,11 @@ class Deterministic(Part):
         return 1.0
 
     def set_choices(self, step: int, first: int, choices: Lanes) -> None:
-        """Play these actions, given as floats, at the block of states from `first` on."""
+        """Play these actions, given as floats, at the pack of states from `first` on."""
         store(self.choices, (step, first), as_integers(choices))
 
     def sure_actions(self, step: int, first: int) -> Lanes:
-        """For the block of states from `first` on, the only action played, or `UNSURE`."""
+        """For the pack of states from `first` on, the only action played, or `UNSURE`."""
         return load(self.choices, (step, first))
 
     def as_probabilities(self) -> Floats:
@@ -61,7 +61,7 @@ class Stochastic(Part):
             store(self.probabilities, (step, action, first), certain)
 
     def sure_actions(self, step: int, first: int) -> Lanes:
-        played = last = full_block(0.0)
+        played = last = full_pack(0.0)
         for action in range(self.actions):
             probabilities = load(self.probabilities, (step, action, first))
             played = played + where_greater(probabilities, 0.0, 1.0, 0.0)

@@ -2,7 +2,7 @@
 
 from ..arrays import full, integers, zeros
 from ..jit.parts import Part
-from ..simd.layout import BLOCK, padded
+from ..simd.layout import PACK, padded
 from ..simd.matrices import matrices
 from .batch import Moves
 
@@ -15,8 +15,8 @@ class RewardSums(Part):
 
     def __init__(self, groups: int, size: int) -> None:
         self.rows, self.squares = integers(groups), zeros(1)  # their number, and Σ v²
-        self.moments = zeros(groups, padded(size) + BLOCK)  # Σ φv
-        self.grams = matrices(groups, size, size + BLOCK - 1)  # Σ φφᵀ, in the upper triangle
+        self.moments = zeros(groups, padded(size) + PACK)  # Σ φv
+        self.grams = matrices(groups, size, size + PACK - 1)  # Σ φφᵀ, in the upper triangle
         self.arranged = matrices(padded(size) + 1, size)  # scratch: both sums, by position
 
 

@@ -14,8 +14,8 @@ from ..exchange.batch import Batch, Moves
 from ..exchange.episode import UNKNOWN
 from ..exchange.sums import BlockSums
 from ..simd.copying import fill_array
-from ..simd.lanes import Lanes, fma, full_block, full_tile, total, transposed
-from ..simd.layout import BLOCK, block_of, blocked, by_item, padded, unsigned
+from ..simd.lanes import Lanes, fma, full_pack, full_tile, total, transposed
+from ..simd.layout import PACK, by_item, pack_of, packed, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
     REPLACES,
@@ -64,15 +64,15 @@ class HeldLinearDynamics(HeldEstimator):
         self.arrivals = zeros(groups, slots, self.size)  # Σ w of each x′
         self.arrival_counts, self.is_pending = zeros(groups, slots), flags(groups)
         self.weighted = zeros(max(self.capacity, self.size), self.size)  # scratch
-        self.gain, self.residuals = matrices(dim, dim), zeros(self.size, BLOCK)  # scratch
+        self.gain, self.residuals = matrices(dim, dim), zeros(self.size, PACK)  # scratch
         self.roots = zeros(groups, self.size, self.size)  # R, by rows
         if not is_measuring():
             self.restored()
 
     def _whiten(self, group: int, vector: Floats, j: int) -> Lanes:
-        """A block of Rᵀ vector."""
-        whitened = full_block(0.0)
-        for i in range(unsigned(min(j + BLOCK, self.dynamics.dim))):
+        """A pack of Rᵀ vector."""
+        whitened = full_pack(0.0)
+        for i in range(unsigned(min(j + PACK, self.dynamics.dim))):
             whitened = fma(load(self.roots, (group, i, j)), vector[i], whitened)
         return whitened
 
@@ -143,7 +143,7 @@ class HeldLinearDynamics(HeldEstimator):
                 self.blind_visits[group, place] += count
                 continue
             arrival_counts[unsigned(slot)] += count
-            for j in range(0, self.size, BLOCK):
+            for j in range(0, self.size, PACK):
                 summed = fma(load(whitened, (place, j)), count, load(arrivals, (slot, j)))
                 store(arrivals, (slot, j), summed)
         return len(counts)
@@ -158,8 +158,8 @@ class HeldLinearDynamics(HeldEstimator):
         state, action = divmod(pair, dynamics.actions)
         for j in range(dynamics.dim):
             features[j] = dynamics.store.catalogue[state, action, j]
-        squares = full_block(0.0)
-        for j in range(0, self.size, BLOCK):
+        squares = full_pack(0.0)
+        for j in range(0, self.size, PACK):
             whitened = self._whiten(group, features, j)
             store(self.whitened, (group, place, j), whitened)
             squares = fma(whitened, whitened, squares)
@@ -175,14 +175,14 @@ class HeldLinearDynamics(HeldEstimator):
         whitened, weighted, listed = self.whitened[group], self.weighted, self.listed[group]
         square = (range(self.size), range(self.size), listed)
         for place in range(listed):
-            for j in range(0, self.size, BLOCK):
+            for j in range(0, self.size, PACK):
                 store(weighted, (place, j), load(whitened, (place, j)) * self.visits[group, place])
         gram = self.whitened_gram[group]
         multiply(gram, 1.0, whitened, weighted, square, TRANSPOSED + OUT_UPPER)
         for place in range(listed):
             if self.blind_visits[group, place] > 0.0:
                 seen = self.visits[group, place] - self.blind_visits[group, place]
-                for j in range(0, self.size, BLOCK):
+                for j in range(0, self.size, PACK):
                     store(weighted, (place, j), load(whitened, (place, j)) * seen)
         features = self.features[group]
         multiply(self.mixed_gram[group], 1.0, features, weighted, square, TRANSPOSED)
@@ -219,7 +219,7 @@ class HeldLinearDynamics(HeldEstimator):
 
     def _measure_pending(self) -> None:
         """The states' loop is outermost, so that their features stay in cache."""
-        for slot in range(FIRST_SLOT, self.dynamics.store.stop_slot(), BLOCK):
+        for slot in range(FIRST_SLOT, self.dynamics.store.stop_slot(), PACK):
             for group in range(self.dynamics.groups):
                 if self.is_pending[group]:
                     self.dynamics.measure(group, slot)
@@ -229,22 +229,22 @@ class HeldLinearDynamics(HeldEstimator):
         size, residuals, gain, inverse = self.size, self.residuals, self.gain, self.weighted
         set_identity(inverse, size, 1.0)
         solve(self.whitened_gram[group], size, inverse)
-        cube, extent = (range(size), range(size), size), (range(size), range(BLOCK), size)
+        cube, extent = (range(size), range(size), size), (range(size), range(PACK), size)
         multiply(gain, 1.0, inverse, self.update.lower, cube, TRANSPOSED + REPLACES)
-        for first in range(0, self.dynamics.store.stop_slot(), BLOCK):
-            psi = self.dynamics.psi[group, block_of(first)]
+        for first in range(0, self.dynamics.store.stop_slot(), PACK):
+            psi = self.dynamics.psi[group, pack_of(first)]
             self._take_arrivals(group, first)
             multiply(residuals, -1.0, self.mixed_gram[group], psi, extent, TRANSPOSED)
             multiply(psi, 1.0, gain, residuals, extent, TRANSPOSED)
 
     def _take_arrivals(self, group: int, first: int) -> None:
-        """Move those of a block of slots into the columns of `residuals`."""
+        """Move those of a pack of slots into the columns of `residuals`."""
         arrivals, counts = self.arrivals[group, first:], self.arrival_counts[group, first:]
-        for place in range(BLOCK):
+        for place in range(PACK):
             if counts[place] > 0.0:
                 self.dynamics.note_arrivals(group, first + place, counts[place])
                 counts[place] = 0.0
-        for j in range(0, self.size, BLOCK):
+        for j in range(0, self.size, PACK):
             store(self.residuals, (j, 0), transposed(load_tile(SQUARE_TILE, arrivals, (0, j))))
             store(arrivals, (0, j), full_tile(SQUARE_TILE, 0.0))
 
@@ -293,7 +293,7 @@ class HeldCountDynamics(HeldEstimator):
                     continue
                 state, action = moves.states[column], moves.actions[column]
                 count = float(moves.counts[column])
-                self.moved[group] += count * variance[blocked(group, FIRST_SLOT + state, action)]
+                self.moved[group] += count * variance[packed(group, FIRST_SLOT + state, action)]
                 next_state = moves.next_states[column] if shows_next else UNKNOWN
                 dynamics.count(group, dynamics.pair(state, action), next_state, count)
 
@@ -312,7 +312,7 @@ class HeldCountDynamics(HeldEstimator):
             for state in range(dynamics.states):
                 for action in range(dynamics.actions):
                     visits = dynamics.visits[group, dynamics.pair(state, action)]
-                    place = blocked(group, FIRST_SLOT + state, action)
+                    place = packed(group, FIRST_SLOT + state, action)
                     variance = 1.0 / (visits + dynamics.ridge)
                     if visits > 0.0 and variance != variances[place]:
                         if dynamics.ridge > 0.0:

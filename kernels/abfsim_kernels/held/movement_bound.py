@@ -8,8 +8,8 @@ from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.lanes import fma, full_block, total
-from ..simd.layout import BLOCK, block_start, blocked, padded, unsigned
+from ..simd.lanes import fma, full_pack, total
+from ..simd.layout import PACK, pack_start, packed, padded, unsigned
 from ..simd.matrices import factorise, matrices
 from ..simd.memory import load, store
 from ..state import Listing, Stored
@@ -38,8 +38,8 @@ class MovementBound(Part):
     def __init__(
         self, pending: PendingRows, transitions: HeldLinearDynamics, nodes: Nodes, hold: float
     ) -> None:
-        own, self.pending, self.transitions = transitions.dynamics, pending, transitions
-        self.is_used = nodes.most > 0 and own.needs_bonus and own.store.holds_all
+        dynamics, self.pending, self.transitions = transitions.dynamics, pending, transitions
+        self.is_used = nodes.most > 0 and dynamics.needs_bonus and dynamics.store.holds_all
         self.size = pending.covariance.size * self.is_used
         self.level_weight = _LEVEL_WEIGHT * pending.covariance.prior_root**2
         self.hold = hold
@@ -50,9 +50,9 @@ class MovementBound(Part):
         self.value = zeros(1)  # as last measured in this plan
         # ‖φ‖² in the norm of Λ_h⁻¹, in the place of each node's visits, and how many are known.
         self.nodes, self.variances = nodes, zeros(*nodes.tallies.shape)
-        self.known = integers(own.horizon)
+        self.known = integers(dynamics.horizon)
         if self.is_used and not is_measuring():
-            features = own.store.catalogue.reshape(-1, own.dim)
+            features = dynamics.store.catalogue.reshape(-1, dynamics.dim)
             level = np.linalg.lstsq(features, np.ones(len(features)), rcond=None)[0]
             if np.abs(features @ level - 1).max() < 1e-12:
                 self.levels[: self.size] = np.resize(level / np.linalg.norm(level), self.size)
@@ -68,17 +68,17 @@ class MovementBound(Part):
         """Whether the matrix has a factor. It is scaled until its rounding is below I, and taking
         2I from it leaves that margin, since the factorisation adds I.
         """
-        matrix, size, own = self.difference, padded(self.size), self.transitions.dynamics
+        matrix, size, dynamics = self.difference, padded(self.size), self.transitions.dynamics
         self.pending.write_inverse(0, size)
-        inverse, levels, dim = self.pending.inverse[0], self.levels, own.dim
-        largest = self.level_weight + self.factor[0] * own.covariance.prior_root**2
+        inverse, levels, dim = self.pending.inverse[0], self.levels, dynamics.dim
+        largest = self.level_weight + self.factor[0] * dynamics.covariance.prior_root**2
         scale = 1.0 / (_ROUNDING * size * largest)
         for i in range(self.size):
-            weight = -self.level_weight * levels[i] / own.horizon
-            for j in range(block_start(i), size, BLOCK):
+            weight = -self.level_weight * levels[i] / dynamics.horizon
+            for j in range(pack_start(i), size, PACK):
                 entries = load(levels, (j,)) * weight - load(inverse, (i, j))
                 store(matrix, (i, j), entries * scale)
-        for step in range(own.horizon):
+        for step in range(dynamics.horizon):
             root, first = self.transitions.roots[step], step * dim
             for i in range(dim):
                 for j in range(i, dim):
@@ -89,7 +89,7 @@ class MovementBound(Part):
 
     def measure(self, summed: float) -> None:
         """Set `value` for the paths, given the movement of the episodes that are `summed`."""
-        nodes, products = self.nodes, full_block(0.0)
+        nodes, products = self.nodes, full_pack(0.0)
         nodes.update()
         for word in range(len(self.variances)):
             first, most = word * STEPS_IN_A_WORD, 0
@@ -106,7 +106,7 @@ class MovementBound(Part):
         word, place = unsigned(step // STEPS_IN_A_WORD), unsigned(step % STEPS_IN_A_WORD)
         for node in range(unsigned(self.known[step]), unsigned(nodes.counts[step])):
             state, action = divmod(nodes.pairs[word, node, place], unsigned(states.actions))
-            variance = states.variance[blocked(step, FIRST_SLOT + int(state), action)]
+            variance = states.variance[packed(step, FIRST_SLOT + int(state), action)]
             self.variances[word, node, unsigned(2) * place] = variance
         self.known[step] = nodes.counts[step]
 

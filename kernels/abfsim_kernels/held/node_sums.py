@@ -6,10 +6,10 @@ from ..arrays import flags, integers, zeros
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.lanes import as_floats, full_row
-from ..simd.layout import BLOCK, unsigned
+from ..simd.layout import PACK, unsigned
 from ..simd.matrices import REPLACES, matrices, multiply
 from ..simd.memory import load, load_row, store
-from ..simd.tiles import BLOCK_TILE, DOUBLE_BLOCK_TILE, Tile
+from ..simd.tiles import DOUBLE_PACK_TILE, PACK_TILE, Tile
 from .nodes import Nodes
 from .paths import STEPS_IN_A_WORD, word_of
 
@@ -36,13 +36,13 @@ class NodeSums(Part):
         self.is_counting[0] = pays and (step == 0 or self.is_counting[0])
         if self.is_counting[0]:
             for node in range(unsigned(count)):
-                for j in range(0, nodes.width, BLOCK):
+                for j in range(0, nodes.width, PACK):
                     store(self.step_features, (step, node, j), load(nodes.features, (node, j)))
         elif step > 0:
             self._sort(step)
         for node in range(unsigned(count)):
             visits = nodes.visits[node]
-            for j in range(0, nodes.width, BLOCK):
+            for j in range(0, nodes.width, PACK):
                 store(self.sums, (0, node, j), load(nodes.features, (node, j)) * visits)
 
     def sum_word(self, first: int, later: int) -> None:
@@ -52,11 +52,11 @@ class NodeSums(Part):
             for earlier in range(first, min(first + STEPS_IN_A_WORD, later)):
                 self._sum_counts(earlier, later)
             return
-        for j in range(0, self.nodes.width, 2 * BLOCK):
-            if self.nodes.width - j > BLOCK:
-                _sum_sorted(DOUBLE_BLOCK_TILE, self, first, later, j)
+        for j in range(0, self.nodes.width, 2 * PACK):
+            if self.nodes.width - j > PACK:
+                _sum_sorted(DOUBLE_PACK_TILE, self, first, later, j)
             else:
-                _sum_sorted(BLOCK_TILE, self, first, later, j)
+                _sum_sorted(PACK_TILE, self, first, later, j)
 
     def _count(self, first: int, later: int) -> None:
         """Count the episodes by their nodes at `later` and at each step of the word."""
@@ -85,7 +85,7 @@ class NodeSums(Part):
         nodes, others = self.nodes.counts[later], self.nodes.counts[earlier]
         place = earlier % STEPS_IN_A_WORD
         for node in range(nodes):
-            for other in range(0, others, BLOCK):
+            for other in range(0, others, PACK):
                 cells = (node, place * _MOST_COUNTED_NODES + other)
                 store(self.count_matrix, (node, other), as_floats(load(self.counts, cells)))
                 store(self.counts, cells, load(self.counts, cells) & 0)
@@ -105,15 +105,15 @@ class NodeSums(Part):
 
 
 @kernel
-def _sum_sorted(tile: Tile, own: NodeSums, first_step: int, later: int, j: int) -> None:
-    pairs = own.paths.pairs[first_step // STEPS_IN_A_WORD]
-    features, sums = own.nodes.pair_features, own.sums
+def _sum_sorted(tile: Tile, source: NodeSums, first_step: int, later: int, j: int) -> None:
+    pairs = source.paths.pairs[first_step // STEPS_IN_A_WORD]
+    features, sums = source.nodes.pair_features, source.sums
     steps, stop = later - first_step, 0
-    for node in range(own.nodes.counts[later]):
+    for node in range(source.nodes.counts[later]):
         first = second = third = fourth = full_row(tile, 0.0)
-        start, stop = stop, own.stops[unsigned(node)]
+        start, stop = stop, source.stops[unsigned(node)]
         for position in range(unsigned(start), unsigned(stop)):
-            at = word_of(own.order[position])
+            at = word_of(source.order[position])
             first = first + load_row(tile, features, (pairs[at], j))
             if steps > 1:
                 second = second + load_row(tile, features, (pairs[at + unsigned(1)], j))

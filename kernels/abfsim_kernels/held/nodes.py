@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats, integers, zeros
 from ..jit.parts import Part
 from ..simd.copying import fill_array
-from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.layout import PACK, padded, unsigned
 from ..simd.memory import load, load_row, store
 from ..simd.tiles import TWIN_TILE
 from .paths import STEPS_IN_A_WORD, TOTAL, VISITS, Paths, at_place, number_in
@@ -29,7 +29,7 @@ class Nodes(Part):
         # By word and place: each pair's node plus 1, or 0; each node's pair; its visits and total.
         self.numbers = zeros(words, pairs * (self.most > 0), STEPS_IN_A_WORD, dtype=np.uint16)
         self.pairs = zeros(words, self.most, STEPS_IN_A_WORD, dtype=np.uint16)
-        self.tallies = zeros(words, self.most, BLOCK)
+        self.tallies = zeros(words, self.most, PACK)
         # Those of the step last taken.
         self.features, self.taken_pairs = zeros(self.most, self.width), integers(self.most)
         self.visits, self.totals = zeros(self.most), zeros(self.most)
@@ -45,7 +45,7 @@ class Nodes(Part):
         tile, numbers, tallies = TWIN_TILE, self.numbers[word], self.tallies[word]
         words, found = self.paths.words[word], self.words[word]
         for episode in range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0])):
-            own = load_row(tile, self.paths.feedback, (episode, 0))
+            term = load_row(tile, self.paths.feedback, (episode, 0))
             pairs, nodes = words[episode], unsigned(0)
             for place in range(STEPS_IN_A_WORD):
                 if place < steps:
@@ -54,7 +54,7 @@ class Nodes(Part):
                         self._add(word, place, pair)
                     node = unsigned(numbers[pair, place]) - unsigned(1)
                     cell = (node, 2 * place)
-                    store(tallies, cell, load_row(tile, tallies, cell) + own)
+                    store(tallies, cell, load_row(tile, tallies, cell) + term)
                     nodes |= at_place(node, place)
             found[episode] = nodes
 
@@ -72,7 +72,7 @@ class Nodes(Part):
             tally = self.tallies[word, node, unsigned(2) * place :]
             self.visits[node], self.totals[node] = tally[VISITS], tally[TOTAL]
             tally[VISITS] = tally[TOTAL] = self.numbers[word, pair, place] = 0
-            for j in range(0, self.width, BLOCK):
+            for j in range(0, self.width, PACK):
                 store(self.features, (node, j), load(self.pair_features, (pair, j)))
 
     def restart(self) -> None:

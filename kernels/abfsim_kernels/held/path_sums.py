@@ -3,8 +3,8 @@
 from ..arrays import Floats
 from ..exchange.batch import Batch
 from ..exchange.sums import BlockSums, RewardSums
-from ..simd.lanes import fma, full_block
-from ..simd.layout import BLOCK, unsigned
+from ..simd.lanes import fma, full_pack
+from ..simd.layout import PACK, unsigned
 from ..simd.matrices import REPLACES, TRANSPOSED, matrices, multiply
 from ..simd.memory import load, store
 from ..state import Listing
@@ -85,8 +85,8 @@ class PathSums(HeldEstimator):
     def _write_moment(self, step: int) -> None:
         """This step's part of Σ φv. The next step overwrites the zeros that pad it."""
         nodes = self.nodes
-        for j in range(0, nodes.width, BLOCK):
-            summed = full_block(0.0)
+        for j in range(0, nodes.width, PACK):
+            summed = full_pack(0.0)
             for node in range(unsigned(nodes.counts[step])):
                 summed = fma(load(nodes.features, (node, j)), nodes.totals[node], summed)
             store(self.sums.moments, (0, step * self.dim + j), summed)
@@ -97,7 +97,7 @@ class PathSums(HeldEstimator):
         extent = (side, side, self.nodes.counts[later])
         multiply(self.product, 1.0, sums, self.nodes.features, extent, form)
         for i in range(self.dim):
-            for j in range(0, self.dim, BLOCK):
+            for j in range(0, self.dim, PACK):
                 place = (0, earlier * self.dim + i, later * self.dim + j)
                 store(self.sums.grams, place, load(self.product, (i, j)))
 

@@ -8,7 +8,7 @@ from ..arrays import full, integers, zeros
 from ..exchange.batch import Batch
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.layout import BLOCK, unsigned
+from ..simd.layout import PACK, unsigned
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 
@@ -42,7 +42,7 @@ class Paths(Part):
 
     def __init__(self, capacity: int, horizon: int, states: int, actions: int) -> None:
         self.capacity, self.horizon, self.states, self.actions = capacity, horizon, states, actions
-        self.size, room = integers(1), capacity + BLOCK  # a batch's last block overhangs
+        self.size, room = integers(1), capacity + PACK  # a batch's last pack overhangs
         words = -(-horizon // STEPS_IN_A_WORD)
         self.pairs = zeros(words, room * STEPS_IN_A_WORD, dtype=np.uint16)
         self.words, self.signed_words = self.pairs.view(np.uint64), self.pairs.view(np.int64)
@@ -50,7 +50,7 @@ class Paths(Part):
 
     def add(self, batch: Batch) -> None:
         """Append a batch in which each column is one whole episode, with one total."""
-        first, columns = self.size[0], range(0, batch.size[0], BLOCK)
+        first, columns = self.size[0], range(0, batch.size[0], PACK)
         for step in range(self.horizon):
             word, place = divmod(step, STEPS_IN_A_WORD)
             words = self.signed_words[word]

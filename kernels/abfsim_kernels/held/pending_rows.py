@@ -6,8 +6,8 @@ from ..arrays import Floats, integers, zeros
 from ..estimators.covariance import Covariance
 from ..estimators.root_update import RootUpdate
 from ..jit.parts import Part
-from ..simd.lanes import fma, full_block, total
-from ..simd.layout import BLOCK, block_start, padded
+from ..simd.lanes import fma, full_pack, total
+from ..simd.layout import PACK, pack_start, padded
 from ..simd.matrices import (
     LEFT_LOWER,
     LEFT_UPPER,
@@ -46,10 +46,10 @@ class PendingRows(Part):
         self.covariance, self.update = covariance, RootUpdate(covariance)
         self.most_raw_episodes, self.is_sparse = most_raw_episodes, is_sparse
         self.capacity = max(_PANEL_ROWS, padded(self._few(size) + 1))
-        self.panel = matrices(groups, self.capacity, size + BLOCK - 1)  # a row's end overhangs
+        self.panel = matrices(groups, self.capacity, size + PACK - 1)  # a row's end overhangs
         self.waiting = integers(groups)  # rows in the panel
         self.whitened_gram, self.whitened_rows = matrices(groups, size, size), integers(groups)
-        self.raw_gram, self.raw_rows = matrices(groups, size, size + BLOCK - 1), integers(groups)
+        self.raw_gram, self.raw_rows = matrices(groups, size, size + PACK - 1), integers(groups)
         self.episodes = zeros(groups)
         self.earlier_rows = integers(groups)  # of the last commit, to foresee those of this one
         # Caches, each with the rows or the size for which it is valid.
@@ -121,12 +121,12 @@ class PendingRows(Part):
         add_upper(self.raw_gram[group], gram, size)
         self.raw_rows[group] += rows
         self.episodes[group] += rows
-        self._mirror_diagonal_blocks(group)
+        self._mirror_diagonal_packs(group)
 
-    def _mirror_diagonal_blocks(self, group: int) -> None:
+    def _mirror_diagonal_packs(self, group: int) -> None:
         gram = self.raw_gram[group]
         for i in range(self.covariance.size):
-            for j in range(block_start(i), i):
+            for j in range(pack_start(i), i):
                 gram[i, j] = gram[j, i]
 
     def _fold(self, group: int, active: int) -> None:
@@ -156,7 +156,7 @@ class PendingRows(Part):
         self.root_size[group] = size
 
     def write_inverse(self, group: int, size: int) -> None:
-        """The upper blocks of Λ⁻¹, in `inverse`."""
+        """The upper packs of Λ⁻¹, in `inverse`."""
         inverse, lower = self.inverse[group], self.update.lower
         if self.inverse_size[group] != size:
             self.inverse_size[group] = size
@@ -168,10 +168,10 @@ class PendingRows(Part):
     def _raw_movement(self, group: int, size: int) -> float:
         self.write_inverse(group, size)
         inverse, gram = self.inverse[group], self.raw_gram[group]
-        products = full_block(0.0)
+        products = full_pack(0.0)
         for i in range(size):
-            row = load(inverse, (i, block_start(i))) * load(gram, (i, block_start(i))) * 0.5
-            for j in range(block_start(i) + BLOCK, size, BLOCK):
+            row = load(inverse, (i, pack_start(i))) * load(gram, (i, pack_start(i))) * 0.5
+            for j in range(pack_start(i) + PACK, size, PACK):
                 row = fma(load(inverse, (i, j)), load(gram, (i, j)), row)
             products = products + row
         return 2.0 * total(products)
@@ -182,7 +182,7 @@ class PendingRows(Part):
         self._copy_root(group, size)
         root, cube = self.root[group], (range(size), range(size), size)
         for i in range(size):
-            store(half, (i, block_start(i)), load(half, (i, block_start(i))) * 0.5)
+            store(half, (i, pack_start(i)), load(half, (i, pack_start(i))) * 0.5)
         clear(product, size, size)
         multiply(product, 1.0, half, root, cube, OUT_UPPER + LEFT_UPPER + RIGHT_UPPER)
         multiply(gram, 1.0, root, product, cube, _GRAM + LEFT_LOWER)
@@ -208,5 +208,5 @@ class PendingRows(Part):
 
     def restored(self) -> None:
         for group, gram in enumerate(self.whitened_gram):
-            self._mirror_diagonal_blocks(group)
+            self._mirror_diagonal_packs(group)
             self.whitened_rows[group] = max(self.whitened_rows[group], gram.any())

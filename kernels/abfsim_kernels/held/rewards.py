@@ -13,7 +13,7 @@ from ..exchange.batch import Batch
 from ..exchange.sums import RewardSums
 from ..simd.copying import copy_array
 from ..simd.elementary import dot
-from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.layout import PACK, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
     TRANSPOSED,
@@ -41,7 +41,7 @@ class HeldRegression(HeldEstimator):
         steps = int(np.diff(regression.segment_starts).max())
         largest = (steps if regression.stride else steps**2) * covariance.prior_root**2
         self.pending = PendingRows(covariance, LARGEST_RAW_GRAM / largest, rows.is_sparse)
-        length = padded(covariance.size) + BLOCK  # the last step's block overhangs
+        length = padded(covariance.size) + PACK  # the last step's pack overhangs
         self.moment = zeros(covariance.groups, length)  # Σ φ (v − φᵀθ̂)
         self.estimate = zeros(covariance.groups, length)  # θ̂ by position
         self.predicted = zeros(length)  # scratch
@@ -116,7 +116,7 @@ class HeldAdaptive(HeldEstimator):
     def __init__(self, regression: AdaptiveRegression, rows: Rows) -> None:
         self.regression, self.rows = regression, rows
         size = regression.covariance.size
-        self.panel = matrices(regression.covariance.groups, _PANEL_ROWS, size + BLOCK - 1)
+        self.panel = matrices(regression.covariance.groups, _PANEL_ROWS, size + PACK - 1)
         self.nonzeros = integers(padded(size))  # scratch, as the panel is
 
     def add(self, batch: Batch) -> None:

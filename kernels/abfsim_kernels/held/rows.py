@@ -12,8 +12,8 @@ from ..exchange.batch import Batch
 from ..exchange.sums import RewardSums
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
-from ..simd.lanes import full_block
-from ..simd.layout import BLOCK, block_start, padded, unsigned
+from ..simd.lanes import full_pack
+from ..simd.layout import PACK, pack_start, padded, unsigned
 from ..simd.memory import load, store
 
 
@@ -35,15 +35,15 @@ class DenseRows(Part):
         """out ← √count · φ^τ of these steps, by position."""
         stride, scale = self.regression.stride, math.sqrt(batch.counts[column])
         states, actions, size = batch.states, batch.actions, self.regression.active[group]
-        for j in range(block_start(len(steps) * stride), size, BLOCK):
-            store(out, (j,), full_block(0.0))
+        for j in range(pack_start(len(steps) * stride), size, PACK):
+            store(out, (j,), full_pack(0.0))
         # Downwards, so that the zeros that pad one step's features are overwritten by the next's.
-        for j in range(self.features.shape[1] - BLOCK, -1, -BLOCK):
-            summed, place = full_block(0.0), j
+        for j in range(self.features.shape[1] - PACK, -1, -PACK):
+            summed, place = full_pack(0.0), j
             for step in steps:
                 state, action = states[unsigned(step), column], actions[unsigned(step), column]
-                own = load(self.features, (state * self.store.actions + action, j)) * scale
-                summed = own if stride else summed + own
+                phi = load(self.features, (state * self.store.actions + action, j)) * scale
+                summed = phi if stride else summed + phi
                 store(out, (place,), summed)
                 place += stride
 
@@ -69,14 +69,14 @@ class OneHotRows(Part):
     def write(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
         regression, dynamics = self.regression, self.dynamics
         scale = math.sqrt(batch.counts[column])
-        for j in range(0, regression.active[group], BLOCK):
-            store(out, (j,), full_block(0.0))
+        for j in range(0, regression.active[group], PACK):
+            store(out, (j,), full_pack(0.0))
         for step in steps:
             pair = dynamics.pair(batch.states[step, column], batch.actions[step, column])
             next_state = batch.states[step + 1, column]
-            for own in dynamics.reward_columns(dynamics.store.group(step), pair, next_state):
-                if own != NONE:
-                    out[self._position(group, step * regression.stride + own)] += scale
+            for used in dynamics.reward_columns(dynamics.store.group(step), pair, next_state):
+                if used != NONE:
+                    out[self._position(group, step * regression.stride + used)] += scale
 
     def arranged(self, sums: RewardSums, group: int) -> tuple[Floats, Floats]:
         gram, first = sums.grams[group], self.regression.group_starts[group]

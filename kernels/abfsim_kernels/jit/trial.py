@@ -22,7 +22,7 @@ class CompilingError(Exception):
 def result_type(part: Part, name: str, *arguments: Any) -> type | None:
     """bool, int or float, if that is what the method returns for such arguments."""
     try:
-        kinds = tuple(typeof(own) for own in (part, *arguments))
+        kinds = tuple(typeof(value) for value in (part, *arguments))
         result = compiled(getattr(type(part), name), kinds).result
     except Exception as error:  # Numba raises many kinds
         raise CompilingError(_CLUTTER.sub("", str(error)).strip()) from None

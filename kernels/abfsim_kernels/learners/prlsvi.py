@@ -15,8 +15,8 @@ from ..exchange.learner import Forecast
 from ..exchange.policies import Deterministic
 from ..jit.parts import Part
 from ..planning.weights import MemberWeights, PlayedWeights
-from ..simd.lanes import full_block, maximum, minimum, where_greater
-from ..simd.layout import BLOCK
+from ..simd.lanes import full_pack, maximum, minimum, where_greater
+from ..simd.layout import PACK
 from ..simd.memory import store
 from ..state import Listing
 
@@ -42,13 +42,13 @@ class PreferenceLearner(Part):
         self.truncation, self.query_threshold = truncation, query_threshold
         # The values of `immediate` stay 0, so that its weights are θ̄ = θ̂ + noise.
         self.immediate, self.future = (
-            Ensemble(1, dynamics.dim, dynamics.store, own) for own in seed.spawn(2)
+            Ensemble(1, dynamics.dim, dynamics.store, child) for child in seed.spawn(2)
         )
         self.fitted = MemberWeights(dynamics, self.future)  # scratch
         self.reward_weights = PlayedWeights(dynamics)  # θ̄
         self.future_weights = PlayedWeights(dynamics)  # w = ψ̂V + noise
         self.no_rewards = new_estimate(rewards.size)
-        self.block_values = zeros(BLOCK)  # scratch
+        self.pack_values = zeros(PACK)  # scratch
         self.forecast = Forecast()
         self.policy = Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
 
@@ -61,7 +61,7 @@ class PreferenceLearner(Part):
             self.reward_weights.copy_member(fitted, 0, range(step, step + 1))
             dynamics.fit_weights(step, self.no_rewards, self.future, fitted.array)
             self.future_weights.copy_member(fitted, 0, range(step, step + 1))
-            for first in range(0, dynamics.states, BLOCK):
+            for first in range(0, dynamics.states, PACK):
                 self._back_up(At(step, FIRST_SLOT + first, 0), first)
         self.forecast.values[0] = self.future.values[FIRST_SLOT + start, 0]
 
@@ -82,20 +82,20 @@ class PreferenceLearner(Part):
     def _back_up(self, at: At, first: int) -> None:
         """Q = φᵀθ̄ + ρ φᵀw + (1 − ρ)(steps left), where the trust ρ is 1 at α/2 and 0 at α."""
         dynamics, steps_left = self.dynamics, self.dynamics.horizon - 1.0 - at.step
-        best, choice = full_block(-math.inf), full_block(0.0)
+        best, choice = full_pack(-math.inf), full_pack(0.0)
         for action in range(dynamics.actions):
             norm = dynamics.store.norms(at.step, at.slot, action)
             trust = minimum(maximum(2.0 - norm * (2.0 / self.truncation), 0.0), 1.0)
             barrier = dynamics.store.barriers(at.step, at.slot, action)
             reward = self.reward_weights.dot(dynamics, at, action, barrier)
-            future = self.future_weights.dot(dynamics, at, action, full_block(0.0))
+            future = self.future_weights.dot(dynamics, at, action, full_pack(0.0))
             q = reward + trust * future + (1.0 - trust) * steps_left
             choice = where_greater(q, best, action, choice)
             best = maximum(q, best)
         self.policy.set_choices(at.step, first, choice)
-        store(self.block_values, (0,), best)
-        for place in range(BLOCK):
-            self.future.values[at.slot + place, 0] = self.block_values[place]
+        store(self.pack_values, (0,), best)
+        for place in range(PACK):
+            self.future.values[at.slot + place, 0] = self.pack_values[place]
 
     def stored(self) -> Listing:
         yield "rewards", self.rewards

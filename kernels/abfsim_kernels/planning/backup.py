@@ -14,14 +14,14 @@ class Backup(Part):
 
     clip: Clip
     value: Callable[..., Lanes]  # V_h(x) for a tile of states and members
-    write_policy: Callable[..., None]  # writes π_h(·|x) for a block of states
+    write_policy: Callable[..., None]  # writes π_h(·|x) for a pack of states
     new_policy: Callable[..., Any]  # a policy of the form that it writes; for Python only
 
     def restart(self) -> None:
         """A new epoch begins."""
 
     def prepare(self, dynamics: Any, step: int, slot: int) -> None:
-        """Called before `value` or `write_policy` is asked about the block from `slot` on."""
+        """Called before `value` or `write_policy` is asked about the pack from `slot` on."""
 
     def policy_weights(self, weights: MemberWeights) -> MemberWeights:
         """The weights that determine each member's policy."""

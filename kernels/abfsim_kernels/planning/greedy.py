@@ -7,7 +7,7 @@ from ..estimators.ensemble import At
 from ..estimators.protocols import Dynamics
 from ..exchange.policies import Deterministic, Stochastic
 from ..simd.lanes import Lanes, maximum, minimum, where_greater
-from ..simd.layout import BLOCK
+from ..simd.layout import PACK
 from ..simd.memory import store
 from .backup import Backup
 from .clip import Clip
@@ -21,7 +21,7 @@ class GreedyBackup(Backup):
 
     def __init__(self, dynamics: Dynamics, widths: Widths, bonus: VectorBonus, clip: Clip) -> None:
         self.widths, self.bonus, self.clip = widths, bonus, clip
-        self.bonuses = zeros(dynamics.actions, BLOCK)  # -∞ for an action that is not offered
+        self.bonuses = zeros(dynamics.actions, PACK)  # -∞ for an action that is not offered
 
     def q(self, dynamics: Dynamics, weights: Weights, at: At, action: int) -> Lanes:
         """Q_h(x, a) = φ(x, a)ᵀ(w_h + ζ_h) + b_h(x, a), before the clip."""

@@ -9,7 +9,7 @@ from ..exchange.policies import Stochastic
 from ..simd.copying import fill_array
 from ..simd.elementary import NEGLIGIBLE_EXPONENT, softmax_weight
 from ..simd.lanes import Lanes, fma, greater_bits, height, maximum
-from ..simd.layout import BLOCK
+from ..simd.layout import PACK
 from ..simd.memory import load, load_row, load_tile, spread, store
 from ..state import Listing
 from .backup import Backup
@@ -27,7 +27,7 @@ class SoftmaxBackup(Backup):
     def __init__(self, dynamics: Dynamics, ensemble: Ensemble, eta: float) -> None:
         self.eta, self.clip = eta, Clip(dynamics.horizon)
         self.summed = MemberWeights(dynamics, ensemble)
-        self.odds = zeros(dynamics.actions, BLOCK, ensemble.columns)  # scratch: π of one tile
+        self.odds = zeros(dynamics.actions, PACK, ensemble.columns)  # scratch: π of one tile
         self.weighted = integers(dynamics.actions)  # scratch: the actions that have any odds
 
     def q(self, dynamics: Dynamics, weights: MemberWeights, at: At, action: int) -> Lanes:

@@ -8,7 +8,7 @@ from ..estimators.state_store import ENDED_SLOT
 from ..exchange.episode import Episode
 from ..jit.parts import Part
 from ..simd.lanes import height, width
-from ..simd.layout import BLOCK, block_start
+from ..simd.layout import PACK, pack_start
 from ..simd.memory import store
 from .weights import MemberWeights, PlayedWeights
 
@@ -59,8 +59,8 @@ class Sweep(Part):
                 continue
             slot = needed - needed % height(tile)
             done = slot + height(tile)
-            if block_start(slot) != prepared:
-                prepared = block_start(slot)
+            if pack_start(slot) != prepared:
+                prepared = pack_start(slot)
                 self.backup.prepare(features, step, prepared)
             for lane in range(0, ensemble.lanes, width(tile)):
                 value = self.backup.value(features, self.weights, At(step, slot, lane))
@@ -78,8 +78,8 @@ class Sweep(Part):
     def write_policy(self, steps: range, states: range) -> None:
         """Make `policy` valid at least at these steps and states. Nothing else may write it."""
         backup, features = self.backup, self.features
-        for first in range(block_start(states.start), states.stop, BLOCK):
+        for first in range(pack_start(states.start), states.stop, PACK):
             for step in steps:
-                slot = block_start(features.locate(step, first))
+                slot = pack_start(features.locate(step, first))
                 backup.prepare(features, step, slot)
                 backup.write_policy(features, self.played, At(step, slot, 0), first, self.policy)

@@ -1,14 +1,14 @@
 """A vector w for each step, of all members or of the one that is played.
 
 The two classes have the same methods, so a formula is written once for both. A vector of the
-first holds a tile of states and members, and a vector of the second a block of states.
+first holds a tile of states and members, and a vector of the second a pack of states.
 """
 
 from ..arrays import Floats, integers, zeros
 from ..estimators.ensemble import At, Ensemble, fill_spare_columns
 from ..estimators.protocols import Dynamics
 from ..jit.parts import Part
-from ..simd.lanes import Lanes, full_block, full_tile
+from ..simd.lanes import Lanes, full_pack, full_tile
 from ..simd.layout import place_of
 from ..simd.matrices import add_multiple
 from ..simd.memory import load, spread
@@ -25,7 +25,7 @@ class MemberWeights(Part):
         return full_tile(self.tile, value)
 
     def read(self, by_state: Floats, at: At, action: int) -> Lanes:
-        """An action's numbers from an array [A, BLOCK] that belongs to the block of `at`."""
+        """An action's numbers from an array [A, PACK] that belongs to the pack of `at`."""
         return spread(self.tile, by_state, (action, place_of(at.slot)))
 
     def dot(self, dynamics: Dynamics, at: At, action: int, addend: Lanes) -> Lanes:
@@ -53,7 +53,7 @@ class PlayedWeights(Part):
         self.member = integers(1)  # whose they are; not stored
 
     def full(self, value: float) -> Lanes:
-        return full_block(value)
+        return full_pack(value)
 
     def read(self, by_state: Floats, at: At, action: int) -> Lanes:
         return load(by_state, (action, 0))
@@ -64,9 +64,9 @@ class PlayedWeights(Part):
     def copy_member(self, weights: MemberWeights, member: int, steps: range) -> None:
         self.member[0] = member
         for step in steps:
-            own, members = self.array[step], weights.array[step]
-            for row in range(len(own)):
-                own[row] = members[row, member]
+            played, members = self.array[step], weights.array[step]
+            for row in range(len(played)):
+                played[row] = members[row, member]
 
     def stored(self) -> Listing:
         yield "vectors", Stored(self.array, (..., self.rows))

@@ -12,7 +12,7 @@ from ..estimators.state_store import FIRST_SLOT
 from ..exchange.episode import ENDED
 from ..jit.parts import Part
 from ..simd.lanes import Lanes
-from ..simd.layout import BLOCK, blocked, blocks, by_item
+from ..simd.layout import PACK, by_item, packed, packs
 from ..simd.memory import load
 from ..state import Listing, Stored
 from .clock import Clock
@@ -31,7 +31,7 @@ class Widths(Part):
         """Called before each step's backup, while `ensemble.values` holds V of the next."""
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
-        """The widths at the block of states from `slot` on."""
+        """The widths at the pack of states from `slot` on."""
         return dynamics.store.norms(step, slot, action)
 
     def add_noise(self, dynamics: Any, ensemble: Ensemble, scale: float) -> None:
@@ -76,7 +76,7 @@ class TableWidths(_BernsteinWidths):
         super().__init__(dynamics, total_bound, clock)
         self.store = dynamics.store
         self.outcome_values = zeros(dynamics.capacity)  # scratch
-        self.deviations = zeros(self.horizon, blocks(self.store.slots), dynamics.actions, BLOCK)
+        self.deviations = zeros(self.horizon, packs(self.store.slots), dynamics.actions, PACK)
 
     def measure(
         self, dynamics: OutcomeDynamics, estimate: Floats, ensemble: Ensemble, step: int
@@ -93,10 +93,10 @@ class TableWidths(_BernsteinWidths):
                     norm = self._norm(group, state, action)
                     missed = min(max(best - mean, 0.0), reach)
                     deviation += weight * norm * math.sqrt(norm) * missed
-                    self.deviations[blocked(step, FIRST_SLOT + state, action)] = deviation
+                    self.deviations[packed(step, FIRST_SLOT + state, action)] = deviation
 
     def _norm(self, group: int, state: int, action: int) -> float:
-        return math.sqrt(self.store.variance[blocked(group, FIRST_SLOT + state, action)])
+        return math.sqrt(self.store.variance[packed(group, FIRST_SLOT + state, action)])
 
     def _value_outcomes(self, dynamics: OutcomeDynamics, estimate: Floats, group: int) -> float:
         """Fill in `outcome_values`, and return the largest."""
@@ -120,7 +120,7 @@ class TableWidths(_BernsteinWidths):
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
         norms = self.store.norms(step, slot, action)
-        return norms * self.factor(step, load(self.deviations, blocked(step, slot, action)), norms)
+        return norms * self.factor(step, load(self.deviations, packed(step, slot, action)), norms)
 
     def add_noise(self, dynamics: OutcomeDynamics, ensemble: Ensemble, scale: float) -> None:
         """The noise takes the last plan's Var. Tied steps share its mean."""
@@ -130,7 +130,7 @@ class TableWidths(_BernsteinWidths):
                 state, action = divmod(pair, dynamics.actions)
                 variance = 0.0
                 for step in range(group, group + steps):
-                    variance += self.deviations[blocked(step, FIRST_SLOT + state, action)] ** 2
+                    variance += self.deviations[packed(step, FIRST_SLOT + state, action)] ** 2
                 norm = self._norm(group, state, action)
                 width = norm * self.factor(group, math.sqrt(variance / steps), norm)
                 ensemble.add_pair_noise(group, pair, scale * width)

@@ -47,7 +47,7 @@ def _pair_outcomes(shares: Floats, others: Bits, waiting: Ints) -> None:
 
 @kernel
 def alias_places(tables: Ints, rows: Lanes, words: Lanes) -> Lanes:
-    """The entries that a block of the tables need, for 64 random bits each."""
+    """The entries that a pack of the tables need, for 64 random bits each."""
     return rows << lowest_bit(tables.shape[1]) | words & (tables.shape[1] - 1)
 
 

@@ -14,13 +14,13 @@ from .lanes import (
     as_bits,
     fma,
     from_bits,
-    full_block,
+    full_pack,
     full_tile,
     maximum,
     total,
     where_greater,
 )
-from .layout import BLOCK
+from .layout import PACK
 from .memory import load
 
 NEGLIGIBLE_EXPONENT = -40.0
@@ -84,8 +84,8 @@ def sigmoid(logit: float) -> float:
 
 @kernel
 def dot(left: Floats, right: Floats) -> float:
-    """Of arrays padded to whole blocks, over the length of the first."""
-    products = full_block(0.0)
-    for j in range(0, len(left), BLOCK):
+    """Of arrays padded to whole packs, over the length of the first."""
+    products = full_pack(0.0)
+    for j in range(0, len(left), PACK):
         products = fma(load(left, (j,)), load(right, (j,)), products)
     return total(products)

@@ -2,10 +2,10 @@
 
 A `Lanes` value has one of four shapes:
 
-- a *block*: `BLOCK` neighbouring numbers, from `load`;
+- a *pack*: `PACK` neighbouring numbers, from `load`;
 - a *row*: one number for each of `width(tile)` ensemble members, from `load_row`;
 - a *tile*: `height(tile)` such rows, from `load_tile` or `spread`;
-- a *stack*: `STACK` neighbouring items of a blocked array, from `load_stack`.
+- a *stack*: `STACK` neighbouring items of a packed array, from `load_stack`.
 
 Arithmetic operators work on them, and broadcast scalars and rows as NumPy does. They lower to
 portable LLVM vectors, so every processor runs the same code at its own width. `memory` reads
@@ -21,7 +21,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from .layout import BLOCK
+from .layout import PACK
 from .lowering import (
     STACK_TYPE,
     LanesType,
@@ -125,7 +125,7 @@ def _multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
         *(builder.sext(builder.bitcast(x, halves), words) for x in (left, right))
     )
     places = (ir.VectorType(word, count)(list(range(first, 2 * count, 2))) for first in (0, 1))
-    return builder.add(*(builder.shuffle_vector(products, products, own) for own in places))
+    return builder.add(*(builder.shuffle_vector(products, products, place) for place in places))
 
 
 @vector_intrinsic
@@ -170,8 +170,8 @@ def as_floats(typing: Any, value: Any) -> Any:
 
 
 @vector_intrinsic
-def total(typing: Any, block: Any) -> Any:
-    """The sum of a block, pairwise, in the same order on every processor."""
+def total(typing: Any, pack: Any) -> Any:
+    """The sum of a pack, pairwise, in the same order on every processor."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector, index = builder.extract_value(values[0], 0), ir.IntType(32)
@@ -183,24 +183,24 @@ def total(typing: Any, block: Any) -> Any:
             vector = builder.fadd(low, high)
         return builder.extract_element(vector, index(0))
 
-    return types.float64(block), generate
+    return types.float64(pack), generate
 
 
 @vector_intrinsic
 def transposed(typing: Any, tile: Any) -> Any:
-    """Of a tile of `BLOCK` blocks."""
-    require_types((tile.rows, tile.pieces) == (BLOCK, (BLOCK,)), "the tile must be square")
+    """Of a tile of `PACK` packs."""
+    require_types((tile.rows, tile.pieces) == (PACK, (PACK,)), "the tile must be square")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         rows = pieces_of(context, builder, tile, values[0], tile)
         for bit in (1, 2, 4):  # exchange this bit of the row's number with that of the lane's
-            for low in (row for row in range(BLOCK) if not row & bit):
-                lanes = [lane + (BLOCK - bit if lane & bit else 0) for lane in range(BLOCK)]
+            for low in (row for row in range(PACK) if not row & bit):
+                lanes = [lane + (PACK - bit if lane & bit else 0) for lane in range(PACK)]
                 rows[low], rows[low + bit] = [
                     builder.shuffle_vector(
-                        rows[low], rows[low + bit], ir.VectorType(ir.IntType(32), BLOCK)(own)
+                        rows[low], rows[low + bit], ir.VectorType(ir.IntType(32), PACK)(order)
                     )
-                    for own in (lanes, [lane + bit for lane in lanes])
+                    for order in (lanes, [lane + bit for lane in lanes])
                 ]
         return cgutils.make_anonymous_struct(builder, rows)
 
@@ -229,8 +229,8 @@ def greater_bits(typing: Any, value: Any, threshold: Any) -> Any:
         limits = pieces_of(context, builder, threshold, values[1], value)
         for piece, (_, lane, size) in enumerate(value.layout()):
             mask = _is_greater(builder, builder.extract_value(values[0], piece), limits[piece])
-            own = builder.zext(builder.bitcast(mask, ir.IntType(size)), bits.type)
-            bits = builder.or_(bits, builder.shl(own, bits.type(lane)))
+            lanes = builder.zext(builder.bitcast(mask, ir.IntType(size)), bits.type)
+            bits = builder.or_(bits, builder.shl(lanes, bits.type(lane)))
         return bits
 
     return types.int64(value, threshold), generate
@@ -265,8 +265,8 @@ def _fill(result: Any, *kinds: Any) -> Any:
 
 
 @vector_intrinsic
-def full_block(typing: Any, value: Any) -> Any:
-    return _fill(LanesType(types.float64, 1, (BLOCK,)), value)
+def full_pack(typing: Any, value: Any) -> Any:
+    return _fill(LanesType(types.float64, 1, (PACK,)), value)
 
 
 @vector_intrinsic

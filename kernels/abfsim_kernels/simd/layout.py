@@ -1,7 +1,7 @@
-"""The one owner of the blocked layout, in which a vector spans neighbouring items.
+"""The one owner of the packed layout, in which a vector spans neighbouring items.
 
-A *blocked* array has shape [outer, block, ..., BLOCK]. Item i, such as a state or the row of a
-matrix, stands in block `block_of(i)`, at place `place_of(i)` of the last axis.
+A *packed* array has shape [outer, pack, ..., PACK]. Item i, such as a state or the row of a
+matrix, stands in pack `pack_of(i)`, at place `place_of(i)` of the last axis.
 """
 
 from typing import Any
@@ -12,33 +12,33 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import kernel
 
-_BLOCK_BITS = 3
-BLOCK = 1 << _BLOCK_BITS
+_PACK_BITS = 3
+PACK = 1 << _PACK_BITS
 """Numbers in one vector, and in one cache line. It is the same on every machine."""
-STACK = 4 * BLOCK
-"""Items in the blocks that go through a sum side by side, so that none waits for its last term."""
+STACK = 4 * PACK
+"""Items in the packs that go through a sum side by side, so that none waits for its last term."""
 
 
 @kernel
-def block_of(item: Any) -> Any:
-    return item >> _BLOCK_BITS
+def pack_of(item: Any) -> Any:
+    return item >> _PACK_BITS
 
 
 @kernel
 def place_of(item: Any) -> Any:
-    return item & (BLOCK - 1)
+    return item & (PACK - 1)
 
 
 @kernel
-def block_start(item: int) -> int:
-    """The first item of the block that holds this one."""
-    return item & -BLOCK
+def pack_start(item: int) -> int:
+    """The first item of the pack that holds this one."""
+    return item & -PACK
 
 
 @kernel
-def blocked(outer: Any, item: Any, row: Any) -> tuple[Any, Any, Any, Any]:
-    """The index of an item's entry in a blocked array [outer, block, row, BLOCK]."""
-    return outer, item >> _BLOCK_BITS, row, item & (BLOCK - 1)
+def packed(outer: Any, item: Any, row: Any) -> tuple[Any, Any, Any, Any]:
+    """The index of an item's entry in a packed array [outer, pack, row, PACK]."""
+    return outer, item >> _PACK_BITS, row, item & (PACK - 1)
 
 
 @kernel
@@ -48,31 +48,31 @@ def unsigned(index: int) -> Any:
 
 
 @kernel
-def blocks(count: int) -> int:
-    """How many blocks hold `count` items."""
-    return -(-count // BLOCK)
+def packs(count: int) -> int:
+    """How many packs hold `count` items."""
+    return -(-count // PACK)
 
 
 @kernel
 def padded(count: int) -> int:
-    """`count`, rounded up to whole blocks."""
-    return blocks(count) * BLOCK
+    """`count`, rounded up to whole packs."""
+    return packs(count) * PACK
 
 
 def by_item(array: NDArray[Any], items: Ints, outer: Any = slice(None)) -> tuple[NDArray[Any], Any]:
-    """A view of a blocked array and an index, which together read or write [outer, item, ...]."""
+    """A view of a packed array and an index, which together read or write [outer, item, ...]."""
     view = array.transpose(0, 1, -1, *range(2, array.ndim - 1))
-    return view, (outer, block_of(items), place_of(items))
+    return view, (outer, pack_of(items), place_of(items))
 
 
 def set_items(array: NDArray[Any], items: Ints, values: ArrayLike) -> None:
-    """Write values [outer, item, ...] into a blocked array."""
+    """Write values [outer, item, ...] into a packed array."""
     view, index = by_item(array, items)
     view[index] = values
 
 
 def pad_last_axis(values: ArrayLike) -> Floats:
-    """An aligned copy whose last axis is filled up to whole blocks with zeros."""
+    """An aligned copy whose last axis is filled up to whole packs with zeros."""
     values = np.asarray(values)
     result = zeros(*values.shape[:-1], padded(values.shape[-1]))
     result[..., : values.shape[-1]] = values

@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import intrinsic, models, register_model
 
-from .layout import BLOCK, STACK, blocks
+from .layout import PACK, STACK, packs
 
 _ELEMENTS = (types.float64, types.int64, types.uint64, types.int32, types.int16)
 
@@ -42,7 +42,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.LiteralStructType(vectors))
 
 
-STACK_TYPE = LanesType(types.float64, blocks(STACK), (BLOCK,))
+STACK_TYPE = LanesType(types.float64, packs(STACK), (PACK,))
 
 
 def shape_of(like: Any) -> tuple[int, tuple[int, ...]]:
@@ -60,8 +60,8 @@ def splat(builder: Any, scalar: Any, size: int) -> Any:
 def pieces_of(context: Any, builder: Any, kind: Any, value: Any, result: LanesType) -> list[Any]:
     """The LLVM vectors of a scalar, row or tile, broadcast to the shape of `result`."""
     if isinstance(kind, LanesType):
-        own = [builder.extract_value(value, piece) for piece in range(len(kind.layout()))]
-        return own * (result.rows // kind.rows)
+        vectors = [builder.extract_value(value, piece) for piece in range(len(kind.layout()))]
+        return vectors * (result.rows // kind.rows)
     scalar = context.cast(builder, value, kind, result.dtype)
     by_size = {size: splat(builder, scalar, size) for size in dict.fromkeys(result.pieces)}
     return [by_size[size] for _, _, size in result.layout()]

@@ -1,6 +1,6 @@
-"""Matrix products and Cholesky's factorisation, on rows that are padded to whole blocks.
+"""Matrix products and Cholesky's factorisation, on rows that are padded to whole packs.
 
-A triangular matrix holds zeros on its other side, but within the blocks on its diagonal.
+A triangular matrix holds zeros on its other side, but within the packs on its diagonal.
 """
 
 import math
@@ -8,10 +8,10 @@ import math
 from ..arrays import Floats, Ints, zeros
 from ..jit.compiling import inlined, kernel
 from .copying import fill_array
-from .lanes import fma, full_block, full_tile, greater_bits, height, total
-from .layout import BLOCK, block_start, padded
+from .lanes import fma, full_pack, full_tile, greater_bits, height, total
+from .layout import PACK, pack_start, padded
 from .memory import load, load_row, load_tile, spread, spread_column, store
-from .tiles import BLOCK_TILE, DOUBLE_BLOCK_TILE, Tile
+from .tiles import DOUBLE_PACK_TILE, PACK_TILE, Tile
 
 # The form of a product, as a sum of these. "Left" is the factor as it is multiplied.
 REPLACES, TRANSPOSED, OUT_UPPER, LEFT_UPPER, LEFT_LOWER, RIGHT_UPPER, RIGHT_LOWER = (
@@ -24,7 +24,7 @@ _ROUNDED_PIVOT = 1e-15
 def matrices(*shape: int) -> Floats:
     """Zeros whose rows are an odd number of cache lines long, so that a column fits the cache."""
     *outer, rows, columns = shape
-    return zeros(*outer, padded(rows), padded(columns) | BLOCK)
+    return zeros(*outer, padded(rows), padded(columns) | PACK)
 
 
 @kernel
@@ -41,17 +41,17 @@ def multiply(
     With TRANSPOSED, `left` is given as its transpose.
     """
     rows, columns, terms = extent
-    for column in range(columns.start, columns.stop, 2 * BLOCK):
-        end = min(column + 2 * BLOCK, columns.stop)
-        for i in range(rows.start, min(rows.stop, end) if form & OUT_UPPER else rows.stop, BLOCK):
+    for column in range(columns.start, columns.stop, 2 * PACK):
+        end = min(column + 2 * PACK, columns.stop)
+        for i in range(rows.start, min(rows.stop, end) if form & OUT_UPPER else rows.stop, PACK):
             j = max(column, i) if form & OUT_UPPER else column
             first = max(i if form & LEFT_UPPER else 0, j if form & RIGHT_LOWER else 0)
-            stop = min(terms, i + BLOCK) if form & LEFT_LOWER else terms
+            stop = min(terms, i + PACK) if form & LEFT_LOWER else terms
             summed = range(first, min(stop, end) if form & RIGHT_UPPER else stop)
-            if end - j > BLOCK:
-                _multiply_block(DOUBLE_BLOCK_TILE, out, scale, left, right, (i, j), summed, form)
+            if end - j > PACK:
+                _multiply_packs(DOUBLE_PACK_TILE, out, scale, left, right, (i, j), summed, form)
             else:
-                _multiply_block(BLOCK_TILE, out, scale, left, right, (i, j), summed, form)
+                _multiply_packs(PACK_TILE, out, scale, left, right, (i, j), summed, form)
 
 
 @kernel
@@ -62,14 +62,14 @@ def factorise(matrix: Floats, size: int, ridge: float) -> float:
     be at most 1, and a direction that has no variance gets a row of zeros.
     """
     least = math.inf
-    for first in range(0, size, BLOCK):
+    for first in range(0, size, PACK):
         top, columns = first - first % _PANEL, range(first, size)
         for k in range(0, top if first == top else 0, _PANEL):
             extent = (range(top, min(top + _PANEL, size)), columns, _PANEL)
             multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
-        extent = (range(first, first + BLOCK), columns, first - top)
+        extent = (range(first, first + PACK), columns, first - top)
         multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
-        for i in range(first, min(first + BLOCK, size)):
+        for i in range(first, min(first + PACK, size)):
             pivot = matrix[i, i]
             for k in range(first, i):
                 pivot -= matrix[k, i] * matrix[k, i]
@@ -83,21 +83,21 @@ def factorise(matrix: Floats, size: int, ridge: float) -> float:
 @kernel
 def solve(factor: Floats, size: int, matrix: Floats) -> None:
     """matrix ← U⁻ᵀ matrix, where the matrix is lower triangular."""
-    for first in range(0, size, BLOCK):
-        top, used = first - first % _PANEL, range(first + BLOCK)
+    for first in range(0, size, PACK):
+        top, used = first - first % _PANEL, range(first + PACK)
         for k in range(0, top if first == top else 0, _PANEL):
             extent = (range(top, min(top + _PANEL, size)), range(k + _PANEL), _PANEL)
             multiply(matrix, -1.0, factor[k:], matrix[k:], extent, TRANSPOSED)
-        extent = (range(first, first + BLOCK), used, first - top)
+        extent = (range(first, first + PACK), used, first - top)
         form = TRANSPOSED + RIGHT_LOWER * (top == 0)
         multiply(matrix, -1.0, factor[top:], matrix[top:], extent, form)
-        for i in range(first, first + BLOCK):
+        for i in range(first, first + PACK):
             _eliminate(factor, matrix, range(first, i), used, 1.0 / factor[i, i])
 
 
 @kernel
 @inlined
-def _multiply_block(
+def _multiply_packs(
     tile: Tile,
     out: Floats,
     scale: float,
@@ -108,7 +108,7 @@ def _multiply_block(
     form: int,
 ) -> None:
     first, j = corner
-    for i in range(first, first + BLOCK, height(tile)):
+    for i in range(first, first + PACK, height(tile)):
         sums = full_tile(tile, 0.0)
         if form & TRANSPOSED:
             for k in terms:
@@ -125,7 +125,7 @@ def _multiply_block(
 def _eliminate(factor: Floats, matrix: Floats, above: range, columns: range, scale: float) -> None:
     """A step of forward substitution, on the row that follows those `above`."""
     i = above.stop
-    for j in range(columns.start, columns.stop, BLOCK):
+    for j in range(columns.start, columns.stop, PACK):
         row = load(matrix, (i, j))
         for k in above:
             row = fma(load(matrix, (k, j)), -factor[k, i], row)
@@ -142,28 +142,28 @@ def set_identity(matrix: Floats, size: int, scale: float) -> None:
 @kernel
 def clear(matrix: Floats, rows: int, columns: int) -> None:
     for i in range(rows):
-        for j in range(0, columns, BLOCK):
-            store(matrix, (i, j), full_block(0.0))
+        for j in range(0, columns, PACK):
+            store(matrix, (i, j), full_pack(0.0))
 
 
 @kernel
 def add_multiple(out: Floats, scale: float, row: Floats, length: int) -> None:
-    for j in range(0, length, BLOCK):
+    for j in range(0, length, PACK):
         store(out, (j,), fma(load(row, (j,)), scale, load(out, (j,))))
 
 
 @kernel
 def add_sparse_square(gram: Floats, row: Floats, size: int, nonzeros: Ints) -> None:
-    """The upper blocks of gram += xxᵀ, for x ≥ 0 that is mostly 0. `nonzeros` is scratch."""
+    """The upper packs of gram += xxᵀ, for x ≥ 0 that is mostly 0. `nonzeros` is scratch."""
     count = 0
-    for first in range(0, size, BLOCK):
+    for first in range(0, size, PACK):
         if greater_bits(load(row, (first,)), 0.0):
-            for j in range(first, first + BLOCK):
+            for j in range(first, first + PACK):
                 nonzeros[count] = j
                 count += row[j] > 0.0
     start = 0
     for i in nonzeros[:count]:
-        while nonzeros[start] < block_start(i):
+        while nonzeros[start] < pack_start(i):
             start += 1
         for j in nonzeros[start:count]:
             gram[i, j] += row[i] * row[j]
@@ -171,20 +171,18 @@ def add_sparse_square(gram: Floats, row: Floats, size: int, nonzeros: Ints) -> N
 
 @kernel
 def add_upper(out: Floats, matrix: Floats, size: int) -> None:
-    """The upper blocks of out += matrix."""
+    """The upper packs of out += matrix."""
     for i in range(size):
-        add_multiple(
-            out[i, block_start(i) :], 1.0, matrix[i, block_start(i) :], size - block_start(i)
-        )
+        add_multiple(out[i, pack_start(i) :], 1.0, matrix[i, pack_start(i) :], size - pack_start(i))
 
 
 @kernel
 def symmetric_product(out: Floats, upper: Floats, vector: Floats, size: int) -> None:
-    """out ← M · vector, from M's upper triangle. `size` is a whole number of blocks."""
+    """out ← M · vector, from M's upper triangle. `size` is a whole number of packs."""
     fill_array(out[:size], 0.0)
     for i in range(size):
-        beyond, sums = block_start(i) + BLOCK, full_block(0.0)
-        for j in range(beyond, size, BLOCK):
+        beyond, sums = pack_start(i) + PACK, full_pack(0.0)
+        for j in range(beyond, size, PACK):
             entries = load(upper, (i, j))
             sums = fma(entries, load(vector, (j,)), sums)
             store(out, (j,), fma(entries, vector[i], load(out, (j,))))

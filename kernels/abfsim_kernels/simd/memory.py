@@ -8,10 +8,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .layout import BLOCK
+from .layout import PACK
 from .lowering import STACK_TYPE, LanesType, require_types, shape_of, splat, vector_intrinsic
 
-_BLOCK_AXIS = -3
+_PACK_AXIS = -3
 
 
 def _addresses(
@@ -59,30 +59,30 @@ def _read_neighbours(builder: Any, address: Any, element: Any, *place: int) -> A
 
 @vector_intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """The block that starts at `array[index]`."""
-    return _read(LanesType(array.dtype, 1, (BLOCK,)), _read_neighbours, array, index)
+    """The pack that starts at `array[index]`."""
+    return _read(LanesType(array.dtype, 1, (PACK,)), _read_neighbours, array, index)
 
 
 @vector_intrinsic
 def gather(typing: Any, array: Any, places: Any) -> Any:
-    """The block of `array.flat[place]`, for each of a block of places.
+    """The pack of `array.flat[place]`, for each of a pack of places.
 
     It loads them one by one, since many processors run their gather instruction slowly.
     """
     require_types(array.layout == "C", "vectors need contiguous arrays")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        own = context.make_array(array)(context, builder, values[0])
-        found = ir.VectorType(context.get_value_type(array.dtype), BLOCK)(None)
-        for lane in map(ir.IntType(32), range(BLOCK)):
+        source = context.make_array(array)(context, builder, values[0])
+        found = ir.VectorType(context.get_value_type(array.dtype), PACK)(None)
+        for lane in map(ir.IntType(32), range(PACK)):
             index = builder.extract_element(builder.extract_value(values[1], 0), lane)
             if context.enable_boundscheck:
-                cgutils.do_boundscheck(context, builder, index, own.nitems)
-            entry = builder.load(builder.gep(own.data, [index]))
+                cgutils.do_boundscheck(context, builder, index, source.nitems)
+            entry = builder.load(builder.gep(source.data, [index]))
             found = builder.insert_element(found, entry, lane)
         return cgutils.make_anonymous_struct(builder, [found])
 
-    return LanesType(array.dtype, 1, (BLOCK,))(array, places), generate
+    return LanesType(array.dtype, 1, (PACK,))(array, places), generate
 
 
 @vector_intrinsic
@@ -99,8 +99,8 @@ def load_tile(typing: Any, like: Any, array: Any, index: Any) -> Any:
 
 @vector_intrinsic
 def load_stack(typing: Any, array: Any, index: Any) -> Any:
-    """The stack that starts at `array[index]`, in a blocked array."""
-    return _read(STACK_TYPE, _read_neighbours, array, index, row_axis=_BLOCK_AXIS)
+    """The stack that starts at `array[index]`, in a packed array."""
+    return _read(STACK_TYPE, _read_neighbours, array, index, row_axis=_PACK_AXIS)
 
 
 def _spread(like: Any, array: Any, index: Any, down: int, across: int) -> Any:
@@ -142,7 +142,7 @@ def _write(find_addresses: Callable[..., Any], *kinds: Any) -> Any:
 
 @vector_intrinsic
 def store_stack(typing: Any, array: Any, index: Any, stack: Any) -> Any:
-    return _write(functools.partial(_addresses, row_axis=_BLOCK_AXIS), array, index, stack)
+    return _write(functools.partial(_addresses, row_axis=_PACK_AXIS), array, index, stack)
 
 
 @vector_intrinsic
@@ -151,12 +151,12 @@ def store_flat(typing: Any, array: Any, index: Any, stack: Any) -> Any:
 
     def find_addresses(*arguments: Any) -> Callable[..., Any]:
         address = _addresses(*arguments)
-        return lambda row, lane, size: address(0, row * BLOCK + lane, size)
+        return lambda row, lane, size: address(0, row * PACK + lane, size)
 
     return _write(find_addresses, array, index, stack)
 
 
 @vector_intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write a block, row or tile with its corner at `array[index]`."""
+    """Write a pack, row or tile with its corner at `array[index]`."""
     return _write(_addresses, array, index, value)

@@ -14,7 +14,7 @@ from ..jit.parts import Part
 from ..state import Listing
 from .elementary import ONE_BITS, log, sine_and_cosine
 from .lanes import Lanes, as_bits, from_bits, sqrt, width
-from .layout import BLOCK, padded
+from .layout import PACK, padded
 from .memory import load, load_row, store
 from .tiles import Tile
 
@@ -101,16 +101,16 @@ def next_words(state: tuple[Lanes, Lanes, Lanes, Lanes]) -> tuple[Lanes, Any]:
 
 
 class RandomWords(Part):
-    """Many random words at once, from a block of streams."""
+    """Many random words at once, from a pack of streams."""
 
     def __init__(self, seed: np.random.SeedSequence, capacity: int) -> None:
-        self.streams = np.ascontiguousarray(new_streams(seed, BLOCK))
+        self.streams = np.ascontiguousarray(new_streams(seed, PACK))
         self.words = zeros(padded(capacity), dtype=np.uint64)
 
     def take_state(self) -> tuple[Lanes, Lanes, Lanes, Lanes]:
         """For `next_words`, in a loop whose other work hides the generator's latency."""
-        own = self.streams
-        return load(own, (0, 0)), load(own, (1, 0)), load(own, (2, 0)), load(own, (3, 0))
+        rows = self.streams
+        return load(rows, (0, 0)), load(rows, (1, 0)), load(rows, (2, 0)), load(rows, (3, 0))
 
     def keep_state(self, state: tuple[Lanes, Lanes, Lanes, Lanes]) -> None:
         for word in range(4):
@@ -118,7 +118,7 @@ class RandomWords(Part):
 
     def refill(self, count: int) -> None:
         state = self.take_state()
-        for first in range(0, count, BLOCK):
+        for first in range(0, count, PACK):
             bits, state = next_words(state)
             store(self.words, (first,), bits)
         self.keep_state(state)

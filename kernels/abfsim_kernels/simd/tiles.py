@@ -3,7 +3,7 @@
 from llvmlite import binding
 from numba import config, types
 
-from .layout import BLOCK
+from .layout import PACK
 from .lowering import LanesType
 
 Tile = LanesType
@@ -18,13 +18,13 @@ _HAS_32_REGISTERS = "+avx512f" in (
 WIDE_TILE = Tile(types.float64, 2 if _HAS_32_REGISTERS else 1, (8, 8, 8, 4))
 NARROW_TILE = Tile(types.float64, 8, (4,))
 # For matrix products. Wider rows load less for each product.
-BLOCK_TILE = Tile(types.float64, 8 if _HAS_32_REGISTERS else 4, (BLOCK,))
-HALF_BLOCK_TILE = Tile(types.float64, 4 if _HAS_32_REGISTERS else 2, (BLOCK,))
-DOUBLE_BLOCK_TILE = Tile(types.float64, 8 if _HAS_32_REGISTERS else 2, (BLOCK, BLOCK))
-SQUARE_TILE = Tile(types.float64, BLOCK, (BLOCK,))
+PACK_TILE = Tile(types.float64, 8 if _HAS_32_REGISTERS else 4, (PACK,))
+HALF_PACK_TILE = Tile(types.float64, 4 if _HAS_32_REGISTERS else 2, (PACK,))
+DOUBLE_PACK_TILE = Tile(types.float64, 8 if _HAS_32_REGISTERS else 2, (PACK, PACK))
+SQUARE_TILE = Tile(types.float64, PACK, (PACK,))
 TWIN_TILE = Tile(types.float64, 1, (2,))
 # For `multiply_pairs`.
-WORD_TILE = Tile(types.int32, 4, (2 * BLOCK,) * (2 if _HAS_32_REGISTERS else 1))
+WORD_TILE = Tile(types.int32, 4, (2 * PACK,) * (2 if _HAS_32_REGISTERS else 1))
 
 
 def choose_tile(members: int) -> tuple[Tile, int]:

@@ -7,7 +7,7 @@ from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..jit.parts import Part
 from ..planning.sweep import Sweep
 from ..simd.lanes import fma, greater_bits, height, lowest_bit, maximum, sqrt, width
-from ..simd.layout import BLOCK, block_of, padded, place_of, unsigned
+from ..simd.layout import PACK, pack_of, padded, place_of, unsigned
 from ..simd.memory import load, load_row, spread, spread_column, store
 from .leaders import Leaders
 
@@ -34,7 +34,7 @@ class Advantages(Part):
         self.slots, self.slot_count = integers(1 + states), integers(1)
         self.is_contested = integers((states >> _WORD_BITS) + 1)  # scratch, as are the rest
         self.differences = zeros(_BATCH, padded(self.dim))
-        self.leads = zeros(BLOCK, ensemble.columns)
+        self.leads = zeros(PACK, ensemble.columns)
         self.variances, self.bonuses, self.is_later = zeros(_BATCH), zeros(_BATCH), zeros(_BATCH)
 
     def write(self, step: int) -> None:
@@ -55,24 +55,24 @@ class Advantages(Part):
     def _fetch(self, step: int, batch: range) -> None:
         """Each rival's features and bonus, less its leader's."""
         rivals, leading, bonuses = self.rivals[step], self.leaders.actions[step], self.bonuses
-        variances = self.store.variance[self.store.group(step), block_of(FIRST_SLOT) :]
+        variances = self.store.variance[self.store.group(step), pack_of(FIRST_SLOT) :]
         for place in range(len(batch)):
-            own, rival = unsigned(place), unsigned(batch.start + place)
+            row, rival = unsigned(place), unsigned(batch.start + place)
             state, action = rivals[rival, 0], rivals[rival, 1]
             leader = leading[unsigned(state)]
-            for j in range(0, self.dim, BLOCK):
+            for j in range(0, self.dim, PACK):
                 features = load(self.features, (state, action, j))
                 store(
-                    self.differences, (own, j), features - load(self.features, (state, leader, j))
+                    self.differences, (row, j), features - load(self.features, (state, leader, j))
                 )
-            self.variances[own] = variances[
-                unsigned(block_of(state)), unsigned(action), place_of(state)
+            self.variances[row] = variances[
+                unsigned(pack_of(state)), unsigned(action), place_of(state)
             ]
-            bonuses[own] = self.leaders.bonuses[unsigned(state)]
+            bonuses[row] = self.leaders.bonuses[unsigned(state)]
             word, bit = unsigned(state >> _WORD_BITS), state & (1 << _WORD_BITS) - 1
-            self.is_later[own] = self.is_contested[word] >> bit & 1
+            self.is_later[row] = self.is_contested[word] >> bit & 1
             self.is_contested[word] |= 1 << bit
-        for place in range(0, len(batch), BLOCK):
+        for place in range(0, len(batch), PACK):
             bonus = self.leaders.bonus.of(step, sqrt(load(self.variances, (place,))))
             store(bonuses, (place,), bonus - load(bonuses, (place,)))
 
@@ -96,7 +96,7 @@ class Advantages(Part):
 
     def write_choices(self, step: int, member: int, choices: Ints) -> None:
         """A member plays the leader, or else the last rival that took the lead for it."""
-        for first in range(0, len(choices), BLOCK):
+        for first in range(0, len(choices), PACK):
             store(choices, (first,), load(self.leaders.actions, (step, first)))
         number, bit = divmod(member, width(self.tile))
         rivals, wins = self.rivals[step], self.wins[step, number]

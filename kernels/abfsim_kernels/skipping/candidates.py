@@ -13,7 +13,7 @@ from ..planning.sweep import Sweep
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import NEGLIGIBLE_EXPONENT
 from ..simd.lanes import greater_bits, height, maximum, width
-from ..simd.layout import BLOCK, block_start, place_of
+from ..simd.layout import PACK, pack_start, place_of
 from ..simd.memory import load, load_row, load_tile, spread, store
 from ..state import Listing, Stored, require
 from .ellipsoids import Ellipsoids
@@ -45,8 +45,8 @@ class Candidates(Part):
         self.ages, self.chosen_at = integers(horizon), integers(horizon)  # t and t₀
         self.spreads = zeros(dynamics.actions, dynamics.store.slots)  # ‖Lᵀ(φ − φ̄)‖
         self.spare = zeros(ensemble.columns)  # -∞ in the columns that hold no member
-        self.doubts = zeros(dynamics.actions, BLOCK)  # scratch: n
-        self.highest = zeros(dynamics.actions, BLOCK, ensemble.columns)  # scratch
+        self.doubts = zeros(dynamics.actions, PACK)  # scratch: n
+        self.highest = zeros(dynamics.actions, PACK, ensemble.columns)  # scratch
         self.spare[ensemble.members :] = -math.inf
         if not is_measuring():
             self._write_shape(dynamics.store.catalogue)
@@ -100,7 +100,7 @@ class Candidates(Part):
         for first in range(0, features.states, height(tile)):
             slot = FIRST_SLOT + first
             for action in range(features.actions):
-                spreads = load(self.spreads, (action, block_start(slot)))
+                spreads = load(self.spreads, (action, pack_start(slot)))
                 store(self.doubts, (action, 0), radius * spreads)
             for lane in range(0, ellipsoids.lanes, width(tile)):
                 self._write_highest(At(step, slot, lane))

@@ -41,8 +41,8 @@ class Ellipsoids(Part):
             is_member = load_row(tile, self.is_member, (lane,))
             for j in range(self.terms):
                 centre = load_row(tile, self.centres.array, (step, j, lane))
-                own = load_row(tile, weights.array, (step, j, lane))
-                store(deviations, (j, lane), (own * scale - centre) * is_member)
+                w = load_row(tile, weights.array, (step, j, lane))
+                store(deviations, (j, lane), (w * scale - centre) * is_member)
             squares = full_row(tile, 0.0)
             for j in range(0, self.terms, height(tile)):
                 z = full_tile(tile, 0.0)

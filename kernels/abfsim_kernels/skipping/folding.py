@@ -9,7 +9,7 @@ from ..exchange.policies import UNSURE
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.lanes import fma, full_tile, height, total, width
-from ..simd.layout import BLOCK, blocked, padded
+from ..simd.layout import PACK, packed, padded
 from ..simd.matrices import add_multiple
 from ..simd.memory import load, load_row, load_tile, spread, spread_column, store
 from ..simd.tiles import SQUARE_TILE
@@ -31,7 +31,7 @@ class Fold(Part):
         self.actions = integers(horizon, padded(self.states))  # or UNSURE for φ* = 0
         self.is_on = flags(horizon)  # whether M is kept up
         self.matrices, self.offsets = zeros(horizon, length, length), zeros(length)
-        self.terms, self.target = zeros(BLOCK, BLOCK), zeros(length)  # scratch
+        self.terms, self.target = zeros(PACK, PACK), zeros(length)  # scratch
 
     def restart(self, step: int, is_on: bool) -> None:
         """The step's `actions` have changed."""
@@ -41,7 +41,7 @@ class Fold(Part):
         for state in range(self.states if is_on else 0):
             if self.read_target(step, state):
                 for j in range(self.dim):
-                    psi = self.dynamics.psi[blocked(group, FIRST_SLOT + state, j)]
+                    psi = self.dynamics.psi[packed(group, FIRST_SLOT + state, j)]
                     add_multiple(matrix[j], psi, self.target, self.dim)
 
     def learn(self, episode: Episode) -> None:
@@ -56,7 +56,7 @@ class Fold(Part):
                     self._regress(self.matrices[step], features, dynamics.gains[taken])
 
     def _regress(self, matrix: Floats, features: Floats, gain: Floats) -> None:
-        for k in range(0, self.dim, BLOCK):
+        for k in range(0, self.dim, PACK):
             error = load(self.target, (k,))
             for j in range(self.dim):
                 error = fma(load(matrix, (j, k)), -features[j], error)
@@ -74,13 +74,13 @@ class Fold(Part):
     def set_offsets(self, step: int, bonuses: Floats) -> None:
         """Work out Σ ψ̂(x) b(x), from b at each state. Until then it is 0."""
         psi, group = self.dynamics.psi, self.dynamics.store.group(step - 1)
-        for j in range(0, self.dim, BLOCK):
+        for j in range(0, self.dim, PACK):
             sums = full_tile(SQUARE_TILE, 0.0)
-            for first in range(0, self.states, BLOCK):
-                tile = load_tile(SQUARE_TILE, psi, blocked(group, FIRST_SLOT + first, j))
+            for first in range(0, self.states, PACK):
+                tile = load_tile(SQUARE_TILE, psi, packed(group, FIRST_SLOT + first, j))
                 sums = fma(tile, load(bonuses, (first,)), sums)
             store(self.terms, (0, 0), sums)
-            for row in range(BLOCK):
+            for row in range(PACK):
                 self.offsets[j + row] = total(load(self.terms, (row, 0)))
 
     def add(self, step: int, ensemble: Ensemble, weights: Floats) -> None:

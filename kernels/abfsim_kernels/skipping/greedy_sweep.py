@@ -6,7 +6,7 @@ from ..arrays import Ints
 from ..exchange.policies import UNSURE
 from ..planning.clock import Clock
 from ..planning.sweep import Sweep
-from ..simd.layout import blocks
+from ..simd.layout import packs
 from ..state import Listing, require
 from .advantages import Advantages
 from .folding import Fold
@@ -81,7 +81,7 @@ class GreedySweep(LateSweep):
         if self.leaders.radii[step] < self.leaders.farthest / ROOM:
             return False
         dynamics, dim, lanes = self.dynamics, self.dynamics.dim, self.ensemble.lanes
-        product, (_, needed) = dim * blocks(lanes), dynamics.store.slots_needed(step)
+        product, (_, needed) = dim * packs(lanes), dynamics.store.slots_needed(step)
         backup = needed * (dynamics.actions + 1) * (product + 8)
         policy = dynamics.states * dynamics.actions * (dim + 8) / 4
         tested, passing = self.rivals.count(step)

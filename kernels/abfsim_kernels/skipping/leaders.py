@@ -16,14 +16,14 @@ from ..simd.lanes import (
     Lanes,
     as_integers,
     fma,
-    full_block,
+    full_pack,
     greater_bits,
     maximum,
     minimum,
     sqrt,
     where_greater,
 )
-from ..simd.layout import BLOCK, blocked, blocks, by_item, padded
+from ..simd.layout import PACK, by_item, packed, packs, padded
 from ..simd.memory import gather, load, store
 from ..state import Listing, Stored
 from .ellipsoids import Ellipsoids
@@ -50,19 +50,19 @@ class Leaders(Part):
         self.ellipsoids, self.actions, room = ellipsoids, actions, padded(self.states)
         self.backup, self.dynamics, self.bonus = backup, dynamics, backup.bonus
         self.farthest = ROOM * _usual_radius(self.dim, ellipsoids.members)
-        self.safe_radii = zeros(horizon, blocks(room), dynamics.actions, BLOCK)
+        self.safe_radii = zeros(horizon, packs(room), dynamics.actions, PACK)
         self.radii = zeros(horizon)  # within which no value meets the clip; at most `farthest`
         self.floors, self.variance_places = zeros(horizon, room), integers(horizon, room)
         self.bonuses = zeros(room)  # the leaders', from the last `distance`
-        self.direction = zeros(self.dim, BLOCK)  # y/‖y‖, from `whiten`
+        self.direction = zeros(self.dim, PACK)  # y/‖y‖, from `whiten`
         self.centre = PlayedWeights(dynamics)  # scratch, as are the rest
-        self.own_features, self.q = zeros(self.dim, BLOCK), zeros(dynamics.actions, BLOCK)
-        self.clearances = zeros(BLOCK)
+        self.leading, self.q = zeros(self.dim, PACK), zeros(dynamics.actions, PACK)
+        self.clearances = zeros(PACK)
 
     def distance(self, weights: MemberWeights, step: int) -> float:
         """That of the farthest member, or ∞ if the safe radii do not cover this plan."""
-        shortfall = full_block(0.0)
-        for first in range(0, self.states, BLOCK):
+        shortfall = full_pack(0.0)
+        for first in range(0, self.states, PACK):
             variances = gather(
                 self.dynamics.store.variance, load(self.variance_places, (step, first))
             )
@@ -78,7 +78,7 @@ class Leaders(Part):
         rounding, never = self.ellipsoids.rounding(step, self.farthest), 2.0 * self.farthest
         self.centre.copy_member(self.ellipsoids.centres, 0, range(step, step + 1))
         (low, high), clearance = self.backup.clip.limits(step), math.inf
-        for first in range(0, self.states, BLOCK):
+        for first in range(0, self.states, PACK):
             leader, best, bonus = self._find_best(At(step, FIRST_SLOT + first, 0))
             store(self.actions, (step, first), as_integers(leader))
             store(self.floors, (step, first), bonus * kept_share)
@@ -89,9 +89,9 @@ class Leaders(Part):
                 margin = worst - q - maximum(q, 0.0) * _BONUS_ROUNDING
                 margin = where_greater((leader - action) * (leader - action), 0.0, margin, math.inf)
                 radius = maximum(margin / self.whiten(step, first, action), -never)
-                store(self.safe_radii, blocked(step, first, action), minimum(radius, never))
+                store(self.safe_radii, packed(step, first, action), minimum(radius, never))
             store(self.clearances, (0,), minimum(worst - low, high - best - rounding))
-            for place in range(min(BLOCK, self.states - first)):
+            for place in range(min(PACK, self.states - first)):
                 clearance = min(clearance, self.clearances[place])
         self.radii[step] = min(max(clearance, 0.0) / self._longest_reach(step), self.farthest)
 
@@ -104,8 +104,8 @@ class Leaders(Part):
             )
 
     def _find_best(self, at: At) -> tuple[Lanes, Lanes, Lanes]:
-        """The leaders of a block of states, with their Q and bonus. Fills in `q`."""
-        leader, best, bonus = full_block(0.0), full_block(-math.inf), full_block(0.0)
+        """The leaders of a pack of states, with their Q and bonus. Fills in `q`."""
+        leader, best, bonus = full_pack(0.0), full_pack(-math.inf), full_pack(0.0)
         self.backup.prepare(self.dynamics, at.step, at.slot)
         for action in range(self.dynamics.actions):
             q = self.backup.q(self.dynamics, self.centre, at, action)
@@ -116,22 +116,22 @@ class Leaders(Part):
         return leader, best, bonus
 
     def read_features(self, step: int, first: int) -> None:
-        """Take in the leaders' features at the block of states from `first` on, for `whiten`."""
-        for place in range(min(BLOCK, self.states - first)):
+        """Take in the leaders' features at the pack of states from `first` on, for `whiten`."""
+        for place in range(min(PACK, self.states - first)):
             features = self.dynamics.store.catalogue[
                 first + place, self.actions[step, first + place]
             ]
             for j in range(self.dim):
-                self.own_features[j, place] = features[j]
+                self.leading[j, place] = features[j]
 
     def whiten(self, step: int, first: int, action: int) -> Lanes:
-        """Set `direction` for an action at that block, and return ‖y‖, which is never quite 0."""
-        direction, squares = self.direction, full_block(1e-300)
+        """Set `direction` for an action at that pack, and return ‖y‖, which is never quite 0."""
+        direction, squares = self.direction, full_pack(1e-300)
         for j in range(self.dim):
-            own = self.dynamics.store.feature(FIRST_SLOT + first, action, j)
-            store(direction, (j, 0), own - load(self.own_features, (j, 0)))
+            phi = self.dynamics.store.feature(FIRST_SLOT + first, action, j)
+            store(direction, (j, 0), phi - load(self.leading, (j, 0)))
         for k in range(self.dim):
-            y = full_block(0.0)
+            y = full_pack(0.0)
             for j in range(k, self.dim):
                 y = fma(load(direction, (j, 0)), self.ellipsoids.shapes[step, j, k], y)
             store(direction, (k, 0), y)

@@ -8,7 +8,7 @@ from ..arrays import Ints, integers, zeros
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.lanes import as_words, greater_bits, height, lowest_bit, maximum, multiply_pairs, width
-from ..simd.layout import BLOCK, blocked, padded, unsigned
+from ..simd.layout import PACK, packed, padded, unsigned
 from ..simd.memory import load_row, spread, store
 from ..simd.tiles import WORD_TILE
 from .leaders import ROOM, Leaders
@@ -55,7 +55,7 @@ class Rivals(Part):
         fill_array(stops, 0)
         for state in range(dynamics.states):
             for action in range(dynamics.actions):
-                stops[self._shell(safe_radii[blocked(step, state, action)])] += 1
+                stops[self._shell(safe_radii[packed(step, state, action)])] += 1
         passing = 0.0
         for shell in range(SHELLS):
             passing += stops[shell] * self.chances[shell]
@@ -66,12 +66,12 @@ class Rivals(Part):
     def write(self, step: int) -> None:
         """Fill in the shells that were just counted. Those that tie keep their order."""
         leaders, dynamics = self.leaders, self.leaders.dynamics
-        for first in range(0, dynamics.states, BLOCK):
+        for first in range(0, dynamics.states, PACK):
             leaders.read_features(step, first)
             for action in range(dynamics.actions):
                 leaders.whiten(step, first, action)
-                for state in range(first, min(first + BLOCK, dynamics.states)):
-                    radius = leaders.safe_radii[blocked(step, state, action)]
+                for state in range(first, min(first + PACK, dynamics.states)):
+                    radius = leaders.safe_radii[packed(step, state, action)]
                     shell = self._shell(radius)
                     if shell < SHELLS:
                         place = self.next_places[shell]
@@ -102,8 +102,8 @@ class Rivals(Part):
             if is_screened:
                 bits &= self._test(step, first)
             while bits:
-                own, place = unsigned(count), unsigned(first + lowest_bit(bits))
-                out[own, 0], out[own, 1] = pairs[place, 0], pairs[place, 1]
+                row, place = unsigned(count), unsigned(first + lowest_bit(bits))
+                out[row, 0], out[row, 1] = pairs[place, 0], pairs[place, 1]
                 count, bits = count + 1, bits & bits - 1
         return count
 

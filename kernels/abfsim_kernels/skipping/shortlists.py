@@ -8,7 +8,7 @@ from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma
-from ..simd.layout import BLOCK, block_start, blocked, blocks, padded
+from ..simd.layout import PACK, pack_start, packed, packs, padded
 from ..simd.memory import load, load_row, spread_column, store
 
 
@@ -26,7 +26,7 @@ class Shortlists(Part):
         self.slots = integers(horizon, room)  # of each place
         self.ascending = integers(horizon, 2 + room)  # ENDED_SLOT, and then the same in order
         self.lengths, self.known = integers(horizon, room), zeros(horizon, room)
-        by_rank = (horizon, blocks(room), self.actions, BLOCK)
+        by_rank = (horizon, packs(room), self.actions, PACK)
         self.pairs, self.barrier = integers(*by_rank), zeros(*by_rank)  # a pair is x·A + a
 
     def write(self, step: int, is_kept: Flags, lengths: Ints) -> None:
@@ -41,7 +41,7 @@ class Shortlists(Part):
             self.ascending[step, 1 + earlier] = FIRST_SLOT + state
             earlier += lengths[state] > 0
         for place in range(padded(count)):
-            slot = slots[place] = slots[min(place, count - 1)]  # the last fills its block
+            slot = slots[place] = slots[min(place, count - 1)]  # the last fills its pack
             self.lengths[step, place] = lengths[slot - FIRST_SLOT]
             self.known[step, place] = self.states.known[self.states.group(step), slot]
             self._write_ranks(step, place, slot, is_kept[slot - FIRST_SLOT])
@@ -50,11 +50,11 @@ class Shortlists(Part):
         """The ranks beyond a state's candidates are not offered."""
         states, kept, spare = self.states, 0, self.actions - 1
         for action in range(self.actions):
-            own = blocked(step, place, kept if is_kept[action] else spare)
+            index = packed(step, place, kept if is_kept[action] else spare)
             kept, spare = kept + is_kept[action], spare - (not is_kept[action])
-            self.pairs[own] = (slot - FIRST_SLOT) * self.actions + action
+            self.pairs[index] = (slot - FIRST_SLOT) * self.actions + action
             barrier = states.barrier[states.barrier_index(step, slot, action)]
-            self.barrier[own] = barrier if is_kept[action] else -math.inf
+            self.barrier[index] = barrier if is_kept[action] else -math.inf
 
     def arrival_slots(self, step: int) -> tuple[Ints, int]:
         """Those of the listed states, and the end if the step before can lead to it."""
@@ -68,7 +68,7 @@ class Shortlists(Part):
         return range(self.lengths[step, slot])
 
     def barrier_index(self, step: int, slot: int, action: int) -> tuple[int, int, int, int]:
-        return blocked(step, slot, action)
+        return packed(step, slot, action)
 
 
 class ListedDynamics(Part):
@@ -90,10 +90,10 @@ class ListedDynamics(Part):
         lists, spared = self.store, int(self.folds)
         lists.write(step, is_kept, lengths)
         for place in range(padded(lists.count[step])):
-            first, share = lists.pairs[blocked(step, place, 0)], self.scale(step, place, 0) * spared
-            for rank in range(spared, lists.lengths[step, block_start(place)]):
-                pair, scale = lists.pairs[blocked(step, place, rank)], self.scale(step, place, rank)
-                for j in range(0, self.dim, BLOCK):
+            first, share = lists.pairs[packed(step, place, 0)], self.scale(step, place, 0) * spared
+            for rank in range(spared, lists.lengths[step, pack_start(place)]):
+                pair, scale = lists.pairs[packed(step, place, rank)], self.scale(step, place, rank)
+                for j in range(0, self.dim, PACK):
                     origin = load(self.features, (first, j)) * share
                     features = load(self.features, (pair, j)) * scale
                     store(self.ranked, (step, rank, place, j), features - origin)

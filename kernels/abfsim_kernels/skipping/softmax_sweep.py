@@ -9,7 +9,7 @@ from ..exchange.policies import UNSURE
 from ..planning.clock import Clock
 from ..planning.sweep import Sweep
 from ..simd.lanes import height, width
-from ..simd.layout import BLOCK
+from ..simd.layout import PACK
 from ..simd.memory import load_row, store
 from ..state import Listing
 from .candidates import Candidates
@@ -32,7 +32,7 @@ class SoftmaxSweep(LateSweep):
         dynamics, horizon = full.dynamics, full.dynamics.horizon
         self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)
-        self.values = zeros(BLOCK, full.ensemble.columns)  # scratch: one tile
+        self.values = zeros(PACK, full.ensemble.columns)  # scratch: one tile
         self.lengths = integers(dynamics.states)  # scratch: candidates, or 0 if none is listed
 
     def restart(self) -> None:

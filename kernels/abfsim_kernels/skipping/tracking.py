@@ -8,8 +8,8 @@ from ..estimators.linear_dynamics import LinearDynamics
 from ..jit.parts import Part
 from ..planning.weights import MemberWeights
 from ..simd.elementary import dot
-from ..simd.lanes import full_block
-from ..simd.layout import BLOCK, padded
+from ..simd.lanes import full_pack
+from ..simd.layout import PACK, padded
 from ..simd.matrices import factorise, matrices, set_identity, solve
 from ..simd.memory import load, store
 from ..state import Listing, Stored
@@ -57,7 +57,7 @@ class Tracker(Part):
         deviations, is_member = self.ellipsoids.deviations, self.ellipsoids.is_member
         for j in range(self.terms):
             centre = self.ellipsoids.centres.array[step, j, 0]
-            for lane in range(0, len(is_member), BLOCK):
+            for lane in range(0, len(is_member), PACK):
                 deviation = load(weights.array, (step, j, lane)) - centre
                 store(deviations, (j, lane), deviation * load(is_member, (lane,)))
             self.sums[step, j] += dot(deviations[j], is_member)
@@ -74,8 +74,8 @@ class Tracker(Part):
         set_identity(factor, padded(self.terms), 0.0)
         for j in range(self.terms):
             mean, self.sums[step, j] = centres[j, 0] + self.sums[step, j] / count, 0.0
-            for lane in range(0, centres.shape[1], BLOCK):
-                store(centres, (j, lane), full_block(mean))
+            for lane in range(0, centres.shape[1], PACK):
+                store(centres, (j, lane), full_pack(mean))
             for k in range(j + 1):
                 factor[k, j], squares[j, k] = squares[j, k] / (count * floor), 0.0
         factorise(factor, padded(self.terms), 1.0)

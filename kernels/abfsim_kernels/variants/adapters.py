@@ -10,7 +10,7 @@ from ..jit.compiling import autovectorised
 from ..jit.parts import Part
 from ..planning.clock import Clock
 from ..simd.lanes import Lanes
-from ..simd.layout import BLOCK, unsigned
+from ..simd.layout import PACK, unsigned
 from ..simd.memory import load, store
 from ..state import Listing
 from .kinds import Bonus, Noise, Selector
@@ -38,7 +38,7 @@ class BonusAdapter(Part):
     """A user's `Bonus` as a `VectorBonus`."""
 
     def __init__(self, part: Bonus, clock: Clock) -> None:
-        self.part, self.growth, self.scratch = part, clock.growth, zeros(BLOCK)
+        self.part, self.growth, self.scratch = part, clock.growth, zeros(PACK)
 
     def of(self, step: int, widths: Lanes) -> Lanes:
         store(self.scratch, (0,), widths)

@@ -10,7 +10,7 @@ from ..planning.clock import Clock
 from ..planning.sweep import Sweep
 from ..planning.weights import MemberWeights
 from ..simd.lanes import Lanes, fma
-from ..simd.layout import BLOCK, blocked, blocks, padded
+from ..simd.layout import PACK, packed, packs, padded
 from ..simd.memory import spread
 from ..skipping.candidates import Candidates
 from ..skipping.folding import Fold
@@ -48,9 +48,9 @@ class ContractedCandidates(Candidates):
         for state in range(features.states):
             slot, mean = FIRST_SLOT + state, 0.0
             for action in range(features.actions):
-                mean += features.rho[blocked(step, slot, action)] / features.actions
+                mean += features.rho[packed(step, slot, action)] / features.actions
             for action in range(features.actions):
-                rho = features.rho[blocked(step, slot, action)]
+                rho = features.rho[packed(step, slot, action)]
                 uneven = abs(rho - mean) * self.mean_spreads[state]
                 self.spreads[action, slot] = rho * self.plain_spreads[action, slot] + uneven
         _choose(self, step)
@@ -64,7 +64,7 @@ class ContractedFold(Fold):
         self.features, self.constants = features, zeros(padded(self.states))  # scratch
 
     def _rho(self, step: int, state: int) -> float:
-        return self.features.rho[blocked(step, FIRST_SLOT + state, self.actions[step, state])]
+        return self.features.rho[packed(step, FIRST_SLOT + state, self.actions[step, state])]
 
     def read_target(self, step: int, state: int) -> bool:
         has_action = _read_target(self, step, state)
@@ -85,19 +85,19 @@ class ContractedLists(ListedDynamics):
     def __init__(self, contracted: ContractedFeatures) -> None:
         super().__init__(contracted.dynamics)
         self.contracted, horizon = contracted, contracted.dynamics.horizon
-        self.rho = zeros(horizon, blocks(contracted.states), contracted.actions, BLOCK)  # by rank
+        self.rho = zeros(horizon, packs(contracted.states), contracted.actions, PACK)  # by rank
 
     def scale(self, step: int, place: int, rank: int) -> float:
         """A listed pair's ρ, which is also kept in `rho`."""
-        lists, index = self.store, blocked(step, place, rank)
+        lists, index = self.store, packed(step, place, rank)
         slot, action = lists.slots[step, place], lists.pairs[index] % lists.actions
-        self.rho[index] = self.contracted.rho[blocked(step, slot, action)]
+        self.rho[index] = self.contracted.rho[packed(step, slot, action)]
         return self.rho[index]
 
     def _lead(self, weights: Floats, at: At, rank: int, age: float, addend: Lanes) -> Lanes:
         """addend + (ρφ − ρ₀φ₀)ᵀw − (ρ − ρ₀)c·age."""
-        first = spread(addend, self.rho, blocked(at.step, at.slot, 0))
-        lower = first - spread(addend, self.rho, blocked(at.step, at.slot, rank))
+        first = spread(addend, self.rho, packed(at.step, at.slot, 0))
+        lower = first - spread(addend, self.rho, packed(at.step, at.slot, rank))
         addend = fma(lower, age * self.contracted.ceiling(at.step), addend)
         return _dot_members(self, weights, at, rank, addend)
 

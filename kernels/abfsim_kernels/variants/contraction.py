@@ -14,8 +14,8 @@ from ..jit.parts import Part
 from ..planning.softmax import SoftmaxBackup
 from ..planning.weights import MemberWeights
 from ..simd.copying import fill_array
-from ..simd.lanes import Lanes, fma, full_block, full_tile
-from ..simd.layout import BLOCK, blocked, blocks, by_item
+from ..simd.lanes import Lanes, fma, full_pack, full_tile
+from ..simd.layout import PACK, by_item, packed, packs
 from ..simd.memory import load, spread
 from ..state import Listing, Stored
 from .kinds import Contraction
@@ -29,7 +29,7 @@ class ContractedFeatures(Part):
         self.dynamics, self.store = dynamics, dynamics.store
         self.part, self.top_reward = part, top_reward
         self.states, self.actions, self.dim = dynamics.states, dynamics.actions, dynamics.dim
-        self.rho = zeros(dynamics.horizon, blocks(self.store.slots), dynamics.actions, BLOCK)
+        self.rho = zeros(dynamics.horizon, packs(self.store.slots), dynamics.actions, PACK)
         self.age = zeros(1)  # t
 
     def ceiling(self, step: int) -> float:
@@ -42,16 +42,16 @@ class ContractedFeatures(Part):
         for step in range(self.dynamics.horizon):
             for slot in range(FIRST_SLOT, states.stop_slot()):
                 for action in range(states.actions):
-                    variance = states.variance[blocked(states.group(step), slot, action)]
+                    variance = states.variance[packed(states.group(step), slot, action)]
                     rho = self.part.of(step, math.sqrt(variance))
                     if not 0.0 <= rho <= 1.0:
                         raise PartError("its contraction gives a value outside [0, 1]")
-                    self.rho[blocked(step, slot, action)] = rho
+                    self.rho[packed(step, slot, action)] = rho
 
     def shortfall(self, weights: Floats, at: At, action: int, age: float, addend: Lanes) -> Lanes:
         """addend + ρ(φᵀw − c·age), for a tile of states and members."""
         lowered = full_tile(addend, -age * self.ceiling(at.step))
-        rho = spread(addend, self.rho, blocked(at.step, at.slot, action))
+        rho = spread(addend, self.rho, packed(at.step, at.slot, action))
         return fma(rho, self.dynamics.dot_members(weights, at, action, lowered), addend)
 
     def q(self, weights: MemberWeights, at: At, action: int) -> Lanes:
@@ -62,8 +62,8 @@ class ContractedFeatures(Part):
         return self.shortfall(weights, at, action, self.age[0], addend)
 
     def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        lowered = full_block(-self.age[0] * self.ceiling(at.step))
-        rho = load(self.rho, blocked(at.step, at.slot, action))
+        lowered = full_pack(-self.age[0] * self.ceiling(at.step))
+        rho = load(self.rho, packed(at.step, at.slot, action))
         return fma(rho, self.dynamics.dot_states(weights, at, action, lowered), addend)
 
     def locate(self, step: int, state: int) -> int:

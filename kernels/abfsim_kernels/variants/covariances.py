@@ -10,8 +10,8 @@ from ..estimators.rewards import Means
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.lanes import fma, full_block
-from ..simd.layout import BLOCK, block_of, block_start, blocked, padded, place_of, unsigned
+from ..simd.lanes import fma, full_pack
+from ..simd.layout import PACK, pack_of, pack_start, packed, padded, place_of, unsigned
 from ..simd.memory import load, store
 
 
@@ -32,12 +32,12 @@ class RegressionCovariances(Part):
         for position in range(len(order)):
             if first <= order[position] < first + self.dim:
                 self.positions[order[position] - first] = position
-                begin = min(begin, block_start(position))
+                begin = min(begin, pack_start(position))
         for i in range(self.dim):
-            _, block, _, place = blocked(group, self.positions[i], 0)
-            row, own = self.rows[i, begin:stop], self.covariance.root[group, block, begin:stop]
+            _, pack, _, place = packed(group, self.positions[i], 0)
+            row, column = self.rows[i, begin:stop], self.covariance.root[group, pack, begin:stop]
             for j in range(unsigned(len(row))):
-                row[j] = own[j, place]
+                row[j] = column[j, place]
         for i in range(self.dim):
             for k in range(i + 1):
                 out[i, k] = out[k, i] = dot(self.rows[i, begin:stop], self.rows[k, begin:])
@@ -52,11 +52,11 @@ class StepCovariances(Part):
     def write(self, step: int, out: Floats) -> None:
         root, dim = self.covariance.root[step], self.covariance.size
         for i in range(dim):
-            for first in range(0, i + 1, BLOCK):
-                products = full_block(0.0)
+            for first in range(0, i + 1, PACK):
+                products = full_pack(0.0)
                 for j in range(i, dim):
-                    own = root[unsigned(block_of(i)), unsigned(j), place_of(i)]
-                    products = fma(load(root, (block_of(first), j, 0)), own, products)
+                    entry = root[unsigned(pack_of(i)), unsigned(j), place_of(i)]
+                    products = fma(load(root, (pack_of(first), j, 0)), entry, products)
                 store(self.row, (first,), products)
             for k in range(unsigned(i + 1)):
                 out[unsigned(i), k] = out[k, unsigned(i)] = self.row[k]

@@ -9,8 +9,8 @@ from ..estimators.rewards import Rewards
 from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..planning.widths import Widths
-from ..simd.lanes import fma, full_block, total, width
-from ..simd.layout import BLOCK, unsigned
+from ..simd.lanes import fma, full_pack, total, width
+from ..simd.layout import PACK, unsigned
 from ..simd.matrices import factorise, matrices
 from ..simd.memory import load, load_row, store
 from .covariances import reward_covariances, transition_covariances
@@ -130,10 +130,10 @@ def scale_noise(zeta: Perturbation, factor: float) -> None:
 @kernel
 def _scale_rows(noise: Floats, factor: float) -> float:
     """Multiply a matrix by the factor, and return its sum."""
-    summed = full_block(0.0)
+    summed = full_pack(0.0)
     for row in range(len(noise)):
-        for lane in range(0, noise.shape[1], BLOCK):
-            scaled = load(noise, (row, lane)) * factor if factor != 0.0 else full_block(0.0)
+        for lane in range(0, noise.shape[1], PACK):
+            scaled = load(noise, (row, lane)) * factor if factor != 0.0 else full_pack(0.0)
             store(noise, (row, lane), scaled)
             summed = summed + scaled
     return total(summed)

@@ -13,7 +13,7 @@ from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.counts import binomial
 from ..simd.lanes import as_floats, where_greater
-from ..simd.layout import BLOCK, unsigned
+from ..simd.layout import PACK, unsigned
 from ..simd.memory import load, store
 from ..simd.streams import RandomWords, as_uniforms, next_words, normal
 from ..state import Listing
@@ -21,7 +21,7 @@ from .rollouts import rollouts_of
 from .splitting import Splitter
 from .world import BERNOULLI, GAUSSIAN, World
 
-_BATCH_SIZE = 129 * BLOCK  # an odd number of cache lines, so that a column fits the cache
+_BATCH_SIZE = 129 * PACK  # an odd number of cache lines, so that a column fits the cache
 
 
 class Blocks(Part):
@@ -81,7 +81,7 @@ class Blocks(Part):
         fill_array(sums[: batch.size[0]], 0.0)
         state = self.draws.take_state()
         for step in steps:
-            for first in range(0, batch.size[0], BLOCK):
+            for first in range(0, batch.size[0], PACK):
                 bits, state = next_words(state)
                 means = load(self.rewards, (step, first))
                 coins = where_greater(means, as_uniforms(bits), 1.0, 0.0)

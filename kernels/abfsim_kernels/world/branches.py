@@ -10,8 +10,8 @@ from ..arrays import Floats, Ints
 from ..exchange.policies import Policy
 from ..jit.parts import Part
 from ..simd.aliases import alias_tables
-from ..simd.lanes import full_block, maximum, where_greater
-from ..simd.layout import BLOCK, STACK, blocked, by_item, padded, unsigned
+from ..simd.lanes import full_pack, maximum, where_greater
+from ..simd.layout import PACK, STACK, by_item, packed, padded, unsigned
 from ..simd.memory import load, store, store_flat
 from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
 
@@ -74,10 +74,10 @@ class FactorBranches(Part):
 
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
         model = self.model
-        for first in range(0, model.states, BLOCK):
-            mass = magnitude = full_block(0.0)
+        for first in range(0, model.states, PACK):
+            mass = magnitude = full_pack(0.0)
             for j in range(model.dim):
-                term = load(model.psi, blocked(step, first, j)) * model.features[state, action, j]
+                term = load(model.psi, packed(step, first, j)) * model.features[state, action, j]
                 mass, magnitude = mass + term, magnitude + maximum(term, 0.0 - term)
             # What signed terms have cancelled to is no probability.
             store(masses, (first,), where_greater(mass, ROUNDING * magnitude, mass, 0.0))

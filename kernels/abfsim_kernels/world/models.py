@@ -13,13 +13,13 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
-from ..simd.lanes import Lanes, fma, full_block, full_stack, greater_bits, lowest_bit
+from ..simd.lanes import Lanes, fma, full_pack, full_stack, greater_bits, lowest_bit
 from ..simd.layout import (
-    BLOCK,
+    PACK,
     STACK,
-    block_of,
-    blocked,
-    blocks,
+    pack_of,
+    packed,
+    packs,
     pad_last_axis,
     padded,
     place_of,
@@ -117,7 +117,7 @@ class LinearFactors(Part):
         self.scratch_size = padded(max(self.states + STACK, self.dim))
         self.features = pad_last_axis(features)
         self.theta = pad_last_axis(theta)
-        self.psi = zeros(self.horizon, blocks(self.states + STACK), self.dim, BLOCK)
+        self.psi = zeros(self.horizon, packs(self.states + STACK), self.dim, PACK)
         set_items(self.psi, np.arange(self.states), psi.swapaxes(1, 2))
         self.cumulative_psi, self.level_starts = _search_tree(psi.cumsum(axis=2).swapaxes(1, 2))
 
@@ -133,17 +133,17 @@ class LinearFactors(Part):
         next_state = 0
         for level in range(len(self.level_starts) - 1):
             first, stop = self.level_starts[level], self.level_starts[level + 1]
-            cumulative, block = full_block(0.0), min(first + next_state, stop - 1)
+            cumulative, pack = full_pack(0.0), min(first + next_state, stop - 1)
             for j in range(self.dim):
                 cumulative = fma(
-                    load(self.cumulative_psi, (step, block, j, 0)), features[j], cumulative
+                    load(self.cumulative_psi, (step, pack, j, 0)), features[j], cumulative
                 )
-            is_beyond = greater_bits(cumulative, point) | 1 << BLOCK - 1
-            next_state = (block - first) * BLOCK + lowest_bit(is_beyond)
+            is_beyond = greater_bits(cumulative, point) | 1 << PACK - 1
+            next_state = (pack - first) * PACK + lowest_bit(is_beyond)
         next_state = min(next_state, states - 1)
         # Rounding can leave a sliver of the cumulative sum on a state of probability 0.
         for _ in range(states):
-            if _is_possible(features, self.psi[step, block_of(next_state)], place_of(next_state)):
+            if _is_possible(features, self.psi[step, pack_of(next_state)], place_of(next_state)):
                 break
             next_state = (next_state + 1) % states
         return next_state
@@ -164,10 +164,10 @@ class LinearFactors(Part):
     def average_features(self, policy: Policy, step: int, states: range, masses: Floats) -> None:
         """`masses[1]` ← E[φ], for states that have the masses `masses[0]`."""
         features, mass = self.features, masses[0]
-        for j in range(0, self.dim, BLOCK):
-            mean = second = third = full_block(0.0)  # in turns, so none waits for its last term
+        for j in range(0, self.dim, PACK):
+            mean = second = third = full_pack(0.0)  # in turns, so none waits for its last term
             for state in states:
-                played = full_block(0.0)
+                played = full_pack(0.0)
                 first, stop = policy.support(step, state, 0)
                 for action in range(first, stop):
                     probability = policy.probability(step, state, action)
@@ -179,25 +179,25 @@ class LinearFactors(Part):
         """E[φ]ᵀψ(x′), for the stack of states from `first` on."""
         masses = full_stack(0.0)
         for j in range(self.dim):
-            masses = fma(load_stack(self.psi, blocked(step, first, j)), mean_features[j], masses)
+            masses = fma(load_stack(self.psi, packed(step, first, j)), mean_features[j], masses)
         return masses
 
 
 def _search_tree(cumulative: Floats) -> tuple[Floats, Ints]:
-    """From sums [H, S, d], a blocked array of levels, and the block at which each level starts.
+    """From sums [H, S, d], a packed array of levels, and the pack at which each level starts.
 
-    The last level is the sums themselves. Each earlier one has the last item of every block of
-    the next, and the first is one block.
+    The last level is the sums themselves. Each earlier one has the last item of every pack of
+    the next, and the first is one pack.
     """
     levels = [cumulative]
-    while (count := levels[0].shape[1]) > BLOCK:
+    while (count := levels[0].shape[1]) > PACK:
         levels.insert(
-            0, levels[0][:, np.minimum(np.arange(BLOCK, padded(count) + 1, BLOCK), count) - 1]
+            0, levels[0][:, np.minimum(np.arange(PACK, padded(count) + 1, PACK), count) - 1]
         )
-    starts = np.cumsum([0, *(blocks(level.shape[1]) for level in levels)])
-    tree = zeros(len(cumulative), starts[-1], cumulative.shape[2], BLOCK)
+    starts = np.cumsum([0, *(packs(level.shape[1]) for level in levels)])
+    tree = zeros(len(cumulative), starts[-1], cumulative.shape[2], PACK)
     for start, level in zip(starts, levels, strict=False):
-        set_items(tree, start * BLOCK + np.arange(level.shape[1]), level)
+        set_items(tree, start * PACK + np.arange(level.shape[1]), level)
     return tree, starts
 
 

@@ -10,7 +10,7 @@ from ..jit.parts import Part
 from ..simd.aliases import alias_places, pick_aliases
 from ..simd.copying import fill_array
 from ..simd.lanes import Lanes, greater_bits, where_greater
-from ..simd.layout import BLOCK, padded, unsigned
+from ..simd.layout import PACK, padded, unsigned
 from ..simd.memory import gather, load, store
 from ..simd.streams import RandomWords, as_uniform, next_words
 from .branches import FactorBranches, TableBranches
@@ -32,7 +32,7 @@ class _Rollouts(Part):
     def read_policy(self, policy: Deterministic | Stochastic) -> None:
         """To be called whenever it has changed."""
         for step in range(self.batch.horizon):
-            for first in range(0, self.sure_actions.shape[1], BLOCK):
+            for first in range(0, self.sure_actions.shape[1], PACK):
                 store(self.sure_actions, (step, first), policy.sure_actions(step, first))
 
 
@@ -86,7 +86,7 @@ class FactorRollouts(_Rollouts):
 
     def play(self, world: World, policy: Policy) -> None:
         batch, branches, size = self.batch, self.branches, self.batch.size[0]
-        # The columns that fill up the last block take no step, and count for nothing.
+        # The columns that fill up the last pack take no step, and count for nothing.
         fill_array(batch.lengths[size : padded(size)], batch.horizon)
         fill_array(batch.counts[size : padded(size)], 0)
         for step in range(batch.horizon):
@@ -106,34 +106,34 @@ class FactorRollouts(_Rollouts):
         batch, actions = self.batch, self.branches.actions
         states, played, sure = batch.states[step], batch.actions[step], self.sure_actions[step]
         signs = load(self.pairs, (0,)) & 0  # negative once an action is `UNSURE`
-        for first in range(0, batch.size[0], BLOCK):
+        for first in range(0, batch.size[0], PACK):
             self._write(step, played, first, gather(sure, load(states, (first,))))
             signs = signs | load(played, (first,))
         if greater_bits(0 - signs, 0):
             for column in range(unsigned(batch.size[0])):
                 if played[column] == UNSURE:
                     played[column] = draw_action(policy, step, states[column], 0, world.stream)
-        for first in range(0, batch.size[0], BLOCK):
+        for first in range(0, batch.size[0], PACK):
             store(self.pairs, (first,), batch.pairs(step, first, actions))
 
     def _visit(self, step: int, visits: Ints) -> None:
         batch, pairs = self.batch, self.pairs
         means, rewards = self.branches.means[step], self.rewards[step]
-        for first in range(0, batch.size[0], BLOCK):
+        for first in range(0, batch.size[0], PACK):
             store(rewards, (first,), gather(means, load(pairs, (first,))))
-            for place in range(BLOCK):
+            for place in range(PACK):
                 column = unsigned(first + place)
                 visits[unsigned(pairs[column])] += batch.counts[column]
 
     def _draw(self, step: int, tables: Ints, rows: Ints) -> None:
         """Each next state ← an outcome of the alias table in that column's row."""
-        draws, columns = self.draws, range(0, self.batch.size[0], BLOCK)
+        draws, columns = self.draws, range(0, self.batch.size[0], PACK)
         state, words = draws.take_state(), self.words
         for first in columns:
             bits, state = next_words(state)
             store(draws.words, (first,), bits)
-            own = where_greater(load(self.batch.lengths, (first,)), step, 0, load(rows, (first,)))
-            store(self.places, (first,), alias_places(tables, own, load(words, (first,))))
+            due = where_greater(load(self.batch.lengths, (first,)), step, 0, load(rows, (first,)))
+            store(self.places, (first,), alias_places(tables, due, load(words, (first,))))
         draws.keep_state(state)
         for first in columns:
             picked = pick_aliases(tables, load(self.places, (first,)), load(words, (first,)))
