@@ -41,7 +41,7 @@ class _Uniform(Blueprint, of=Uniform):
         return self.build(seed)
 
     def steady_gap(self, model: Model) -> float | None:
-        """Without `hold`, regret is taken at each episode's own start, so those must be alike."""
+        """The gap of every episode. Without `hold` all starts must have the same one."""
         gaps = model.policy_gaps(uniform_policy(model.horizon, model.offered))
         at_starts = gaps[model.initial > 0]
         are_alike = np.ptp(at_starts) <= _ROUNDING * at_starts.max()
@@ -49,7 +49,7 @@ class _Uniform(Blueprint, of=Uniform):
 
 
 class _PerStepRidge(Blueprint):
-    """With one Λ_h for both, θ̂_h + ψ̂_h V is the usual regression of r + V."""
+    """Regresses r + V: with one Λ_h for both estimators, that is θ̂_h + ψ̂_h V."""
 
     feedback = StepRewards
     clip: str

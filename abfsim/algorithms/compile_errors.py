@@ -52,7 +52,7 @@ def _named_places(account: str, methods: list[CodeType]) -> Iterator[tuple[str, 
 
 
 def _uses_of_the_name(account: str, methods: list[CodeType]) -> Iterator[tuple[str, int]]:
-    """For the two mistakes of which Numba gives no place."""
+    """The lines that use the name, for the two mistakes of which Numba gives no place."""
     wanted = {("STORE_ATTR", name) for name in re.findall(_ASSIGNMENT, account)}
     wanted |= {("LOAD_GLOBAL", name) for name in re.findall(_UNDEFINED, account)}
     for code in methods:

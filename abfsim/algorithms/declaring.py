@@ -95,7 +95,7 @@ def _parameter_names(kind: Any) -> set[str]:
 
 
 def _require_known_members(kind: Any) -> None:
-    """A misspelt method, or a default without its annotation, would have no effect."""
+    """Refuse a misspelt method or an unannotated default, which would have no effect."""
     methods = [name for name in dir(kind.__base__) if name.startswith("new_")]
     for name, value in vars(kind).items():
         is_parameter = name in _parameter_names(kind) or isinstance(value, dataclasses.Field)

@@ -53,7 +53,7 @@ def code_name(code: Any) -> str:
 
 
 def code_fingerprint(*codes: Any) -> str:
-    """Of the code, and of every value and helper of the user's that it holds or names."""
+    """A digest of the code, and of every value and helper of the user's that it holds or names."""
     try:
         pieces = [piece for code in codes for piece in _pieces(code, {})]
     except (_OpaqueError, RecursionError) as error:  # then no two runs count as the same
@@ -69,7 +69,7 @@ def _digest(pieces: Sequence[str]) -> str:
 
 
 def mark_as_run(fingerprint: str, *codes: Any) -> None:
-    """What a learner's own run has changed, such as a global counter or log, is no edit."""
+    """Count what a learner's run has changed, such as a global counter or log, as no edit."""
     _before_running.setdefault(code_fingerprint(*codes), fingerprint)
 
 
@@ -161,7 +161,7 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
 
 
 def _far_value(name: str, value: Any) -> Any:
-    """A library's function counts only if it goes by another name."""
+    """A global from another module. A library's function counts only under another name."""
     home = getattr(value, "__module__", None) or type(value).__module__
     is_bound = not isinstance(getattr(value, "__self__", sys), types.ModuleType)
     is_plain = callable(value) and not is_bound and not isinstance(value, functools.partial)
@@ -176,7 +176,7 @@ def _used_members(module: Any, names: dict[str, None], depth: int = 4) -> Iterat
 
 
 def _imported_sources(code: types.CodeType) -> Iterator[bytes]:
-    """Of the user's modules that a function imports when it runs."""
+    """The sources of the user's modules that a function imports when it runs."""
     for name in _imported_packages(code):
         if name and name not in (*_LIBRARIES, "__main__"):
             spec = importlib.util.find_spec(name)
@@ -201,7 +201,7 @@ def _is_library(module_name: str | None) -> bool:
 
 
 def _is_no_state(value: Any) -> bool:
-    """A library's dicts and objects are its own state, such as caches."""
+    """Whether a library's value is code or a constant. Its dicts and objects may be caches."""
     return callable(value) or isinstance(value, _PLAIN)
 
 

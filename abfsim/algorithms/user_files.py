@@ -37,7 +37,7 @@ def declared_in(path: Path, name: str | None) -> type[Algorithm]:
 
 @functools.cache
 def _run(path: Path, content: bytes) -> dict[str, Any]:
-    """Once for each content, since new classes would be compiled anew."""
+    """Run a user's file, once for each content, since new classes would be compiled anew."""
     sys.path.insert(0, str(path.parent))  # as for a script, which may import its neighbours
     try:
         names = runpy.run_path(str(path), run_name=_MODULE)

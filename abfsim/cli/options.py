@@ -174,7 +174,7 @@ def print_results(results: Sequence["Result"], as_json: bool) -> None:
 
 
 def _details(results: Sequence["Result"]) -> dict[str, Any]:
-    """Of several instances: the first one's parameters, and the first advice."""
+    """The parameters of the first of several instances, their first advice, and all failures."""
     return {
         "parameters": results[0].parameters,
         "advice": next(filter(None, (result.advice for result in results)), None),

@@ -68,7 +68,7 @@ def by_axis(results: Iterable[Item]) -> list[list[Item]]:
 
 
 def styles_of(results: Iterable[Curves]) -> Styles:
-    """By their order, so that a learner looks the same in every panel, whatever its rank."""
+    """Each label's style, by its order, so that a learner looks the same in every panel."""
     return {label: index for index, label in enumerate(dict.fromkeys(r.label for r in results))}
 
 

@@ -21,7 +21,7 @@ _DOTTED = (0, (1, 2))
 
 
 def scaling_figure(fits: Sequence[Any]) -> Figure:
-    """From `Scaling`s of one study. Each unit has its regret, and below it the local slopes."""
+    """Draw the `Scaling`s of one study: each unit's regret, and below it the local slopes."""
     units = list(dict.fromkeys(fit.unit for fit in fits))
     figure = style.NotebookFigure((7.6 * len(units), 6.0), layout="constrained")
     axes = figure.subplots(2, len(units), sharex="col", squeeze=False, height_ratios=(3, 1.1))
@@ -61,7 +61,7 @@ def _guides(fits: Sequence[Any]) -> dict[str, float]:
 
 
 def _draw_guide(ax: Axes, fits: Sequence[Any], name: str, exponent: float, is_above: bool) -> None:
-    """It begins beside the curves: the linear one at their start, others where the fit starts."""
+    """Draw a power law beside the curves: the linear one from their start, others the fit's."""
     first = fits[0]
     start = first.sizes[0] if is_above else first.fitted_from
     heights = [np.interp(start, fit.sizes, fit.regret) for fit in fits]

@@ -75,7 +75,7 @@ def load_log(
 def _name_and_text(
     source: checks.AnyPath | pandas.DataFrame, encoding: str | None
 ) -> tuple[Path | str, str]:
-    """A frame goes the way of text too, so that it gets the same checks."""
+    """A log's name and text. A frame becomes text too, so that it gets the same checks."""
     if isinstance(source, pandas.DataFrame):
         return "the DataFrame", _as_text(source)
     if not isinstance(source, str | os.PathLike):

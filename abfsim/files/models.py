@@ -61,7 +61,7 @@ def load_env(path: checks.AnyPath, horizon: int | None = None, **options: Any) -
 
 
 def _note_idle_start(path: Path, env: MDP) -> None:
-    """A file's first state is often an absorbing one, from which every regret is 0."""
+    """Note a start from which every regret is 0, as a file's first state often is."""
     model = model_of(env)
     uniform = model.policy_values(uniform_policy(env.horizon, env.offered))
     can_gain = model.optimal_values - uniform > 1e-9 * model.scale.span
@@ -73,7 +73,7 @@ def _note_idle_start(path: Path, env: MDP) -> None:
 
 
 def _variables(path: Path, options: dict[str, Any]) -> dict[str, Any]:
-    """Those of the file under abfsim's names, and the options that name no array."""
+    """The file's arrays under abfsim's names, and the options that name no array."""
     is_matlab, found = path.suffix.lower() == ".mat", []
     named = {
         key: options[key]

@@ -53,12 +53,12 @@ def number_names(
 
 
 def _composed(text: str) -> str:
-    """An accented letter is the same label whether it is stored as one character or two."""
+    """A label in one form, whether an accented letter is stored as one character or two."""
     return unicodedata.normalize("NFC", text)
 
 
 def _numbers(used: set[int]) -> Sequence[int]:
-    """Small gaps are filled, so that states counted from 0 keep their numbers as indices."""
+    """Numbers as labels. Small gaps are filled, so that states from 0 keep their indices."""
     if not used or min(used) not in (0, 1) or max(used) > _MOST_GAPS_PER_LABEL * len(used):
         return tuple(sorted(used))
     filled = range(min(used), max(used) + 1)
@@ -66,7 +66,7 @@ def _numbers(used: set[int]) -> Sequence[int]:
 
 
 def _natural_order(text: Any) -> tuple[list[str], str]:
-    """s2 comes before s10."""
+    """A key for sorting, by which s2 comes before s10."""
     return [
         piece.zfill(30) if piece.isdigit() else piece for piece in re.split(r"(\d+)", text)
     ], text

@@ -25,7 +25,7 @@ def open_folder(path: checks.AnyPath) -> Folder:
 
 
 def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
-    """With `skips_damaged`, a checkpoint that cannot be read counts as that seed's failure."""
+    """A folder's results. With `skips_damaged`, an unreadable checkpoint is its seed's failure."""
     results = []
     for name, description in folder.experiments.items():
         runs = {}

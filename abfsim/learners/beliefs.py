@@ -21,7 +21,7 @@ def on_pairs(known: Knowledge, weights: Floats) -> Floats:
 
 
 class Beliefs:
-    """In the learner's units. The learner is only read."""
+    """A learner's estimates as a model, in the learner's units. The learner is only read."""
 
     def __init__(self, learner: Any, known: Knowledge) -> None:
         self.known, dynamics = known, learner.dynamics
@@ -39,7 +39,7 @@ class Beliefs:
             self._estimate = export_listing(dynamics.stored_estimate())
 
     def visits(self, step: int) -> Floats:
-        """Of a learner on counts [S, A]."""
+        """How often a learner on counts has played each pair [S, A]."""
         return on_pairs(self.known, self._dynamics.visits[self._dynamics.store.group(step)])
 
     def future(self, step: int, values: Floats, ended: float) -> tuple[Floats, float]:

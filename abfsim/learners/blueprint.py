@@ -24,7 +24,7 @@ _blueprints: dict[type, type["Blueprint"]] = {}
 
 
 class Blueprint(abc.ABC):
-    """Each algorithm has one subclass, which names its settings: `class _X(Blueprint, of=X)`.
+    """Builds an algorithm's learners. Each has one subclass: `class _X(Blueprint, of=X)`.
 
     `build` reads `known` and `parameters` alone, so the values that are stored are the ones used.
     """
@@ -86,7 +86,7 @@ class Blueprint(abc.ABC):
         return None
 
     def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
-        """As the kernel `simulate`."""
+        """Play some turns, as the kernel `simulate` does."""
         return simulate(world, feedback, learner, *arguments)
 
     def require_valid_code(self) -> None:  # noqa: B027

@@ -15,7 +15,7 @@ from .parameters import Parameters
 
 
 def count_dynamics(known: Knowledge, parameters: Parameters, **prior: Any) -> CountDynamics:
-    """By default P̂ = counts / max(n, 1), with an uncertainty of 1 / √max(n, 1)."""
+    """Dynamics on counts. By default P̂ = counts / max(n, 1), with a width of 1 / √max(n, 1)."""
     sizes = (known.horizon, parameters.tied, known.offered, known.room(parameters.sees_outcomes))
     if not (parameters.sees_outcomes or parameters.measures_widths):
         return CountDynamics(*sizes, known.transitions, **prior)

@@ -20,7 +20,7 @@ from .parameters import Parameters
 
 
 class Feedback:
-    """Unless a subclass says otherwise, a policy is worth its expected total reward."""
+    """A kind of feedback. By default a policy is worth its expected total reward."""
 
     unit = REWARD
     compares_values = False  # whether the learner's V̂ can be set against V*
@@ -43,7 +43,7 @@ class Feedback:
         return kernels.Sums(self.optimal_values, self.model.horizon, self.segments, low, span)
 
     def compile_blocks(self, seed: np.random.SeedSequence) -> Blocks:
-        """The same sums, for a learner that holds its plans."""
+        """The part that gives these sums for blocks of episodes, to a learner that holds plans."""
         model, parameters, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
         starts = len(np.flatnonzero(model.initial))
         splitter = Splitter(model.branches, starts, parameters.tied or parameters.sees_outcomes)
@@ -69,7 +69,7 @@ class StepRewards(Totals):
 
 
 class UnscaledTotals(Totals):
-    """In the user's own units, for a learner that the user wrote."""
+    """Totals in the user's units, for a learner that the user wrote."""
 
     is_scaled = False
 
@@ -117,7 +117,7 @@ class BinaryLabels(Feedback):
         self.uniform_value = self._value(uniform)
 
     def _new_tree(self) -> HistoryTree:
-        """Runs share the scores, but each needs a tree of its own to write values into."""
+        """A tree for one run to write values into. The scores are shared."""
         model, transitions = self.model, np.ascontiguousarray(self._transitions)
         return HistoryTree(transitions, model.horizon, model.states, model.actions, self._scores)
 

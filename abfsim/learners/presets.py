@@ -29,7 +29,7 @@ _AUTO: dict[str, Any] = {
 
 
 def choices(algorithm: Any) -> dict[str, Any]:
-    """Those that shape what a learner is told, as given or preset. None leaves one to the model."""
+    """The parameters that shape what a learner is told. None leaves one to the model."""
     preset = _AUTO if getattr(algorithm, "preset", None) == "auto" else _POSTER
     given = {name: getattr(algorithm, name, None) for name in preset}
     return preset | {name: value for name, value in given.items() if value is not None}

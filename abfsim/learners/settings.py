@@ -41,7 +41,7 @@ def _parameter_fields(algorithm: Algorithm) -> list[dataclasses.Field[Any]]:
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
-    """A user's parameter has a check of its own. One with a built-in name has that check too."""
+    """A parameter's value, after the user's check and that of any built-in one of its name."""
     value = field.metadata["check"](field.name, value) if field.metadata else value
     return checked(field.name, value) if field.name in PARAMETERS else value
 

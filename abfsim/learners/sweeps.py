@@ -39,7 +39,7 @@ def softmax_sweep(full: Sweep, known: Knowledge, parameters: Parameters, clock: 
 
 
 def _can_skip(full: Sweep, known: Knowledge, parameters: Parameters, most_entries: int) -> bool:
-    """One-hot features have no products to skip, and held plans differ too much from each other."""
+    """Whether skipping applies. One-hot features have no products, and held plans jump."""
     is_whole = isinstance(full.dynamics, LinearDynamics) and full.dynamics.store.holds_all
     if not (is_whole and parameters.has_posters_estimates) or parameters.hold:
         return False

@@ -144,7 +144,7 @@ def _is_square(array: Floats, layout: str) -> bool:
 def _sparse_entries(
     name: str, value: Any, layout: str
 ) -> tuple[tuple[None, int, int], Entries, Floats]:
-    """From one matrix [S·A, S] or [A·S, S], or from a list of A matrices [S, S]."""
+    """The entries of one matrix [S·A, S] or [A·S, S], or of a list of A matrices [S, S]."""
     import scipy.sparse
 
     is_list = isinstance(value, list | tuple)

@@ -89,7 +89,7 @@ def _layers(system: Any) -> list[Any]:
 
 
 def _owner_of_table(layers: list[Any], name: str) -> int:
-    """The outermost table holds. A wrapper that only passes one on is not its owner."""
+    """The layer whose table holds: the outermost, but for wrappers that only pass one on."""
     tables = {place: layer.P for place, layer in enumerate(layers) if hasattr(layer, "P")}
     if not tables:
         raise InputError(

@@ -59,7 +59,7 @@ def _steps_as(wrapper: Any, kind: Any) -> bool:
 
 
 def _as_mapping(wrapper: Any, function: Callable[[Any], Any], inputs: Iterable[Any]) -> Any:
-    """Its values, or None if they depend on chance, on earlier calls or on the hidden state."""
+    """A function's values, or None if they depend on chance, earlier calls or hidden state."""
     if {"env", "unwrapped"} & _names_used(function) or "env" in _names_used(
         vars(wrapper).get("func")
     ):

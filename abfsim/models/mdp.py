@@ -86,7 +86,7 @@ class MDP:
 
     @property
     def optimal_policy(self) -> Floats:
-        """As probabilities [H, S, A]. Of several best actions it takes the lowest."""
+        """An optimal policy as probabilities [H, S, A]. Ties go to the lowest action."""
         return self._model.optimal_policy()
 
     def policy_value(self, policy: ArrayLike) -> float:
@@ -219,7 +219,7 @@ class LinearMDP(MDP):
 
 
 def from_outcomes(outcomes: Outcomes, horizon: int, **options: Any) -> TabularMDP:
-    """From normalised outcomes, which pay their own reward unless told otherwise."""
+    """The model of normalised outcomes, which pay their own reward unless told otherwise."""
     env = TabularMDP.__new__(TabularMDP)
     MDP.__init__(env, TabularModel(outcomes, horizon, **{"noise": "none"} | options))
     return env

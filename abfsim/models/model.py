@@ -135,7 +135,7 @@ class Model(abc.ABC):
 
     @abc.abstractmethod
     def compile_branches(self, gaps: Floats, fewest_together: Ints) -> Branches:
-        """The same for blocks of episodes."""
+        """The model as the part that blocks of episodes are split by."""
 
     @abc.abstractmethod
     def repeat_chances(self, step: int) -> Floats:
@@ -189,7 +189,7 @@ class Model(abc.ABC):
         return gaps
 
     def optimal_policy(self) -> Floats:
-        """As probabilities [H, S, A]. Ties go to the lowest action."""
+        """An optimal policy as probabilities [H, S, A]. Ties go to the lowest action."""
         return as_probabilities((self.offered & (self.gaps() == 0)).argmax(axis=2), self.actions)
 
     def occupancy(self, policy: Floats) -> Floats:
@@ -228,11 +228,11 @@ class Model(abc.ABC):
         return self.policy_value(uniform_policy(self.horizon, self.offered))
 
     def checked_policy(self, policy: ArrayLike) -> Floats:
-        """As probabilities [H, S, A]. It may also cover the steps that a time limit cuts off."""
+        """A user's policy as probabilities [H, S, A]. It may cover steps beyond a time limit."""
         return policy_probabilities(policy, self.horizon, self.offered, self.steps_cut)
 
     def policy_value(self, policy: Floats) -> float:
-        """Of probabilities [H, S, A]."""
+        """The value of a policy that is given as probabilities [H, S, A]."""
         return self.at_start(self.policy_values(policy))
 
     def policy_values(self, policy: Floats) -> Floats:

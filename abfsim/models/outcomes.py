@@ -16,7 +16,7 @@ from .distributions import row_divisors
 
 
 def require_room(shape: tuple[int, int, int], outcomes: int) -> None:
-    """For a table, and the copies made in sorting and compiling it."""
+    """Require memory for a table, and for the copies made in sorting and compiling it."""
     size = 64 * math.prod(map(float, shape)) + 120 * outcomes
     what = f"a table of shape {shape} with {outcomes:,} outcomes"
     memory.require(size, what, "Use fewer states, actions or steps that differ.")

@@ -44,7 +44,7 @@ class RewardScale:
 
     @classmethod
     def from_range(cls, reward_range: Any, is_centred: bool = False) -> "RewardScale":
-        """For a system whose episodes may end, from the user's (lowest, highest) step reward."""
+        """The scale of a system whose episodes may end, from a (lowest, highest) step reward."""
         bounds = checks.finite_array("reward_range", reward_range)
         if bounds.shape != (2,) or bounds[0] > bounds[1]:
             raise InputError(f"reward_range must be (lowest, highest), not {reward_range!r}")

@@ -147,7 +147,7 @@ class TransitionFit:
             self.uncertainty = np.sqrt(_squared_norms(features, self._inverse))
 
     def mean(self, values: Floats) -> float:
-        """Of V over the next states in the log."""
+        """The mean of V over the next states in the log."""
         return float((self._counts @ values).sum() / max(self._counts.sum(), 1))
 
     def expected(self, values: Floats) -> Floats:

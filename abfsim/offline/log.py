@@ -67,7 +67,7 @@ def steps_of(log: Log) -> Ints:
 
 
 def _with_last_states(log: Log) -> dict[str, Any]:
-    """Each is a row without an action, after its episode."""
+    """A log's columns, with each last state as a row without an action after its episode."""
     columns = _columns(log)
     if log.last_states is None:
         return columns

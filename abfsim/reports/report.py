@@ -98,7 +98,7 @@ def ranked(pools: Sequence[Pool]) -> list[Pool]:
 
 
 def _paired(group: list[Pool], reference: str | None) -> list[tuple[Pool, Pool]]:
-    """Each with the reference or, where that did not run, with the best."""
+    """Each pool with the reference or, where that did not run, with the best."""
     against = next((pooled for pooled in group if pooled.label == reference), group[0])
     return [(pooled, against) for pooled in group if pooled is not against]
 
@@ -123,7 +123,7 @@ def _section(group: list[Pool], reference: str | None) -> dict[str, Any]:
 
 
 def _policy_figures(groups: list[list[Pool]]) -> Iterator[tuple[Figure, str]]:
-    """Of each environment's best learner, and then of the next best."""
+    """The figures of what each environment's best learner has learnt, and then the next best."""
     by_rank = [
         pooled.results[0] for rank in itertools.zip_longest(*groups) for pooled in rank if pooled
     ]

@@ -28,7 +28,7 @@ def _number(name: str, digits: int = 4) -> Cell:
 
 
 def interval_text(mean: float | None, margin: float | None) -> str:
-    """Both end at the margin's second digit, unless that would make either very long."""
+    """mean ± margin. Both end at the margin's second digit, unless that makes one very long."""
     if mean is None or margin is None:
         return number_text(mean)
     if not max(1e-4 * abs(mean), 1e-4) <= margin < 1e8:

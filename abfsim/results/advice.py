@@ -47,7 +47,7 @@ class Advisor:
         return (best - np.array(values, float)) / ((best - self.described.uniform_value) or 1.0)
 
     def _failing(self) -> Flags:
-        """One seed's tail is noisy, so it takes more to blame that seed than the mean."""
+        """The seeds that fail. One tail is noisy, so a seed is harder to blame than the mean."""
         tails, mean, before = self.tails, self.tails.mean(), self.earlier.mean()
         failing = tails > np.maximum(_FLAT_RATIO * self.earlier, _POOR_TAIL)
         if mean > max(_FLAT_RATIO * before, _NEGLIGIBLE_TAIL):
@@ -70,7 +70,7 @@ class Advisor:
         return f"{opening}: {self._cause_and_remedy(failing)}."
 
     def _cause_and_remedy(self, failing: Flags) -> str:
-        """Of the seeds that lose the most."""
+        """Why the seeds that lose the most do so, and what to try."""
 
         def holds(flags: Flags) -> bool:
             return bool(self.tails[failing & flags].sum() > self.tails[failing].sum() / 2)
@@ -120,14 +120,14 @@ class Advisor:
         return self.described.algorithm in _HAVE_PRESETS and self.parameters["preset"] != "auto"
 
     def _auto(self) -> str:
-        """With the same feedback."""
+        """The settings of preset=auto, with the same feedback."""
         name, segments = self.described.algorithm, self.parameters.get("segments", 1)
         settings = {"preset": "auto"} | ({"segments": segments} if segments > 1 else {})
         settings |= {"hold": 0} if self.described.options["evaluate"] < 1 else {}
         return spec_text(name if name in _HAVE_PRESETS else "re-lsvi", settings)
 
     def _scaled(self, factor: float) -> str:
-        """A β that is further than this from its usual value goes all the way there."""
+        """The settings with the β's scaled by a factor, or as far as their usual values."""
         horizon = self.described.shape[0]
         usual = {
             "beta_r": 1.0 if self._has("adaptive") else horizon**0.5 / 4,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Pool:
-    """From `pool`. Arrays begin with an axis for the instances and one for the seeds.
+    """One algorithm's results, from `pool`. Arrays begin with axes for instances and seeds.
 
     Attributes
     ----------

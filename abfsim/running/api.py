@@ -176,7 +176,7 @@ def described(experiments: Sequence[Experiment]) -> list[Description]:
 
 
 def _named_apart(descriptions: list[Description]) -> list[Description]:
-    """Results are grouped by their environment's name, so no two models may share one."""
+    """The descriptions with a name for each model, since results are grouped by that name."""
     models: dict[str, list[object]] = {}
     for place, description in enumerate(descriptions):
         recipes = models.setdefault(description.environment, [])
@@ -191,7 +191,7 @@ def _named_apart(descriptions: list[Description]) -> list[Description]:
 def _continued(
     folder: Folder, experiments: Sequence[Experiment], wanted: list[Description], display: Progress
 ) -> tuple[Sequence[Experiment], list[Description]]:
-    """A command goes on with the values that the folder has for it, if defaults have changed."""
+    """The experiments with the values that the folder has for them, if defaults have changed."""
     stored = {description.key(): description for description in folder.experiments.values()}
     is_found = [stored.pop(description.key(), None) is not None for description in wanted]
     if not stored or all(is_found):

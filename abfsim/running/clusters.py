@@ -82,7 +82,7 @@ class Cluster:
 
 
 def _packed(setup: Setup) -> bytes:
-    """With the module that declares a user's algorithm, which the workers then need not have."""
+    """A setup's pickle, with the module of a user's algorithm, which workers then need not have."""
     import cloudpickle
 
     algorithm = setup.blueprint.algorithm

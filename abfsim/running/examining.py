@@ -48,7 +48,7 @@ def _misfit(setup: Setup, beliefs: Beliefs, value: float) -> str | None:
 
 
 def _best_fitted_value(setup: Setup, features: Floats) -> float:
-    """Of least-squares value iteration on these features, given the true model at every pair."""
+    """The value of least-squares value iteration on these features, given the true model."""
     model = setup.model
     policy, values = np.zeros((model.horizon, *features.shape[:2])), np.zeros(model.states)
     features = np.pad(features, [(0, 0), (0, 0), (0, 1)], constant_values=1.0)

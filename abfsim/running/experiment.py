@@ -196,7 +196,7 @@ def varied(experiment: Experiment, **changes: Any) -> Experiment:
 
 
 def as_stored(experiment: Experiment, stored: Iterable[Identity]) -> Experiment:
-    """With the values that one of `stored` got for the same command, under other defaults."""
+    """The experiment with the values that its command got in `stored`, under other defaults."""
     wanted, known = describe(experiment), experiment._setup.blueprint.known
     for candidate in stored:
         if candidate.differing(wanted) == ["option shifted"]:
@@ -250,7 +250,7 @@ def store_inputs(experiment: Experiment, described: Identity, path: Callable[[st
 
 
 def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
+    """A value as JSON can hold it."""
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, int | float | str) else str(value)
 

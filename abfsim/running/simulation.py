@@ -32,7 +32,7 @@ def next_chunk(size: int, elapsed: float) -> int:
 
 
 class Simulation:
-    """Nothing numerical happens between chunks, so where they end never changes a result."""
+    """One seed's run. Nothing numerical happens between chunks, so their ends change no result."""
 
     def __init__(self, setup: Setup, seed: int, points: Ints) -> None:
         self.setup, self._points = setup, points
@@ -96,7 +96,7 @@ class Simulation:
         return int(self._points.searchsorted(self.episodes, side="right"))
 
     def next_stop(self) -> int:
-        """Diagnostics look at the learner, so the loop must stop at each recorded point."""
+        """The episode count at which to stop next. Diagnostics need the learner at each point."""
         return (
             int(self._points[self._recorded()]) if self.setup.diagnostics else self.setup.episodes
         )
@@ -145,7 +145,7 @@ class Simulation:
         return {"visits": visits + (rest * self.setup.model.occupancy(policy) if rest else 0.0)}
 
     def checkpoint(self, with_state: bool) -> Checkpoint:
-        """It shares arrays with the simulation, which must not play on while it is in use."""
+        """A checkpoint that shares arrays with the simulation, which must not play on meanwhile."""
         feedback, learner = self.setup.feedback, self.learner
         policy, value = feedback.describe_policy(learner.policy)
         planned = float(self._terms.in_regret_unit(learner.forecast.planned_value()))

@@ -25,7 +25,7 @@ def advance_run(
     seconds: float,
     watcher: Watcher | None,
 ) -> Checkpoint:
-    """It reads no file, so workers need not share a disk."""
+    """Play on from a checkpoint to the next. It reads no file, so workers need no shared disk."""
     simulation = new_simulation(setup, seed, points)
     if checkpoint:
         simulation.resume(checkpoint)

@@ -30,7 +30,7 @@ class Identity:
             checked(name, self.parameters[name])
 
     def facts(self) -> dict[str, Any]:
-        """As flat named values. A parameter that is absent has its value for that case."""
+        """The identity as flat named values. An absent parameter has its value for that case."""
         parameters = {name: field.default for name, field in PARAMETERS.items()} | self.parameters
         groups = {"model": self.model, "parameter": parameters, "option": self.options}
         named = {f"{group} {key}": v for group, facts in groups.items() for key, v in facts.items()}

@@ -42,7 +42,7 @@ def write_document(path: Path, kind: str, document: Document) -> None:
 
 
 def read_document(path: Path, kind: str, whole: bool = True) -> Document:
-    """Unless `whole`, the state holds only its small arrays."""
+    """Read and check a document. Unless `whole`, the state holds only its small arrays."""
     arrays = archives.read_arrays(
         path, lambda name: whole or name == _STATE + _PACKED or not name.startswith(_STATE)
     )
@@ -71,7 +71,7 @@ def _writer() -> int:
 
 
 def _checksum(arrays: Arrays) -> int:
-    """It catches what no check of shapes and ranges can, such as a transposed square array."""
+    """A checksum of arrays. It catches what shapes and ranges cannot, such as a transposition."""
     checksum = 0
     for name, array in sorted(arrays.items()):
         checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)

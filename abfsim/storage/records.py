@@ -23,7 +23,7 @@ _field_types = functools.cache(typing.get_type_hints)
 
 
 class NamedError(InputError):
-    """Its message names the file already."""
+    """An error whose message names the file already."""
 
 
 @contextlib.contextmanager

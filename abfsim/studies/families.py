@@ -70,7 +70,7 @@ def _states_of_table(name: str, dim: int, actions: int) -> int:
 
 
 def _of_function(function: Callable[..., MDP]) -> Family:
-    """Its first argument is the gap, whatever its name."""
+    """The family of a user's function, whose first argument is the gap, whatever its name."""
     name, signature = getattr(function, "__name__", ""), inspect.signature(function)
     name, parameters = name if name.isidentifier() else "your family", signature.parameters
     if not parameters:

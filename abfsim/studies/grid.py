@@ -125,7 +125,7 @@ def algorithm_points(entries: Any, base: Path) -> Iterator[Point]:
 
 
 def _names(name: str, label: Any, settings: Settings, varying: Settings) -> tuple[str, str]:
-    """That of all the points of an entry, and that of this point."""
+    """The name of all the points of an entry, and the name of this point."""
     if label:
         return str(label), spec_text(str(label), varying)
     fixed = {key: value for key, value in settings.items() if key not in varying}

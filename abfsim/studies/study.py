@@ -82,7 +82,7 @@ class Study:
     def _tuned(
         self, budget: SearchBudget, out: checks.AnyPath | None, execution: Execution
     ) -> dict[Experiment, Experiment]:
-        """The instances of an environment share one search, and so one setting."""
+        """Each experiment with its tuned setting. An environment's instances share one search."""
         groups: dict[Any, list[Experiment]] = {}
         for experiment in self.experiments:
             key = (describe(experiment).instance_of or experiment, experiment.label)

@@ -138,8 +138,8 @@ class Search:
                 say(f"Tuning {self.base.label} on {where}: {count}", execution.progress)
 
     def _try(self, settings: dict[str, float], execution: Execution) -> None:
-        """Too little exploration wins on lucky seeds and stalls on others, so for as long as a
-        trial is the best so far, its seeds are doubled."""
+        """Score a trial. Too little exploration wins on lucky seeds and stalls on others, so for
+        as long as a trial is the best so far, its seeds are doubled."""
         algorithm = dataclasses.replace(self.base.algorithm, **settings)
         best = min((trial.value for trial in self.trials), default=math.inf)
         scores: list[float] = []
@@ -177,7 +177,7 @@ def _within(distribution: Any, value: float) -> float:
 
 
 def _proposal(optuna: Any, space: dict[str, Any], trials: list[_Trial]) -> dict[str, float]:
-    """It depends only on the trials so far, so an interrupted search goes on unchanged."""
+    """The next settings to try. They depend only on the trials, so a search resumes unchanged."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)  # it would announce each study
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=len(trials)))

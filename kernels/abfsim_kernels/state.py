@@ -42,7 +42,7 @@ class Stateful(Protocol):
         """
 
     def shortcuts(self) -> "Listing":
-        """The same for what speed alone needs. An import reads these last."""
+        """The listing of what speed alone needs. An import reads these last."""
 
     def restored(self) -> None:
         """After an import: `require` what bounds cannot express, and rebuild the caches."""

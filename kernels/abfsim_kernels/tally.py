@@ -91,7 +91,7 @@ class Tally(Part):
 
 
 class HeldTally(Part):
-    """While a plan is held, each sum grows by the same amount in every episode.
+    """The tally of held plans, under which each sum grows by the same amount in every episode.
 
     So a block is counted as soon as it begins, and is played only if the run goes on beyond it.
     """
@@ -128,7 +128,7 @@ class HeldTally(Part):
         return learner.block_end[0] >= self.last_episode[0] or self.plans[0] >= self.last_plan[0]
 
     def totals_at(self, episodes: int) -> Floats:
-        """After an episode of the present plan."""
+        """The sums after an episode of the present plan."""
         return self.earlier + self.each.totals * (episodes - self.plan_start[0])
 
     def stored(self) -> Listing:

@@ -67,7 +67,7 @@ def agent(stored: dict[str, Any]) -> dict[str, Any]:
 def defaulted_parameters(
     algorithm: str, parameters: dict[str, Any], episodes: int, known: Knowledge
 ) -> list[str]:
-    """Format 1 does not say which values the user chose: take all that were then the default."""
+    """The parameters that had the default of their time. Format 1 does not say who chose them."""
     settings = _SETTINGS.get(algorithm, _WRAPPER_SETTINGS)
     constants = {name: value for name, value in settings.items() if value is not None}
     defaults = _derived(algorithm, constants | parameters, episodes, known) | constants

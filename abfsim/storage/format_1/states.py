@@ -36,7 +36,7 @@ def _columns(members: int) -> int:
 
 
 def _unpacked(array: NDArray[Any]) -> NDArray[Any]:
-    """From [outer, pack, ..., 8] to [outer, item, ...]."""
+    """An array [outer, pack, ..., 8] as [outer, item, ...]."""
     return np.moveaxis(array, -1, 2).reshape(len(array), -1, *array.shape[2:-1])
 
 

@@ -10,7 +10,7 @@ _OF_AUTO = {
 
 
 def settings(stored: dict[str, Any]) -> dict[str, Any]:
-    """Of an experiment or a saved agent."""
+    """The record of an experiment or a saved agent, with auto's choices named."""
     if stored["parameters"].get("preset") == "auto":
         stored["parameters"] |= _OF_AUTO
         if stored.get("defaulted") is not None:

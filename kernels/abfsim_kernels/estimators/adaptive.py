@@ -111,7 +111,7 @@ class AdaptiveRegression(Regression):
         return math.sqrt(self.variance[0])
 
     def stored(self) -> Listing:
-        """The matrices are stored only as far as the coordinates in use."""
+        """The sums and the fit. The matrices reach only as far as the coordinates in use."""
         yield "estimate", self.estimate[: self.coordinates].reshape(-1, self.dim)
         yield "order", self.order
         yield "active", Stored(self.active, least=0, most=self.covariance.size)

@@ -85,7 +85,7 @@ class CountDynamics(Part):
         return state * self.actions + action
 
     def _weight_row(self, state: Any, action: Any) -> Any:
-        """Neighbouring states have neighbouring rows, so that one vector can span them."""
+        """A pair's row of weights. Neighbouring states adjoin, so that one vector can span them."""
         return (pack_of(state) * self.actions + action) * PACK + place_of(state)
 
     def coordinate_rows(self) -> Ints:
@@ -131,7 +131,7 @@ class CountDynamics(Part):
                 store(weights, (self.rows[pair], lane), w)
 
     def refresh_variances(self) -> None:
-        """Those of counts are always up to date."""
+        """The variances of counts are always up to date."""
 
     def locate(self, step: int, state: int) -> int:
         return FIRST_SLOT + state
@@ -204,7 +204,7 @@ class CountDynamics(Part):
         return np.repeat(np.arange(self.visits.size), self.successor_count.ravel())
 
     def seen_transitions(self) -> tuple[Ints, Ints]:
-        """Their index into `successors` and `counts`, in the same order."""
+        """The index of every transition seen into `successors` and `counts`, in the same order."""
         rows, lengths = self.seen_rows(), self.successor_count.ravel()
         offsets = np.broadcast_to(self.firsts[:, :-1], self.visits.shape).ravel()
         offsets = offsets - (lengths.cumsum() - lengths)

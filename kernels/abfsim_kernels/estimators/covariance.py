@@ -144,7 +144,7 @@ class Covariance(Part):
                     store(draws, (i, lane), mixed)
 
     def total_log_det(self) -> float:
-        """Of the block-diagonal matrix of all groups."""
+        """The log-determinant of the block-diagonal matrix of all groups."""
         log_det = 0.0
         for group in range(self.groups):
             log_det += self.log_det[group]

@@ -25,7 +25,7 @@ class At(NamedTuple):
 
 
 class Ensemble(Part):
-    """Each array has a column for each member, then spare columns up to whole tiles."""
+    """The members' noise and values: a column for each, then spare ones up to whole tiles."""
 
     def __init__(
         self,
@@ -81,5 +81,5 @@ class Ensemble(Part):
 
 
 def fill_spare_columns(array: NDArray[Any], members: int) -> None:
-    """Let them repeat the last member, so that they ask for no work that the members do not."""
+    """Let the spare columns repeat the last member, so that they ask for no more work."""
     array[..., members:] = array[..., members - 1 : members]

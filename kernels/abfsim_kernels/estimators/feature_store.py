@@ -19,7 +19,7 @@ NOT_STORED = -1
 
 
 class FeatureStore(StateStore):
-    """States are rows of the `catalogue`, φ [S, A, d].
+    """A store of states with features, which are rows of the `catalogue`, φ [S, A, d].
 
     Without a `capacity`, all are stored from the start. With one, a state is stored when it is
     first reached, and the work of an episode does not depend on the others. Where states have no

@@ -69,7 +69,7 @@ class LinearDynamics(Part):
         self.fit_weights_on(slots[:count], step, estimate, ensemble, out)
 
     def arrival_slots(self, step: int) -> tuple[Ints, int]:
-        """Those whose value counts at this step, and how many they are."""
+        """The slots whose value counts at this step, and how many they are."""
         group = self.store.group(step)
         count = self.store.reached_count[group] if step < self.horizon - 1 else 0
         return self.store.reached[group], count
@@ -236,7 +236,7 @@ class LinearDynamics(Part):
         yield "measured_at", self.measured_at
 
     def stored_estimate(self) -> Listing:
-        """By next state, with the end of the episode first."""
+        """ψ̂ and the arrivals by next state, with the end of the episode first."""
         slots = np.arange(ENDED_SLOT, self.store.stop_slot())
         yield "psi", Stored(*by_item(self.psi[:, :, : self.dim], slots))
         if self.centres:

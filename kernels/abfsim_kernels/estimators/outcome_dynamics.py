@@ -62,7 +62,7 @@ class OutcomeDynamics(CountDynamics):
         return self.dim - self.states + next_state
 
     def entry_column(self, group: int, entry: int) -> int:
-        """Of the part of the reward that depends on the next state, where there is one."""
+        """The column of the part of a reward that depends on the next state."""
         if self.form == OUTCOME:
             return self.columns[group, entry]
         return self._state_column(self.successors[group, entry])
@@ -144,7 +144,7 @@ class OutcomeDynamics(CountDynamics):
                 store(self.rewards, (pair, lane), reward)
 
     def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
-        """The transitions' noise belongs to pairs, not columns, so it is added to `pair_noise`."""
+        """Add the transitions' noise to `pair_noise`, since it belongs to pairs and not columns."""
         for group in range(self.groups):
             for pair in range(self.pairs):
                 deviation = scale / math.sqrt(self.visits[group, pair] + self.ridge)

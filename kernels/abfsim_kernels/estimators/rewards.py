@@ -123,7 +123,7 @@ class Regression(Rewards):
 
 
 class Means(Rewards):
-    """The same regression for one-hot features and a reward at every step: Λ is diagonal."""
+    """The regression for one-hot features and a reward at every step, whose Λ is diagonal."""
 
     def __init__(self, dynamics: Dynamics, tied: bool, ridge: float, prior: float = 0.0) -> None:
         self.dim, self.coordinates = dynamics.dim, dynamics.groups * dynamics.dim
@@ -191,5 +191,5 @@ class RarelySwitching(Rewards):
 
 @kernel
 def has_grown(log_growth: float, log_factor: float) -> bool:
-    """One-hot determinants hit a factor such as 2 exactly, so rounding must not decide."""
+    """Whether growth has reached a factor. Counts hit 2 exactly, so rounding must not decide."""
     return log_growth > log_factor - 1e-9

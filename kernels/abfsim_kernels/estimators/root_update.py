@@ -12,7 +12,7 @@ from .covariance import Covariance
 
 
 class RootUpdate(Part):
-    """With M = Rᵀ ΔΛ R and UᵀU = I + M, the root of (Λ + ΔΛ)⁻¹ is RU⁻¹.
+    """Updates a root R. With M = Rᵀ ΔΛ R and UᵀU = I + M, that of (Λ + ΔΛ)⁻¹ is RU⁻¹.
 
     Λ itself is never formed: after 10¹² rows its rounding would be as large as the ridge.
     """
@@ -35,7 +35,7 @@ class RootUpdate(Part):
         self._divide(group, whitened_gram, size)
 
     def replace(self, group: int, whitened_gram: Floats, size: int, ridge: float) -> None:
-        """The same from Λ = λI, for another λ."""
+        """Merge into Λ = λI, for another λ, in place of the present Λ."""
         covariance, prior_root = self.covariance, 1.0 / math.sqrt(ridge)
         set_identity(self.lower, size, prior_root)
         for i in range(covariance.sizes[group], size):  # the padding has no variance

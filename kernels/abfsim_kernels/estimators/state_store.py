@@ -20,7 +20,7 @@ ENDED_SLOT = FIRST_SLOT + ENDED
 
 
 class StateStore(Part):
-    """With room for `capacity` states and `spare` more slots; `offered` is [H or 1, S, A]."""
+    """Keeps `capacity` states, with `spare` more slots. `offered` is [H or 1, S, A]."""
 
     def __init__(self, groups: int, capacity: int, offered: Flags, spare: int = 0) -> None:
         self.groups, self.capacity = groups, capacity
@@ -45,7 +45,7 @@ class StateStore(Part):
         return FIRST_SLOT + self.count[0]
 
     def actions_at(self, step: int, slot: int) -> range:
-        """Those that a backup must try at the states from `slot` on."""
+        """The actions that a backup must try at the states from `slot` on."""
         return range(self.actions)
 
     def variance_place(self, step: int, slot: int, action: int) -> int:
@@ -93,7 +93,7 @@ class StateStore(Part):
         return np.arange(FIRST_SLOT, self.stop_slot())
 
     def variances(self) -> Floats:
-        """Those of the stored states [group, state, A]."""
+        """The variances at the stored states [group, state, A]."""
         view, index = by_item(self.variance, self.used_slots())
         return view[index]
 

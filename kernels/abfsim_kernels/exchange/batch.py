@@ -24,7 +24,7 @@ class Moves(NamedTuple):
 
 
 class Batch(Part):
-    """Each column is an `Episode` that was played `counts` times. Its feedback is their sum."""
+    """Episodes by column. Each was played `counts` times, and its feedback is their sum."""
 
     def __init__(self, capacity: int, horizon: int, segments: int) -> None:
         self.capacity, self.horizon, self.segments = capacity, horizon, segments

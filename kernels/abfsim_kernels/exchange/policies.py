@@ -72,12 +72,12 @@ class Stochastic(Part):
         return self.probabilities[:, :, : self.states].transpose(0, 2, 1).copy()
 
     def set_probabilities(self, probabilities: Floats) -> None:
-        """From [H or 1, S, A]."""
+        """Play these probabilities [H or 1, S, A]."""
         self.probabilities[:, :, : self.states] = probabilities.transpose(0, 2, 1)
 
 
 def as_stochastic(probabilities: Floats) -> Stochastic:
-    """From probabilities [H, S, A]."""
+    """The policy with these probabilities [H, S, A]."""
     policy = Stochastic(*probabilities.shape)
     if not is_measuring():
         policy.set_probabilities(probabilities)
@@ -102,7 +102,7 @@ Policy = Deterministic | Stochastic | HistoryPolicy
 
 @kernel
 def draw_action(policy: Policy, step: int, state: int, history: int, stream: Bits) -> int:
-    """Never one of probability 0, whatever the rounding."""
+    """An action of the policy. It is never one of probability 0, whatever the rounding."""
     first, stop = policy.support(step, state, history)
     if stop - first == 1:
         return first

@@ -21,7 +21,7 @@ class RewardSums(Part):
 
 
 class BlockSums(Part):
-    """The same with the transitions of each step, of which there are up to `capacity` kinds."""
+    """A block's reward sums, and each step's transitions, of up to `capacity` kinds."""
 
     def __init__(self, rewards: RewardSums, horizon: int, capacity: int) -> None:
         self.rewards, self.horizon = rewards, horizon

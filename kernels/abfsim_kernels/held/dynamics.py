@@ -225,7 +225,7 @@ class HeldLinearDynamics(HeldEstimator):
                     self.dynamics.measure(group, slot)
 
     def _update_psi(self, group: int) -> None:
-        """The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, where `RootUpdate.merge` has left both factors."""
+        """Update ψ̂. The new Λ⁻¹φ is (RU⁻¹)U⁻ᵀw, whose factors `RootUpdate.merge` has left."""
         size, residuals, gain, inverse = self.size, self.residuals, self.gain, self.weighted
         set_identity(inverse, size, 1.0)
         solve(self.whitened_gram[group], size, inverse)
@@ -277,7 +277,7 @@ class HeldLinearDynamics(HeldEstimator):
 
 
 class HeldCountDynamics(HeldEstimator):
-    """The counts are kept up at once. The uncertainties wait, since the held policy reads them."""
+    """Counts transitions at once. Their variances wait, since the held policy reads them."""
 
     def __init__(self, dynamics: CountDynamics) -> None:
         self.dynamics = dynamics

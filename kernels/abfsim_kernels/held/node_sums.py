@@ -18,7 +18,7 @@ _ROW = STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32  # an odd number of cache line
 
 
 class NodeSums(Part):
-    """Many episodes among few nodes are counted by their two nodes. Others are sorted by one."""
+    """Sums features by node. Episodes among few nodes are counted, and others sorted."""
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes, self.paths, most = nodes, nodes.paths, nodes.most
@@ -30,7 +30,7 @@ class NodeSums(Part):
         self.order, self.stops = zeros(self.paths.capacity, dtype=np.uint16), integers(most)
 
     def begin(self, step: int) -> None:
-        """Steps come in their order, each with its nodes just taken. Sets `sums[0]` to its own."""
+        """Begin the next step, whose nodes were just taken, and put its Σ φ in `sums[0]`."""
         nodes, count = self.nodes, self.nodes.counts[step]
         pays = count <= _MOST_COUNTED_NODES and count * count <= 2 * self.paths.size[0]
         self.is_counting[0] = pays and (step == 0 or self.is_counting[0])

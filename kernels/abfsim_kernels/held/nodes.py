@@ -41,7 +41,7 @@ class Nodes(Part):
         self.episodes_seen[0] = self.paths.size[0]
 
     def _tally(self, word: Any, steps: int) -> None:
-        """The steps of a word take turns, so that a sum seldom waits for its last term."""
+        """Tally a word's nodes. Its steps take turns, so a sum seldom waits for its last term."""
         tile, numbers, tallies = TWIN_TILE, self.numbers[word], self.tallies[word]
         words, found = self.paths.words[word], self.words[word]
         for episode in range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0])):

@@ -60,7 +60,7 @@ class PendingRows(Part):
         self.nonzeros = integers(padded(size))  # scratch
 
     def _few(self, active: int) -> int:
-        """Up to this many rank-one updates are cheaper than a factorisation."""
+        """The most rank-one updates that are cheaper than a factorisation."""
         return 4 + active // 12
 
     def add_row(self, group: int, active: int, count: int) -> None:
@@ -110,7 +110,7 @@ class PendingRows(Part):
         return self.waiting[group] + self.whitened_rows[group] + self.raw_rows[group]
 
     def is_raw_best(self, group: int, active: int, more_rows: int) -> bool:
-        """Whitening ΔΛ in the end costs as much as about twice its size in rows."""
+        """Whether to sum ΔΛ raw. Whitening it later costs as much as twice its size in rows."""
         expected = max(self._rows(group) + more_rows, self.earlier_rows[group])
         size = padded(active)
         is_repaid = expected >= (size // 2 if self.is_sparse else 2 * size)

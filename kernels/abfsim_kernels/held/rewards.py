@@ -176,7 +176,7 @@ class HeldAdaptive(HeldEstimator):
 
 
 class HeldMeans(HeldEstimator):
-    """Nothing reads the means between plans, so they are kept up at once."""
+    """Adds batches to `Means` at once, since nothing reads those between plans."""
 
     def __init__(self, means: Means, dynamics: CountDynamics) -> None:
         self.means, self.actions = means, dynamics.actions

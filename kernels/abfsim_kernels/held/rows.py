@@ -18,7 +18,7 @@ from ..simd.memory import load, store
 
 
 class DenseRows(Part):
-    """Every coordinate counts as used from the start, so that features are copied as vectors."""
+    """Rows of general features. All coordinates count as used, so they are copied as vectors."""
 
     def __init__(self, regression: Regression, dynamics: LinearDynamics) -> None:
         self.regression, self.store, self.is_sparse = regression, dynamics.store, False

@@ -61,7 +61,7 @@ def no_garbage_collection() -> Iterator[None]:
 
 
 def _type_names(kinds: Any) -> Any:
-    """Numba's name of a NamedTuple leaves out the order of its fields."""
+    """The names of types, with a NamedTuple's fields in their order, which Numba's leave out."""
     if isinstance(kinds, Iterable):
         return [_type_names(kind) for kind in kinds], getattr(kinds, "fields", ())
     return kinds.name
@@ -103,7 +103,7 @@ def _found(place: tuple[str | None, str], arguments: Types) -> Any:
 
 
 def _compile(function: Any, arguments: Types) -> Kernel:
-    """Without Numba's runtime an allocation is a compile error, and no reference is ever counted.
+    """Compile a kernel. Without Numba's runtime it cannot allocate, and counts no references.
 
     No fastmath flag is set: infinities mark forbidden actions, and fused operations are explicit.
     """

@@ -17,7 +17,7 @@ def record_pointer(words: int) -> ir.Type:
 
 
 def _keep_loops_as_written(module: ir.Module) -> None:
-    """The loops are short and vectorised by hand; LLVM's unrolling only adds to each one's cost."""
+    """Keep LLVM from unrolling loops, which are short and vectorised by hand."""
     hints = [
         module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")]),
         module.add_metadata(

@@ -16,7 +16,7 @@ _PLAIN_TYPES = {types.Boolean: bool, types.Integer: int, types.Float: float}
 
 
 class CompilingError(Exception):
-    """With Numba's message, which names the file and the line."""
+    """A method does not compile. Numba's message names the file and the line."""
 
 
 def result_type(part: Part, name: str, *arguments: Any) -> type | None:

@@ -10,7 +10,7 @@ from .weights import MemberWeights
 
 
 class Backup(Part):
-    """From the weights w + ζ of a step to the members' values V, and to a policy."""
+    """Turns the weights w + ζ of a step into the members' values V, and into a policy."""
 
     clip: Clip
     value: Callable[..., Lanes]  # V_h(x) for a tile of states and members

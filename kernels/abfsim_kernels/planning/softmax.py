@@ -18,7 +18,7 @@ from .weights import MemberWeights, PlayedWeights
 
 
 class SoftmaxBackup(Backup):
-    """Each member has its own policy, which it improves by small steps.
+    """A backup in which each member has a policy, which it improves by small steps.
 
     Q is linear in w, so the policy is π ∝ exp(η φ̄ᵀ Σw), and the sum over the epoch holds it all.
     φ̄ is φ at known states, and 0 at the others.

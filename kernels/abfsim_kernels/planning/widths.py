@@ -66,7 +66,7 @@ class _BernsteinWidths(Widths):
 
 
 class TableWidths(_BernsteinWidths):
-    """Var is each pair's own, of the next value plus whatever reward depends on the outcome.
+    """Widths by each pair's variance of the next value, plus any reward of the outcome.
 
     A pair whose first few outcomes were all bad has no variance, and would never be tried again.
     So its deviation also counts how far it lies below the best outcome of any pair.
@@ -123,7 +123,7 @@ class TableWidths(_BernsteinWidths):
         return norms * self.factor(step, load(self.deviations, packed(step, slot, action)), norms)
 
     def add_noise(self, dynamics: OutcomeDynamics, ensemble: Ensemble, scale: float) -> None:
-        """The noise takes the last plan's Var. Tied steps share its mean."""
+        """Add noise by the last plan's variances. Tied steps share their mean."""
         steps = self.horizon // dynamics.groups
         for group in range(dynamics.groups):
             for pair in range(dynamics.pairs):
@@ -140,7 +140,7 @@ class TableWidths(_BernsteinWidths):
 
 
 class PooledWidths(_BernsteinWidths):
-    """Var is over all next states seen at a step. It is cut to what a true value's can be."""
+    """Widths by the variance over all next states of a step, cut to what a true value's can be."""
 
     def __init__(self, dynamics: LinearDynamics, total_bound: float, clock: Clock) -> None:
         super().__init__(dynamics, total_bound, clock)
@@ -171,7 +171,7 @@ class PooledWidths(_BernsteinWidths):
         return norms * self.factor(step, self.deviations[step], norms)
 
     def add_noise(self, dynamics: LinearDynamics, ensemble: Ensemble, scale: float) -> None:
-        """Noise is linear in φ, so the second term takes the typical ‖φ‖² = d / (d + n)."""
+        """Add noise, which is linear in φ, so its second term takes ‖φ‖² = d / (d + n)."""
         steps = self.horizon // dynamics.groups
         for group in range(dynamics.groups):
             variance = 0.0

@@ -72,7 +72,7 @@ def log(x: Lanes) -> Lanes:
 
 @kernel
 def sine_and_cosine(angle: Lanes) -> tuple[Lanes, Lanes]:
-    """Both, for an angle within ±π/4."""
+    """The sine and the cosine of an angle within ±π/4."""
     square = angle * angle
     return angle * polynomial(square, _SIN), polynomial(square, _COS)
 
@@ -84,7 +84,7 @@ def sigmoid(logit: float) -> float:
 
 @kernel
 def dot(left: Floats, right: Floats) -> float:
-    """Of arrays padded to whole packs, over the length of the first."""
+    """The dot product of arrays padded to whole packs, over the length of the first."""
     products = full_pack(0.0)
     for j in range(0, len(left), PACK):
         products = fma(load(left, (j,)), load(right, (j,)), products)

@@ -130,7 +130,7 @@ def _multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
 
 @vector_intrinsic
 def multiply_pairs(typing: Any, left: Any, right: Any) -> Any:
-    """Each 32-bit word holds two 16-bit numbers. This is the dot product of two such pairs."""
+    """The dot product of two pairs of 16-bit numbers, each held in a 32-bit word."""
     return _apply(_multiply_pairs, left, right)
 
 
@@ -188,7 +188,7 @@ def total(typing: Any, pack: Any) -> Any:
 
 @vector_intrinsic
 def transposed(typing: Any, tile: Any) -> Any:
-    """Of a tile of `PACK` packs."""
+    """The transpose of a tile of `PACK` packs."""
     require_types((tile.rows, tile.pieces) == (PACK, (PACK,)), "the tile must be square")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -17,7 +17,7 @@ _PACK_AXIS = -3
 def _addresses(
     context: Any, builder: Any, kinds: Any, values: Any, row_axis: int = -2
 ) -> Callable[..., Any]:
-    """From an array and an index, a function to the address of `size` numbers near that index."""
+    """A function that gives the address of `size` numbers near an index of an array."""
     array = context.make_array(kinds[0])(context, builder, values[0])
     index = [
         context.cast(builder, value, kind, types.intp)
@@ -118,7 +118,7 @@ def spread(typing: Any, like: Any, array: Any, index: Any) -> Any:
 
 @vector_intrinsic
 def spread_column(typing: Any, like: Any, array: Any, index: Any) -> Any:
-    """As `spread`, along the last axis but one."""
+    """A tile as from `spread`, but along the last axis but one."""
     return _spread(like, array, index, down=1, across=0)
 
 

@@ -108,7 +108,7 @@ class RandomWords(Part):
         self.words = zeros(padded(capacity), dtype=np.uint64)
 
     def take_state(self) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-        """For `next_words`, in a loop whose other work hides the generator's latency."""
+        """The state for `next_words`, in a loop whose other work hides the generator's latency."""
         rows = self.streams
         return load(rows, (0, 0)), load(rows, (1, 0)), load(rows, (2, 0)), load(rows, (3, 0))
 

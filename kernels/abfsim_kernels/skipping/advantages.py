@@ -95,7 +95,7 @@ class Advantages(Part):
                     wins[rival] = greater_bits(lead, advantage)
 
     def write_choices(self, step: int, member: int, choices: Ints) -> None:
-        """A member plays the leader, or else the last rival that took the lead for it."""
+        """Write a member's actions: the leader, or the last rival that took the lead for it."""
         for first in range(0, len(choices), PACK):
             store(choices, (first,), load(self.leaders.actions, (step, first)))
         number, bit = divmod(member, width(self.tile))

@@ -24,8 +24,8 @@ _FLATTEST = 1e-8
 
 
 class Candidates(Part):
-    """A member's Σw mostly grows along a ray, so a gap between two logits mostly widens. With c
-    its value at the epoch's age t₀, the candidates hold while (t₀/t) Σw is within a radius r of c.
+    """The actions that may have weight. A member's Σw mostly grows along a ray. With c its value
+    at the epoch's age t₀, the candidates hold while (t₀/t) Σw is within a radius r of c.
 
     A shift of all a state's logits changes nothing, so each is taken about the state's mean
     feature φ̄, and is known to within n(a) = r‖Lᵀ(φ(x, a) − φ̄)‖. Action a is dropped where
@@ -52,7 +52,7 @@ class Candidates(Part):
             self._write_shape(dynamics.store.catalogue)
 
     def _write_shape(self, features: Floats) -> None:
-        """The ellipsoids are long in the directions that separate no two actions."""
+        """Make the ellipsoids long in the directions that separate no two actions."""
         states, _, dim = features.shape
         centred = features - features.mean(axis=1, keepdims=True)
         gram = np.zeros((self.terms, self.terms))
@@ -70,7 +70,7 @@ class Candidates(Part):
         fill_array(self.chosen_at, 0)
 
     def review(self, step: int) -> bool:
-        """Called in every plan, before the step's self.backup. Returns whether it chose anew."""
+        """Choose a step's candidates anew if that is due, and say so. Called before its backup."""
         age = self.ages[step] = self.ages[step] + 1
         if age < max(_FIRST_AGE, self.chosen_at[step] + _period(self.chosen_at[step])):
             return False

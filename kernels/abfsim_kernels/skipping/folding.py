@@ -17,7 +17,7 @@ from ..state import Listing, Stored
 
 
 class Fold(Part):
-    """With φ*(x) the features of one action at each state, or 0,
+    """Folds one action of each state into ψ̂V. With φ*(x) its features, or 0,
 
         Σ ψ̂(x) (φ*(x)ᵀw + b(x)) = M w + Σ ψ̂(x) b(x), where M = Σ ψ̂(x) φ*(x)ᵀ,
 

@@ -77,7 +77,7 @@ class GreedySweep(LateSweep):
         self.fold.restart(step, self._would_pay(step))
 
     def _would_pay(self, step: int) -> bool:
-        """Both costs are rough counts of vector instructions."""
+        """Whether skipping beats the full sweep, by rough counts of vector instructions."""
         if self.leaders.radii[step] < self.leaders.farthest / ROOM:
             return False
         dynamics, dim, lanes = self.dynamics, self.dynamics.dim, self.ensemble.lanes

@@ -29,7 +29,7 @@ class LateSweep(Sweep):
             self.fold.learn(episode)
 
     def meets_clip(self, step: int) -> bool:
-        """A step skips only where its values are clear of the clip."""
+        """Whether a value lies on the clip. A step skips only where its values are clear of it."""
         return not self.is_skipping[step] and self.full.meets_clip(step)
 
     def listed_slots(self, step: int) -> tuple[Ints, int]:

@@ -34,7 +34,7 @@ _BONUS_ROUNDING = 1e-9
 
 
 class Leaders(Part):
-    """With a* the leader, Q(x, a) − Q(x, a*) ≤ yᵀz − m for a member at z, where
+    """The leaders a*. For a member at z, Q(x, a) − Q(x, a*) ≤ yᵀz − m, where
 
         y = Lᵀ(φ(x, a) − φ(x, a*)),
         m = Q(x, a*) − Q(x, a) at the centre, with the bonus of a* at its floor.
@@ -60,7 +60,7 @@ class Leaders(Part):
         self.clearances = zeros(PACK)
 
     def distance(self, weights: MemberWeights, step: int) -> float:
-        """That of the farthest member, or ∞ if the safe radii do not cover this plan."""
+        """The distance of the farthest member, or ∞ if the safe radii do not cover this plan."""
         shortfall = full_pack(0.0)
         for first in range(0, self.states, PACK):
             variances = gather(
@@ -74,7 +74,7 @@ class Leaders(Part):
         return distance if is_covered else math.inf
 
     def choose(self, step: int, kept_share: float) -> None:
-        """For the ellipsoid as it now stands. A floor is `kept_share` of the present bonus."""
+        """Choose the leaders at the ellipsoid's centre. A floor is `kept_share` of the bonus."""
         rounding, never = self.ellipsoids.rounding(step, self.farthest), 2.0 * self.farthest
         self.centre.copy_member(self.ellipsoids.centres, 0, range(step, step + 1))
         (low, high), clearance = self.backup.clip.limits(step), math.inf
@@ -96,7 +96,7 @@ class Leaders(Part):
         self.radii[step] = min(max(clearance, 0.0) / self._longest_reach(step), self.farthest)
 
     def locate(self, step: int) -> None:
-        """Needed once before `distance`, for each choice of leaders."""
+        """Find the leaders' variances for `distance`, once for each choice of leaders."""
         for state in range(self.states):
             slot, action = FIRST_SLOT + state, self.actions[step, state]
             self.variance_places[step, state] = self.dynamics.store.variance_place(

@@ -20,7 +20,7 @@ _FEWEST_SCREENED = 6
 
 
 class Rivals(Part):
-    """They stand in shells by their safe radius, so the farthest member says how many to test.
+    """Rivals in shells by their safe radius, so the farthest member says how many to test.
 
     The test, yᵀz > m, runs on 16-bit integers, four times as many at once as a backup takes. It
     allows for their rounding, so it may pass a rival too many, but none too few.
@@ -80,7 +80,7 @@ class Rivals(Part):
                         self._write_test(step, place, radius, state - first)
 
     def _write_test(self, step: int, place: int, radius: float, column: int) -> None:
-        """Both vectors are at most _UNIT long, and each coordinate is cut by less than 1."""
+        """Round a test. Both vectors are at most _UNIT long, and each entry is cut by under 1."""
         direction = self.leaders.direction
         error = 2.0 * math.sqrt(len(direction)) * _UNIT + 2.0
         self.thresholds[step, place] = max(radius / self.leaders.farthest, -1.5) * _UNIT**2 - error

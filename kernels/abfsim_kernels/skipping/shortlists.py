@@ -47,7 +47,7 @@ class Shortlists(Part):
             self._write_ranks(step, place, slot, is_kept[slot - FIRST_SLOT])
 
     def _write_ranks(self, step: int, place: int, slot: int, is_kept: Flags) -> None:
-        """The ranks beyond a state's candidates are not offered."""
+        """Write a state's actions by rank. The ranks beyond its candidates are not offered."""
         states, kept, spare = self.states, 0, self.actions - 1
         for action in range(self.actions):
             index = packed(step, place, kept if is_kept[action] else spare)
@@ -57,7 +57,7 @@ class Shortlists(Part):
             self.barrier[index] = barrier if is_kept[action] else -math.inf
 
     def arrival_slots(self, step: int) -> tuple[Ints, int]:
-        """Those of the listed states, and the end if the step before can lead to it."""
+        """The slots of the listed states, and the end's if the step before can lead to it."""
         can_end = self.states.is_reached[self.states.group(step - 1), ENDED_SLOT]
         return self.ascending[step, 1 - can_end :], self.count[step] + can_end
 

@@ -63,7 +63,7 @@ class SoftmaxSweep(LateSweep):
         return self.listed.store.arrival_slots(step)
 
     def take_candidates(self, step: int) -> None:
-        """An action takes about three products: logit, exp and Q. Check and fold take 2d."""
+        """Decide whether lists pay: an action takes about three products, check and fold 2d."""
         products = 3 * self._count(step) + 2 * self.dynamics.dim
         pairs = self.dynamics.store.slots_needed(step)[1] * self.dynamics.actions
         self.is_worthwhile[step] = products < _WORTHWHILE_SHARE * 3 * pairs

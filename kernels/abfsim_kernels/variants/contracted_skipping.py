@@ -25,7 +25,7 @@ _dot_members = kernel(ListedDynamics.dot_members)
 
 
 class ContractedCandidates(Candidates):
-    """Logits are taken about ρ̄φ̄, and ‖Lᵀ(ρφ − ρ̄φ̄)‖ ≤ ρ‖Lᵀ(φ − φ̄)‖ + |ρ − ρ̄|‖Lᵀφ̄‖."""
+    """Candidates about ρ̄φ̄, by ‖Lᵀ(ρφ − ρ̄φ̄)‖ ≤ ρ‖Lᵀ(φ − φ̄)‖ + |ρ − ρ̄|‖Lᵀφ̄‖."""
 
     def __init__(self, full: Sweep) -> None:
         super().__init__(full)
@@ -80,7 +80,7 @@ class ContractedFold(Fold):
 
 
 class ContractedLists(ListedDynamics):
-    """The members' products are with ρφ − ρ₀φ₀, for the first candidate's ρ₀ and φ₀."""
+    """Lists whose products are with ρφ − ρ₀φ₀, for the first candidate's ρ₀ and φ₀."""
 
     def __init__(self, contracted: ContractedFeatures) -> None:
         super().__init__(contracted.dynamics)

@@ -16,7 +16,7 @@ from ..simd.memory import load, store
 
 
 class RegressionCovariances(Part):
-    """From RRᵀ. `order` has the coordinate at each position of each group, as in `Regression`."""
+    """Reads RRᵀ. `order` has the coordinate at each position of a group, as in `Regression`."""
 
     def __init__(self, covariance: Covariance, dim: int, order: Ints, group_starts: Ints) -> None:
         self.covariance, self.dim = covariance, dim
@@ -44,7 +44,7 @@ class RegressionCovariances(Part):
 
 
 class StepCovariances(Part):
-    """From a `Covariance` in which each group is one step, with its coordinates in their order."""
+    """Reads a `Covariance` in which each group is one step, with its coordinates in order."""
 
     def __init__(self, covariance: Covariance) -> None:
         self.covariance, self.row = covariance, zeros(padded(covariance.size))

@@ -61,7 +61,7 @@ class Selector(UserPart):
     """Picks the member whose policy is played."""
 
     def choose(self, values: Floats, summed_values: Floats, random: Random) -> int:
-        """From each member's V̂(x₁), and its sum over the epoch's earlier episodes."""
+        """The member to play, from each V̂(x₁) and its sum over the epoch's earlier episodes."""
         raise NotImplementedError
 
 

@@ -25,7 +25,7 @@ _BATCH_SIZE = 129 * PACK  # an odd number of cache lines, so that a column fits 
 
 
 class Blocks(Part):
-    """As `Sums`, a batch at a time. Episodes stay together for as long as that saves work."""
+    """Sums of rewards, a batch at a time. Episodes stay together while that saves work."""
 
     def __init__(
         self,

@@ -184,7 +184,7 @@ class LinearFactors(Part):
 
 
 def _search_tree(cumulative: Floats) -> tuple[Floats, Ints]:
-    """From sums [H, S, d], a packed array of levels, and the pack at which each level starts.
+    """A packed array of levels over sums [H, S, d], and the pack at which each level starts.
 
     The last level is the sums themselves. Each earlier one has the last item of every pack of
     the next, and the first is one pack.

@@ -30,7 +30,7 @@ class _Rollouts(Part):
         self.sure_actions = integers(batch.horizon, padded(splitter.states))
 
     def read_policy(self, policy: Deterministic | Stochastic) -> None:
-        """To be called whenever it has changed."""
+        """Note a policy's sure actions. To be called whenever the policy has changed."""
         for step in range(self.batch.horizon):
             for first in range(0, self.sure_actions.shape[1], PACK):
                 store(self.sure_actions, (step, first), policy.sure_actions(step, first))
@@ -69,7 +69,7 @@ class TableRollouts(_Rollouts):
 
 
 class FactorRollouts(_Rollouts):
-    """No episode ends, so every column has a pair at every step, and vectors can play them.
+    """Rollouts of a linear model, in which no episode ends, so that vectors can play them.
 
     Places are written in one pass and looked up in the next, since taking them out of a vector
     costs more than the lookups do.
@@ -149,7 +149,7 @@ class FactorRollouts(_Rollouts):
                 batch.states[step + 1, column] = model.pick_state(step, state, action, point)
 
     def _write(self, step: int, row: Ints, first: int, values: Lanes) -> None:
-        """Only where the columns have yet to take this step.
+        """Write values into the columns that have yet to take this step.
 
         A selection would become a masked store, which some processors take long over.
         """

@@ -10,7 +10,7 @@ from .world import BERNOULLI, GAUSSIAN, World
 
 
 class ScatteredBlocks(Blocks):
-    """Each column's sum and Σ (v − v̄)² have exactly the joint law of separate episodes."""
+    """Blocks in which a column's sum and Σ (v − v̄)² have the joint law of separate episodes."""
 
     def __init__(self, splitter: Splitter, *arguments: Any) -> None:
         super().__init__(splitter, *arguments)

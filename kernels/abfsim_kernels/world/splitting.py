@@ -53,7 +53,7 @@ class Splitter(Part):
             self.depth[0] += 1
 
     def fill(self, world: World, policy: Policy, batch: Batch, rewards: Floats) -> None:
-        """Each column is a whole trajectory, or the beginning of a single episode's."""
+        """Fill a batch, each column with a whole trajectory or the beginning of one episode's."""
         batch.size[0] = 0
         while self.depth[0] > 0 and batch.size[0] < batch.capacity:
             self.depth[0] -= 1
