@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.jit.trial import CompilingError, result_type
+from abfsim_kernels.jit.trial import CompilingError, result_type, type_of
 from abfsim_kernels.planning.schedules import Epoch
 from abfsim_kernels.variants.kinds import Bonus, Contraction, EpochRule, Noise, Selector
 from abfsim_kernels.variants.perturbation import PartError
@@ -34,6 +34,7 @@ _KINDS: dict[Any, tuple[str, str, tuple[type, ...]]] = {
     Selector: ("selector", "choose", (int,)),
     EpochRule: ("epoch_rule", "is_over", (bool,)),
 }
+_valid_types: set[Any] = set()  # of the parts that are known to compile
 
 
 class _Variant(Declared):
@@ -109,8 +110,9 @@ class _VariantBlueprint(Blueprint):
             EpochRule: [Epoch(0, 0, 0, 0.0, 0.0)],
         }
         for kind in _KINDS:
-            if part := self.users_part(kind):
+            if (part := self.users_part(kind)) and type_of(part) not in _valid_types:
                 _require_compiles(part, kind, arguments.get(kind) or [self._perturbation(seed)])
+                _valid_types.add(type_of(part))
 
     def _perturbation(self, seed: np.random.SeedSequence) -> Any:
         learner = self.build(seed)

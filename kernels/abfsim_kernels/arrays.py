@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from numba.mviewbuf import memoryview_get_buffer
 from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
@@ -27,7 +28,7 @@ def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     if size < _LINE_BYTES:  # too small for a vector
         return np.zeros(shape, dtype)
     memory = np.zeros(size + _LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
+    return np.ndarray(shape, dtype, memory, -memoryview_get_buffer(memory) % _LINE_BYTES)
 
 
 def integers(*shape: int) -> Ints:

@@ -10,6 +10,7 @@ from ..arrays import Floats, Ints, is_measuring, zeros
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
 from ..simd.lanes import (
+    Lanes,
     fma,
     full_pack,
     full_tile,
@@ -117,16 +118,26 @@ class Covariance(Part):
             factor = sqrt(old / new)
             store(scales, (_SHRINK, j), factor)
             store(scales, (_TURN, j), (0.0 - load(whitened, (j,))) / old * factor)
-        for first in range(0, active, PACK):
-            gain = full_pack(0.0)
-            for j in range(first, active):
-                place = packed(group, first, j)
-                column = load(self.root, place)
-                store(self.root, place, fma(gain, scales[_TURN, j], column * scales[_SHRINK, j]))
-                gain = fma(column, whitened[j], gain)
+        # Each pack's gain is a chain of dependent steps, so two packs run side by side.
+        for first in range(0, active, 2 * PACK):
+            second, gain, second_gain = first + PACK, full_pack(0.0), full_pack(0.0)
+            for j in range(first, min(second, active)):
+                gain = self._turn_column(group, first, j, gain)
+            for j in range(second, active):
+                gain = self._turn_column(group, first, j, gain)
+                second_gain = self._turn_column(group, second, j, second_gain)
             store(self.gain, (first,), gain)
+            if second < active:
+                store(self.gain, (second,), second_gain)
         self.log_det[group] += math.log1p(squared_norm)
         return denominator
+
+    def _turn_column(self, group: int, first: int, j: int, gain: Lanes) -> Lanes:
+        """Update a pack of column j of R, and add that column's part to the gain."""
+        place, scales = packed(group, first, j), self.scales
+        column = load(self.root, place)
+        store(self.root, place, fma(gain, scales[_TURN, j], column * scales[_SHRINK, j]))
+        return fma(column, self.whitened[j], gain)
 
     def sample(self, group: int, active: int, ensemble: Ensemble) -> None:
         """Leave a draw from N(0, Λ⁻¹) for each member in `ensemble.draws`."""

@@ -13,9 +13,10 @@ from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..exchange.batch import Batch, Moves
 from ..exchange.episode import UNKNOWN
 from ..exchange.sums import BlockSums
-from ..simd.copying import fill_array
-from ..simd.lanes import Lanes, fma, full_pack, full_tile, total, transposed
-from ..simd.layout import PACK, by_item, pack_of, packed, padded, unsigned
+from ..simd.copying import copy_array, fill_array
+from ..simd.elementary import dot
+from ..simd.lanes import fma, full_tile, transposed
+from ..simd.layout import PACK, by_item, pack_of, pack_start, packed, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
     REPLACES,
@@ -69,13 +70,6 @@ class HeldLinearDynamics(HeldEstimator):
         if not is_measuring():
             self.restored()
 
-    def _whiten(self, group: int, vector: Floats, j: int) -> Lanes:
-        """A pack of Rᵀ vector."""
-        whitened = full_pack(0.0)
-        for i in range(unsigned(min(j + PACK, self.dynamics.dim))):
-            whitened = fma(load(self.roots, (group, i, j)), vector[i], whitened)
-        return whitened
-
     def add_gram(self, group: int, gram: Floats) -> None:
         """Σ φφᵀ of a few untied paths. `add_arrivals` says where they led."""
         root, product, size = self.roots[group], self.weighted, self.size
@@ -104,14 +98,10 @@ class HeldLinearDynamics(HeldEstimator):
     def add(self, batch: Batch | BlockSums) -> None:
         dynamics = self.dynamics
         for step in range(batch.horizon):
-            group, moves = dynamics.store.group(step), batch.moves(step)
+            moves = batch.moves(step)
             column = self._add_visits(moves, step, 0)
             while column < len(moves.counts):
-                pair = moves.states[column] * dynamics.actions + moves.actions[column]
-                if self.places[group, pair] == _NOT_LISTED:
-                    self._list_pair(group, pair)
-                else:
-                    dynamics.add_state(moves.next_states[column])
+                self._list_pairs(moves, step, column)
                 column = self._add_visits(moves, step, column)
         for group in range(0 if dynamics.store.is_numbered else dynamics.groups):
             self._forget_places(group)  # the next episode's states take the same numbers
@@ -148,23 +138,35 @@ class HeldLinearDynamics(HeldEstimator):
                 store(arrivals, (slot, j), summed)
         return len(counts)
 
-    def _list_pair(self, group: int, pair: int) -> None:
+    def _list_pairs(self, moves: Moves, step: int, first: int) -> None:
+        """List the new pairs from this column on, as far as there is room, and store new states."""
+        dynamics, states, group = (
+            self.dynamics,
+            self.dynamics.store,
+            self.dynamics.store.group(step),
+        )
         if self.listed[group] == self.capacity:
             self._fold(group)
-        dynamics, place = self.dynamics, self.listed[group]
-        self.listed[group], self.is_pending[group] = place + 1, True
-        self.places[group, pair], self.pairs[group, place] = place, pair
-        features = self.features[group, place]
-        state, action = divmod(pair, dynamics.actions)
-        for j in range(dynamics.dim):
-            features[j] = dynamics.store.catalogue[state, action, j]
-        squares = full_pack(0.0)
-        for j in range(0, self.size, PACK):
-            whitened = self._whiten(group, features, j)
-            store(self.whitened, (group, place, j), whitened)
-            squares = fma(whitened, whitened, squares)
-        self.norms[group, place] = total(squares)
-        self.visits[group, place] = self.blind_visits[group, place] = 0.0
+        before, features, whitened = self.listed[group], self.features[group], self.whitened[group]
+        shows_next = step < dynamics.horizon - 1 or dynamics.sees_last_state
+        for column in range(first, len(moves.counts)):
+            if step >= moves.lengths[column]:
+                continue
+            state, action, place = moves.states[column], moves.actions[column], self.listed[group]
+            pair, next_state = state * dynamics.actions + action, moves.next_states[column]
+            if self.places[group, pair] == _NOT_LISTED:
+                if place == self.capacity:
+                    break
+                self.listed[group], self.is_pending[group] = place + 1, True
+                self.places[group, pair], self.pairs[group, place] = place, pair
+                self.visits[group, place] = self.blind_visits[group, place] = 0.0
+                copy_array(states.catalogue[state, action], features[place])
+            if shows_next and next_state >= 0 and states.slot_of[next_state] == NOT_STORED:
+                dynamics.add_state(next_state)
+        extent = (range(pack_start(before), self.listed[group]), range(self.size), self.size)
+        multiply(whitened, 1.0, features, self.roots[group], extent, REPLACES + RIGHT_UPPER)
+        for place in range(before, self.listed[group]):
+            self.norms[group, place] = dot(whitened[place], whitened[place])
 
     def _forget_places(self, group: int) -> None:
         for pair in self.pairs[group, : self.listed[group]]:

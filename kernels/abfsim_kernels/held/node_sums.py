@@ -60,23 +60,27 @@ class NodeSums(Part):
 
     def _count(self, first: int, later: int) -> None:
         """Count the episodes by their nodes at `later` and at each step of the word."""
-        places = min(later - first, STEPS_IN_A_WORD)
+        is_sure = self.nodes.counts[first] == 1  # as the first step mostly is
+        for node in range(self.nodes.counts[later] if is_sure else 0):
+            self.counts[node, 0] = self.nodes.visits[node]
+        places = min(later - first, STEPS_IN_A_WORD) - is_sure
         # As a constant, their number leaves no branch in the loop.
         if places == 4:
             self._count_places(first, later, 4)
         elif places == 3:
-            self._count_places(first, later, 3)
+            self._count_places(first + is_sure, later, 3)
         elif places == 2:
-            self._count_places(first, later, 2)
-        else:
-            self._count_places(first, later, 1)
+            self._count_places(first + is_sure, later, 2)
+        elif places == 1:
+            self._count_places(first + is_sure, later, 1)
 
     def _count_places(self, first: int, later: int, places: int) -> None:
-        later_nodes = self.nodes.by_episode[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
-        earlier_nodes = self.nodes.by_episode[first // STEPS_IN_A_WORD]
+        by_episode, skipped = self.nodes.by_episode, unsigned(first % STEPS_IN_A_WORD)
+        later_nodes = by_episode[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
+        earlier_nodes = by_episode[first // STEPS_IN_A_WORD, skipped:]
         for episode in range(unsigned(self.paths.size[0])):
             at = word_of(episode)
-            counts = self.counts[later_nodes[at]]
+            counts = self.counts[later_nodes[at], skipped * unsigned(_MOST_COUNTED_NODES) :]
             for place in range(unsigned(places)):
                 counts[place * unsigned(_MOST_COUNTED_NODES) + earlier_nodes[at + place]] += 1
 

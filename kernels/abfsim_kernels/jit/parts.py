@@ -17,6 +17,7 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
+from numba.mviewbuf import memoryview_get_buffer
 
 from ..state import Listing
 from .compiling import call_template
@@ -24,6 +25,7 @@ from .digests import digest, function_digest, is_users
 from .linking import record_pointer
 
 _WORD = ir.IntType(64)
+_PACK = 8  # a last axis of this length, as packed arrays have, is compiled in to save products
 _FLAGS, _INTEGERS_AND_FLAGS = (bool, np.bool_), (int, np.integer, np.bool_)
 # Threads share a model, and a record that one of them is using must never be replaced.
 _publishing = threading.Lock()
@@ -77,19 +79,24 @@ class Part:
 
 def _typed_record(part: Part) -> "tuple[PartType, bytes]":
     attributes, kinds, words = vars(part), list[types.Type](), bytearray()
+    packed: tuple[str, ...] = ()
     for name, value in attributes.items():
         if isinstance(value, np.ndarray) and value.flags.c_contiguous and value.dtype != object:
-            words += struct.pack(f"{1 + value.ndim}Q", value.ctypes.data, *value.shape)
+            words += struct.pack(
+                f"{1 + value.ndim}Q", memoryview_get_buffer(value, True), *value.shape
+            )
             kinds.append(_array_type(value.dtype, value.ndim))
+            packed += (name,) if value.shape[3:] == (_PACK,) else ()
         elif isinstance(value, Part):
-            words += value._record
-            kinds.append(value._numba_type_)
+            inner, record = value._typed_record()
+            words += record
+            kinds.append(inner)
         elif isinstance(value, _INTEGERS_AND_FLAGS):
             words += struct.pack("q", int(value))
             kinds.append(types.boolean if isinstance(value, _FLAGS) else types.int64)
         elif isinstance(value, types.Type):  # a tile's shape, or what a `Box` holds
             words += bytes(8)
-            kinds.append(types.TypeRef(value))
+            kinds.append(_type_reference(value))
         elif isinstance(value, float):
             words += struct.pack("d", value)
             kinds.append(types.float64)
@@ -98,9 +105,9 @@ def _typed_record(part: Part) -> "tuple[PartType, bytes]":
     python_class: Any = type(part)
     # A constant that a user's method names may have changed since the method was last compiled.
     edition = tuple(map(function_digest, _users_methods(python_class)))
-    key = (python_class, edition, *attributes, *map(id, kinds))  # Numba's types are slow to hash
+    key = (python_class, edition, packed, *attributes, *map(id, kinds))  # types are slow to hash
     if (kind := _types_seen.get(key)) is None:
-        kind = PartType(python_class, dict(zip(attributes, kinds, strict=True)), edition)
+        kind = PartType(python_class, dict(zip(attributes, kinds, strict=True)), edition, packed)
         _types_seen[key] = kind
     return kind, bytes(words)
 
@@ -116,6 +123,9 @@ def _users_methods(python_class: type) -> list[Any]:
     return list(filter(is_users, _methods(python_class).values()))
 
 
+_type_reference = functools.cache(types.TypeRef)
+
+
 @functools.cache
 def _array_type(dtype: np.dtype[Any], axes: int) -> types.Type:
     return types.Array(from_dtype(dtype), axes, "C")
@@ -127,17 +137,19 @@ class PartType(types.Type):
     Its name tells layouts apart and is the same in every process, since cache keys hold it.
     """
 
-    def __init__(self, python_class: Any, fields: dict[str, Any], edition: Any) -> None:
+    def __init__(
+        self, python_class: Any, fields: dict[str, Any], edition: Any, packed: Any
+    ) -> None:
         self.python_class, self.fields, self.methods = python_class, fields, _methods(python_class)
         self.offsets, self.words, self.part_types = {}, 0, [self]
         for name, kind in fields.items():
             self.offsets[name] = self.words
             self.words += kind.words if isinstance(kind, PartType) else 1 + getattr(kind, "ndim", 0)
             self.part_types += getattr(kind, "part_types", ())
-        self._identity = python_class, edition, *fields.items()
+        self.packed, self._identity = packed, (python_class, edition, packed, *fields.items())
         self._hash = hash(self._identity)
         layout = [(name, kind.name) for name, kind in fields.items()]
-        whole = digest(python_class.__module__, python_class.__qualname__, layout)
+        whole = digest(python_class.__module__, python_class.__qualname__, layout, packed)
         super().__init__(f"{python_class.__name__}_{whole[:16]}")
 
     @property
@@ -192,6 +204,8 @@ def _load_attribute(context: Any, builder: Any, kind: PartType, record: Any, nam
         return load(0, context.get_value_type(field))
     element = context.get_data_type(field.dtype)
     shape = [load(1 + axis, _WORD) for axis in range(field.ndim)]
+    if name in kind.packed:
+        shape[-1] = _WORD(_PACK)
     strides = [_WORD(context.get_abi_sizeof(element))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))

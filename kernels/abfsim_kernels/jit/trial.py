@@ -1,5 +1,6 @@
 """Compiling one method on its own, so that an error speaks of that method alone."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -17,6 +18,13 @@ _PLAIN_TYPES = {types.Boolean: bool, types.Integer: int, types.Float: float}
 
 class CompilingError(Exception):
     """A method does not compile. Numba's message names the file and the line."""
+
+
+def type_of(part: Part) -> types.Type | None:
+    """A part's class with its attributes' types, or None if some attribute has none."""
+    with contextlib.suppress(Exception):  # which `result_type` reports
+        return part._numba_type_
+    return None
 
 
 def result_type(part: Part, name: str, *arguments: Any) -> type | None:

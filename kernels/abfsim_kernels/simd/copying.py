@@ -16,6 +16,7 @@ def copy_array(source: NDArray[Any], target: NDArray[Any]) -> None:
 
 
 @kernel
+@autovectorised
 def fill_array(target: NDArray[Any], value: float) -> None:
     for index in range(target.size):
         target.flat[index] = value

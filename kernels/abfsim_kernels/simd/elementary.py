@@ -4,6 +4,7 @@ Each function is a polynomial on a reduced range, whose error there is below rou
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,11 +35,26 @@ _INTEGER_SHIFT = 1.5 * 2.0**52
 _INTEGER_SHIFT_BITS = int(np.float64(_INTEGER_SHIFT).view(np.uint64))
 _EXPONENT_SHIFT = _INTEGER_SHIFT + 1023  # with the bias of a float's exponent
 _LN2 = math.log(2)
-# Taylor's coefficients. The last three series are in the square of their argument.
-_EXP2 = tuple(_LN2**n / math.factorial(n) for n in range(14))
-_ATANH = tuple(2 / (2 * n + 1) for n in range(10))
-_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8))
-_COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(9))
+_LARGEST_RATIO = (math.sqrt(2) - 1) / (math.sqrt(2) + 1)
+
+
+def _economised(
+    term: Callable[[int], float], terms: int, low: float, high: float
+) -> tuple[float, ...]:
+    """A Taylor series, whose next terms are folded into these few by Chebyshev's polynomials."""
+    series = np.array([term(n) for n in range(terms + 3)])
+    while len(series) > terms:
+        degree = len(series) - 1
+        roots = low + (high - low) * np.sin((np.arange(degree) + 0.5) * math.pi / 2 / degree) ** 2
+        series = (series - series[-1] * np.poly(roots)[::-1])[:-1]
+    return tuple(series.tolist())
+
+
+_EXP2 = _economised(lambda n: _LN2**n / math.factorial(n), 12, -0.5, 0.5)
+# These are in the square of their argument.
+_ATANH = _economised(lambda n: 2 / (2 * n + 1), 8, 0, _LARGEST_RATIO**2)
+_SIN = _economised(lambda n: (-1) ** n / math.factorial(2 * n + 1), 7, 0, (math.pi / 4) ** 2)
+_COS = _economised(lambda n: (-1) ** n / math.factorial(2 * n), 8, 0, (math.pi / 4) ** 2)
 
 
 @kernel

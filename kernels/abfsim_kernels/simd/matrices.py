@@ -67,8 +67,9 @@ def factorise(matrix: Floats, size: int, ridge: float) -> float:
         for k in range(0, top if first == top else 0, _PANEL):
             extent = (range(top, min(top + _PANEL, size)), columns, _PANEL)
             multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
-        extent = (range(first, first + PACK), columns, first - top)
-        multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
+        if first > top:
+            extent = (range(first, first + PACK), columns, first - top)
+            multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
         for i in range(first, min(first + PACK, size)):
             pivot = matrix[i, i]
             for k in range(first, i):
