@@ -32,7 +32,7 @@ FAULTS = {
     ),
     "a skipped reset": (
         "planning/softmax.py",
-        "self.summed.clear()",
+        "fill_array(self.summed.array, 0.0)",
         "pass",
         "test_repo.py",
     ),
@@ -90,18 +90,6 @@ FAULTS = {
         "if rows.ctypes.data == self.pairs.ctypes.data: store(draws.words, (first,), bits)",
         "test_blocks.py -k enumerated",
     ),
-    "a first pair that is counted once for each column": (
-        "world/rollouts.py",
-        "+= batch.episodes()",
-        "+= batch.size[0]",
-        "test_learnt.py -k trajectories",
-    ),
-    "first totals that a resumed run sums in another order": (
-        "estimators/nodes.py",
-        "summed += feedback[episode, TOTAL]",
-        "summed += feedback[episodes.stop + episodes.start - episode - unsigned(1), TOTAL]",
-        "test_movement_bound.py -k resumed",
-    ),
     "a binomial that accepts too much": (
         "simd/counts.py",
         "0.92 - 4.2 / b",
@@ -109,33 +97,33 @@ FAULTS = {
         "test_blocks.py -k binomial_has",
     ),
     "features of the wrong step": (
-        "estimators/node_sums.py",
+        "held/node_sums.py",
         "pairs[at + unsigned(3)]",
         "pairs[at + unsigned(2)]",
         "test_held.py -k sorting",
     ),
     "features summed at the wrong node": (
-        "estimators/node_sums.py",
-        "word_of(own.order[position])",
+        "held/node_sums.py",
+        "word_of(source.order[position])",
         "word_of(position)",
         "test_held.py -k sorting",
     ),
     "episodes counted at the wrong step's node": (
-        "estimators/node_sums.py",
-        "others[at + place]",
-        "others[at + place % unsigned(3)]",
+        "held/node_sums.py",
+        "earlier_nodes[at + place]",
+        "earlier_nodes[at + place % unsigned(3)]",
         "test_held.py -k counting",
     ),
     "a bound on the movement that is too small": (
-        "estimators/movement_bound.py",
+        "held/movement_bound.py",
         "self.factor[0] * total(",
         "0.9 * total(",
         "test_movement_bound.py",
     ),
     "a bound on the movement without its proof": (
-        "estimators/movement_bound.py",
-        "positive == self.size",
-        "positive >= 0",
+        "held/movement_bound.py",
+        "factorise(matrix, self.size, 1.0) > 0.0",
+        "True",
         "test_movement_bound.py",
     ),
     "a radius that is too small": (
@@ -152,7 +140,7 @@ FAULTS = {
     ),
     "a bonus that may fall below its floor": (
         "skipping/leaders.py",
-        "not any_greater(shortfall, 0.0)",
+        "not greater_bits(shortfall, 0.0)",
         "True",
         "test_skipping.py -k falls",
     ),
@@ -176,8 +164,8 @@ FAULTS = {
     ),
     "a variant's noise that does not grow": (
         "variants/adapters.py",
-        "(row, lane)) * self.growth[0]",
-        "(row, lane))",
+        "scale_noise(self.zeta, self.growth[0])",
+        "scale_noise(self.zeta, 1.0)",
         "test_variants.py -k built_in_choices",
     ),
 }

@@ -20,7 +20,7 @@ from abfsim_kernels.planning.clock import Clock
 from abfsim_kernels.simd import elementary, streams
 from abfsim_kernels.simd.lanes import transposed
 from abfsim_kernels.simd.layout import pad_last_axis, padded
-from abfsim_kernels.simd.matrices import add_sparse_square, factorise, matrices, solve
+from abfsim_kernels.simd.matrices import add_outer_products, factorise, matrices, solve
 from abfsim_kernels.simd.memory import load, load_tile, store
 from abfsim_kernels.simd.tiles import SQUARE_TILE, WIDE_TILE
 from abfsim_kernels.variants.adapters import BonusAdapter
@@ -162,8 +162,7 @@ def test_factorising_and_solving_within_and_beyond_one_panel(size, rank):
 
 @njit
 def add_sparse_squares(gram, rows, nonzeros):
-    for index in range(len(rows)):
-        add_sparse_square(gram, rows[index], len(nonzeros), nonzeros)
+    add_outer_products(gram, rows, len(rows), len(nonzeros), nonzeros)
 
 
 @pytest.mark.parametrize("size", [8, 24, 136])

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Flags, Floats, Ints
-from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.exchange.batch import Batch
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
 from abfsim_kernels.simd.streams import new_stream
@@ -20,6 +19,7 @@ from abfsim_kernels.state import export_part
 from .. import checks
 from ..errors import InputError
 from ..learners import presets
+from ..learners.beliefs import reward_weights
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.knowledge import Knowledge
 from ..models.scale import WRONG_SHIFT, RewardScale
@@ -188,14 +188,9 @@ class Driver:
         return learner
 
     def estimate(self) -> Floats:
-        """θ̂ [H, d] in the learner's units; for each pair, in the mean over its outcomes."""
-        learner, dynamics = self.fitted_learner(), self.learner.dynamics
-        if isinstance(dynamics, OutcomeDynamics):
-            estimate = dynamics.mean_rewards(learner.rewards.estimate)
-        else:
-            estimate = learner.rewards.estimate[: dynamics.groups * dynamics.dim]
-        estimate = estimate.reshape(dynamics.groups, -1)
-        return np.broadcast_to(estimate, (dynamics.horizon, estimate.shape[1]))
+        """θ̂ [H, d] in the learner's units, with all episodes taken in."""
+        weights = reward_weights(self.fitted_learner())
+        return np.broadcast_to(weights, (self.options.horizon, weights.shape[1]))
 
 
 def _segment_steps(episode: Episode) -> Ints:

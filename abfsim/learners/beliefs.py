@@ -20,15 +20,20 @@ def on_pairs(known: Knowledge, weights: Floats) -> Floats:
     return known.features @ weights
 
 
+def reward_weights(learner: Any) -> Floats:
+    """θ̂ [H or 1, d] in the learner's units; for each pair, in the mean over its outcomes."""
+    dynamics, estimate = learner.dynamics, learner.rewards.estimate
+    if isinstance(dynamics, OutcomeDynamics):
+        return dynamics.mean_rewards(estimate)
+    return estimate[: dynamics.groups * dynamics.dim].reshape(dynamics.groups, -1)
+
+
 class Beliefs:
     """A learner's estimates as a model, in the learner's units. The learner is only read."""
 
     def __init__(self, learner: Any, known: Knowledge) -> None:
         self.known, dynamics = known, learner.dynamics
-        self._dynamics, estimate = dynamics, learner.rewards.estimate
-        self._theta = estimate[: dynamics.groups * dynamics.dim].reshape(dynamics.groups, -1)
-        if isinstance(dynamics, OutcomeDynamics):
-            self._theta = dynamics.mean_rewards(estimate)
+        self._dynamics, self._theta = dynamics, reward_weights(learner)
         if isinstance(dynamics, CountDynamics):
             groups, _ = seen = dynamics.seen_transitions()
             self._firsts = groups.searchsorted(np.arange(dynamics.groups + 1)).tolist()

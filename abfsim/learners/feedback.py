@@ -27,6 +27,7 @@ class Feedback:
     shows_rewards = False  # whether the learner can estimate them, in the units of `scale`
     is_scaled = True  # or the learner is shown the rewards in the user's units
     counts_queries = False
+    part: type[kernels.Sums] = kernels.Sums
 
     def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
         self.model, self.parameters = model, parameters
@@ -40,7 +41,7 @@ class Feedback:
     def compile(self) -> kernels.Feedback:
         """The part that gives this feedback to one run."""
         low, span = self.scale.shift, self.scale.span
-        return kernels.Sums(self.optimal_values, self.model.horizon, self.segments, low, span)
+        return self.part(self.optimal_values, self.model.horizon, self.segments, low, span)
 
     def compile_blocks(self, seed: np.random.SeedSequence) -> Blocks:
         """The part that gives these sums for blocks of episodes, to a learner that holds plans."""
@@ -79,9 +80,7 @@ class SegmentLabels(Feedback):
 
     shows_rewards = True
     is_scaled = False
-
-    def compile(self) -> kernels.Feedback:
-        return kernels.SegmentLabels(self.optimal_values, self.model.horizon, self.segments)
+    part = kernels.SegmentLabels
 
 
 class Preferences(Feedback):

@@ -7,9 +7,8 @@ from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.rewards import Means
 from abfsim_kernels.held.dynamics import HeldCountDynamics, HeldLinearDynamics
 from abfsim_kernels.held.learner import Held
-from abfsim_kernels.held.new_data import NewData
+from abfsim_kernels.held.new_data import HeldEstimator, NewData
 from abfsim_kernels.held.path_sums import PathSums
-from abfsim_kernels.held.protocols import HeldEstimator, Holdable
 from abfsim_kernels.held.rewards import HeldAdaptive, HeldMeans, HeldRegression
 from abfsim_kernels.held.rows import DenseRows, OneHotRows
 
@@ -29,7 +28,7 @@ def fit_cost(dynamics: Any, parameters: Parameters) -> int:
     return min((dynamics.groups * size) ** 3 // _SIZE_OF_A_CHEAP_FIT**3, 10**15)
 
 
-def held(learner: Holdable, parameters: Parameters, improves_policy: bool) -> Held:
+def held(learner: Any, parameters: Parameters, improves_policy: bool) -> Held:
     return Held(
         learner,
         _new_data(learner.rewards, learner.dynamics, parameters.hold),

@@ -1,7 +1,8 @@
 """Models given by features and their factors. Nothing here forms an S×S matrix."""
 
 import copy
-from typing import Any, cast
+import functools
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -82,11 +83,12 @@ class LinearModel(Model):
         dense = np.maximum(np.einsum("sad,hdt->hsat", self.features, psi), 0.0)
         return np.pad(dense, [(0, 0)] * 3 + [(0, 1)])
 
-    def compile(self) -> LinearFactors:
+    @functools.cached_property
+    def compiled(self) -> LinearFactors:
         return LinearFactors(self.features, self.psi, self.theta)
 
     def compile_branches(self, gaps: Floats, fewest_together: Ints) -> FactorBranches:
-        return FactorBranches(cast(LinearFactors, self.compiled), gaps, fewest_together)
+        return FactorBranches(self.compiled, gaps, fewest_together)
 
     def repeat_chances(self, step: int) -> Floats:
         overlaps = np.einsum("is,js->ij", self.psi[step], self.psi[step])

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.world.branches import Branches
-from abfsim_kernels.world.models import TrueModel
 from abfsim_kernels.world.world import NOISE_KINDS, World
 
 from .. import archives, checks, memory
@@ -39,6 +38,7 @@ class Model(abc.ABC):
     offered: Flags
     stationary: bool
     can_end: bool
+    compiled: "functools.cached_property[Any]"  # the model as a part, which all its runs share
     features: Floats | None = None  # None if they are one-hot, and so never formed
     recipe: dict[str, Any] | None = None  # the arguments from which `make_env` builds it
     branching: Ints | None = None  # how many outcomes each pair of a table has [H or 1, S·A]
@@ -128,10 +128,6 @@ class Model(abc.ABC):
     @abc.abstractmethod
     def dense_transitions(self) -> Floats:
         """[H or 1, S, A, S + 1], with the end of the episode last."""
-
-    @abc.abstractmethod
-    def compile(self) -> TrueModel:
-        """The same model as a part of the kernels."""
 
     @abc.abstractmethod
     def compile_branches(self, gaps: Floats, fewest_together: Ints) -> Branches:
@@ -240,11 +236,6 @@ class Model(abc.ABC):
         for step in reversed(range(self.horizon)):
             values = np.einsum("sa,sa->s", policy[step], self.action_values(step, values))
         return values
-
-    @functools.cached_property
-    def compiled(self) -> TrueModel:
-        """Shared by all runs, which only read it."""
-        return self.compile()
 
     @functools.cached_property
     def branches(self) -> Branches:

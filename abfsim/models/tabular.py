@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +87,8 @@ class TabularModel(Model):
         dense = np.bincount(places, outcomes.probabilities, size).astype(float, copy=False)
         return dense.reshape(*outcomes.shape, width)
 
-    def compile(self) -> OutcomeList:
+    @functools.cached_property
+    def compiled(self) -> OutcomeList:
         drawn = self._drawn
         means = np.broadcast_to(self.means, drawn.shape)
         return OutcomeList(
@@ -95,7 +96,7 @@ class TabularModel(Model):
         )
 
     def compile_branches(self, gaps: Floats, fewest_together: Ints) -> TableBranches:
-        return TableBranches(cast(OutcomeList, self.compiled), gaps, fewest_together)
+        return TableBranches(self.compiled, gaps, fewest_together)
 
     def repeat_chances(self, step: int) -> Floats:
         layer = self._outcomes.of_step(step)

@@ -58,7 +58,7 @@ class Progress(event.Listener):
             self._bar.refresh()
         elif self._is_shown and self.is_compiling and not self._has_said_compiling:
             Progress._has_said_compiling = True
-            self.say("Compiling. Later runs reuse the kernels of the built-in learners.")
+            self.say("Compiling. Later runs reuse this work.")
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             played = f"{self._done / self._total:.0%} of {self._total:,} episodes"
@@ -67,7 +67,7 @@ class Progress(event.Listener):
     @contextlib.contextmanager
     def shown(self) -> Iterator["Progress"]:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(event.install_listener("numba:compile", self))
+            stack.enter_context(event.install_listener("numba:run_pass", self))
             if self._is_shown and sys.stderr.isatty():  # in a notebook a bar needs ipywidgets
                 import rich.console
                 import rich.progress

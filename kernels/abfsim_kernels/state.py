@@ -8,7 +8,7 @@ no format: a state is whole without them, and another version of abfsim drops th
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,16 +33,18 @@ class Stored(NamedTuple):
     counts_episodes: bool = False  # and so is at most the number played
 
 
-class Stateful(Protocol):
+class Stateful:
     def stored(self) -> "Listing":
         """Each name with its array or inner part. What is not listed is constant or scratch.
 
         On import an entry is filled in before the next is asked for, so a count that was listed
         earlier can size a later array.
         """
+        return iter(())
 
     def shortcuts(self) -> "Listing":
         """The listing of what speed alone needs. An import reads these last."""
+        return iter(())
 
     def restored(self) -> None:
         """After an import: `require` what bounds cannot express, and rebuild the caches."""

@@ -8,9 +8,9 @@ from .exchange.episode import Episode
 from .exchange.history_tree import HistoryTree
 from .exchange.learner import Learner
 from .exchange.policies import HistoryPolicy, Policy, draw_action
-from .held.protocols import HeldEstimator
+from .held.new_data import HeldEstimator
 from .jit.compiling import entry_point
-from .planning.protocols import MemberChoice
+from .planning.selectors import MemberChoice
 
 
 @entry_point

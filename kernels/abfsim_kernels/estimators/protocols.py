@@ -5,11 +5,10 @@ from typing import Any, Protocol
 from ..arrays import Floats, Ints
 from ..exchange.episode import Episode
 from ..simd.lanes import Lanes
-from ..state import Stateful
 from .ensemble import At, Ensemble
 
 
-class Dynamics(Stateful, Protocol):
+class Dynamics(Protocol):
     """The transition estimate ψ̂_h with its Λ_h. It also owns the features."""
 
     horizon: int

@@ -1,29 +1,17 @@
 """Learners that play the policy they were handed, and learn nothing."""
 
-from typing import Any
-
 from ..arrays import integers, zeros
-from ..jit.parts import Part
 from .episode import Episode
-from .learner import Forecast
+from .learner import Forecast, Learner
 from .policies import Deterministic, Stochastic
 
 
-class FixedPolicy(Part):
+class FixedPolicy(Learner):
     """The uniform baseline, and the stand-in for learners that users write."""
 
     def __init__(self, policy: Deterministic | Stochastic, members: int = 1) -> None:
         self.policy = policy
         self.forecast = Forecast(members)
-
-    def plan(self, start: int) -> None:
-        pass
-
-    def write_policy(self, steps: range, states: range) -> None:
-        pass
-
-    def observe(self, episode: Any) -> None:
-        pass
 
 
 class Recorder(FixedPolicy):

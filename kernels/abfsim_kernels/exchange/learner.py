@@ -1,6 +1,6 @@
 """What the episode loop asks of a learner."""
 
-from typing import Any, Protocol
+from typing import Any
 
 from ..arrays import flags, integers, zeros
 from ..jit.parts import Part
@@ -25,8 +25,8 @@ class Forecast(Part):
         yield "chosen", Stored(self.chosen, least=0, most=self.members - 1)
 
 
-class Learner(Protocol):
-    """None of these methods is handed the world."""
+class Learner(Part):
+    """What the loop plays. None of its methods is handed the world."""
 
     forecast: Forecast
     policy: Any  # one of the forms in `policies`
@@ -35,7 +35,7 @@ class Learner(Protocol):
         """Decide on this episode's policy, and fill in `forecast`."""
 
     def write_policy(self, steps: range, states: range) -> None:
-        """Make `policy` valid at least at these steps and states."""
+        """Make `policy` valid at least at these steps and states, unless `plan` has."""
 
     def observe(self, observation: Any) -> None:
         """Learn from what the feedback shows: an `Episode` or a `Comparison`."""

@@ -33,8 +33,8 @@ from ..simd.matrices import (
 from ..simd.memory import load, load_tile, store
 from ..simd.tiles import SQUARE_TILE
 from ..state import Listing, Stored, require
+from .new_data import HeldEstimator
 from .nodes import Nodes
-from .protocols import HeldEstimator
 
 _MOST_PAIRS_LISTED = 512
 _NOT_LISTED = -1
@@ -140,11 +140,8 @@ class HeldLinearDynamics(HeldEstimator):
 
     def _list_pairs(self, moves: Moves, step: int, first: int) -> None:
         """List the new pairs from this column on, as far as there is room, and store new states."""
-        dynamics, states, group = (
-            self.dynamics,
-            self.dynamics.store,
-            self.dynamics.store.group(step),
-        )
+        dynamics, states = self.dynamics, self.dynamics.store
+        group = states.group(step)
         if self.listed[group] == self.capacity:
             self._fold(group)
         before, features, whitened = self.listed[group], self.features[group], self.whitened[group]

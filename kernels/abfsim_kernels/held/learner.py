@@ -1,16 +1,17 @@
 """A learner that keeps each plan for blocks of episodes, until the data have moved."""
 
 import copy
+from typing import Any
 
 from ..arrays import flags, integers
 from ..estimators.rewards import has_grown
 from ..exchange.batch import Batch
+from ..exchange.learner import Learner
 from ..exchange.sums import BlockSums
 from ..jit.compiling import entry_point
-from ..jit.parts import Part
 from ..planning.schedules import fewest_between_fits
 from ..state import Listing, Stored, require
-from .protocols import HeldEstimator, Holdable
+from .new_data import HeldEstimator
 
 _LONGEST_BLOCK = 2 * 10**15  # beyond any run, and still exact as a float
 
@@ -20,17 +21,19 @@ def _settle(new_data: HeldEstimator) -> None:
     new_data.settle()
 
 
-class Held(Part):
+class Held(Learner):
     """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until tr(Λ⁻¹ΔΛ) reaches `hold`.
 
     A learner that `improves` its policy plans before every block, whose length is that share of
     the epoch's age. Its first `warmup` episodes are value iteration. Where a plan costs as much as
     `plan_cost` episodes, value iteration's first block is longer.
+
+    The `learner` has `rewards`, `dynamics`, `began_epoch` and `improve`, as `EnsembleLearner` has.
     """
 
     def __init__(
         self,
-        learner: Holdable,
+        learner: Any,
         new_data: HeldEstimator,
         *,
         hold: float,

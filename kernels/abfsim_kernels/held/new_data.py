@@ -1,9 +1,26 @@
-"""The rewards and the transitions since a plan, together."""
+"""The data since a plan, which wait apart from the estimators."""
+
+from collections.abc import Callable
 
 from ..exchange.batch import Batch
 from ..exchange.sums import BlockSums
+from ..jit.parts import Part
 from ..state import Listing
-from .protocols import HeldEstimator
+
+
+class HeldEstimator(Part):
+    """What an estimator has been shown since the last plan, which must not change that plan."""
+
+    add: Callable[..., None]  # takes in more episodes, as a `Batch`
+    add_sums: Callable[..., None]  # or as `BlockSums`; as `RewardSums` if it keeps rewards alone
+    # tr(Λ⁻¹ΔΛ), with Λ as it was at the plan. For transitions it is the largest over the steps.
+    movement: Callable[..., float]
+
+    def settle(self) -> None:
+        """Bring the new data into the one form that is stored."""
+
+    def commit(self) -> None:
+        """Bring the estimator up to date."""
 
 
 class NewData(HeldEstimator):

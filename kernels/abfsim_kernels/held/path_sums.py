@@ -10,12 +10,11 @@ from ..simd.memory import load, store
 from ..state import Listing
 from .dynamics import HeldLinearDynamics
 from .movement_bound import MovementBound
-from .new_data import NewData
+from .new_data import HeldEstimator, NewData
 from .node_sums import NodeSums
 from .nodes import Nodes
 from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
 from .pending_rows import LARGEST_RAW_GRAM
-from .protocols import HeldEstimator
 from .rewards import HeldRegression
 
 _MOST_PATHS = 2**14 + 32

@@ -16,7 +16,7 @@ from ..simd.matrices import (
     RIGHT_LOWER,
     RIGHT_UPPER,
     TRANSPOSED,
-    add_sparse_square,
+    add_outer_products,
     add_upper,
     clear,
     matrices,
@@ -57,7 +57,7 @@ class PendingRows(Part):
         self.root, self.root_size = matrices(groups, size, size), integers(groups)
         self.inverse, self.inverse_size = matrices(groups, size, size), integers(groups)
         self.whitened = matrices(self.capacity, size)  # scratch
-        self.nonzeros = integers(padded(size))  # scratch
+        self.nonzeros = integers(padded(size) * is_sparse)  # scratch
 
     def _few(self, active: int) -> int:
         """The most rank-one updates that are cheaper than a factorisation."""
@@ -132,7 +132,6 @@ class PendingRows(Part):
     def _fold(self, group: int, active: int) -> None:
         """Empty the panel into one of the Gram matrices."""
         rows, panel, size = self.waiting[group], self.panel[group], padded(active)
-        square = (range(size), range(size), rows)
         if rows == 0:
             return
         if not self.is_raw_best(group, active, 0):
@@ -140,14 +139,12 @@ class PendingRows(Part):
             root, extent = self.root[group], (range(rows), range(size), size)
             multiply(self.whitened, 1.0, panel, root, extent, REPLACES + RIGHT_UPPER)
             gram = self.whitened_gram[group]
-            multiply(gram, 1.0, self.whitened, self.whitened, square, _GRAM)
+            multiply(
+                gram, 1.0, self.whitened, self.whitened, (range(size), range(size), rows), _GRAM
+            )
             self.whitened_rows[group] += rows
         else:
-            if self.is_sparse:
-                for row in range(rows):
-                    add_sparse_square(self.raw_gram[group], panel[row], size, self.nonzeros)
-            else:
-                multiply(self.raw_gram[group], 1.0, panel, panel, square, _GRAM)
+            add_outer_products(self.raw_gram[group], panel, rows, size, self.nonzeros)
             self.raw_rows[group] += rows
         self.waiting[group] = 0
 

@@ -15,18 +15,15 @@ from ..simd.copying import copy_array
 from ..simd.elementary import dot
 from ..simd.layout import PACK, padded, unsigned
 from ..simd.matrices import (
-    OUT_UPPER,
-    TRANSPOSED,
     add_multiple,
-    add_sparse_square,
+    add_outer_products,
     add_upper,
     matrices,
-    multiply,
     symmetric_product,
 )
 from ..state import Listing, Stored
+from .new_data import HeldEstimator
 from .pending_rows import LARGEST_RAW_GRAM, PendingRows
-from .protocols import HeldEstimator
 from .rows import Rows
 
 _PANEL_ROWS = 64
@@ -117,7 +114,7 @@ class HeldAdaptive(HeldEstimator):
         self.regression, self.rows = regression, rows
         size = regression.covariance.size
         self.panel = matrices(regression.covariance.groups, _PANEL_ROWS, size + PACK - 1)
-        self.nonzeros = integers(padded(size))  # scratch, as the panel is
+        self.nonzeros = integers(padded(size) * rows.is_sparse)  # scratch, as the panel is
 
     def add(self, batch: Batch) -> None:
         regression, starts = self.regression, self.regression.segment_starts
@@ -135,19 +132,9 @@ class HeldAdaptive(HeldEstimator):
                     regression.row_count[0] += count
                     waiting += 1
                 if waiting == _PANEL_ROWS or column == batch.size[0] - 1:
-                    self._fold(group, waiting)
+                    gram, size = regression.gram[group], padded(regression.active[group])
+                    add_outer_products(gram, self.panel[group], waiting, size, self.nonzeros)
                     waiting = 0
-
-    def _fold(self, group: int, rows: int) -> None:
-        """Add the panel's first rows to Σ φφᵀ."""
-        gram, panel = self.regression.gram[group], self.panel[group]
-        size = padded(self.regression.active[group])
-        if self.rows.is_sparse:
-            for row in range(rows):
-                add_sparse_square(gram, panel[row], size, self.nonzeros)
-        else:
-            extent = (range(size), range(size), rows)
-            multiply(gram, 1.0, panel, panel, extent, TRANSPOSED + OUT_UPPER)
 
     def add_sums(self, sums: RewardSums) -> None:
         regression, product = self.regression, self.regression.product

@@ -19,7 +19,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 from numba.mviewbuf import memoryview_get_buffer
 
-from ..state import Listing
+from ..state import Stateful
 from .compiling import call_template
 from .digests import digest, function_digest, is_users
 from .linking import record_pointer
@@ -32,7 +32,7 @@ _publishing = threading.Lock()
 _types_seen: dict[tuple[Any, ...], "PartType"] = {}
 
 
-class Part:
+class Part(Stateful):
     """The base of every part. `__init__` sets the attributes, once each.
 
     An attribute is a number, a flag, a C-contiguous array or another part. A method is compiled
@@ -41,16 +41,6 @@ class Part:
 
     __slots__ = ("_compiled",)
     _compiled: "tuple[PartType, bytes]"
-
-    def stored(self) -> Listing:
-        """See `Stateful`. By default nothing is stored."""
-        return iter(())
-
-    def shortcuts(self) -> Listing:
-        return iter(())
-
-    def restored(self) -> None:
-        pass
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__:

@@ -7,18 +7,18 @@ from typing import Any
 
 from ..arrays import flags, zeros
 from ..exchange.episode import Episode
-from ..exchange.learner import Forecast
-from ..jit.parts import Part
+from ..exchange.learner import Forecast, Learner
 from ..planning.clock import Clock
-from ..planning.protocols import EnsembleNoise, MemberChoice
+from ..planning.noise import EnsembleNoise
 from ..planning.schedules import Schedule
+from ..planning.selectors import MemberChoice
 from ..planning.sweep import Sweep
 from ..planning.widths import Widths
 from ..simd.copying import fill_array
 from ..state import Listing
 
 
-class EnsembleLearner(Part):
+class EnsembleLearner(Learner):
     """A learner made of parts. `ended_reward` is what each step pays after an episode's end."""
 
     def __init__(

@@ -7,15 +7,14 @@ from ..estimators.count_dynamics import CountDynamics
 from ..estimators.logistic import LogisticRewards
 from ..exchange.episode import ENDED, Episode
 from ..exchange.history_tree import HistoryTree
-from ..exchange.learner import Forecast
+from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import HistoryPolicy
-from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot, sigmoid
 from ..state import Listing
 
 
-class LabelPlanner(Part):
+class LabelPlanner(Learner):
     def __init__(
         self, rewards: LogisticRewards, dynamics: CountDynamics, beta_r: float, beta_p: float
     ) -> None:
@@ -38,9 +37,6 @@ class LabelPlanner(Part):
                     score = self._optimistic_score(step, history, action)
                     self.tree.scores[self.tree.level_starts[step] + history, action] = score
         self.forecast.values[0] = self.tree.maximise(self.bonus, start, self.policy)
-
-    def write_policy(self, steps: range, states: range) -> None:
-        """`plan` has written it all."""
 
     def observe(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)

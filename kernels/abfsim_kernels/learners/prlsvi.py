@@ -1,19 +1,18 @@
 """PR-LSVI: randomised value iteration from preferences between pairs of episodes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..arrays import zeros
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.logistic import LogisticRewards
-from ..estimators.protocols import Dynamics
 from ..estimators.rewards import new_estimate
 from ..estimators.state_store import FIRST_SLOT
 from ..exchange.episode import Comparison
-from ..exchange.learner import Forecast
+from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import Deterministic
-from ..jit.parts import Part
 from ..planning.weights import MemberWeights, PlayedWeights
 from ..simd.lanes import full_pack, maximum, minimum, where_greater
 from ..simd.layout import PACK
@@ -21,7 +20,7 @@ from ..simd.memory import store
 from ..state import Listing
 
 
-class PreferenceLearner(Part):
+class PreferenceLearner(Learner):
     """Rewards and futures are weighted differently, so each has an ensemble of one member.
 
     `dynamics` must store every state. `truncation` is α, and `query_threshold` is ε.
@@ -30,7 +29,7 @@ class PreferenceLearner(Part):
     def __init__(
         self,
         rewards: LogisticRewards,
-        dynamics: Dynamics,
+        dynamics: Any,
         seed: np.random.SeedSequence,
         *,
         beta_r: float,
@@ -64,9 +63,6 @@ class PreferenceLearner(Part):
             for first in range(0, dynamics.states, PACK):
                 self._back_up(At(step, FIRST_SLOT + first, 0), first)
         self.forecast.values[0] = self.future.values[FIRST_SLOT + start, 0]
-
-    def write_policy(self, steps: range, states: range) -> None:
-        """`plan` has written it all."""
 
     def observe(self, comparison: Comparison) -> None:
         rewards, dynamics = self.rewards, self.dynamics

@@ -8,9 +8,8 @@ from ..arrays import zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.rewards import Means
 from ..exchange.episode import ENDED, Episode
-from ..exchange.learner import Forecast
+from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import Deterministic
-from ..jit.parts import Part
 from ..planning.clock import Clock
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
@@ -19,7 +18,7 @@ from ..simd.streams import gamma, new_stream, normal
 from ..state import Listing, Stored, require
 
 
-class PosteriorSampling(Part):
+class PosteriorSampling(Learner):
     """PSRL's learner. `prior` is the Dirichlet prior's whole mass."""
 
     def __init__(
@@ -64,9 +63,6 @@ class PosteriorSampling(Part):
                     if q > values[state]:
                         values[state], self.policy.choices[step, state] = q, action
         self.forecast.values[0] = self.values[0, start]
-
-    def write_policy(self, steps: range, states: range) -> None:
-        """`plan` has written it all."""
 
     def observe(self, episode: Episode) -> None:
         self.rewards.learn_rewards(self.dynamics, episode)

@@ -3,7 +3,7 @@
 from ..arrays import full
 from ..estimators.rewards import new_estimate
 from ..exchange.episode import Episode
-from ..jit.parts import Part
+from ..exchange.learner import Learner
 from ..planning.bonuses import ProportionalBonus
 from ..planning.clip import Clip
 from ..planning.clock import Clock
@@ -14,7 +14,7 @@ from ..state import Listing, Stored
 from .ensemble_learner import EnsembleLearner
 
 
-class WarmedUp(Part):
+class WarmedUp(Learner):
     """Plays LSVI-UCB, with the uncertainty itself as the reward, and then hands over to `learner`.
 
     The states that are then still more uncertain than `known_threshold` stay unknown for ever.

@@ -1,8 +1,15 @@
-"""What a greedy backup adds for uncertain transitions. Each part here is a `VectorBonus`."""
+"""What a greedy backup adds for uncertain transitions."""
+
+from typing import Protocol
 
 from ..jit.parts import Part
 from ..simd.lanes import Lanes
 from .clock import Clock
+
+
+class VectorBonus(Protocol):
+    def of(self, step: int, widths: Lanes) -> Lanes:
+        """b_h at the pairs that have these widths."""
 
 
 class ProportionalBonus(Part):

@@ -10,8 +10,8 @@ from ..simd.lanes import Lanes, maximum, minimum, where_greater
 from ..simd.layout import PACK
 from ..simd.memory import store
 from .backup import Backup
+from .bonuses import VectorBonus
 from .clip import Clip
-from .protocols import VectorBonus
 from .weights import MemberWeights, PlayedWeights, Weights
 from .widths import Widths
 

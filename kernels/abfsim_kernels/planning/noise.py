@@ -1,4 +1,6 @@
-"""The randomisation ζ of each member. Each part here is an `EnsembleNoise`."""
+"""The randomisation ζ of each member."""
+
+from typing import Protocol
 
 from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics
@@ -7,6 +9,11 @@ from ..jit.parts import Part
 from ..simd.copying import fill_array
 from .clock import Clock
 from .widths import Widths
+
+
+class EnsembleNoise(Protocol):
+    def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
+        """Set every member's ζ."""
 
 
 class RewardNoise(Part):

@@ -1,6 +1,7 @@
-"""The two ways to pick a member of an ensemble. Each part here is a `MemberChoice`."""
+"""The two ways to pick a member of an ensemble."""
 
 import math
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from ..jit.parts import Part
 from ..simd.elementary import NEGLIGIBLE_EXPONENT
 from ..simd.streams import new_stream, search, uniform
 from ..state import Listing
+
+
+class MemberChoice(Protocol):
+    def choose(self, values: Floats, summed_values: Floats) -> int:
+        """The member to play, from V̂ⁱ(x₁) and its sum over the epoch's earlier episodes."""
 
 
 class Argmax(Part):

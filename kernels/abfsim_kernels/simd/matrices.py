@@ -154,8 +154,18 @@ def add_multiple(out: Floats, scale: float, row: Floats, length: int) -> None:
 
 
 @kernel
-def add_sparse_square(gram: Floats, row: Floats, size: int, nonzeros: Ints) -> None:
-    """The upper packs of gram += xxᵀ, for x ≥ 0 that is mostly 0. `nonzeros` is scratch."""
+def add_outer_products(gram: Floats, panel: Floats, rows: int, size: int, nonzeros: Ints) -> None:
+    """The upper packs of gram += Σ xxᵀ. `nonzeros` is scratch for sparse rows, or else empty."""
+    if len(nonzeros) == 0:
+        multiply(gram, 1.0, panel, panel, (range(size), range(size), rows), TRANSPOSED + OUT_UPPER)
+        return
+    for row in range(rows):
+        _add_sparse_square(gram, panel[row], size, nonzeros)
+
+
+@kernel
+def _add_sparse_square(gram: Floats, row: Floats, size: int, nonzeros: Ints) -> None:
+    """The upper packs of gram += xxᵀ, for x ≥ 0 that is mostly 0."""
     count = 0
     for first in range(0, size, PACK):
         if greater_bits(load(row, (first,)), 0.0):

@@ -93,7 +93,6 @@ class GreedySweep(LateSweep):
     def _list(self, step: int) -> None:
         self.rivals.count(step)
         self.rivals.write(step)
-        self.leaders.locate(step)
         self.is_listed[step] = True
 
     def findings(self) -> Listing:

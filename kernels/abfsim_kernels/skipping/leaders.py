@@ -95,14 +95,6 @@ class Leaders(Part):
                 clearance = min(clearance, self.clearances[place])
         self.radii[step] = min(max(clearance, 0.0) / self._longest_reach(step), self.farthest)
 
-    def locate(self, step: int) -> None:
-        """Find the leaders' variances for `distance`, once for each choice of leaders."""
-        for state in range(self.states):
-            slot, action = FIRST_SLOT + state, self.actions[step, state]
-            self.variance_places[step, state] = self.dynamics.store.variance_place(
-                step, slot, action
-            )
-
     def _find_best(self, at: At) -> tuple[Lanes, Lanes, Lanes]:
         """The leaders of a pack of states, with their Q and bonus. Fills in `q`."""
         leader, best, bonus = full_pack(0.0), full_pack(-math.inf), full_pack(0.0)
@@ -116,13 +108,14 @@ class Leaders(Part):
         return leader, best, bonus
 
     def read_features(self, step: int, first: int) -> None:
-        """Take in the leaders' features at the pack of states from `first` on, for `whiten`."""
-        for place in range(min(PACK, self.states - first)):
-            features = self.dynamics.store.catalogue[
-                first + place, self.actions[step, first + place]
-            ]
+        """Take in the leaders' features for `whiten`, and find their variances for `distance`."""
+        states = self.dynamics.store
+        for state in range(first, min(first + PACK, self.states)):
+            slot, action = FIRST_SLOT + state, self.actions[step, state]
+            self.variance_places[step, state] = states.variance_place(step, slot, action)
+            features = states.catalogue[state, action]
             for j in range(self.dim):
-                self.leading[j, place] = features[j]
+                self.leading[j, state - first] = features[j]
 
     def whiten(self, step: int, first: int, action: int) -> Lanes:
         """Set `direction` for an action at that pack, and return ‖y‖, which is never quite 0."""

@@ -17,7 +17,8 @@ from ..simd.layout import PACK, unsigned
 from ..simd.memory import load, store
 from ..simd.streams import RandomWords, as_uniforms, next_words, normal
 from ..state import Listing
-from .rollouts import rollouts_of
+from .branches import TableBranches
+from .rollouts import FactorRollouts, TableRollouts
 from .splitting import Splitter
 from .world import BERNOULLI, GAUSSIAN, World
 
@@ -42,7 +43,8 @@ class Blocks(Part):
         self.low, self.span = scale
         self.draws = RandomWords(seed, _BATCH_SIZE)
         self.rewards = zeros(splitter.horizon, _BATCH_SIZE)  # before noise, in the user's units
-        self.rollouts = rollouts_of(splitter, self.observation, self.rewards, self.draws)
+        kind = TableRollouts if isinstance(self.branches, TableBranches) else FactorRollouts
+        self.rollouts = kind(splitter, self.observation, self.rewards, self.draws)
 
     def gap(self, world: World, policy: Policy) -> float:
         """V* − V^π in the mean over the starts. Subtracting would leave rounding, times 10¹⁵."""

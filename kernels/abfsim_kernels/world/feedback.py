@@ -1,6 +1,6 @@
 """The kinds of feedback. Each says what a policy is worth, and what the learner is shown."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,18 +19,19 @@ from ..state import Listing, Stored, require
 from .world import World
 
 
-class Feedback(Protocol):
+class Feedback(Part):
     observation: Any  # what `play` fills in, for the learner
     optimal_values: Floats  # the comparator at each start, in the unit of this kind's regret
 
     def worth(self, world: World, policy: Policy) -> float:
         """A policy's exact value from the coming start, in the same unit."""
+        return world.model.evaluate(policy, world.start[0], world.masses)
 
     def play(self, world: World, learner: Learner, is_written: bool) -> None:
         """Roll out the learner's policy, and fill in `observation`."""
 
 
-class Sums(Part):
+class Sums(Feedback):
     """The sum of (r − low) / span in each segment. One segment is aggregate bandit feedback."""
 
     def __init__(
@@ -40,9 +41,6 @@ class Sums(Part):
         self.optimal_values = optimal_values
         self.segment_starts = segment_starts(horizon, segments)
         self.low, self.span = low, span
-
-    def worth(self, world: World, policy: Policy) -> float:
-        return world.model.evaluate(policy, world.start[0], world.masses)
 
     def play(self, world: World, learner: Learner, is_written: bool) -> None:
         episode = self.observation
@@ -58,9 +56,6 @@ class Sums(Part):
 class SegmentLabels(Sums):
     """For each segment a label, which is 1 with probability σ(the sum of its mean rewards)."""
 
-    def __init__(self, optimal_values: Floats, horizon: int, segments: int) -> None:
-        super().__init__(optimal_values, horizon, segments, low=0.0, span=1.0)
-
     def play(self, world: World, learner: Learner, is_written: bool) -> None:
         episode, starts = self.observation, self.segment_starts
         world.roll_out(learner, is_written, episode)
@@ -69,7 +64,7 @@ class SegmentLabels(Sums):
             episode.feedback[segment] = uniform(world.stream) < sigmoid(logit)
 
 
-class BinaryLabels(Part):
+class BinaryLabels(Feedback):
     """One binary label an episode. A policy is worth its probability of a 1."""
 
     def __init__(self, optimal_values: Floats, tree: HistoryTree) -> None:
@@ -88,7 +83,7 @@ class BinaryLabels(Part):
         episode.feedback[0] = uniform(world.stream) < probability
 
 
-class Preferences(Part):
+class Preferences(Feedback):
     """A round plays the new policy and the last round's, and says which episode was better."""
 
     def __init__(self, optimal_values: Floats, horizon: int, offered: Flags, span: float) -> None:

@@ -155,10 +155,3 @@ class FactorRollouts(_Rollouts):
         """
         kept, is_due = load(row, (first,)), (load(self.batch.lengths, (first,)) - step - 1) >> 63
         store(row, (first,), kept ^ (kept ^ values) & (0 - is_due))
-
-
-def rollouts_of(
-    splitter: Splitter, batch: Batch, rewards: Floats, draws: RandomWords
-) -> TableRollouts | FactorRollouts:
-    kind = TableRollouts if isinstance(splitter.branches, TableBranches) else FactorRollouts
-    return kind(splitter, batch, rewards, draws)
