@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BASE ?= HEAD
 
-.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare
+.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
 
 demo: $(VENV)/.has-core
 	$(BIN)/abfsim run --env riverswim:states=6,horizon=12 --algo re-lsvi --algo repo \
@@ -52,8 +52,11 @@ bench-suite: $(VENV)/.has-bench
 bench-once: $(VENV)/.has-bench
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 bench --benchmark-disable
 
-bench-compare: $(VENV)/.has-test
+bench-compare: $(VENV)/.has-bench
 	$(BIN)/python -m bench.compare $(BASE)
+
+bench-compiling: $(VENV)/.has-bench
+	$(BIN)/python -m bench.compiling
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

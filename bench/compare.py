@@ -1,7 +1,8 @@
 """Fail if the working tree is slower than a git ref: `make bench-compare BASE=<ref>`.
 
 Each version lives in a process of its own, and both are pinned to the same core. They take
-turns on short runs, or stretches of long ones, and the median ratio of a turn decides.
+turns on short runs, or stretches of long ones, and the median ratio of a turn decides. The steps
+of `bench.compiling` follow.
 """
 
 import argparse
@@ -9,8 +10,9 @@ import math
 import statistics
 import sys
 
+from bench import compiling
 from bench.machine import pin_to_one_core, write_results
-from bench.versions import version
+from bench.versions import EXAMPLES, version
 
 SLOWDOWN_THAT_FAILS = 1.10
 _EPISODES = {"small": 4000, "medium": 800, "river": 800, "large": 60}
@@ -25,6 +27,12 @@ _CASES += [
     ("re-lsvi:preset=auto", "river", 10**5),
     ("re-lsvi:preset=auto", "taxi", 30),
 ]
+# Users' parts: a noise, a bonus in a held run, and a contraction.
+_CASES += [
+    (f"{EXAMPLES}/block_noise.py", "small", 4000),
+    (f"{EXAMPLES}/two_term_bonus.py:hold=0.25", "medium", 10**6),
+    (f"{EXAMPLES}/contracted_features.py", "medium", 800),
+]
 # Where work is skipped: the episodes played before any is timed, and those of a turn.
 _LATE_CASES = [
     ("re-lsvi", "medium", 200_000, 5000),
@@ -37,13 +45,13 @@ _LATE_CASES = [
 class LateStretches:
     """Times one stretch after another of a long run, whose early episodes are played first."""
 
-    def __init__(self, own):
-        self._own, self._runs = own, {}
+    def __init__(self, timed):
+        self._version, self._runs = timed, {}
 
     def seconds(self, case):
         algorithm, workload, first, stretch = case
         episodes, before = self._runs.get(case, (first - stretch, 0.0))
-        spent, _ = self._own.run(algorithm, workload, episodes + stretch, 0, stretch)
+        spent, _ = self._version.run(algorithm, workload, episodes + stretch, 0, stretch)
         self._runs[case] = episodes + stretch, spent
         return spent - before
 
@@ -56,6 +64,30 @@ def median_ratio(base, current, case, turns):
     return statistics.median(ratios)
 
 
+def run_ratios(ref, turns):
+    """Each case's name, with the working tree's time over the ref's."""
+    with version(ref) as earlier, version() as working:
+        late = LateStretches(earlier), LateStretches(working)
+        for case in _CASES + _LATE_CASES:
+            is_late = case in _LATE_CASES
+            base, current = (timed.seconds for timed in (late if is_late else (earlier, working)))
+            name = f"{case[0].removeprefix(f'{EXAMPLES}/')} on {case[1]}" + ", late" * is_late
+            if math.isnan(current(case)):  # this compiles too
+                sys.exit(f"the working tree refuses {name}")
+            if math.isnan(base(case)):
+                print(f"The base cannot run {name}")
+                continue
+            ratio = median_ratio(base, current, case, turns)
+            if ratio > SLOWDOWN_THAT_FAILS:  # a real slowdown shows again, on more turns
+                ratio = median_ratio(base, current, case, 2 * turns)
+            yield name, ratio
+
+
+def compiling_ratios(ref):
+    for name, base, current in compiling.measure(ref):
+        yield f"compiling: {name}", current / base
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", help="a git ref")
@@ -63,24 +95,10 @@ def main():
     arguments = parser.parse_args()
     pin_to_one_core()
     ratios = {}
-    with version(arguments.base) as earlier, version() as working:
-        late = LateStretches(earlier), LateStretches(working)
-        for case in _CASES + _LATE_CASES:
-            base, current = (
-                own.seconds for own in (late if case in _LATE_CASES else (earlier, working))
-            )
-            name = f"{case[0]:<21}{case[1]:<7}{'late' if case in _LATE_CASES else '':<5}"
-            if math.isnan(current(case)):  # this compiles too
-                sys.exit(f"the working tree refuses {name}")
-            if math.isnan(base(case)):
-                print(f"{name}the base cannot run it")
-                continue
-            ratio = median_ratio(base, current, case, arguments.turns)
-            if ratio > SLOWDOWN_THAT_FAILS:  # a real slowdown shows again, on more turns
-                ratio = median_ratio(base, current, case, 2 * arguments.turns)
-            ratios[" ".join(name.split())] = ratio
-            verdict = "SLOWER" if ratio > SLOWDOWN_THAT_FAILS else "ok"
-            print(f"{name}{ratio:>6.3f} of the base's time  {verdict}", flush=True)
+    for measured in (run_ratios(arguments.base, arguments.turns), compiling_ratios(arguments.base)):
+        for name, ratio in measured:
+            ratios[name], verdict = ratio, "SLOWER" if ratio > SLOWDOWN_THAT_FAILS else "ok"
+            print(f"{name:<42}{ratio:>6.3f} of the base's time  {verdict}", flush=True)
     write_results("compare", {"base": arguments.base, "ratios": ratios})
     sys.exit(int(max(ratios.values()) > SLOWDOWN_THAT_FAILS))
 

@@ -1,22 +1,15 @@
-"""Whole held runs against the release, the peers and dgemm: `make bench-held`.
+"""Whole held runs against the peers and dgemm: `make bench-held`.
 
-In each round every contender plays a whole run, in turn, on one core. The release would need
-hours, so it plays a shorter run, whose time per episode is scaled up.
+In each round every contender plays a whole run, in turn, on one core.
 """
 
 import argparse
 import statistics
 
 from bench.machine import pin_to_one_core, write_results
-from bench.versions import RELEASE, version
 
 HOLD = 0.25
-# The release's episodes in a round, and the rounds.
-_CASES = {
-    ("re-lsvi", "medium"): (200_000, 5),
-    ("repo", "medium"): (300_000, 3),
-    ("re-lsvi", "large"): (10_000, 1),
-}
+_ROUNDS = {("re-lsvi", "medium"): 5, ("repo", "medium"): 3, ("re-lsvi", "large"): 1}
 _DGEMM_SIZE = 1000
 _GRAM_FLOPS = 10**10
 
@@ -42,16 +35,15 @@ def gram_share(env, algorithm):
     return statistics.median(shares)
 
 
-def measure(name, workload, episodes, seed, time_release):
+def measure(name, workload, episodes, seed):
     import abfsim
     from bench.peers import jax_held, numpy_held
     from bench.workloads import linear_factors, seconds, workload_env
 
     env, algorithm = workload_env(workload, seed), f"{name}:hold={HOLD}"
     parameters = abfsim.run(env, algorithm, 10).parameters  # compiles
-    (stretch, rounds), samples = _CASES[name, workload], []
-    time_release((name, workload, 1))
-    for _ in range(rounds):
+    samples = []
+    for _ in range(_ROUNDS[name, workload]):
         cost = {"abfsim": seconds(abfsim.run, env, algorithm, episodes)}
         for library, peers in (("numpy", numpy_held), ("jax", jax_held)):
             peer = getattr(peers, name.replace("-", "").upper())(
@@ -59,10 +51,9 @@ def measure(name, workload, episodes, seed, time_release):
             )
             peer.warm_up()
             cost[library] = seconds(peer.advance, episodes) * episodes / peer.episodes
-        cost["release"] = time_release((name, workload, stretch)) * episodes / stretch
         samples.append(
             {f"{who}_seconds": spent for who, spent in cost.items()}
-            | {f"over_{who}": cost[who] / cost["abfsim"] for who in ("release", "numpy", "jax")}
+            | {f"over_{who}": cost[who] / cost["abfsim"] for who in ("numpy", "jax")}
         )
     medians = {key: statistics.median(sample[key] for sample in samples) for key in samples[0]}
     return medians | {"gram_dgemm_share": gram_share(env, algorithm)}
@@ -79,18 +70,16 @@ def main():
 
     from bench.peers import numpy_held  # noqa: F401 (loads the BLAS libraries limited below)
 
-    print(
-        "algorithm workload  abfsim s   NumPy s     JAX s  ×release  ×NumPy   ×JAX  Gram of dgemm"
-    )
-    cases, rows = [c for c in _CASES if c[1] in (arguments.workload or c)], []
-    with version(RELEASE) as release, threadpoolctl.threadpool_limits(1):
+    print("algorithm workload  abfsim s   NumPy s     JAX s  ×NumPy   ×JAX  Gram of dgemm")
+    cases, rows = [c for c in _ROUNDS if c[1] in (arguments.workload or c)], []
+    with threadpoolctl.threadpool_limits(1):
         for name, workload in cases:
-            row = measure(name, workload, int(arguments.episodes), arguments.seed, release.seconds)
+            row = measure(name, workload, int(arguments.episodes), arguments.seed)
             rows.append({"algorithm": name, "workload": workload, **row})
             times = (row[f"{who}_seconds"] for who in ("abfsim", "numpy", "jax"))
             print(
                 f"{name:<10}{workload:<8}{''.join(f'{time:>10.2f}' for time in times)}"
-                f"{row['over_release']:>10.0f}{row['over_numpy']:>8.1f}{row['over_jax']:>7.1f}"
+                f"{row['over_numpy']:>8.1f}{row['over_jax']:>7.1f}"
                 f"{row['gram_dgemm_share']:>15.0%}",
                 flush=True,
             )

@@ -1,4 +1,4 @@
-"""Whole runs against the first release, and against the NumPy and JAX peers: `make bench`.
+"""Whole runs against the release, and against the NumPy and JAX peers: `make bench`.
 
 All play on one core, in turns, so that a slow spell of the machine cancels. A short run is one
 turn. A long run is played in pieces, and after each the peers, whose episodes all cost the same,
@@ -45,11 +45,11 @@ def take_turns(versions, peers, algorithm, workload, seed, stops, piece=0):
     sample, costs = _PEER_SAMPLE[workload], []
     for turn, stop in enumerate(stops):
         order = versions[::-1] if turn % 2 else versions
-        runs = {own: own.run(algorithm, workload, stop, seed, piece) for own in order}
+        runs = {timed: timed.run(algorithm, workload, stop, seed, piece) for timed in order}
         regrets = [regret for _, regret in runs.values()]
         if not math.isclose(*regrets, rel_tol=1e-9):
             sys.exit(f"{algorithm} on {workload} has other regrets after {stop}: {regrets}")
-        costs.append([runs[own][0] / stop for own in versions])
+        costs.append([runs[timed][0] / stop for timed in versions])
         costs[-1] += [seconds(peer.advance, sample) / sample for peer in peers]
     return costs
 
@@ -61,17 +61,17 @@ def measure(versions, name, workload, members, seed, lengths):
         if length == "short":
             episodes = SHORT
             _, *costs = take_turns(*case, [SHORT] * (1 + _SHORT_TURNS[workload]))
-            own = statistics.median(turn[0] for turn in costs)
+            ours = statistics.median(turn[0] for turn in costs)
             ratios = [statistics.median(turn[i] / turn[0] for turn in costs) for i in (1, 2, 3)]
         else:
             episodes = _LONG[workload]
             stops = range(episodes // _PIECES, episodes + 1, episodes // _PIECES)
             costs = take_turns(*case, stops, stops.step)
-            own, released, *_ = costs[-1]
+            ours, released, *_ = costs[-1]
             peers = (statistics.mean(turn[i] for turn in costs) for i in (2, 3))
-            ratios = [cost / own for cost in (released, *peers)]
+            ratios = [cost / ours for cost in (released, *peers)]
         row = {"algorithm": name, "workload": workload, "members": members, "episodes": episodes}
-        yield row | {"microseconds": 1e6 * own}, ratios
+        yield row | {"microseconds": 1e6 * ours}, ratios
 
 
 def main():

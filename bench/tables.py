@@ -9,24 +9,16 @@ import subprocess
 import sys
 
 from bench.machine import peak_memory, pin_to_one_core, write_results
-from bench.versions import RELEASE, version
 
 AUTO = "re-lsvi:preset=auto"
-_TAXI_EPISODES, _RELEASE_EPISODES = 10**5, 5000
 
 
 def taxi():
-    """The release plays fewer episodes, which favours it: its cost grows with the pairs tried."""
     import abfsim
     from bench.workloads import seconds, taxi_env
 
     abfsim.run(env := taxi_env(), AUTO, 1)
-    with version(RELEASE) as released:
-        released.run("re-lsvi:tied=true", "taxi", 1)
-        release, _ = released.run("re-lsvi:tied=true", "taxi", _RELEASE_EPISODES)
-    own = seconds(abfsim.run, env, AUTO, _TAXI_EPISODES)
-    release *= _TAXI_EPISODES / _RELEASE_EPISODES
-    return {"seconds": own, "release_seconds": release, "times_the_release": release / own}
+    return {"seconds": seconds(abfsim.run, env, AUTO, 10**5)}
 
 
 def sparse_table(states=5000, actions=4, outcomes=3, horizon=20):

@@ -8,7 +8,7 @@ from abfsim.algorithms.registry import ALGORITHMS
 from bench import kernel_loops
 from bench.workloads import WORKLOADS, Product, linear_env, workload_env
 
-KERNELS = [(name, kernel) for name, own in kernel_loops.BY_ALGORITHM.items() for kernel in own]
+KERNELS = [(name, kernel) for name, loops in kernel_loops.BY_ALGORITHM.items() for kernel in loops]
 BASE = {"states": 50, "actions": 4, "dim": 8, "horizon": 10, "members": 27, "episodes": 200}
 SWEEPS = {
     "episodes": (100, 1000, 10_000),
@@ -45,7 +45,9 @@ def test_algorithm(benchmark, name):
 
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo"])
-@pytest.mark.parametrize(("size", "value"), [(s, v) for s, own in SWEEPS.items() for v in own])
+@pytest.mark.parametrize(
+    ("size", "value"), [(s, v) for s, values in SWEEPS.items() for v in values]
+)
 def test_sweep(benchmark, name, size, value):
     sizes = BASE | {size: value}
     algorithm = abfsim.make_algorithm(name, ensemble_size=sizes.pop("members"))

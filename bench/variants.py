@@ -8,9 +8,9 @@ import argparse
 import statistics
 
 from bench.machine import pin_to_one_core, write_results
-from bench.versions import ROOT
+from bench.versions import EXAMPLES
 
-EXAMPLES = {
+_VARIED = {
     "block_noise.py": "re-lsvi",
     "two_term_bonus.py": "re-lsvi",
     "geometric_epochs.py": "repo",
@@ -27,7 +27,7 @@ def time_ratio(env, variant, built_in, episodes, turns):
     for turn in range(1 + turns):  # the first compiles
         order = (variant, built_in) if turn % 2 else (built_in, variant)
         length = episodes if turn else min(episodes, 5000)
-        times = {own: seconds(abfsim.run, env, own, length, [turn]) for own in order}
+        times = {spec: seconds(abfsim.run, env, spec, length, [turn]) for spec in order}
         ratios.append(times[variant] / times[built_in])
     return statistics.median(ratios[1:])
 
@@ -35,17 +35,17 @@ def time_ratio(env, variant, built_in, episodes, turns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the random instances")
-    parser.add_argument("--example", choices=EXAMPLES, action="append")
+    parser.add_argument("--example", choices=_VARIED, action="append")
     options = parser.parse_args()
     pin_to_one_core()
     from bench.workloads import workload_env
 
     print(f"{'example':<24}{'workload':<9}" + "".join(f"{episodes:>9,}" for episodes in _TURNS))
     rows = []
-    for file in options.example or EXAMPLES:
+    for file in options.example or _VARIED:
         for workload in ("small", "medium"):
-            variant = str(ROOT / "examples/variants" / file)
-            case = workload_env(workload, options.seed), variant, EXAMPLES[file]
+            variant = str(EXAMPLES / file)
+            case = workload_env(workload, options.seed), variant, _VARIED[file]
             ratios = {episodes: time_ratio(*case, episodes, n) for episodes, n in _TURNS.items()}
             rows.append({"example": file, "workload": workload, "ratios": ratios})
             shown = "".join(f"{ratio:>9.2f}" for ratio in ratios.values())

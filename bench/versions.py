@@ -12,8 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
-RELEASE = "b5596a1"
+RELEASE = "94978cc"
 ROOT = Path(__file__).resolve().parent.parent
+EXAMPLES = ROOT / "examples/variants"
 
 
 def serve(tree):
@@ -63,21 +64,26 @@ class Version:
 
 
 @contextlib.contextmanager
-def version(ref=None):
-    """That of a git ref, or else the working tree."""
+def source_tree(ref=None):
+    """The folder that holds the packages of a git ref, or else of the working tree."""
     with tempfile.TemporaryDirectory() as folder:
-        tree = ROOT if ref is None else _export(ref, Path(folder).resolve())
-        paths = os.pathsep.join(map(str, (tree, tree / "kernels", ROOT)))
-        # The cases must be this tree's `bench`, even where the ref has one of its own.
-        command = [sys.executable, "-c", f"from bench.versions import serve; serve({str(tree)!r})"]
-        with subprocess.Popen(
-            command,
-            cwd=tree,
-            env=os.environ | {"PYTHONPATH": paths},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as process:
+        yield ROOT if ref is None else _export(ref, Path(folder).resolve())
+
+
+def start_python(tree, script, variables, **pipes):
+    """A process that imports abfsim from `tree`, and `bench` from the working tree."""
+    paths = {"PYTHONPATH": os.pathsep.join(map(str, (tree, tree / "kernels", ROOT)))}
+    command = [sys.executable, "-c", script]
+    return subprocess.Popen(command, cwd=tree, env=os.environ | paths | variables, **pipes)
+
+
+@contextlib.contextmanager
+def version(ref=None):
+    """The `Version` of a git ref, or else of the working tree."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with source_tree(ref) as tree:
+        script = f"from bench.versions import serve; serve({str(tree)!r})"
+        with start_python(tree, script, {}, **pipes) as process:
             yield Version(process)
 
 

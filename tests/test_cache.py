@@ -168,9 +168,11 @@ def test_damaged_entries_are_compiled_again(tree):
 
 
 def test_only_the_compilers_sources_generate_code():
-    """Every other function counts by its own bytecode."""
+    """Every other function counts by its own bytecode. `mviewbuf` only gives Python addresses."""
     sources = {path: path.read_text("utf-8") for path in digests.PACKAGE.rglob("*.py")}
-    users = {path for path, text in sources.items() if re.search("numba|llvmlite", text)}
+    users = {
+        path for path, text in sources.items() if re.search(r"numba(?!\.mviewbuf)|llvmlite", text)
+    }
     assert digests.PACKAGE / "simd/lanes.py" in users <= set(digests.COMPILER_SOURCES)
 
 

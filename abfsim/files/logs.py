@@ -42,7 +42,7 @@ def load_log(
     states, actions : sequence of labels, or a count n for 0..n-1
         All that exist, in the order of the fit's arrays. By default those in the file, sorted.
     encoding : str
-        The code page of a text file that is neither Unicode nor Windows-1252, such as "cp1251".
+        The code page of a text file that is not Unicode, such as "cp1252" or "gbk".
     """
     known = {"state": _known("states", states), "action": _known("actions", actions)}
     # A label that is text, such as "01", must not be read as a number.
