@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BASE ?= HEAD
+# Neighbouring tests need the same kernels, so each worker takes a long stretch of them.
+WORKERS := -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-slow test-checked lint faults bench bench-held bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
 
@@ -10,15 +12,15 @@ demo: $(VENV)/.has-core
 		--algo uniform --episodes 1e5 --seeds 4 --out runs/demo
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -q $(WORKERS)
 
 test-slow: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q -s -m slow
 
 # The kernels have no bounds checks and adapt to the processor, so test with checks, and without that.
 test-checked: $(VENV)/.has-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m "not slow and not process"
-	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m "not slow and not process"
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q $(WORKERS) -m "not slow and not process"
+	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest -q $(WORKERS) -m "not slow and not process"
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -50,7 +52,7 @@ bench-suite: $(VENV)/.has-bench
 	$(BIN)/python -m pytest -q bench/test_benchmarks.py
 
 bench-once: $(VENV)/.has-bench
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 bench --benchmark-disable
+	$(BIN)/python -m pytest -q $(WORKERS) bench --benchmark-disable
 
 bench-compare: $(VENV)/.has-bench
 	$(BIN)/python -m bench.compare $(BASE)

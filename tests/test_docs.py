@@ -26,10 +26,10 @@ def run_commands(script):
     lines = [
         shlex.split(re.sub(r"--scheduler \S+", "", line), True) for line in script.splitlines()
     ]
-    own = [arguments for program, *arguments in lines if program == "abfsim"]
-    for arguments in own:
+    commands = [arguments for program, *arguments in lines if program == "abfsim"]
+    for arguments in commands:
         assert exit_status(arguments) == 0, arguments
-    return len(own)
+    return len(commands)
 
 
 def shorten(study):
@@ -43,6 +43,8 @@ def test_the_examples_run_on_fewer_episodes(page, tmp_path, monkeypatch):
         shorten(study)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("abfsim.studies.claims._OPTIMISM_EPISODES", 100)
+    for limit in ("DRAWN_SECTIONS", "SWEEPS", "DIAGNOSTICS", "POLICIES"):
+        monkeypatch.setattr(f"abfsim.reports.report._MOST_{limit}", 1)  # a figure of each kind
     names, examples = {"__name__": "manual"}, 0
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":

@@ -124,7 +124,9 @@ def rendered(figure: Figure, kind: str) -> bytes:
 
 def save_figure(figure: Figure, stem: Path) -> bytes:
     """Write `stem`.png and `stem`.pdf. Returns the PNG."""
-    images = {kind: rendered(figure, kind) for kind in ("png", "pdf")}
+    images = {"png": rendered(figure, "png")}
+    figure.set_layout_engine(None)  # the layout stands, and costs more than the drawing
+    images["pdf"] = rendered(figure, "pdf")
     for kind, image in images.items():
         with archives.replacing(stem.with_name(f"{stem.name}.{kind}")) as file:
             file.write(image)

@@ -40,6 +40,7 @@ class Estimators:
         self.reward_targets = np.empty(0)
         self.reward_counts = np.empty(0)
         self.transitions = np.empty((0, 5), int)  # (group, state, action, next state, count)
+        self._grams = {}
 
     def group(self, h):
         return 0 if self.tied else h
@@ -57,9 +58,8 @@ class Estimators:
             self.reward_counts = np.append(self.reward_counts, count)
 
     def observe_transitions(self, states, actions, count=1):
-        for h, action in enumerate(actions):
-            transition = (self.group(h), states[h], action, states[h + 1], count)
-            self.transitions = np.vstack([self.transitions, transition])
+        steps = [(self.group(h), states[h], a, states[h + 1], count) for h, a in enumerate(actions)]
+        self.transitions = np.vstack([self.transitions, *steps])
 
     def segment_steps(self, segment):
         first = segment * self.horizon // self.segments
@@ -88,8 +88,11 @@ class Estimators:
 
     def transition_gram(self, h):
         """Lambda_h, [d, d]."""
-        states, actions, _, counts = self.transitions_at(h)
-        return gram_matrix(self.features[states, actions], self.ridge_p, counts)
+        key = h, self.ridge_p, len(self.transitions)  # every member asks for the same matrix
+        if key not in self._grams:
+            states, actions, _, counts = self.transitions_at(h)
+            self._grams[key] = gram_matrix(self.features[states, actions], self.ridge_p, counts)
+        return self._grams[key]
 
     def transition_grams(self):
         """Every distinct Lambda_h, [G, d, d]."""
