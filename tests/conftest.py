@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from abfsim.cli import exit_status
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "abfsim"]
+
+# Compiling leaves millions of objects, which the collector would search again and again.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",

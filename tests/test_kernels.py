@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numba import njit
+from numba import njit, typeof, types
 from scipy import stats
 
 import abfsim
@@ -15,8 +15,11 @@ from abfsim.offline.log import steps_of
 from abfsim_kernels.arrays import integers, zeros
 from abfsim_kernels.estimators.covariance import Covariance
 from abfsim_kernels.exchange.policies import as_stochastic, draw_action
+from abfsim_kernels.jit import units
 from abfsim_kernels.jit.compiling import entry_point
+from abfsim_kernels.jit.kernels import compiled
 from abfsim_kernels.planning.clock import Clock
+from abfsim_kernels.planning.sweep import Sweep
 from abfsim_kernels.simd import elementary, streams
 from abfsim_kernels.simd.lanes import transposed
 from abfsim_kernels.simd.layout import pad_last_axis, padded
@@ -239,7 +242,9 @@ def test_the_backup_is_vectorised_and_calls_no_allocator():
     learner = simulation_of(instances.linear(), "re-lsvi").learner
     backup = njit(lambda sweep: sweep.back_up(1, 0))
     backup(learner.sweep)
-    assembly = backup.inspect_asm(backup.signatures[0])
+    kernel = compiled(Sweep.back_up, (typeof(learner.sweep), types.int64, types.int64))
+    module = units._loaded[kernel.symbol]._get_module_for_linking()
+    assembly = backup.targetctx.codegen()._tm.emit_assembly(module)
     packed_products = re.findall(r"vfmadd\d+pd|mulpd|fmla\S*\s+v\d+\.2d|fmla\.2d", assembly)
     assert len(packed_products) >= 7
     assert "NRT_MemInfo_alloc" not in assembly

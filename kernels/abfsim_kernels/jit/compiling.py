@@ -128,6 +128,8 @@ class _MachineCodeCache(caching.NullCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         if entry := cache.read(_symbol(self._function, sig)):
+            for callee in compiled(self._function, tuple(sig)).callees:
+                callee.load_units()
             return compiler.CompileResult._rebuild(target_context, *unpickled(entry, sig))
         return None
 

@@ -20,7 +20,8 @@ from numba.core.registry import cpu_target
 
 from . import cache
 from .digests import compiler_digest, digest, function_digest, is_users
-from .linking import KernelLibrary, Linkable
+from .linking import KernelLibrary
+from .units import Linkable
 
 Types = tuple[Any, ...]
 
@@ -50,7 +51,7 @@ def compiled(function: Any, arguments: Types) -> Kernel:
 
 @contextlib.contextmanager
 def no_garbage_collection() -> Iterator[None]:
-    """Numba makes millions of objects, and searching them for cycles slows it by a fifth."""
+    """Numba makes millions of objects, and searching them for cycles slows it."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -7,7 +7,8 @@ from llvmlite import binding, ir
 from numba.core import codegen
 from numba.core.environment import lookup_environment
 
-_KERNEL, _CALLEE = "kernel", "callee.{}"  # the only symbols in bitcode that lead to other kernels
+from .units import CALLEE, KERNEL, Linkable, definitions, is_environment, rename
+
 _environments: list[Any] = []  # kept alive, since machine code holds their addresses
 
 
@@ -47,44 +48,11 @@ def _describe_arguments(function: ir.Function) -> None:
             function.attributes.add("alwaysinline")
 
 
-class Linkable:
-    """A kernel's bitcode with its callees'. To Numba it is a library that callers link in."""
-
-    _reload_init = ()
-
-    def __init__(self, symbol: str, bitcode: bytes, callees: "list[Linkable]") -> None:
-        self.symbol, self.bitcode, self.callees = symbol, bitcode, callees
-
-    def _ensure_finalized(self) -> None:
-        pass
-
-    def _get_module_for_linking(self) -> binding.ModuleRef:
-        # LLVM links only what is called already, so each kernel must follow its callers.
-        module, *others = [kernel._module() for kernel in reversed(self._callees_first({}))]
-        for other in others:
-            module.link_in(other)
-        return module
-
-    def _callees_first(self, found: "dict[str, Linkable]") -> "list[Linkable]":
-        for callee in self.callees:
-            if callee.symbol not in found:
-                callee._callees_first(found)
-        found[self.symbol] = self
-        return list(found.values())
-
-    def _module(self) -> binding.ModuleRef:
-        module = binding.parse_bitcode(self.bitcode)
-        _rename(module, {_CALLEE.format(i): callee.symbol for i, callee in enumerate(self.callees)})
-        function = module.get_function(_KERNEL)
-        function.name, function.linkage = self.symbol, "linkonce_odr"
-        return module
-
-
 class KernelLibrary(codegen.JITCodeLibrary):
     """Receives one kernel's IR. It links no other kernel in, and makes no machine code."""
 
     def __init__(self, generator: Any, hints: frozenset[str]) -> None:
-        super().__init__(generator, _KERNEL)
+        super().__init__(generator, KERNEL)
         self.hints, self.callees = hints, list[Any]()
 
     def add_linking_library(self, library: Any) -> None:
@@ -116,34 +84,17 @@ class KernelLibrary(codegen.JITCodeLibrary):
         """
         self._ensure_finalized()
         whole, needed = self._final_module, binding.parse_assembly("")
-        _rename(whole, {callee.symbol: _CALLEE.format(i) for i, callee in enumerate(self.callees)})
-        whole.get_function(mangled_name).name = _KERNEL
-        for value in _definitions(whole):
-            value.linkage = "available_externally" if _is_environment(value) else "internal"
+        rename(whole, {callee.symbol: CALLEE.format(i) for i, callee in enumerate(self.callees)})
+        whole.get_function(mangled_name).name = KERNEL
+        for value in definitions(whole):
+            value.linkage = "available_externally" if is_environment(value) else "internal"
         needed.link_in(whole)  # which leaves out all that the kernel does not use
-        for place, value in enumerate(_definitions(needed)):
-            if _is_environment(value):
+        for place, value in enumerate(definitions(needed)):
+            if is_environment(value):
                 _provide_environment(value.name)
             else:
                 value.name = f"private.{place}"
         return needed.as_bitcode()
-
-
-def _rename(module: binding.ModuleRef, names: dict[str, str]) -> None:
-    """Rename those of these functions that the module has. LLVM drops those never called."""
-    for function in module.functions:
-        if function.name in names:
-            function.name = names[function.name]
-
-
-def _definitions(module: binding.ModuleRef) -> list[binding.ValueRef]:
-    values = [*module.functions, *module.global_variables]
-    return [value for value in values if not (value.is_declaration or value.name == _KERNEL)]
-
-
-def _is_environment(value: binding.ValueRef) -> bool:
-    """Whether it points to a function's Python objects, which `print` in a user's part needs."""
-    return value.name.startswith("_ZN08NumbaEnv")
 
 
 def _provide_environment(name: str) -> None:
