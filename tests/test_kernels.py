@@ -21,11 +21,10 @@ from abfsim_kernels.jit.kernels import compiled
 from abfsim_kernels.planning.clock import Clock
 from abfsim_kernels.planning.sweep import Sweep
 from abfsim_kernels.simd import elementary, streams
-from abfsim_kernels.simd.lanes import transposed
 from abfsim_kernels.simd.layout import pad_last_axis, padded
 from abfsim_kernels.simd.matrices import add_outer_products, factorise, matrices, solve
-from abfsim_kernels.simd.memory import load, load_tile, store
-from abfsim_kernels.simd.tiles import SQUARE_TILE, WIDE_TILE
+from abfsim_kernels.simd.memory import load, store
+from abfsim_kernels.simd.tiles import WIDE_TILE
 from abfsim_kernels.variants.adapters import BonusAdapter
 from tests import instances
 from tests.lockstep import dense_root, simulation_of
@@ -53,17 +52,6 @@ def test_elementary_functions_are_right_to_rounding():
         out[1:4], [np.log(x * x * x), np.sin(angle), np.cos(angle)], rtol=1e-15
     )
     assert not out[4].any()
-
-
-@njit
-def transpose(tile, matrix, out):
-    store(out, (0, 0), transposed(load_tile(tile, matrix, (0, 0))))
-
-
-def test_a_square_tile_is_transposed():
-    matrix, out = np.arange(64.0).reshape(8, 8), np.zeros((8, 8))
-    transpose(SQUARE_TILE, matrix, out)
-    np.testing.assert_array_equal(out, matrix.T)
 
 
 @njit

@@ -255,12 +255,9 @@ class FunctionAgent(_BaseAgent):
         return episode
 
     def _drop_shift(self, constant: ConstantFit, episode: Episode) -> None:
-        driver = self._driver
-        driver.drop_shift(constant.direction, episode)
-        state = with_constant_term(export_state(learner=driver.learner))
+        self._driver.drop_shift(constant.direction, episode)
         self._constant = None
-        self._allocate(self._capacity)
-        import_state(state, driver.episodes, learner=driver.learner)
+        self._rebuild(self._capacity, with_constant_term)
 
     def _check_stored_shift(self) -> None:
         """An agent of format 1 shifted the rewards whatever its features, and kept no record."""
@@ -317,12 +314,12 @@ class FunctionAgent(_BaseAgent):
         if self._capacity < min(states, limit):
             self._rebuild(min(max(states, 2 * self._capacity), limit))
 
-    def _rebuild(self, capacity: int) -> None:
+    def _rebuild(self, capacity: int, convert: Callable[[Arrays], Arrays] = dict) -> None:
         driver = self._driver
         state = export_state(learner=driver.learner) if self._capacity else None
         self._allocate(capacity)
         if state:
-            import_state(state, driver.episodes, learner=driver.learner)
+            import_state(convert(state), driver.episodes, learner=driver.learner)
 
     def _allocate(self, capacity: int) -> None:
         # The catalogue holds just the states of the episode at hand.

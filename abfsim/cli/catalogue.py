@@ -43,7 +43,7 @@ def _echo_built_in() -> None:
     _echo_entry("parted", fit_offline, parted_defaults())
     click.echo("\nParameters")
     for name, parameter in PARAMETERS.items():
-        click.echo(f"  {name:<17}{parameter.metadata['meaning']}")
+        click.echo(f"  {name:<19}{parameter.metadata['meaning']}")
 
 
 def _echo_algorithms(algorithms: dict[str, Any]) -> None:

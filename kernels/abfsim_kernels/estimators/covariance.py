@@ -8,22 +8,20 @@ import numpy as np
 
 from ..arrays import Floats, Ints, is_measuring, zeros
 from ..jit.parts import Part
-from ..simd.copying import copy_array, fill_array
-from ..simd.lanes import (
-    Lanes,
-    fma,
-    full_pack,
-    full_tile,
-    greater_bits,
-    height,
-    sqrt,
-    total,
-    transposed,
-    width,
+from ..simd.copying import copy_array
+from ..simd.lanes import Lanes, fma, full_pack, full_tile, greater_bits, height, sqrt, total, width
+from ..simd.layout import (
+    PACK,
+    by_item,
+    pack_of,
+    pack_start,
+    packed,
+    packs,
+    padded,
+    place_of,
+    unsigned,
 )
-from ..simd.layout import PACK, by_item, pack_start, packed, packs, padded
 from ..simd.memory import load, load_row, load_tile, spread, store
-from ..simd.tiles import SQUARE_TILE
 from ..state import Listing, Stored, require
 from .ensemble import Ensemble
 
@@ -57,24 +55,16 @@ class Covariance(Part):
         if not is_measuring():
             self.root[_diagonal(*self.sizes.tolist())] = self.prior_root
 
-    def forget(self) -> None:
-        """Λ ← λI."""
-        fill_array(self.root, 0.0)
-        for group in range(self.groups):
-            self.log_det[group] = 0.0
-            for i in range(self.sizes[group]):
-                self.root[packed(group, i, i)] = self.prior_root
-
     def copy_from(self, other: "Covariance") -> None:
         copy_array(other.root, self.root)
         copy_array(other.log_det, self.log_det)
 
     def write_root(self, group: int, columns: range, out: Floats) -> None:
         """Copy these whole packs of columns of R's upper packs into an ordinary matrix."""
-        for first in range(0, columns.stop, PACK):
-            for j in range(max(first, columns.start), columns.stop, PACK):
-                tile = load_tile(SQUARE_TILE, self.root, packed(group, first, j))
-                store(out, (first, j), transposed(tile))
+        for i in range(columns.stop):
+            entries, row = self.root[group, pack_of(i)], out[i]
+            for j in range(unsigned(max(pack_start(i), columns.start)), unsigned(columns.stop)):
+                row[j] = entries[j, place_of(i)]
 
     def whiten(self, group: int, row: Floats, active: int) -> float:
         """Set `whitened` to Rᵀx, and return ‖x‖² in the norm of Λ⁻¹."""

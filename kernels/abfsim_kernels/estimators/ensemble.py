@@ -11,7 +11,7 @@ from ..simd.lanes import width
 from ..simd.layout import PACK, padded
 from ..simd.memory import load_row, store
 from ..simd.streams import fill_normals, new_streams
-from ..simd.tiles import choose_tile
+from ..simd.tiles import TALL_TILE, WIDE_TILE, choose_tile
 from ..state import Listing
 from .state_store import StateStore
 
@@ -37,6 +37,8 @@ class Ensemble(Part):
     ) -> None:
         self.members, self.groups, self.dim = members, states.groups, dim
         self.tile, self.lanes = choose_tile(members)
+        # The tile for plain products, which leave registers for more rows than a backup does.
+        self.product_tile = TALL_TILE if self.tile == WIDE_TILE and dim > PACK else self.tile
         self.columns = padded(self.lanes)
         rows = padded(self.groups * dim) + PACK  # the last step's tile may overhang
         self.streams = zeros(4, self.columns, dtype=np.uint64)

@@ -8,11 +8,10 @@ import numpy as np
 from ..arrays import Flags, Floats, Ints, full, integers, is_measuring, zeros
 from ..simd.lanes import Lanes, add_squares, fma, full_pack, full_tile, height
 from ..simd.layout import PACK, STACK, by_item, pack_start, packed, packs, padded
-from ..simd.memory import load, load_row, spread, spread_column, store
+from ..simd.memory import load, spread_column, store
 from ..simd.tiles import HALF_PACK_TILE
 from ..state import Listing, Stored, require
 from .covariance import Covariance
-from .ensemble import At
 from .state_store import ENDED_SLOT, FIRST_SLOT, StateStore
 
 NOT_STORED = -1
@@ -71,17 +70,6 @@ class FeatureStore(StateStore):
     def feature(self, slot: int, action: int, j: int) -> Lanes:
         """φ_j at the pack of states from `slot` on."""
         return load(self.features, packed(action, slot, j))
-
-    def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        for j in range(self.terms):
-            features = spread(addend, self.features, packed(action, at.slot, j))
-            addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
-        return addend
-
-    def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        for j in range(self.terms):
-            addend = fma(self.feature(at.slot, action, j), weights[at.step, j], addend)
-        return addend
 
     def copy_state(self, state: int, slot: int) -> None:
         for action in range(self.actions):

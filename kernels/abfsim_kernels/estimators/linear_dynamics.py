@@ -59,10 +59,15 @@ class LinearDynamics(Part):
         self.add_features(episode.states[step], episode.actions[step], 1.0, out, first)
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        return self.store.dot_members(weights, at, action, addend)
+        for j in range(self.store.terms):
+            features = spread(addend, self.store.features, packed(action, at.slot, j))
+            addend = fma(features, load_row(addend, weights, (at.step, j, at.lane)), addend)
+        return addend
 
     def dot_states(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
-        return self.store.dot_states(weights, at, action, addend)
+        for j in range(self.store.terms):
+            addend = fma(self.store.feature(at.slot, action, j), weights[at.step, j], addend)
+        return addend
 
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
         slots, count = self.arrival_slots(step)
@@ -78,7 +83,7 @@ class LinearDynamics(Part):
         self, slots: Ints, step: int, estimate: Floats, ensemble: Ensemble, out: Floats
     ) -> None:
         """w + ζ = θ̂_h + ζ_h + ψ̂_h V, for every member, from V at these slots."""
-        tile, group = ensemble.tile, self.store.group(step)
+        tile, group = ensemble.product_tile, self.store.group(step)
         first, mean = group * self.dim, full_row(tile, 0.0)
         for lane in range(0, ensemble.lanes, width(tile)):
             if self.centres:

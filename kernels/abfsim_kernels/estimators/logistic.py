@@ -48,7 +48,7 @@ class LogisticRewards(Rewards):
         self.stride = 0 if tied else dynamics.dim
         self.estimate = new_estimate(self.size)
         self.covariance = Covariance([self.size], ridge)  # Σ = κI + Σ xxᵀ, for noise and bonuses
-        self.hessian = Covariance([self.size], _RIDGE)
+        self.hessian, self.prior = (Covariance([self.size], _RIDGE) for _ in range(2))
         self.sampled = self.hessian if is_laplace else self.covariance
         self.pairs = zeros(episodes, sides, self.horizon, dtype=np.int32)  # x·A + a, or ENDED
         self.outcomes = zeros(episodes * segments, dtype=np.int8)  # 0 or 1
@@ -121,7 +121,7 @@ class LogisticRewards(Rewards):
         """Newton's method on all rows, ending with the Hessian at the optimum."""
         largest_move = math.inf
         for _ in range(_MOST_NEWTON_STEPS):
-            self.hessian.forget()
+            self.hessian.copy_from(self.prior)
             copy_array(self.estimate, self.gradient)
             for j in range(self.size):
                 self.gradient[j] *= -_RIDGE

@@ -15,7 +15,7 @@ from ..exchange.episode import UNKNOWN
 from ..exchange.sums import BlockSums
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import dot
-from ..simd.lanes import fma, full_tile, transposed
+from ..simd.lanes import fma
 from ..simd.layout import PACK, by_item, pack_of, pack_start, packed, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
@@ -30,8 +30,7 @@ from ..simd.matrices import (
     solve,
     trace,
 )
-from ..simd.memory import load, load_tile, store
-from ..simd.tiles import SQUARE_TILE
+from ..simd.memory import load, store
 from ..state import Listing, Stored, require
 from .new_data import HeldEstimator
 from .nodes import Nodes
@@ -243,9 +242,8 @@ class HeldLinearDynamics(HeldEstimator):
             if counts[place] > 0.0:
                 self.dynamics.note_arrivals(group, first + place, counts[place])
                 counts[place] = 0.0
-        for j in range(0, self.size, PACK):
-            store(self.residuals, (j, 0), transposed(load_tile(SQUARE_TILE, arrivals, (0, j))))
-            store(arrivals, (0, j), full_tile(SQUARE_TILE, 0.0))
+            for j in range(unsigned(self.size)):
+                self.residuals[j, place], arrivals[place, j] = arrivals[place, j], 0.0
 
     def stored(self) -> Listing:
         dim, stop = self.dynamics.dim, self.dynamics.store.stop_slot()

@@ -28,7 +28,6 @@ from .lowering import (
     broadcast,
     call_llvm,
     pieces_of,
-    require_types,
     shape_of,
     vector_intrinsic,
 )
@@ -184,27 +183,6 @@ def total(typing: Any, pack: Any) -> Any:
         return builder.extract_element(vector, index(0))
 
     return types.float64(pack), generate
-
-
-@vector_intrinsic
-def transposed(typing: Any, tile: Any) -> Any:
-    """The transpose of a tile of `PACK` packs."""
-    require_types((tile.rows, tile.pieces) == (PACK, (PACK,)), "the tile must be square")
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = pieces_of(context, builder, tile, values[0], tile)
-        for bit in (1, 2, 4):  # exchange this bit of the row's number with that of the lane's
-            for low in (row for row in range(PACK) if not row & bit):
-                lanes = [lane + (PACK - bit if lane & bit else 0) for lane in range(PACK)]
-                rows[low], rows[low + bit] = [
-                    builder.shuffle_vector(
-                        rows[low], rows[low + bit], ir.VectorType(ir.IntType(32), PACK)(order)
-                    )
-                    for order in (lanes, [lane + bit for lane in lanes])
-                ]
-        return cgutils.make_anonymous_struct(builder, rows)
-
-    return tile(tile), generate
 
 
 @vector_intrinsic

@@ -42,7 +42,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.LiteralStructType(vectors))
 
 
-STACK_TYPE = LanesType(types.float64, packs(STACK), (PACK,))
+STACK_TYPE = LanesType(types.float64, 1, (PACK,) * packs(STACK))
 
 
 def shape_of(like: Any) -> tuple[int, tuple[int, ...]]:

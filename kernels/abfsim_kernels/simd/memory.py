@@ -1,6 +1,5 @@
 """Reading vectors from arrays, and writing them."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +10,16 @@ from numba.core import cgutils
 from .layout import PACK
 from .lowering import STACK_TYPE, LanesType, require_types, shape_of, splat, vector_intrinsic
 
-_PACK_AXIS = -3
+_ROW_AXIS, _PACK_AXIS = -2, -3
 
 
 def _addresses(
-    context: Any, builder: Any, kinds: Any, values: Any, row_axis: int = -2
+    context: Any, builder: Any, kinds: Any, values: Any, is_packed: bool
 ) -> Callable[..., Any]:
-    """A function that gives the address of `size` numbers near an index of an array."""
+    """A function that gives the address of `size` numbers near an index of an array.
+
+    If it `is_packed`, a row's packs lie along the axis of the packs.
+    """
     array = context.make_array(kinds[0])(context, builder, values[0])
     index = [
         context.cast(builder, value, kind, types.intp)
@@ -25,10 +27,12 @@ def _addresses(
     ]
 
     def address(down: int, across: int, size: int) -> Any:
-        moved = list(index)
+        moved, axis = list(index), _ROW_AXIS
+        if is_packed:
+            axis, (down, across) = _PACK_AXIS, divmod(across, PACK)
         moved[-1] = builder.add(index[-1], index[-1].type(across))
         if down:
-            moved[row_axis] = builder.add(index[row_axis], index[row_axis].type(down))
+            moved[axis] = builder.add(index[axis], index[axis].type(down))
         checked = context.enable_boundscheck
         if checked:
             last = [*moved[:-1], builder.add(moved[-1], moved[-1].type(size - 1))]
@@ -40,11 +44,13 @@ def _addresses(
     return address
 
 
-def _read(result: Any, read_vector: Callable[..., Any], *kinds: Any, row_axis: int = -2) -> Any:
+def _read(
+    result: Any, read_vector: Callable[..., Any], *kinds: Any, is_packed: bool = False
+) -> Any:
     require_types(kinds[-2].layout == "C", "vectors need contiguous arrays")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _addresses(context, builder, kinds[-2:], values[-2:], row_axis)
+        address = _addresses(context, builder, kinds[-2:], values[-2:], is_packed)
         element = context.get_value_type(result.dtype)
         vectors = [read_vector(builder, address, element, *place) for place in result.layout()]
         return cgutils.make_anonymous_struct(builder, vectors)
@@ -100,7 +106,7 @@ def load_tile(typing: Any, like: Any, array: Any, index: Any) -> Any:
 @vector_intrinsic
 def load_stack(typing: Any, array: Any, index: Any) -> Any:
     """The stack that starts at `array[index]`, in a packed array."""
-    return _read(STACK_TYPE, _read_neighbours, array, index, row_axis=_PACK_AXIS)
+    return _read(STACK_TYPE, _read_neighbours, array, index, is_packed=True)
 
 
 def _spread(like: Any, array: Any, index: Any, down: int, across: int) -> Any:
@@ -122,7 +128,7 @@ def spread_column(typing: Any, like: Any, array: Any, index: Any) -> Any:
     return _spread(like, array, index, down=1, across=0)
 
 
-def _write(find_addresses: Callable[..., Any], *kinds: Any) -> Any:
+def _write(*kinds: Any, is_packed: bool = False) -> Any:
     array, value = kinds[0], kinds[-1]
     require_types(array.layout == "C", "vectors need contiguous arrays")
     require_types(
@@ -130,7 +136,7 @@ def _write(find_addresses: Callable[..., Any], *kinds: Any) -> Any:
     )
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = find_addresses(context, builder, kinds, values)
+        address = _addresses(context, builder, kinds, values, is_packed)
         pointers = [address(*place) for place in value.layout()]
         for piece, pointer in enumerate(pointers):
             vector = builder.extract_value(values[-1], piece)
@@ -142,21 +148,10 @@ def _write(find_addresses: Callable[..., Any], *kinds: Any) -> Any:
 
 @vector_intrinsic
 def store_stack(typing: Any, array: Any, index: Any, stack: Any) -> Any:
-    return _write(functools.partial(_addresses, row_axis=_PACK_AXIS), array, index, stack)
-
-
-@vector_intrinsic
-def store_flat(typing: Any, array: Any, index: Any, stack: Any) -> Any:
-    """Write a stack's items side by side, from `array[index]` on."""
-
-    def find_addresses(*arguments: Any) -> Callable[..., Any]:
-        address = _addresses(*arguments)
-        return lambda row, lane, size: address(0, row * PACK + lane, size)
-
-    return _write(find_addresses, array, index, stack)
+    return _write(array, index, stack, is_packed=True)
 
 
 @vector_intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write a pack, row or tile with its corner at `array[index]`."""
-    return _write(_addresses, array, index, value)
+    """Write a vector of any shape, with its corner at `array[index]`."""
+    return _write(array, index, value)

@@ -16,6 +16,7 @@ _HAS_32_REGISTERS = "+avx512f" in (
 
 # For the members: the default 27 with one lane to spare, or a few at many states.
 WIDE_TILE = Tile(types.float64, 2 if _HAS_32_REGISTERS else 1, (8, 8, 8, 4))
+TALL_TILE = Tile(types.float64, 4 if _HAS_32_REGISTERS else 1, WIDE_TILE.pieces)
 NARROW_TILE = Tile(types.float64, 8, (4,))
 # For matrix products. Wider rows load less for each product.
 PACK_TILE = Tile(types.float64, 8 if _HAS_32_REGISTERS else 4, (PACK,))

@@ -22,7 +22,7 @@ class Advantages(Part):
         dynamics, ensemble = full.dynamics, full.ensemble
         self.store, self.ensemble, self.weights = dynamics.store, ensemble, full.weights.array
         horizon, states, actions = dynamics.horizon, dynamics.states, dynamics.actions
-        self.leaders, self.dim, self.tile = leaders, dynamics.dim, ensemble.tile
+        self.leaders, self.dim, self.tile = leaders, dynamics.dim, ensemble.product_tile
         self.features = dynamics.store.padded_catalogue()
         # Of the plan under way: the rivals as (x, a), with a bit for each member for which one
         # took the lead.

@@ -16,7 +16,6 @@ from .leaders import ROOM, Leaders
 SHELLS = 64
 _CHUNK = sum(WORD_TILE.pieces)  # rivals that are tested at once
 _UNIT = 2**15 - 1  # of a vector of 16-bit integers
-_FEWEST_SCREENED = 6
 
 
 class Rivals(Part):
@@ -94,16 +93,12 @@ class Rivals(Part):
     def screen(self, step: int, distance: float, out: Ints) -> int:
         """Copy to `out`, and count, the rivals that a member of the last `distance` may prefer."""
         tested, count = self.stops[step, min(self._shell(distance), SHELLS - 1)], 0
-        pairs, is_screened = self.pairs[step], tested >= _FEWEST_SCREENED
-        if is_screened:
-            self._round_members()
+        self._round_members()
         for first in range(0, tested, _CHUNK):
-            bits = (1 << min(tested - first, _CHUNK)) - 1
-            if is_screened:
-                bits &= self._test(step, first)
+            bits = self._test(step, first) & (1 << min(tested - first, _CHUNK)) - 1
             while bits:
                 row, place = unsigned(count), unsigned(first + lowest_bit(bits))
-                out[row, 0], out[row, 1] = pairs[place, 0], pairs[place, 1]
+                out[row, 0], out[row, 1] = self.pairs[step, place, 0], self.pairs[step, place, 1]
                 count, bits = count + 1, bits & bits - 1
         return count
 

@@ -12,7 +12,7 @@ from ..jit.parts import Part
 from ..simd.aliases import alias_tables
 from ..simd.lanes import full_pack, maximum, where_greater
 from ..simd.layout import PACK, STACK, by_item, packed, padded, unsigned
-from ..simd.memory import load, store, store_flat
+from ..simd.memory import load, store
 from .models import NEGLIGIBLE_MASS, ROUNDING, LinearFactors, OutcomeList
 
 _MOST_LISTED_TRANSITIONS = 2**17  # beyond this, the tables would leave the cache
@@ -97,7 +97,7 @@ class FactorBranches(Part):
             model.average_features(policy, step, range(model.states), masses)
             for state in range(0, model.states, STACK):
                 arriving = model.arriving(step, state, mean_features)
-                store_flat(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))
+                store(mass, (state,), where_greater(arriving, NEGLIGIBLE_MASS, arriving, 0.0))
         return summed
 
 

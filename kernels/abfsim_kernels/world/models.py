@@ -26,7 +26,7 @@ from ..simd.layout import (
     set_items,
     unsigned,
 )
-from ..simd.memory import load, load_stack, store, store_flat
+from ..simd.memory import load, load_stack, store
 from ..simd.streams import search, uniform
 
 NEGLIGIBLE_MASS = 1e-200  # dropped before it becomes a slow denormal
@@ -158,7 +158,7 @@ class LinearFactors(Part):
             value += dot(self.theta[step], mean_features)
             states = range(self.states)
             for state in range(0, self.states if step < self.horizon - 1 else 0, STACK):
-                store_flat(mass, (state,), self.arriving(step, state, mean_features))
+                store(mass, (state,), self.arriving(step, state, mean_features))
         return value
 
     def average_features(self, policy: Policy, step: int, states: range, masses: Floats) -> None:
