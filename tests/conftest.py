@@ -1,9 +1,11 @@
 import gc
+import importlib
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import Phase, settings
+from threadpoolctl import threadpool_limits
 
 from abfsim.cli import exit_status
 
@@ -22,6 +24,22 @@ settings.register_profile(
     phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    """Beside other workers, BLAS's threads make the references' small solves many times slower."""
+    importlib.import_module("scipy.linalg")  # which has a BLAS of its own
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(scope="module")
+def one_policy_figure():
+    """A report draws what one learner has learnt, since each such figure takes a second."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("abfsim.reports.report._MOST_POLICIES", 1)
+        yield
 
 
 @pytest.fixture

@@ -58,9 +58,12 @@ FAILURES = {
         "reward model cannot fit.*outcome",
     ),
 }
+QUICK = ("no exploration", "a bonus too small", "noise too large", "the wrong reward features")
 
 
-@pytest.mark.parametrize("case", FAILURES)
+@pytest.mark.parametrize(
+    "case", [c if c in QUICK else pytest.param(c, marks=pytest.mark.slow) for c in FAILURES]
+)
 def test_the_cause_is_named_and_the_first_remedy_lowers_the_regret(case):
     build, algorithm, episodes, cause = FAILURES[case]
     result = abfsim.run(env := build(), algorithm, episodes, 4)
@@ -77,7 +80,7 @@ def test_features_that_cannot_fit():
     assert abfsim.run(small(), "re-lsvi", 1e4, 4).regret[:, -1].mean() < result.regret[:, -1].mean()
 
 
-@pytest.mark.parametrize("episodes", [1e4, 1e5])
+@pytest.mark.parametrize("episodes", [1e4, pytest.param(1e5, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("build", "algorithm"),
     [

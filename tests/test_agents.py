@@ -183,12 +183,14 @@ def test_feature_maps_are_bounded_local_and_separate_the_actions(kind):
     assert np.linalg.norm(here - near) < 0.6 * np.linalg.norm(here - far)
 
 
+@pytest.mark.slow
 def test_an_agent_learns_frozen_lake_through_gymnasium():
     model = abfsim.from_gymnasium("FrozenLake-v1", 20)
     agent = frozen_lake_agent.learn(12_000)
     assert model.policy_value(agent.policy(0)) > 0.85 * model.optimal_value
 
 
+@pytest.mark.slow
 def test_cart_pole_is_learnt_from_totals():
     learnt = cart_pole.learn(episodes=60, seeds=2)
     assert learnt.returns[:, -20:].mean() > 2 * learnt.uniform_returns.mean()

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
-from threadpoolctl import threadpool_limits
 
 import abfsim
 from abfsim_kernels.state import export_part
@@ -25,13 +24,6 @@ from tests.reference.held import HeldREPO, HeldValueIteration
 from tests.reference.outcomes import NOWHERE, OutcomeRELSVI, OutcomeREPO, ending
 
 OUTCOME_FORMS = ("next-state", "additive", "outcome")
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_blas_thread():
-    """On a busy machine, BLAS's threads make the references' small solves many times slower."""
-    with threadpool_limits(1):
-        yield
 
 
 def column_map(run, fit):

@@ -10,6 +10,7 @@ import abfsim
 from abfsim.intervals import mean_and_margin
 from tests.test_reports import rows
 
+pytestmark = pytest.mark.usefixtures("one_policy_figure")
 STUDY = {
     "env": [{"name": "random-linear", "instances": 3}, "random-linear:dim=2,seed=7"],
     "algo": ["uniform", "re-lsvi:beta_r=2", "greedy"],

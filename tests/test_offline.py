@@ -111,6 +111,7 @@ def test_a_log_keeps_the_states_that_its_episodes_ended_in(tmp_path):
         log.save(path)
 
 
+@pytest.mark.slow
 def test_pessimism_wins_where_the_log_barely_covers_some_actions():
     losses = []
     for seed in range(20):

@@ -66,7 +66,7 @@ def assert_undisturbed(tmp_path):
         assert_same(stored, fresh)
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
 @PLAIN_AND_HELD
 def test_kills_at_random_moments_change_nothing(tmp_path, kills, hold, factor):
     command = study_command(tmp_path, 15_000 * kills * factor, hold)

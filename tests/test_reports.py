@@ -15,6 +15,7 @@ from abfsim.reports.latex import as_latex
 from abfsim.reports.tables import interval_text
 from tests.test_run import ENV
 
+pytestmark = pytest.mark.usefixtures("one_policy_figure")
 LABELS = ["<b>", "=1+1", "a_b%", "../x", "_$x^$ | <script>document.title='run'</script>"]
 
 

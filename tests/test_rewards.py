@@ -33,6 +33,7 @@ def test_a_fit_recovers_theta_without_a_constant_feature(tied, lift):
     assert env.policy_value(fit.policy) == pytest.approx(env.optimal_value, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["re-lsvi", "repo", "re-lsvi:clip=tight", "lsvi-ucb"])
 @pytest.mark.parametrize(("horizon", "lift"), [(1, 0), (4, 0), (4, 5)])
 def test_a_run_learns_without_a_constant_feature(algorithm, horizon, lift):

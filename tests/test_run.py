@@ -51,6 +51,7 @@ def test_the_presets():
     assert abfsim.Experiment(ENV, "repo:preset=theory", 1e4).parameters["ensemble_size"] == 110
 
 
+@pytest.mark.slow
 def test_frozen_lake_is_learnt():
     env = abfsim.from_gymnasium("FrozenLake-v1", 20)
     assert abfsim.run(env, "re-lsvi:tied=true", 5e4).tail_regret[0] <= 0.05

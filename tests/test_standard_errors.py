@@ -47,6 +47,7 @@ def test_untied_totals_identify_no_reward_and_an_unseen_pair_shows_none():
     assert abfsim.fit_offline(log, tied=True).to_pandas()["identified"].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "episodes"),
     [
