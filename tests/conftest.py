@@ -43,6 +43,12 @@ def one_policy_figure():
 
 
 @pytest.fixture
+def undrawn_figures(monkeypatch):
+    """Figures are built, but saved as empty files. Drawing is most of a report's time."""
+    monkeypatch.setattr("abfsim.figures.style.rendered", lambda figure, kind: b"")
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command line in this process, and returns its status, output and messages."""
 

@@ -38,7 +38,10 @@ def shorten(study):
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda page: page.stem)
-def test_the_examples_run_on_fewer_episodes(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("drawing", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_examples_run_on_fewer_episodes(page, drawing, tmp_path, monkeypatch, request):
+    if not drawing:
+        request.getfixturevalue("undrawn_figures")
     for study in shutil.copytree(ROOT / "examples", tmp_path / "examples").rglob("*.toml"):
         shorten(study)
     monkeypatch.chdir(tmp_path)

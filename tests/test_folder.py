@@ -98,6 +98,7 @@ def test_a_full_disk_harms_nothing(folder, monkeypatch):
 
 
 @pytest.mark.parametrize("kept", [0, 0.5, 0.999])
+@pytest.mark.usefixtures("undrawn_figures")
 def test_a_truncated_checkpoint_is_named_and_left_alone(folder, kept):
     whole = abfsim.load(folder)[0]
     (path,) = folder.glob("runs/*/seed-0.npz")

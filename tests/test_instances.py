@@ -47,6 +47,7 @@ def test_a_learner_has_one_row_and_one_curve_for_the_instance_seeds(folder):
     assert [len(row) for row in wide] == [5] * 3
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_comparisons_are_paired_with_the_reference(folder, tmp_path):
     uniform, greedy, *_ = paired = rows(folder / "report/comparisons.csv")
     assert [row["against"] for row in paired] == ["re-lsvi:beta_r=2"] * 4
@@ -76,6 +77,7 @@ def test_the_command_and_a_list_of_results_pool_too(cli):
     assert row["regret"] + row["regret_margin"] == pytest.approx(pool.interval[1, -1])
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_the_instances_share_one_search(tmp_path, capsys):
     pytest.importorskip("optuna")
     study = STUDY | {"algo": "re-lsvi", "env": STUDY["env"][0], "tune": {"trials": 3, "seeds": 1}}

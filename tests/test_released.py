@@ -35,6 +35,7 @@ def test_the_same_seeds_give_the_released_curves(build, algorithm):
     assert_close(released.curve(build, algorithm)[:, :points], expected[:, :points])
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_the_folder_with_a_run_of_each_kind_opens_and_continues(tmp_path):
     expected = json.loads((FORMAT_1 / "expected.json").read_text())
     folder = shutil.copytree(FORMAT_1 / "folder", tmp_path / "folder")

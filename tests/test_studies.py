@@ -62,6 +62,7 @@ def broken(problem, rng):
     raise RuntimeError("no luck")
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_a_failed_run_stops_no_other(tmp_path):
     algorithms = (abfsim.PythonLearner(broken), "re-lsvi")
     abfsim.run_study([abfsim.Experiment(ENV, algorithm, 50) for algorithm in algorithms], tmp_path)

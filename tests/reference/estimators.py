@@ -1,5 +1,7 @@
 """Ridge regressions of the rewards on sums of features, and of the transitions on features."""
 
+import functools
+
 import numpy as np
 
 ENDED = -1
@@ -27,6 +29,20 @@ def has_grown(log_det_now, log_det_then, factor):
     return log_det_now - log_det_then > np.log(factor) - 1e-9
 
 
+def until_the_next_transition(method):
+    """Remembers a method's array for each step, since every member asks for the same one."""
+
+    @functools.wraps(method)
+    def remembered(self, h):
+        key = method, h, self.ridge_p
+        if key not in self.remembered:
+            self.remembered[key] = method(self, h)
+            self.remembered[key].setflags(write=False)
+        return self.remembered[key]
+
+    return remembered
+
+
 class Estimators:
     """Keeps every regression row, and computes whatever is asked for from all of them."""
 
@@ -40,7 +56,7 @@ class Estimators:
         self.reward_targets = np.empty(0)
         self.reward_counts = np.empty(0)
         self.transitions = np.empty((0, 5), int)  # (group, state, action, next state, count)
-        self._grams = {}
+        self.remembered = {}
 
     def group(self, h):
         return 0 if self.tied else h
@@ -60,6 +76,7 @@ class Estimators:
     def observe_transitions(self, states, actions, count=1):
         steps = [(self.group(h), states[h], a, states[h + 1], count) for h, a in enumerate(actions)]
         self.transitions = np.vstack([self.transitions, *steps])
+        self.remembered = {}
 
     def segment_steps(self, segment):
         first = segment * self.horizon // self.segments
@@ -86,32 +103,36 @@ class Estimators:
         """The states, actions, next states and counts that step h learns from."""
         return self.transitions[self.transitions[:, 0] == self.group(h), 1:].T
 
+    @until_the_next_transition
     def transition_gram(self, h):
         """Lambda_h, [d, d]."""
-        key = h, self.ridge_p, len(self.transitions)  # every member asks for the same matrix
-        if key not in self._grams:
-            states, actions, _, counts = self.transitions_at(h)
-            self._grams[key] = gram_matrix(self.features[states, actions], self.ridge_p, counts)
-        return self._grams[key]
+        states, actions, _, counts = self.transitions_at(h)
+        return gram_matrix(self.features[states, actions], self.ridge_p, counts)
 
     def transition_grams(self):
         """Every distinct Lambda_h, [G, d, d]."""
         return np.array([self.transition_gram(h) for h in range(self.groups)])
 
+    @until_the_next_transition
+    def transition_model(self, h):
+        """psi-hat_h, [d, S + 1], with ENDED last."""
+        sums = np.tensordot(self.features, self.transition_counts(h), axes=[(0, 1), (0, 1)])
+        return np.linalg.solve(self.transition_gram(h), sums)
+
     def transition_estimate(self, h, next_values):
-        """psi-hat_h V, [d], for V given as [S + 1] with ENDED last."""
-        states, actions, next_states, counts = self.transitions_at(h)
-        rows = counts[:, None] * self.features[states, actions]
-        return np.linalg.solve(self.transition_gram(h), rows.T @ next_values[next_states])
+        """psi-hat_h V, [d], for V given as [S + 1]."""
+        return self.transition_model(h) @ next_values
 
     def mean_next_value(self, h, next_values):
         _, _, next_states, counts = self.transitions_at(h)
         return (counts * next_values[next_states]).sum() / max(counts.sum(), 1)
 
+    @until_the_next_transition
     def uncertainty(self, h):
         """The norm of every feature vector under the inverse of Lambda_h, [S, A]."""
         return norm(self.features, np.linalg.inv(self.transition_gram(h)))
 
+    @until_the_next_transition
     def transition_counts(self, h):
         """[S, A, S + 1], with ENDED last."""
         counts = np.zeros((self.n_states, self.n_actions, self.n_states + 1))
@@ -123,6 +144,7 @@ class Estimators:
         """n, [S, A]."""
         return self.transition_counts(h).sum(axis=2)
 
+    @until_the_next_transition
     def empirical_transitions(self, h):
         """P-hat = counts / max(n, 1), [S, A, S + 1]: an untried pair leads nowhere."""
         return self.transition_counts(h) / np.maximum(self.visits(h), 1)[..., None]
