@@ -49,8 +49,8 @@ def started(*arguments, **options):
             process.kill()
 
 
-# Under this `hold` nearly every moment lies inside a long block.
-PLAIN_AND_HELD = pytest.mark.parametrize(("hold", "factor"), [(0, 1), (30, 150)])
+# A `hold`, and the factor on the episodes. Under HELD nearly every moment lies inside a long block.
+PLAIN, HELD = (0, 1), (30, 150)
 
 
 def study_command(tmp_path, episodes, hold=0):
@@ -67,7 +67,7 @@ def assert_undisturbed(tmp_path):
 
 
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
-@PLAIN_AND_HELD
+@pytest.mark.parametrize(("hold", "factor"), [PLAIN, HELD])
 def test_kills_at_random_moments_change_nothing(tmp_path, kills, hold, factor):
     command = study_command(tmp_path, 15_000 * kills * factor, hold)
     out, rng = tmp_path / "out", random.Random(0)
@@ -122,7 +122,7 @@ def cluster(tmp_path):
     assert not list(elsewhere.rglob("*.npz"))
 
 
-@PLAIN_AND_HELD
+@pytest.mark.parametrize(("hold", "factor"), [pytest.param(*PLAIN, marks=pytest.mark.slow), HELD])
 def test_a_dask_cluster_survives_a_killed_worker(cluster, tmp_path, hold, factor):
     workers = [cluster.add_worker() for _ in range(2)]
     command = study_command(tmp_path, 35_000 * factor, hold)
