@@ -37,6 +37,7 @@ _CASES += [
 _LATE_CASES = [
     ("re-lsvi", "medium", 200_000, 5000),
     ("repo", "medium", 200_000, 5000),
+    ("repo:ensemble_size=1", "medium", 200_000, 5000),  # where the policy is much of the time
     ("re-lsvi", "large", 30_000, 200),
     ("repo", "large", 30_000, 200),
 ]

@@ -156,6 +156,18 @@ FAULTS = {
         "x",
         "test_kernels.py -k normals",
     ),
+    "a listed state whose policy is not written again": (
+        "skipping/softmax_sweep.py",
+        "done = pack_start(state) + PACK",
+        "done = pack_start(state) + 2 * PACK",
+        "test_skipping.py -k as_with_the_full_sweep",
+    ),
+    "a policy that counts as settled before a full pass": (
+        "skipping/softmax_sweep.py",
+        "was_settled and self.is_settled[step]",
+        "self.is_settled[step]",
+        "test_skipping.py -k resumed_policy",
+    ),
     "a contraction that forgets the epoch's age": (
         "variants/contraction.py",
         "self.features.age[0] += episodes",

@@ -104,6 +104,7 @@ def test_a_run_plays_as_with_the_full_sweep(name, build):
         (plain, "re-lsvi:segments=3", True),
         (plain, "re-lsvi:clip=none", True),
         (no_constant, "repo", True),
+        (plain, "repo:ensemble_size=1", True),
         (plain, "repo:warmup=300,known_threshold=0.11", True),
         (plain, "repo:eta_policy=0", False),
         (plain, "repo:eta_policy=1e50", True),
@@ -286,6 +287,17 @@ def test_a_resumed_learner_has_the_same_state_later(name, build, seed, stop):
     for simulation in (undisturbed, resumed):
         simulation.timed_loop(np.empty((1000, 2)), False)
     np.testing.assert_equal(state_of(resumed)[1], state_of(undisturbed)[1])
+
+
+def test_a_resumed_policy_is_written_where_no_state_is_listed():
+    undisturbed, resumed = (started(plain, 1, "repo:ensemble_size=1") for _ in range(2))
+    undisturbed.play(LONG - 1, keeps_policy=False)
+    import_state(state_of(undisturbed)[1], LONG - 1, **state_of(resumed)[0])
+    for simulation in (undisturbed, resumed):
+        simulation.timed_loop(np.empty((1, 2)), False)
+    sweep = resumed.learner.sweep
+    assert (sweep.is_skipping[:HORIZON] & (sweep.listed.store.count < STATES // 8)).any()
+    np.testing.assert_equal(*(s.learner.policy.as_probabilities() for s in (resumed, undisturbed)))
 
 
 @BOTH

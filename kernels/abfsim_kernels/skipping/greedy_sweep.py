@@ -57,17 +57,10 @@ class GreedySweep(LateSweep):
     def listed_slots(self, step: int) -> tuple[Ints, int]:
         return self.advantages.slots, self.advantages.slot_count[0]
 
-    def write_policy(self, steps: range, states: range) -> None:
-        is_whole, first = len(states) == self.dynamics.states, steps.start
-        for step in range(steps.start, steps.stop + 1):
-            if step == steps.stop or (is_whole and self.is_skipping[step]):
-                # Neighbouring steps share a full pass, which reads the features once.
-                if first < step:
-                    self.full.write_policy(range(first, step), states)
-                if step < steps.stop:
-                    choices = self.policy.choices[step]
-                    self.advantages.write_choices(step, self.played.member[0], choices)
-                first = step + 1
+    def write_listed_policy(self, step: int, is_whole: bool) -> bool:
+        if is_listed := is_whole and self.is_skipping[step]:
+            self.advantages.write_choices(step, self.played.member[0], self.policy.choices[step])
+        return is_listed
 
     def choose_leaders(self, step: int) -> None:
         # A bonus falls like 1/√k, so this allows four times its usual loss in the coming period.

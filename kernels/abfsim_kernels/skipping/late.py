@@ -36,6 +36,18 @@ class LateSweep(Sweep):
         """The slots whose values a skipping step has written, and how many they are."""
         raise NotImplementedError
 
+    def write_listed_policy(self, step: int, is_whole: bool) -> bool:
+        """Write a step's policy from the lists, and say so, if that saves a full pass."""
+        raise NotImplementedError
+
+    def write_policy(self, steps: range, states: range) -> None:
+        is_whole, first = len(states) == self.dynamics.states, steps.start
+        for step in range(steps.start, steps.stop + 1):
+            if step == steps.stop or self.write_listed_policy(step, is_whole):
+                if first < step:  # neighbouring steps share a pass, which reads the features once
+                    self.full.write_policy(range(first, step), states)
+                first = step + 1
+
     def fit_weights(self, step: int, estimate: Floats) -> None:
         slots, count = self.dynamics.arrival_slots(step)
         if self.is_skipping[step + 1]:

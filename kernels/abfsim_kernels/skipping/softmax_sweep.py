@@ -9,7 +9,7 @@ from ..exchange.policies import UNSURE
 from ..planning.clock import Clock
 from ..planning.sweep import Sweep
 from ..simd.lanes import height, width
-from ..simd.layout import PACK
+from ..simd.layout import PACK, pack_start, packs
 from ..simd.memory import load_row, store
 from ..state import Listing
 from .candidates import Candidates
@@ -32,6 +32,7 @@ class SoftmaxSweep(LateSweep):
         dynamics, horizon = full.dynamics, full.dynamics.horizon
         self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)
+        self.is_settled = flags(horizon)  # whether the policy is right at all unlisted states
         self.values = zeros(PACK, full.ensemble.columns)  # scratch: one tile
         self.lengths = integers(dynamics.states)  # scratch: candidates, or 0 if none is listed
 
@@ -50,7 +51,7 @@ class SoftmaxSweep(LateSweep):
         if not self.is_listed[step]:
             self._count(step)
             self.listed.write(step, self.candidates.is_kept[step], self.lengths)
-            self.is_listed[step] = True
+            self.is_listed[step], self.is_settled[step] = True, False
         for place in range(0, lists.count[step], height(ensemble.tile)):
             for lane in range(0, ensemble.lanes, width(ensemble.tile)):
                 value = self.backup.value(self.listed, self.weights, At(step, place, lane))
@@ -61,6 +62,21 @@ class SoftmaxSweep(LateSweep):
 
     def listed_slots(self, step: int) -> tuple[Ints, int]:
         return self.listed.store.arrival_slots(step)
+
+    def write_listed_policy(self, step: int, is_whole: bool) -> bool:
+        """An unlisted state has one candidate, so one full pass settles its policy."""
+        lists, was_settled = self.listed.store, self.is_settled[step]
+        self.is_settled[step] = is_whole and self.is_skipping[step]
+        is_short = lists.count[step] <= packs(self.dynamics.states)
+        if not (was_settled and self.is_settled[step] and is_short):
+            return False
+        done = 0
+        for place in range(lists.count[step]):
+            state = lists.ascending[step, 1 + place] - FIRST_SLOT
+            if state >= done:
+                done = pack_start(state) + PACK
+                self.full.write_policy(range(step, step + 1), range(state, state + 1))
+        return True
 
     def take_candidates(self, step: int) -> None:
         """Decide whether lists pay: an action takes about three products, check and fold 2d."""
