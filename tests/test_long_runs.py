@@ -208,7 +208,7 @@ def test_a_held_agent_is_saved_whole_and_its_estimate_is_up_to_date(kind, tmp_pa
     assert play(loaded, 40) == play(agent, 40)
 
 
-def test_a_held_function_agent_drops_a_shift_that_its_features_cannot_carry():
+def test_a_held_function_agent_estimates_signed_rewards_as_an_unheld_one_does():
     features = np.array([[[0.6, 0.0], [0.6, 0.5]], [[0.2, 0.1], [0.3, 0.7]]])
     agents = [
         abfsim.RELSVI(hold=hold).agent(features.__getitem__, 1, reward_range=(-1, 1))

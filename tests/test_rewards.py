@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse
 
 import abfsim
+from abfsim.models.scale import RewardScale
 from abfsim.running import experiment
 from tests.instances import fingerprint
 from tests.lockstep import Lockstep, assert_close, assert_greedy
@@ -65,7 +66,7 @@ def teach(agent, episodes, states=12, features=FEATURES, segments=1):
 
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo:tied=true", "re-lsvi:segments=2"])
-def test_both_agents_recover_theta_even_if_a_constant_fitted_at_first(name, tmp_path):
+def test_both_agents_recover_theta_even_if_a_constant_fits_the_first_states(name, tmp_path):
     features, settings = FEATURES.copy(), abfsim.make_algorithm(name)
     features[:4] *= 0.7 / features[:4].sum(axis=2, keepdims=True)
     estimates = []
@@ -81,12 +82,29 @@ def test_both_agents_recover_theta_even_if_a_constant_fitted_at_first(name, tmp_
 
 
 @pytest.mark.parametrize("kind", [abfsim.TileCoding, abfsim.FourierFeatures])
-def test_a_feature_function_with_a_constant_keeps_its_shift(kind):
+def test_an_agent_on_a_feature_function_estimates_rewards_in_the_users_units(kind):
     features, rng = kind([0, 0], [1, 1], 2), np.random.default_rng(0)
-    agent = abfsim.RELSVI(tied=True).agent(features, 2, reward_range=(-1, 0), max_states=9)
-    for _ in range(200):
+    settings = abfsim.RELSVI(preset="practical", tied=True)
+    agent = settings.agent(features, 2, reward_range=(-1, 0), max_states=9)
+    for _ in range(500):
         agent.observe(rng.random((2, 2)), rng.integers(2, size=2), -2)
-    assert not agent.reward_estimate.any()
+    assert features([0.5, 0.5]) @ agent.reward_estimate[0] == pytest.approx([-1, -1], abs=0.1)
+
+
+def test_an_agent_stored_with_a_shift_goes_on_until_a_feature_rules_it_out(tmp_path, monkeypatch):
+    features = FEATURES.copy()
+    features[:4] *= 0.7 / features[:4].sum(axis=2, keepdims=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(RewardScale, "unshifted", lambda scale: scale)
+        settings = abfsim.RELSVI(preset="practical")
+        stored = settings.agent(features.__getitem__, 4, reward_range=RANGE)
+    teach(stored, 1, 1, features)
+    stored.save(tmp_path / "agent.npz")
+    agent = abfsim.load_agent(tmp_path / "agent.npz", features.__getitem__)
+    teach(agent, 20, 4, features)
+    with pytest.raises(abfsim.InputError, match="cannot go on"):
+        agent.observe([0, 1, 2, 9], [0, 0, 0, 0], 0.0)
+    assert agent.episodes == 21
 
 
 def test_work_stored_with_the_wrong_shift_opens_and_says_why_it_cannot_go_on(tmp_path, monkeypatch):
@@ -98,7 +116,8 @@ def test_work_stored_with_the_wrong_shift_opens_and_says_why_it_cannot_go_on(tmp
         patch.setattr("abfsim.agents.agents.spans_constant", lambda *_: True)
         stored = run(100, tmp_path)
         abfsim.RELSVI().agent(FEATURES, 4, reward_range=RANGE).save(tmp_path / "agent.npz")
-        patch.setattr("abfsim.agents.agents.ConstantFit", lambda *_: None)
+        patch.setattr(RewardScale, "unshifted", lambda scale: scale)
+        patch.setattr("abfsim.agents.agents.misses_constant", np.zeros_like)
         on_function = abfsim.RELSVI().agent(FEATURES.__getitem__, 4, reward_range=RANGE)
         teach(on_function, 5)
         on_function.save(tmp_path / "function.npz")

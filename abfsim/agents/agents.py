@@ -16,7 +16,6 @@ from abfsim_kernels.state import export_part, export_state, import_state
 from .. import checks
 from ..archives import Arrays
 from ..errors import InputError, note
-from ..learners import presets
 from ..learners.beliefs import Beliefs
 from ..learners.blueprint import blueprint_class
 from ..models.features import (
@@ -30,7 +29,6 @@ from ..models.features import (
 from ..models.model import as_probabilities
 from ..models.scale import WRONG_SHIFT
 from ..offline.log import Log
-from .constants import ConstantFit, with_constant_term
 from .driver import AgentOptions, Driver, as_list, indices
 from .logs import checked_episodes
 from .saving import SavedAgent, save_agent
@@ -215,12 +213,11 @@ class FunctionAgent(_BaseAgent):
             name = driver.algorithm.name
             raise InputError(f"{name} counts states, so it needs an array of features")
         self._driver, self._function, self._capacity = driver, features, 0
-        chosen = presets.choices(driver.algorithm).values()
-        if "adaptive" in chosen or "bernstein" in chosen:  # they could not take a shift back later
+        if driver.scale.shift != 0:  # only all the features could show whether they express it
             driver.scale = driver.scale.unshifted()
         # The first call of the function tells A and d, so the learner is built then.
         self._start_features: Floats = np.zeros((0, 0))
-        self._constant: ConstantFit | None = None  # while the rewards' shift may yet prove wrong
+        self._constant: Floats | None = None  # u with φᵀu = 1, if it was stored with a shift
 
     @property
     def stored_states(self) -> int:
@@ -243,36 +240,30 @@ class FunctionAgent(_BaseAgent):
         features = self._features_of(listed)
         episode = self._driver.checked_episode(listed, actions, total, ended, features.shape[1])
         steps = episode.length[0]
+        if self._has_wrong_shift(features):
+            raise InputError(f"this agent {WRONG_SHIFT}")
         self._plan_from(features[0])
         if episode.states[steps] == 0:
             episode.states[steps] = steps if self.parameters["tied"] else UNKNOWN
         episode.states[:steps] = np.arange(steps)
         self._make_room(self.stored_states + steps)
-        if self._constant and not self._constant.admits(features.reshape(-1, features.shape[2])):
-            self._drop_shift(self._constant, episode)
         self._store.catalogue[: len(features)] = features
         stepwise.place_states(self._driver.learner.dynamics, episode)
         return episode
 
-    def _drop_shift(self, constant: ConstantFit, episode: Episode) -> None:
-        self._driver.drop_shift(constant.direction, episode)
-        self._constant = None
-        self._rebuild(self._capacity, with_constant_term)
-
-    def _check_stored_shift(self) -> None:
-        """An agent of format 1 shifted the rewards whatever its features, and kept no record."""
-        if self._constant or not self._capacity or self._driver.scale.shift == 0:
-            return
-        stored = export_part(self._store)["features"]
-        rows = np.concatenate([self._start_features, *stored])
-        self._driver.has_wrong_shift = bool(misses_constant(rows @ constant_direction(rows)).any())
+    def _has_wrong_shift(self, features: Floats) -> bool:
+        """Whether formats 1 or 2 shifted its rewards, and these features rule a constant out."""
+        if self._driver.scale.shift == 0 or not self._capacity:
+            return False
+        rows = features.reshape(-1, features.shape[-1])
+        if self._constant is None or misses_constant(rows @ self._constant).any():
+            rows = np.vstack([rows, *export_part(self._store)["features"]])
+            self._constant = constant_direction(rows)
+        return bool(misses_constant(rows @ self._constant).any())
 
     @property
     def reward_estimate(self) -> Floats:
-        """θ̂ [H, d]: `features(x) @ θ̂[h]` estimates step h's rewards.
-
-        While a constant lies in the span of the features seen, it is less the lowest possible.
-        """
+        """θ̂ [H, d]: `features(x) @ θ̂[h]` estimates step h's rewards in your units."""
         if not self._capacity:
             raise InputError("the agent has seen no state yet, so d is unknown")
         return self._driver.estimate() * (
@@ -308,18 +299,12 @@ class FunctionAgent(_BaseAgent):
 
     def _make_room(self, states: int) -> None:
         """Grow by doubling, up to `max_states`. The kernels themselves never allocate."""
-        limit = self._driver.options.max_states or checks.MOST_EPISODES
-        if self._capacity == 0 and self._driver.scale.shift != 0:
-            self._constant = ConstantFit(np.zeros_like(self._start_features[:1]))
+        driver, limit = self._driver, self._driver.options.max_states or checks.MOST_EPISODES
         if self._capacity < min(states, limit):
-            self._rebuild(min(max(states, 2 * self._capacity), limit))
-
-    def _rebuild(self, capacity: int, convert: Callable[[Arrays], Arrays] = dict) -> None:
-        driver = self._driver
-        state = export_state(learner=driver.learner) if self._capacity else None
-        self._allocate(capacity)
-        if state:
-            import_state(convert(state), driver.episodes, learner=driver.learner)
+            state = export_state(learner=driver.learner) if self._capacity else None
+            self._allocate(min(max(states, 2 * self._capacity), limit))
+            if state:
+                import_state(state, driver.episodes, learner=driver.learner)
 
     def _allocate(self, capacity: int) -> None:
         # The catalogue holds just the states of the episode at hand.
@@ -329,8 +314,7 @@ class FunctionAgent(_BaseAgent):
         self._capacity = capacity
 
     def _arrays(self) -> Arrays:
-        arrays = {"start_features": self._start_features, "capacity": np.array(self._capacity)}
-        return arrays | ({"constant_fit": self._constant.vectors} if self._constant else {})
+        return {"start_features": self._start_features, "capacity": np.array(self._capacity)}
 
 
 def new_agent(
@@ -351,16 +335,14 @@ def restored_agent(saved: SavedAgent, algorithm: Any, function: Any) -> Agent | 
         agent = Agent(driver, arrays["features"], may_unshift=not saved.header.is_shifted)
         agent._start = agent._checked_state("start", arrays["start"].item())
     else:
-        agent = FunctionAgent(driver, function)
-        driver.scale = driver.scale if saved.header.is_shifted else driver.scale.unshifted()
-        if "constant_fit" in arrays:
-            agent._constant = ConstantFit(arrays["constant_fit"])
+        scale, agent = driver.scale, FunctionAgent(driver, function)
         if capacity := checks.whole_number("capacity", arrays["capacity"].item(), least=0):
+            driver.scale = scale if saved.header.is_shifted else scale.unshifted()
             agent._start_features = checks.finite_array("start_features", arrays["start_features"])
             agent._allocate(capacity)
     saved.restore(driver)
     if isinstance(agent, FunctionAgent):
-        agent._check_stored_shift()
+        driver.has_wrong_shift = agent._has_wrong_shift(agent._start_features)
     if driver.has_wrong_shift:
         note(f"this agent {WRONG_SHIFT}")
     return agent

@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
-from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats
 from abfsim_kernels.exchange.batch import Batch
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
 from abfsim_kernels.simd.streams import new_stream
-from abfsim_kernels.state import export_part
 
 from .. import checks
 from ..errors import InputError
@@ -137,7 +136,7 @@ class Driver:
         checks.number("total_reward", np.abs(sums).max(), most=LARGEST_TOTAL)
         episode = Episode(horizon, segments)
         episode.actions[:steps], episode.length[0] = taken, steps
-        segment_steps = _segment_steps(episode)
+        segment_steps = np.diff(np.minimum(segment_starts(horizon, segments), steps))
         if not self._has_noted_range:
             self._has_noted_range = self.scale.note_outliers(sums, np.maximum(segment_steps, 1))
         episode.feedback[:] = self.scale.to_learner(sums, segment_steps)
@@ -154,28 +153,6 @@ class Driver:
         self.episodes += 1
         self.is_planned = False
 
-    def drop_shift(self, constant: Floats, episode: Episode) -> None:
-        """Make θ̂ and the coming episode what they would be had no reward been shifted.
-
-        So far φᵀ`constant` was always 1. So each row's shift was φᵀu for the stacked constant u,
-        and regressing those gives u − λΛ⁻¹u.
-        """
-        assert self.blueprint
-        if self._batch:
-            stepwise.commit(self.learner.new_data.rewards)
-        rewards, ridge = self.learner.rewards, self.blueprint.parameters.ridge_r
-        shift = self.scale.shift / self.scale.span
-        stacked = np.tile(constant, self.learner.dynamics.groups) * shift
-        orders = np.split(rewards.order, rewards.group_starts[1:-1])
-        for root, order in zip(export_part(rewards.covariance)["root"], orders, strict=True):
-            corner = root[: len(order), : len(order)]
-            rewards.estimate[order] += stacked[order] - ridge * corner @ (corner.T @ stacked[order])
-        if self._batch:
-            self.learner.new_data.rewards.copy_estimate()
-        sums = self.scale.to_user(episode.feedback, steps := _segment_steps(episode))
-        self.scale = self.scale.unshifted()
-        episode.feedback[:] = self.scale.to_learner(sums, steps)
-
     def fitted_learner(self) -> Any:
         """The learner with all its episodes taken in. A copy, where that would change it."""
         assert self.blueprint
@@ -191,11 +168,6 @@ class Driver:
         """θ̂ [H, d] in the learner's units, with all episodes taken in."""
         weights = reward_weights(self.fitted_learner())
         return np.broadcast_to(weights, (self.options.horizon, weights.shape[1]))
-
-
-def _segment_steps(episode: Episode) -> Ints:
-    starts = segment_starts(episode.horizon, len(episode.feedback))
-    return np.diff(np.minimum(starts, episode.length[0]))
 
 
 def indices(name: str, values: Any, count: int) -> Any:

@@ -98,10 +98,7 @@ class HeldRegression(HeldEstimator):
         yield "moment", self.moment[:, : self.regression.covariance.size]
 
     def restored(self) -> None:
-        self.copy_estimate()
         self.rows.restored()
-
-    def copy_estimate(self) -> None:
         regression = self.regression
         for group, order in enumerate(np.split(regression.order, regression.group_starts[1:-1])):
             self.estimate[group, : len(order)] = regression.estimate[order]
