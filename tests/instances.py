@@ -1,5 +1,7 @@
 """Small models that reach every path of the kernels."""
 
+import dataclasses
+
 import numpy as np
 
 import abfsim
@@ -81,3 +83,14 @@ def dense(env):
         return env.transitions, env.rewards
     transitions = np.einsum("sad,hdt->hsat", env.features, env.psi)
     return transitions, np.einsum("sad,hd->hsa", env.features, env.theta)
+
+
+def without_floors(algorithm, **others):
+    """The settings with fixed β's, and `practical` if they name no preset. `auto` is left alone."""
+    settings = abfsim.make_algorithm(algorithm) if isinstance(algorithm, str) else algorithm
+    if (preset := getattr(settings, "preset", None)) == "auto":
+        return settings
+    changes = {"preset": preset or "practical", "noise_factor": 0, "spread_factor": 0} | others
+    return dataclasses.replace(
+        settings, **{k: v for k, v in changes.items() if hasattr(settings, k)}
+    )

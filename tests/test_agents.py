@@ -34,8 +34,9 @@ def play(agent, episodes, seed=0, as_state=int):
 )
 def test_an_agent_is_the_simulators_learner(build, name):
     env = build()
-    run = Lockstep(env, name, 40)
-    agent = abfsim.make_algorithm(name).agent(
+    settings = abfsim.make_algorithm(name, preset="practical")
+    run = Lockstep(env, settings, 40, has_floors=True)
+    agent = settings.agent(
         env.features,
         env.horizon,
         reward_range=env.reward_range,
@@ -123,7 +124,7 @@ def test_a_saved_agent_goes_on_as_it_would_have(name, features, episodes, tmp_pa
     "name", ["re-lsvi", "re-lsvi:tied=true", "repo:warmup=15,known_threshold=0.4"]
 )
 def test_a_feature_function_gives_the_agent_of_its_table(name):
-    settings = abfsim.make_algorithm(name)
+    settings = abfsim.make_algorithm(name, scaled_features=False)
     listed = settings.agent(ENV.features, 4)
     reused = np.empty((3, 4))
     unlisted = settings.agent(lambda state: np.add(ENV.features[int(state)], 0, out=reused), 4)
@@ -135,7 +136,7 @@ def test_a_feature_function_gives_the_agent_of_its_table(name):
 @pytest.mark.parametrize("limit", [None, 100])
 def test_storage_grows_without_changing_the_learner_and_can_be_bounded(limit):
     env, rng = instances.linear(states=1500), np.random.default_rng(0)
-    listed = abfsim.RELSVI().agent(env.features, 4)
+    listed = abfsim.RELSVI(scaled_features=False).agent(env.features, 4)
     unlisted = abfsim.RELSVI().agent(lambda x: env.features[x], 4, max_states=limit)
     for _ in range(80):
         states, actions = rng.integers(1500, size=5), rng.integers(3, size=4)

@@ -123,6 +123,7 @@ def new_reference(run, kind, *names):
         ended_reward=-zero / span,
         offered=env.offered[0],
         **run.pick("beta_r", "beta_p", "ridge_r", "ridge_p", "hold", "growth"),
+        **run.pick("noise_factor", "spread_factor"),
         **run.pick("tied", "segments", "reward_features", *names),
         **own,
     )
@@ -313,10 +314,10 @@ def test_a_clip_that_is_reached(settings, build):
 )
 def test_a_costly_fit_waits(build, name):
     """A fit of 72 coordinates costs five episodes, and the data move sooner than that."""
-    _, reference = check(name, build(), 130, tied=False, hold=0.3, ridge_r=0.2)
+    _, reference = check(name, build(), 420, tied=False, hold=0.1, ridge_r=0.2)
     assert set(reference.waits) == set(range(6))
     assert reference.waits.count(5) > 1
-    assert name == "re-lsvi" or reference.postponed > 0
+    assert name == "re-lsvi" or not reference.is_table or reference.postponed > 0
 
 
 @pytest.mark.parametrize("name", LEARNERS)

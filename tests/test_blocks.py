@@ -212,7 +212,7 @@ def test_block_sums_have_the_enumerated_law(model, episodes, monkeypatch):
         monkeypatch.setattr("abfsim_kernels.world.branches._MOST_LISTED_TRANSITIONS", 0)
     build, options = MODELS[model]
     sums = Sums(env := build(), options)
-    simulation, samples = simulation_of(env, f"re-lsvi:hold=1{options}"), []
+    simulation, samples = simulation_of(env, f"re-lsvi:beta_r=1,hold=1{options}"), []
     blocks, player = simulation.feedback, Player(sums.policy, episodes)
     read_policy(blocks, player.policy)
     for _ in range(3000 if episodes == 3 else 500):
@@ -229,7 +229,7 @@ def test_block_sums_have_the_enumerated_law(model, episodes, monkeypatch):
 def test_separate_rollouts_have_the_same_law(model):
     build, options = MODELS[model]
     sums = Sums(env := build(), options)
-    simulation, samples = simulation_of(env, f"re-lsvi:hold=0{options}"), []
+    simulation, samples = simulation_of(env, f"re-lsvi:preset=practical{options}"), []
     episode, player = simulation.feedback.observation, Player(sums.policy, 1)
     for _ in range(9000):
         play(simulation.world, simulation.feedback, player)

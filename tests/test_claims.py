@@ -81,6 +81,7 @@ def test_the_reward_ratio_matches_the_reference(build):
     measured = measure(run.simulation.setup, run.learner, run.simulation.totals())
     estimators, is_linear = reference.estimators, isinstance(env, abfsim.LinearMDP)
     theta = env.theta if is_linear else env.rewards.reshape(env.horizon, -1)
+    theta = theta * (env.features.max(axis=(0, 1)) / run.features.max(axis=(0, 1)))
     error = (theta - estimators.reward_estimate()).ravel()
     expected = np.sqrt(error @ estimators.reward_gram() @ error)
     assert_close(measured["reward_ratio"] * run.parameters["beta_r"], expected)

@@ -14,6 +14,7 @@ from tests.reference.ucbvi_ts import UCBVITS
 
 # The first plans often, on a few rows. The second has blocks long enough for every kind of sum.
 HOLDS = [(0.25, 25), (6, 3000)]
+UNREAD = ("hold", "growth", "noise_factor", "spread_factor", "scaled_features")
 
 
 def follow(run, reference, check_plan):
@@ -159,7 +160,7 @@ def test_ucbvi_ts(known_model):
 def test_the_learners_that_see_each_reward(name, tied):
     env = instances.ending()
     run = HeldLockstep(env, abfsim.make_algorithm(name, hold=1, tied=tied), 3000)
-    own = {key: run.parameters[key] for key in run.parameters.keys() - {"hold", "growth"}}
+    own = {key: run.parameters[key] for key in run.parameters.keys() - set(UNREAD)}
     own, sizes = own | run.known, (env.states, env.actions, env.horizon)
     if name == "lsvi-ucb":
         follow_greedy(run, per_step.LSVIUCB(run.features, env.horizon, **own), "ridge")

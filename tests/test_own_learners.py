@@ -44,7 +44,7 @@ def test_an_agent_as_a_python_learner_is_the_compiled_run():
 
     own, compiled = (
         abfsim.run(env, algorithm, 200, diagnostics=True)
-        for algorithm in (abfsim.PythonLearner(agent), "repo-tabular")
+        for algorithm in (abfsim.PythonLearner(agent), "repo-tabular:preset=practical")
     )
     assert_close(own.regret, compiled.regret)
     assert_close(own.diagnostics["optimism_term"], compiled.diagnostics["optimism_term"])

@@ -11,7 +11,7 @@ from numba import TypingError, njit
 import abfsim
 from abfsim_kernels.jit.parts import Part
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
-from abfsim_kernels.planning.schedules import DeterminantDoubling, Epochs
+from abfsim_kernels.planning.schedules import DeterminantDoubling, Epochs, FitPace
 from abfsim_kernels.planning.selectors import Hedge
 from abfsim_kernels.simd.lanes import full_pack
 from abfsim_kernels.simd.memory import load, store
@@ -64,10 +64,11 @@ def test_value_iteration_takes_repos_schedule_and_selector():
         own.rewards,
         own.sweep,
         clock=own.clock,
+        floors=own.floors,
         widths=own.widths,
         noise=own.noise,
         selector=Hedge(27, 0.0, seed),
-        schedule=Epochs(own.dynamics, DeterminantDoubling()),
+        schedule=Epochs(own.dynamics, DeterminantDoubling(FitPace())),
         ended_reward=0.0,
     )
     seen = []

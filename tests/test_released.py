@@ -11,6 +11,7 @@ import pytest
 import abfsim
 from abfsim.learners.parameters import PARAMETERS
 from tests import released
+from tests.instances import without_floors
 from tests.lockstep import assert_close
 from tests.released import CONTINUED, FORMAT_1, STORED
 from tests.test_agents import play
@@ -25,14 +26,15 @@ def continued():
 @pytest.mark.parametrize(
     ("build", "algorithm"), released.CURVES, ids=lambda case: getattr(case, "__name__", case)
 )
-def test_the_same_seeds_give_the_released_curves(build, algorithm):
+def test_the_changelogs_settings_give_the_released_curves(build, algorithm):
     if algorithm == "label-ucbvi" and numba.config.CPU_NAME == "generic":
         pytest.skip("it meets exact ties, which round otherwise without fused multiply-adds")
     # In its 14th episode on this model two policies tie, and rounding picks one.
     points = 1 if (build, algorithm) == (released.from_file, "label-ucbvi") else None
     with np.load(FORMAT_1 / "curves.npz") as curves:
         expected = curves[f"{build.__name__} {algorithm}"]
-    assert_close(released.curve(build, algorithm)[:, :points], expected[:, :points])
+    settings = without_floors(algorithm, scaled_features=False)
+    assert_close(released.curve(build, settings)[:, :points], expected[:, :points])
 
 
 @pytest.mark.usefixtures("undrawn_figures")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.running.experiment import setup_of
+from abfsim.running.experiment import as_stored, setup_of
 from abfsim.running.progress import Progress
 from abfsim.running.resuming import Run
 from abfsim.running.tasks import new_simulation
@@ -63,7 +63,8 @@ def test_a_folder_opens(kind, statistics):
 
 @pytest.mark.parametrize("name", UNFINISHED)
 def test_a_half_finished_run_has_its_statistics(name, statistics, tmp_path):
-    key, setup = only(name, "unfinished", tmp_path), setup_of(released_2.experiment(name))
+    key = only(name, "unfinished", tmp_path)
+    setup = setup_of(as_stored(released_2.experiment(name), Folder(tmp_path).experiments.values()))
     run = Run(setup, 0, np.array([setup.episodes]), name, key)
     run.resume(Folder(tmp_path), Progress(1, False))
     simulation = new_simulation(setup, 0, run.points)

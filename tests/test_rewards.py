@@ -48,7 +48,7 @@ def test_a_run_learns_without_a_constant_feature(algorithm, horizon, lift):
 def test_an_unshifted_run_matches_the_reference_on_plain_rewards():
     run = Lockstep(signed(3), "re-lsvi", 40, FEATURES, is_shifted=False)
     constants = run.pick("beta_p", "beta_clip", "clip", "ridge_r", "ridge_p")
-    reference = RELSVI(FEATURES, 3, centres=True, **constants)
+    reference = RELSVI(run.features, 3, centres=True, **constants)
     for played in run:
         assert_close(played.estimate, reference.estimators.reward_estimate())
         plan = reference.plan(played.start, run.noise())
@@ -67,7 +67,7 @@ def teach(agent, episodes, states=12, features=FEATURES, segments=1):
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo:tied=true", "re-lsvi:segments=2"])
 def test_both_agents_recover_theta_even_if_a_constant_fits_the_first_states(name, tmp_path):
-    features, settings = FEATURES.copy(), abfsim.make_algorithm(name)
+    features, settings = FEATURES.copy(), abfsim.make_algorithm(name, scaled_features=False)
     features[:4] *= 0.7 / features[:4].sum(axis=2, keepdims=True)
     estimates = []
     for given in (features, features.__getitem__):

@@ -47,7 +47,9 @@ def test_the_presets():
     expected = {"ensemble_size": 27, "beta_r": 0.5, "beta_p": 0.3, "ridge_r": 4, "ridge_p": 0.0125}
     assert expected.items() <= practical.items()
     lake = abfsim.from_gymnasium("FrozenLake-v1", 20)
-    assert abfsim.Experiment(lake, "repo", 10).parameters["beta_r"] == 0.5  # B is 1
+    assert (
+        abfsim.Experiment(lake, "repo:preset=practical", 10).parameters["beta_r"] == 0.5
+    )  # B is 1
     assert abfsim.Experiment(ENV, "repo:preset=theory", 1e4).parameters["ensemble_size"] == 110
 
 
@@ -167,7 +169,7 @@ def test_bad_input(changes, message):
 def test_a_job_too_large_is_refused_with_its_size_and_the_remedy(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 16 * 10**9)
     with pytest.raises(abfsim.InputError, match=r"about 5\d.\d GB.*16 GB is available.*tied=true"):
-        abfsim.run(abfsim.from_gymnasium(taxi_id(), 20), "re-lsvi", 10)
+        abfsim.run(abfsim.from_gymnasium(taxi_id(), 20), "re-lsvi:preset=practical", 10)
 
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo:tied=true", "ucbvi", "pr-lsvi"])

@@ -1,5 +1,7 @@
 """The sweeps that skip: nothing that they leave out could have mattered."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -62,7 +64,9 @@ def no_constant(seed):
 
 def started(build, seed, algorithm, episodes=LONG, **options):
     env, features = build(seed)
-    return simulation_of(env, algorithm, episodes, seed, features=features, **options)
+    settings = abfsim.make_algorithm(algorithm)
+    settings = dataclasses.replace(settings, preset=settings.preset or "practical")
+    return simulation_of(env, settings, episodes, seed, features=features, **options)
 
 
 def assert_same_as_the_full_sweep(*case, **options):
@@ -131,11 +135,11 @@ class PlacedMembers:
         self.simulation = started(build, seed, f"re-lsvi:beta_p={beta_p}")
         self.simulation.play(LONG, keeps_policy=False)
         own, self.beta_p = self.simulation.learner, beta_p
-        kept = ("clock", "widths", "selector", "schedule", "ended_reward")
+        kept = ("clock", "floors", "widths", "selector", "schedule", "ended_reward")
         self.simulation.learner = self.learner = EnsembleLearner(
             own.rewards,
             own.sweep,
-            noise=RewardNoise(0.0, own.clock),  # which leaves ζ as we set it
+            noise=RewardNoise(0.0, own.floors),  # which leaves ζ as we set it
             **{name: getattr(own, name) for name in kept},
         )
         self.sweep, self.store = own.sweep, own.dynamics.store

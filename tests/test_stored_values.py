@@ -29,15 +29,15 @@ EDITS = [
     ),
     (
         "learners/assembly.py",
-        "(parameters.beta_r, clock",
-        "(parameters.beta_r * parameters.gain, clock",
+        "(parameters.beta_r, floors",
+        "(parameters.beta_r * parameters.gain, floors",
     ),
     (
         "algorithms/relsvi.py",
-        "    delta: float = 0.05",
-        "    delta: float = 0.05\n    gain: float = 3",
+        "    segments: int = 1\n    hold: float | None = None",
+        "    segments: int = 1\n    hold: float | None = None\n    gain: float = 3",
     ),
-    ("algorithms/repo.py", "ridge_p: float = 1.0", "ridge_p: float = 0.1"),
+    ("algorithms/repo.py", '"ridge_p": 1.0', '"ridge_p": 0.1'),
     ("algorithms/repo.py", "total_bound / 10", "total_bound / 5"),
     ("learners/presets.py", "PRACTICAL_RIDGE_P = 0.05", "PRACTICAL_RIDGE_P = 0.5"),
 ]

@@ -196,7 +196,7 @@ class RewrittenREPO(parts.VariantOfREPO):
         (instances.linear, "repo:preset=auto"),
         (instances.ending, "re-lsvi:preset=auto"),
         (instances.ending, "repo:preset=auto,reward_features=pair"),
-        (instances.ending, "repo:reward_features=additive,tied=true"),
+        (instances.ending, "repo:preset=practical,reward_features=additive,tied=true"),
     ],
 )
 def test_with_the_built_in_choices_it_plays_the_built_in_episodes(build, spec):

@@ -18,12 +18,13 @@ from ..archives import Arrays
 from ..errors import InputError, note
 from ..learners.beliefs import Beliefs
 from ..learners.blueprint import blueprint_class
+from ..learners.presets import choices
 from ..models.features import (
     constant_direction,
     distinct_rows,
+    feature_divisors,
     is_one_hot,
     misses_constant,
-    norm_divisor,
     spans_constant,
 )
 from ..models.model import as_probabilities
@@ -92,7 +93,8 @@ class Agent(_BaseAgent):
         states, actions, _ = table.shape
         self._offered = checks.offered_actions(options.offered, options.horizon, states, actions)
         self._start, self._noted = 0, set[str]()
-        self._classes, self._divisor = np.arange(states), 1.0
+        self._classes = np.arange(states)
+        self._divisor: Floats | float = 1.0
         self._is_tabular = is_one_hot(table) or not blueprint_class(driver.algorithm).uses_features
         if self._is_tabular:
             driver.build(None, self._offered)
@@ -102,7 +104,7 @@ class Agent(_BaseAgent):
             driver.scale = driver.scale.unshifted() if may_unshift else driver.scale
         by_state = self._offered.transpose(1, 0, 2).reshape(states, -1)
         firsts, self._classes = distinct_rows(np.hstack([table.reshape(states, -1), by_state]))
-        self._divisor = norm_divisor(table)
+        self._divisor = feature_divisors(table, choices(driver.algorithm)["scaled_features"])
         capacity = len(firsts) if len(firsts) > _MOST_STATES_LISTED else None
         driver.build(table[firsts] / self._divisor, self._offered[:, firsts], capacity=capacity)
 

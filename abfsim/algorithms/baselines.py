@@ -15,6 +15,7 @@ from ..learners import estimators, presets
 from ..learners.assembly import Assembly
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Feedback, StepRewards
+from ..learners.floors import new_floors
 from ..learners.settings import Algorithm, Values
 from ..models.model import Model, uniform_policy
 
@@ -69,10 +70,13 @@ class LSVIUCB(Algorithm):
     name = "lsvi-ucb"
 
     beta_p: float | None = None
+    noise_factor: float | None = None
+    spread_factor: float | None = None
     ridge_p: float | None = None
     tied: bool = False
     hold: float = 0.0
     growth: bool | None = None
+    scaled_features: bool | None = None
 
 
 class _LSVIUCB(_PerStepRidge, of=LSVIUCB):
@@ -80,8 +84,11 @@ class _LSVIUCB(_PerStepRidge, of=LSVIUCB):
     tuned = ("beta_p", "ridge_p")
 
     def defaults(self, given: LSVIUCB) -> Values:
-        known = self.known
-        return {"beta_p": known.total_bound / 4, "ridge_p": presets.optimistic_ridge(known)}
+        known, floors = self.known, presets.floor_factors(given, noise=1.0, spread=0.5)
+        return floors | {
+            "beta_p": known.total_bound / 4,
+            "ridge_p": presets.optimistic_ridge(known),
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,10 +98,13 @@ class RLSVI(Algorithm):
     name = "rlsvi"
 
     beta_r: float | None = None
-    ridge_p: float = presets.PRACTICAL_RIDGE_P
+    noise_factor: float | None = None
+    spread_factor: float | None = None
+    ridge_p: float | None = None
     tied: bool = False
     hold: float = 0.0
     growth: bool | None = None
+    scaled_features: bool | None = None
 
 
 class _RLSVI(_PerStepRidge, of=RLSVI):
@@ -102,7 +112,8 @@ class _RLSVI(_PerStepRidge, of=RLSVI):
     tuned = ("beta_r", "ridge_p")
 
     def defaults(self, given: RLSVI) -> Values:
-        return {"beta_r": self.known.total_bound / 4}
+        floors = presets.floor_factors(given, noise=0.5, spread=0.25)
+        return floors | {"beta_r": self.known.total_bound / 4, "ridge_p": presets.PRACTICAL_RIDGE_P}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +123,8 @@ class UCBVI(Algorithm):
     name = "ucbvi"
 
     beta_p: float | None = None
+    noise_factor: float | None = None
+    spread_factor: float | None = None
     tied: bool = False
     hold: float = 0.0
     growth: bool | None = None
@@ -123,7 +136,8 @@ class _UCBVI(Blueprint, of=UCBVI):
     tuned = ("beta_p",)
 
     def defaults(self, given: UCBVI) -> Values:
-        return {"beta_p": self.known.total_bound / 4}
+        floors = presets.floor_factors(given, noise=1.0, spread=0.5)
+        return floors | {"beta_p": self.known.total_bound / 4}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         parameters = replace(self.parameters, clip="tight")
@@ -140,7 +154,8 @@ class PSRL(Algorithm):
 
     name = "psrl"
 
-    beta_r: float = 0.5
+    beta_r: float | None = None
+    noise_factor: float | None = None
     prior: float = 1.0
     tied: bool = False
     hold: float = 0.0
@@ -152,16 +167,20 @@ class _PSRL(Blueprint, of=PSRL):
     uses_features = False
     tuned = ("beta_r", "prior")
 
+    def defaults(self, given: PSRL) -> Values:
+        return {"beta_r": 0.5, "noise_factor": 0.5 if given.beta_r is None else 0.0}
+
     def build(self, seed: np.random.SeedSequence) -> PosteriorSampling:
         known, parameters = self.known, self.parameters
-        dynamics = estimators.count_dynamics(known, parameters)
+        dynamics, clock = estimators.count_dynamics(known, parameters), Clock(parameters.growth)
         return PosteriorSampling(
             Means(
                 dynamics, parameters.tied, ridge=1.0, prior=0.5
             ),  # one imagined reward of ½ a pair
             dynamics,
             seed,
-            clock=Clock(parameters.growth),
+            clock=clock,
+            floors=new_floors(known, parameters, clock),
             beta_r=parameters.beta_r,
             prior=parameters.prior,
             can_end=known.can_end,

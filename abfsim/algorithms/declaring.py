@@ -18,7 +18,7 @@ Kind = TypeVar("Kind", bound=type)
 
 # Studies and results use these names, or they switch on what the base may not have.
 _RESERVED = {"name", "label", "source", "agent", "preset", "hold", "growth", "segments", "tied"}
-_RESERVED |= {"warmup", "known_model", *preset_choices(None)}
+_RESERVED |= {"warmup", "known_model", "noise_factor", "spread_factor", *preset_choices(None)}
 
 
 class Declared(Algorithm):

@@ -10,7 +10,7 @@ from abfsim_kernels.learners.prlsvi import PreferenceLearner
 from ..learners import estimators, presets
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Preferences
-from ..learners.settings import Algorithm
+from ..learners.settings import Algorithm, Values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +21,20 @@ class PRLSVI(Algorithm):
 
     beta_r: float = 2.0
     beta_p: float = 0.5
-    ridge_r: float = 1.0
-    ridge_p: float = presets.PRACTICAL_RIDGE_P
+    ridge_r: float | None = None
+    ridge_p: float | None = None
     truncation: float = 0.5
     query_threshold: float = 0.0
     tied: bool = False
+    scaled_features: bool | None = None
 
 
 class _PRLSVI(Blueprint, of=PRLSVI):
     feedback = Preferences
     tuned = ("beta_p", "beta_r", "truncation")
+
+    def defaults(self, given: PRLSVI) -> Values:
+        return {"ridge_r": 1.0, "ridge_p": presets.PRACTICAL_RIDGE_P}
 
     def build(self, seed: np.random.SeedSequence) -> PreferenceLearner:
         parameters, rows = self.parameters, presets.planned_episodes(self.known)

@@ -20,13 +20,15 @@ class RELSVI(StepwiseAlgorithm):
 
     name = "re-lsvi"
 
-    preset: str = "practical"
-    delta: float = 0.05
+    preset: str | None = None
+    delta: float | None = None
     ensemble_size: int | None = None
     beta_r: float | None = None
     beta_p: float | None = None
+    noise_factor: float | None = None
+    spread_factor: float | None = None
     beta_clip: float | None = None
-    clip: str = "loose"
+    clip: str | None = None
     ridge_r: float | None = None
     ridge_p: float | None = None
     tied: bool | None = None
@@ -37,6 +39,7 @@ class RELSVI(StepwiseAlgorithm):
     reward_regression: str | None = None
     transition_widths: str | None = None
     centred_rewards: bool | None = None
+    scaled_features: bool | None = None
 
 
 class RELSVIBlueprint(Blueprint, of=RELSVI):
@@ -44,11 +47,15 @@ class RELSVIBlueprint(Blueprint, of=RELSVI):
 
     def defaults(self, given: RELSVI) -> Values:
         known, values = self.known, presets.shared(self.known, given, auto_hold=1.0)
+        values["clip"] = "loose"
         if given.preset == "theory":
-            values |= self._of_the_analysis(values, given.delta)
+            values |= self._of_the_analysis(values, values["delta"])
         else:
             least_clip = float(known.horizon) if given.preset == "auto" else 0.0
-            values |= {
+            # A held run sees far fewer draws of the noise, so each must reach further.
+            noise = 0.29 if (values["hold"] if given.hold is None else given.hold) else 0.22
+            spread = 1.25 if presets.widens_pairs(values, known) else 0.5
+            values |= presets.floor_factors(given, noise, spread) | {
                 "beta_r": math.sqrt(known.total_bound) / 4,
                 "beta_p": known.total_bound / 4,
                 "beta_clip": max(presets.PRACTICAL_BETA_CLIP, least_clip),
@@ -84,6 +91,7 @@ class Greedy(StepwiseAlgorithm):
     tied: bool = False
     segments: int = 1
     hold: float = 0.0
+    scaled_features: bool | None = None
 
 
 class _Greedy(RELSVIBlueprint, of=Greedy):

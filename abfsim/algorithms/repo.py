@@ -21,18 +21,20 @@ class REPO(StepwiseAlgorithm):
 
     name = "repo"
 
-    preset: str = "practical"
-    delta: float = 0.05
+    preset: str | None = None
+    delta: float | None = None
     ensemble_size: int | None = None
     beta_r: float | None = None
     beta_p: float | None = None
+    noise_factor: float | None = None
+    spread_factor: float | None = None
     ridge_r: float | None = None
-    ridge_p: float = 1.0
+    ridge_p: float | None = None
     eta_policy: float | None = None
     eta_hedge: float | None = None
-    selector: str = "hedge"
+    selector: str | None = None
     warmup: int | None = None
-    known_threshold: float = 0.5
+    known_threshold: float | None = None
     tied: bool | None = None
     segments: int = 1
     hold: float | None = None
@@ -41,6 +43,7 @@ class REPO(StepwiseAlgorithm):
     reward_regression: str | None = None
     transition_widths: str | None = None
     centred_rewards: bool | None = None
+    scaled_features: bool | None = None
 
 
 class REPOBlueprint(Blueprint, of=REPO):
@@ -49,6 +52,7 @@ class REPOBlueprint(Blueprint, of=REPO):
 
     def defaults(self, given: REPO) -> Values:
         known, values = self.known, presets.shared(self.known, given, auto_hold=0.25)
+        values |= {"ridge_p": 1.0, "selector": "hedge", "known_threshold": 0.5}
         if given.preset == "theory":
             episodes = presets.planned_episodes(known)
             eta = math.sqrt(known.dim / (known.horizon * episodes))
@@ -59,7 +63,9 @@ class REPOBlueprint(Blueprint, of=REPO):
                 "warmup": math.ceil(math.sqrt(episodes)) if self.uses_features else 0,
             }
         else:
-            values |= {
+            noise = 0.27 if values["reward_regression"] == "adaptive" else 0.33
+            spread = 0.85 if presets.widens_pairs(values, known) else 0.2
+            values |= presets.floor_factors(given, noise, spread) | {
                 "beta_r": math.sqrt(known.total_bound) / 2,
                 "beta_p": known.total_bound / 10,
                 "eta_policy": 30.0,

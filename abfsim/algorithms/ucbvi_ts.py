@@ -9,7 +9,7 @@ from abfsim_kernels.estimators.rewards import RarelySwitching
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
 from ..errors import InputError
-from ..learners import estimators
+from ..learners import estimators, presets
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Algorithm, Values
 
@@ -22,6 +22,8 @@ class UCBVITS(Algorithm):
 
     beta_r: float | None = None
     beta_p: float | None = None
+    noise_factor: float | None = None
+    spread_factor: float | None = None
     ridge_r: float | None = None
     known_model: bool = False
     switch_factor: float = 1.0
@@ -37,7 +39,7 @@ class _UCBVITS(Blueprint, of=UCBVITS):
         if given.hold and given.switch_factor > 1:
             raise InputError(f"{given}: hold and switch_factor both say when to refresh; give one")
         bound = self.known.total_bound
-        return {
+        return presets.floor_factors(given, noise=0.5, spread=0.5 * (not given.known_model)) | {
             "beta_r": math.sqrt(bound) / 2,
             "beta_p": 0.0 if given.known_model else bound / 4,
             "ridge_r": float(self.known.horizon),

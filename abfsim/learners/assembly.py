@@ -28,7 +28,8 @@ from abfsim_kernels.variants.perturbation import Perturbation
 from abfsim_kernels.variants.random_numbers import Random
 
 from . import estimators, sweeps
-from .holding import fit_cost
+from .floors import new_floors
+from .holding import fit_pace
 from .knowledge import Knowledge
 from .parameters import Parameters
 
@@ -54,21 +55,23 @@ class Assembly:
     def value_iteration(self, rewards: Rewards, dynamics: Dynamics) -> EnsembleLearner:
         """RE-LSVI's composition, on any two estimators."""
         known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
+        floors = new_floors(known, parameters, clock)
         ensemble = self._ensemble(dynamics, self.seed, has_transition_noise=self.noise is not None)
         widths = self._widths(dynamics, clock)
-        bonus: Any = ProportionalBonus(parameters.beta_p, clock)
+        bonus: Any = ProportionalBonus(parameters.beta_p, floors)
         if self.bonus:
-            bonus = BonusAdapter(self.bonus, clock)
+            bonus = BonusAdapter(self.bonus, floors)
         clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
         sweep = Sweep(GreedyBackup(dynamics, widths, bonus, clip), dynamics, ensemble)
         if self.bonus is None or self.bonus.is_rising:
-            sweep = sweeps.greedy_sweep(sweep, known, parameters, clock)
+            sweep = sweeps.greedy_sweep(sweep, known, parameters, floors)
         return self._learner(
             rewards,
             sweep,
             clock=clock,
+            floors=floors,
             widths=widths,
-            noise=RewardNoise(parameters.beta_r, clock),
+            noise=RewardNoise(parameters.beta_r, floors),
             selector=Argmax(),
             schedule=Schedule(),
             watches_clip=known.watches_clip,
@@ -77,6 +80,7 @@ class Assembly:
     def policy_optimisation(self, dynamics: Dynamics) -> EnsembleLearner:
         """REPO's composition."""
         known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
+        floors = new_floors(known, parameters, clock)
         noise_seed, hedge_seed = self.seed.spawn(2)
         ensemble = self._ensemble(dynamics, noise_seed, has_transition_noise=True)
         widths, contracted = self._widths(dynamics, clock), None
@@ -90,12 +94,13 @@ class Assembly:
         hedge = Hedge(parameters.ensemble_size, parameters.eta_hedge, hedge_seed)
         return self._learner(
             self._regression(dynamics, LOG_TWO),
-            sweeps.softmax_sweep(full, known, parameters, clock),
+            sweeps.softmax_sweep(full, known, parameters, floors),
             clock=clock,
+            floors=floors,
             widths=widths,
-            noise=RewardAndTransitionNoise(parameters.beta_r, parameters.beta_p, widths, clock),
+            noise=RewardAndTransitionNoise(parameters.beta_r, parameters.beta_p, widths, floors),
             selector=hedge if parameters.selector == "hedge" else Argmax(),
-            schedule=Epochs(dynamics, DeterminantDoubling(fit_cost(dynamics, parameters))),
+            schedule=Epochs(dynamics, DeterminantDoubling(fit_pace(dynamics, parameters))),
         )
 
     def _regression(self, dynamics: Dynamics, movement_needed: float) -> Rewards:
@@ -113,16 +118,22 @@ class Assembly:
         if not self.parameters.measures_widths:
             return Widths()
         kind = TableWidths if self.known.features is None else PooledWidths
-        return kind(dynamics, self.known.total_bound, clock)
+        caution = self.parameters.spread_factor / (self.parameters.beta_p or math.inf)
+        return kind(dynamics, self.known.total_bound, clock, caution)
 
     def _learner(self, rewards: Rewards, sweep: Sweep, **parts: Any) -> EnsembleLearner:
         """The learner of these parts, but for those that a user replaces in either composition."""
         seeds = self.seed.spawn(2) if self.noise or self.selector else []
         if self.noise:
             zeta = Perturbation(
-                rewards, sweep.dynamics, sweep.ensemble, parts["widths"], Random(seeds[0])
+                rewards,
+                sweep.dynamics,
+                sweep.ensemble,
+                parts["widths"],
+                parts["floors"],
+                Random(seeds[0]),
             )
-            parts["noise"] = NoiseAdapter(self.noise, zeta, parts["clock"])
+            parts["noise"] = NoiseAdapter(self.noise, zeta)
         if self.selector:
             parts["selector"] = SelectorAdapter(self.selector, Random(seeds[1]))
         if self.epoch_rule:

@@ -18,6 +18,7 @@ from .feedback import Feedback, Totals
 from .holding import held
 from .knowledge import Knowledge
 from .parameters import PARAMETERS, Parameters
+from .presets import choices
 from .settings import Algorithm, Values, values_of
 
 _blueprints: dict[type, type["Blueprint"]] = {}
@@ -47,6 +48,8 @@ class Blueprint(abc.ABC):
         self.values = self.defaults(algorithm) | given  # as results show and store them
         if hasattr(algorithm, "growth"):
             self.values.setdefault("growth", self.values["hold"] > 0)
+        if hasattr(algorithm, "scaled_features"):
+            self.values["scaled_features"] = choices(algorithm)["scaled_features"]
         self.parameters = Parameters(**{n: v for n, v in self.values.items() if n in PARAMETERS})
         if self.parameters.warmup and self.parameters.centred_rewards:
             raise InputError(

@@ -8,7 +8,7 @@ from abfsim_kernels.estimators.feature_store import FeatureStore
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.estimators.protocols import Dynamics
-from abfsim_kernels.estimators.rewards import Means, Regression, Rewards
+from abfsim_kernels.estimators.rewards import UNSEEN_VARIANCE, Means, Regression, Rewards
 
 from .knowledge import Knowledge
 from .parameters import Parameters
@@ -50,11 +50,14 @@ def regression(
     """θ̂. An adaptive regression measures its movement only as far as that is needed."""
     tied, segments, ridge = parameters.tied, parameters.segments, parameters.ridge_r
     if parameters.measures_noise:
+        # In a table, Bernstein's widths allow for that variance at just the neglected pairs.
+        is_by_pair = parameters.measures_widths and known.features is None
         return AdaptiveRegression(
             dynamics,
             tied,
             segments,
             prior_squares=known.total_bound / (4 * segments),
+            unseen_variance=UNSEEN_VARIANCE if parameters.noise_factor and not is_by_pair else 0.0,
             precision=ridge,
             enough=max(movement_needed, parameters.hold),
         )

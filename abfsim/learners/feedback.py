@@ -48,7 +48,7 @@ class Feedback:
         model, parameters, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
         starts = len(np.flatnonzero(model.initial))
         splitter = Splitter(model.branches, starts, parameters.tied or parameters.sees_outcomes)
-        kind = ScatteredBlocks if parameters.measures_noise else Blocks
+        kind = ScatteredBlocks if parameters.measures_noise or parameters.noise_factor else Blocks
         return kind(splitter, self.optimal_values, self.segments, scale, seed)
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:

@@ -11,21 +11,26 @@ from abfsim_kernels.held.new_data import HeldEstimator, NewData
 from abfsim_kernels.held.path_sums import PathSums
 from abfsim_kernels.held.rewards import HeldAdaptive, HeldMeans, HeldRegression
 from abfsim_kernels.held.rows import DenseRows, OneHotRows
+from abfsim_kernels.planning.schedules import FitPace
 
 from .parameters import Parameters
 
-_SIZE_OF_A_CHEAP_FIT = 40
+_SIZE_OF_A_CHEAP_FIT = 40  # which costs about as much as an episode
+_FREE_FITS_PER_PAIR, _COST_OF_FREE_FITS = 4, 10**6
 
 
-def fit_cost(dynamics: Any, parameters: Parameters) -> int:
-    """What a held adaptive regression's fit costs, roughly, in episodes.
+def fit_pace(dynamics: Any, parameters: Parameters) -> FitPace:
+    """How a held adaptive regression's fits are spaced.
 
-    It depends on no limit on memory, which must not change a run.
+    The first are not, since a model without chance shows only one new pair to each plan. No limit
+    on memory counts, which must not change a run.
     """
     if not (parameters.measures_noise and parameters.hold):
-        return 0
+        return FitPace()
     size = dynamics.pairs if isinstance(dynamics, CountDynamics) else dynamics.dim
-    return min((dynamics.groups * size) ** 3 // _SIZE_OF_A_CHEAP_FIT**3, 10**15)
+    size *= dynamics.groups
+    cost = min(size**3 // _SIZE_OF_A_CHEAP_FIT**3, 10**15)
+    return FitPace(cost, min(_FREE_FITS_PER_PAIR * size, _COST_OF_FREE_FITS // max(cost, 1)))
 
 
 def held(learner: Any, parameters: Parameters, improves_policy: bool) -> Held:
@@ -35,7 +40,7 @@ def held(learner: Any, parameters: Parameters, improves_policy: bool) -> Held:
         hold=parameters.hold,
         improves=improves_policy,
         warmup=parameters.warmup,
-        plan_cost=fit_cost(learner.dynamics, parameters),
+        pace=fit_pace(learner.dynamics, parameters),
     )
 
 

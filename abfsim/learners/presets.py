@@ -3,12 +3,15 @@
 Where the analysis gives only the order of a constant, its factor is 1.
 """
 
+import dataclasses
 import math
 from typing import Any
 
 from ..errors import InputError
 from .knowledge import Knowledge
+from .settings import Settings, Values, defaulted_names, values_of
 
+DELTA = 0.05
 PRACTICAL_BETA_CLIP = 10.0
 PRACTICAL_RIDGE_P = 0.05
 
@@ -26,13 +29,46 @@ _AUTO: dict[str, Any] = {
     "transition_widths": "bernstein",
     "centred_rewards": True,
 }
+_NO_CONSTANTS = {"tied", "segments", "hold", "reward_features", "scaled_features"}
+
+
+def lets_model_decide(algorithm: Any) -> bool:
+    """Whether it has presets, and its user chose none of them, no constant and no part."""
+    given = values_of(algorithm).keys() - defaulted_names(algorithm)
+    is_ours = type(algorithm).__module__.startswith("abfsim.")
+    return is_ours and hasattr(algorithm, "preset") and given <= _NO_CONSTANTS
+
+
+def as_auto(algorithm: Settings, can_hold: bool = True) -> Settings:
+    changes: Values = {"preset": "auto"}
+    if not can_hold and values_of(algorithm)["hold"] is None:
+        changes["hold"] = 0.0
+    return dataclasses.replace(algorithm, **changes)
 
 
 def choices(algorithm: Any) -> dict[str, Any]:
     """The parameters that shape what a learner is told. None leaves one to the model."""
-    preset = _AUTO if getattr(algorithm, "preset", None) == "auto" else _POSTER
+    name = getattr(algorithm, "preset", None)
+    # A given ridge is in the features' own units, and so is what the analysis assumes of θ.
+    ridges = [getattr(algorithm, ridge, None) for ridge in ("ridge_r", "ridge_p")]
+    scales = hasattr(algorithm, "scaled_features") and name != "theory" and not any(ridges)
+    preset = (_AUTO if name == "auto" else _POSTER) | {"scaled_features": scales}
     given = {name: getattr(algorithm, name, None) for name in preset}
     return preset | {name: value for name, value in given.items() if value is not None}
+
+
+def floor_factors(given: Any, noise: float, spread: float) -> Values:
+    """These factors, but 0 for a β that was given. A learner's only β has both floors."""
+    betas = [getattr(given, name) for name in ("beta_r", "beta_p") if hasattr(given, name)]
+    return {
+        "noise_factor": noise if betas[0] is None else 0.0,
+        "spread_factor": spread if betas[-1] is None else 0.0,
+    }
+
+
+def widens_pairs(values: Values, known: Knowledge) -> bool:
+    """Whether `spread_factor` acts on single pairs' widths, where it takes another value."""
+    return values["transition_widths"] == "bernstein" and known.features is None
 
 
 def optimistic_ridge(known: Knowledge) -> float:
@@ -62,16 +98,18 @@ def shared(known: Knowledge, given: Any, auto_hold: float) -> dict[str, Any]:
         values["tied"] = known.stationary
     if values["reward_features"] is None:
         values["reward_features"] = known.reward_form if known.features is None else "pair"
-    ridge = given.ridge_r or float(known.horizon)
-    values |= {"ensemble_size": ensemble_size(given.delta), "ridge_r": ridge, "hold": 0.0}
+    ridge, delta = given.ridge_r or float(known.horizon), given.delta or DELTA
+    values |= {"preset": "practical", "delta": delta, "ensemble_size": ensemble_size(delta)}
+    values |= {"ridge_r": ridge, "hold": 0.0}
     if given.preset == "auto":
         return values | {"hold": auto_hold, "growth": True}
-    if given.preset == "practical":
+    if given.preset != "theory":
         return values
-    members = given.ensemble_size or ensemble_size(given.delta, planned_episodes(known))
-    beta_r = _confidence_radius(known, given.delta, ridge, values["tied"])
+    members = given.ensemble_size or ensemble_size(delta, planned_episodes(known))
+    beta_r = _confidence_radius(known, delta, ridge, values["tied"])
     # The analysis's constants have their logarithms already.
-    return values | {"ensemble_size": members, "beta_r": beta_r, "growth": False}
+    values |= {"growth": False, "noise_factor": 0.0, "spread_factor": 0.0}
+    return values | {"ensemble_size": members, "beta_r": beta_r}
 
 
 def with_measured(

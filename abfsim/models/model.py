@@ -42,7 +42,7 @@ class Model(abc.ABC):
     features: Floats | None = None  # None if they are one-hot, and so never formed
     recipe: dict[str, Any] | None = None  # the arguments from which `make_env` builds it
     branching: Ints | None = None  # how many outcomes each pair of a table has [H or 1, S·A]
-    reward_form = "pair"  # the smallest `reward_features` that fits
+    reward_forms: Sequence[str] = ("pair",)  # the `reward_features` that fit, the smallest first
     board: Board | None = None  # where the states are the cells of a map
     steps_cut = 0  # by which a time limit has shortened the horizon that was asked for
 
@@ -151,6 +151,10 @@ class Model(abc.ABC):
     def naming_endings(self) -> "Model":
         """The same model, in which a learner sees the state that an episode ended in."""
         return self
+
+    @property
+    def reward_form(self) -> str:
+        return self.reward_forms[0]
 
     def affordable_reward_form(self) -> str:
         """What preset=auto takes."""

@@ -15,7 +15,7 @@ from .. import archives, memory
 from ..errors import note
 from .model import Model
 from .outcomes import Outcomes
-from .reward_forms import smallest_form
+from .reward_forms import fitting_forms
 
 # Their regression takes about a gigabyte. Free memory must not decide, as that would change a run.
 _MOST_OUTCOME_COLUMNS = 6000
@@ -52,8 +52,8 @@ class TabularModel(Model):
         return named
 
     @functools.cached_property
-    def reward_form(self) -> str:  # type: ignore[override]
-        return smallest_form(self.naming_endings()._drawn)
+    def reward_forms(self) -> list[str]:  # type: ignore[override]
+        return fitting_forms(self.naming_endings()._drawn)
 
     def affordable_reward_form(self) -> str:
         columns = len(self._outcomes.rows)

@@ -14,7 +14,7 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from .. import checks, memory
 from ..errors import InputError
 from ..learners.parameters import PARAMETERS, Parameters, checked
-from ..models.features import constant_direction, is_one_hot, norm_divisor, spans_constant
+from ..models.features import constant_direction, feature_divisors, is_one_hot, spans_constant
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
 from .estimators import Regression, TransitionFit, fit_rewards
@@ -159,7 +159,7 @@ def fit_offline(
         if not is_one_hot(table):
             raise InputError(f"reward_features={reward_features} needs one-hot features")
         table = None
-    divisor = 1.0 if table is None else norm_divisor(table)
+    divisor = 1.0 if table is None else feature_divisors(table, False)
     rows = None if table is None else table.reshape(states * actions, -1) / divisor
     checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_SUM)
     averages = log.totals / log.lengths

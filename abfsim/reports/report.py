@@ -14,7 +14,8 @@ from .. import archives, checks
 from ..errors import InputError, note
 from ..figures import curves, style
 from ..files.results import folder_results, open_folder
-from ..results.pool import Pool, pool, reference_label
+from ..results.labels import as_given, reference_label
+from ..results.pool import Pool, pool
 from ..results.result import description_of, has_regret_by_pair
 from ..specs import spec_text, value_text
 from ..storage.folder import SEARCHES, safe_name
@@ -99,7 +100,9 @@ def ranked(pools: Sequence[Pool]) -> list[Pool]:
 
 def _paired(group: list[Pool], reference: str | None) -> list[tuple[Pool, Pool]]:
     """Each pool with the reference or, where that did not run, with the best."""
-    against = next((pooled for pooled in group if pooled.label == reference), group[0])
+    named = [pooled for pooled in group if pooled.label == reference]
+    named += [pooled for pooled in group if as_given(pooled.label) == as_given(reference or "")]
+    against = (named or group)[0]
     return [(pooled, against) for pooled in group if pooled is not against]
 
 

@@ -2,14 +2,13 @@
 
 import collections
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
 
-from .. import checks
 from ..errors import InputError
 from ..intervals import mean_and_margin
 from .result import Result, description_of
@@ -127,15 +126,6 @@ def pool(results: Iterable[Result | Pool], name: str | None = None) -> list[Pool
         else:
             groups[result.environment, place] = result.results
     return [Pool(key[0], members) for key, members in groups.items()]
-
-
-def reference_label(name: Any, candidates: Sequence[Any]) -> str:
-    """`name` is a label, or the name of an algorithm that stands under just one label."""
-    labels = dict.fromkeys(item.label for item in candidates)
-    same = {item.label for item in candidates if item.algorithm == name}
-    if len(same) == 1 and name not in labels:
-        return same.pop()
-    return checks.choice("reference", name, labels)
 
 
 def plot(

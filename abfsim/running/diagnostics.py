@@ -17,7 +17,7 @@ from abfsim_kernels.state import export_part
 from abfsim_kernels.tally import TOTALS
 
 from ..learners.beliefs import Beliefs, on_pairs
-from ..models.features import norm_divisor
+from ..models.features import feature_divisors
 from ..models.linear import LinearModel
 from .experiment import Setup
 
@@ -52,15 +52,11 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     # The ratios are those of the analysis, which has fixed β's and features of pairs.
     is_analysed = parameters.has_posters_estimates and not parameters.centred_rewards
     if is_analysed and not (setup.has_given_features or setup.blueprint.is_variant):
-        growth = learner.clock.growth[0]
         if parameters.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
-            measured["reward_ratio"] = _reward_error(setup, learner.rewards) / (
-                growth * parameters.beta_r
-            )
+            beta_r = parameters.beta_r * learner.floors.on_reward()
+            measured["reward_ratio"] = _reward_error(setup, learner.rewards) / beta_r
         if parameters.beta_p > 0 and holds_all:
-            measured["transition_ratio"] = _transition_error(setup, learner) / (
-                growth * parameters.beta_p
-            )
+            measured["transition_ratio"] = _transition_ratio(setup, learner)
     return measured
 
 
@@ -84,6 +80,12 @@ def _largest_reward(setup: Setup, learner: Any) -> float:
     return max(np.abs(on_pairs(known, theta)).max() for theta in perturbed.transpose(1, 2, 0))
 
 
+def _divisors(setup: Setup) -> Floats:
+    """The model's features over the learner's [d]."""
+    assert setup.model.features is not None
+    return feature_divisors(setup.model.features, setup.blueprint.parameters.scaled_features)
+
+
 def _true_theta(setup: Setup, step: int) -> Floats:
     """θ_h for the learner's features and units."""
     model = setup.model
@@ -91,7 +93,7 @@ def _true_theta(setup: Setup, step: int) -> Floats:
         return model.scale.to_learner(model.mean_rewards(step), 1).ravel()
     assert isinstance(model, LinearModel)
     constant = model.psi[step].sum(axis=1)  # φᵀ constant = 1
-    return model.scale.to_learner(model.theta[step], constant) * norm_divisor(model.features)
+    return model.scale.to_learner(model.theta[step], constant) * _divisors(setup)
 
 
 def _norm(root: Floats, vector: Floats) -> float:
@@ -112,22 +114,27 @@ def _reward_error(setup: Setup, rewards: Regression | Means) -> float:
     return float(np.linalg.norm(list(map(_norm, state["covariance.root"], by_group))))
 
 
+def _betas_p(setup: Setup, learner: EnsembleLearner) -> Floats:
+    """β_p of the last plan [H]."""
+    factors = list(map(learner.floors.on_step, range(setup.model.horizon)))
+    return setup.blueprint.parameters.beta_p * np.array(factors)
+
+
 def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
     """V̂_h of the member played, at every step and state [H, S]."""
     store, clip = learner.dynamics.store, learner.backup.clip
     weights = export_part(learner.weights)["vectors"][learner.forecast.chosen[0]]
     q = np.moveaxis(on_pairs(setup.blueprint.known, weights.T), -1, 0)
     if isinstance(learner.backup, GreedyBackup):
-        beta_p = setup.blueprint.parameters.beta_p * learner.clock.growth[0]
-        q = q + beta_p * np.sqrt(store.variances())
+        q = q + _betas_p(setup, learner)[:, None, None] * np.sqrt(store.variances())
     remaining = np.arange(len(q), 0, -1)[:, None, None]
     q = np.clip(q, remaining * clip.low, remaining * clip.high)
     return (learner.policy.as_probabilities() * q).sum(axis=2) * export_part(store)["known"]
 
 
-def _transition_error(setup: Setup, learner: EnsembleLearner) -> float:
-    """The largest over the steps of ‖(ψ_h − ψ̂_h) V̂_{h+1}‖ in the norm of Λ_h."""
-    model, dynamics, errors = setup.model, learner.dynamics, [0.0]
+def _transition_ratio(setup: Setup, learner: EnsembleLearner) -> float:
+    """The largest over the steps of ‖(ψ_h − ψ̂_h) V̂_{h+1}‖ in the norm of Λ_h, over β_p."""
+    model, dynamics, errors = setup.model, learner.dynamics, []
     beliefs = Beliefs(learner, setup.blueprint.known)
     covariance = export_part(dynamics.covariance) if isinstance(dynamics, LinearDynamics) else {}
     for step, values in enumerate(_planned_values(setup, learner)[1:]):
@@ -139,6 +146,6 @@ def _transition_error(setup: Setup, learner: EnsembleLearner) -> float:
             errors.append(np.sqrt(((dynamics.visits[group] + dynamics.ridge) * error**2).sum()))
         else:
             assert isinstance(model, LinearModel)
-            error = model.psi[step] @ values * norm_divisor(model.features) - estimated
+            error = model.psi[step] @ values * _divisors(setup) - estimated
             errors.append(_norm(covariance["root"][group], error))
-    return float(max(errors))
+    return float(max(errors / _betas_p(setup, learner)[:-1], default=0.0))

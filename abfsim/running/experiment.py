@@ -20,9 +20,10 @@ from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.feedback import Feedback
 from ..learners.knowledge import Knowledge
 from ..learners.settings import Algorithm, Values, defaulted_names, with_stored_values
-from ..models.features import is_one_hot, norm_divisor, spans_constant
+from ..models.features import feature_divisors, is_one_hot, spans_constant
 from ..models.mdp import MDP, model_of
 from ..models.model import Model
+from ..models.rewards import is_posters_setting
 from ..models.scale import LARGEST_SUM, WRONG_SHIFT
 from ..results.recording import Record, checked_record
 from ..storage.description import Description, Identity
@@ -73,7 +74,6 @@ class Experiment:
         self.env, self.algorithm = env, as_algorithm(algorithm)
         self._model = model_of(env)
         self.episodes, self.seeds = checks.episodes(episodes), checks.seeds(seeds)
-        self.label = str(self.algorithm) if label is None else str(label)
         self._record = checked_record(record, self.episodes)
         self._grid = {str(key): _plain(value) for key, value in (grid or {}).items()}
         self._instance_of = None if instance_of is None else str(instance_of)
@@ -81,7 +81,12 @@ class Experiment:
         evaluate = checks.number("evaluate", evaluate, 0, 1)
         if evaluate == 0:
             raise InputError("evaluate must be above 0: it is the share of episodes evaluated")
-        self._setup = self._set_up(evaluate, checks.flag("diagnostics", diagnostics))
+        chosen, self._label = self.algorithm, label
+        self.label = str(chosen if label is None else label)
+        if presets.lets_model_decide(chosen) and not is_posters_setting(self._model):
+            chosen = presets.as_auto(chosen, can_hold=evaluate == 1)
+            self.label = str(chosen) if label is None else _naming_auto(self.label, chosen)
+        self._setup = self._set_up(chosen, evaluate, checks.flag("diagnostics", diagnostics))
         # A sampled regret's variance sums squares.
         largest = max(map(abs, env.reward_range)) * env.horizon / evaluate
         if largest * self.episodes > (LARGEST_SUM if evaluate == 1 else LARGEST_SUM**0.5):
@@ -91,8 +96,8 @@ class Experiment:
             )
         memory.require(result_bytes(self), f"the result of {self.label}", SMALLER_RESULTS)
 
-    def _set_up(self, evaluate: float, diagnostics: bool) -> Setup:
-        env, algorithm, features = self.env, self.algorithm, self._features
+    def _set_up(self, algorithm: Algorithm, evaluate: float, diagnostics: bool) -> Setup:
+        env, features = self.env, self._features
         kind, model, classes = blueprint_class(algorithm), self._model, None
         chosen = presets.choices(algorithm)
         form, is_bernstein = chosen["reward_features"], chosen["transition_widths"] == "bernstein"
@@ -119,11 +124,13 @@ class Experiment:
             scale = scale.unshifted()
         if form != "pair" and features is None:
             model = model.naming_endings()
+        if features is not None:
+            features = features / feature_divisors(features, chosen["scaled_features"])
         is_told_model = getattr(algorithm, "known_model", False)
         known = Knowledge(
             env.horizon,
             model.offered,
-            features=None if features is None else features / norm_divisor(features),
+            features=features,
             scale=scale,
             return_bound=env.return_bound,
             planned_episodes=self.episodes,
@@ -175,6 +182,19 @@ def setup_of(experiment: Experiment) -> Setup:
     return experiment._setup
 
 
+def given_label(experiment: Experiment) -> str:
+    """Its label without a preset that the model decided on."""
+    return str(experiment.algorithm if experiment._label is None else experiment._label)
+
+
+def _naming_auto(label: str, algorithm: Algorithm) -> str:
+    """A label that begins with the algorithm's plain name, with the preset after that."""
+    name, _, settings = label.partition(":")
+    if name != algorithm.name or "preset=" in settings:
+        return label
+    return f"{name}:preset=auto{',' * bool(settings)}{settings}"
+
+
 def result_bytes(experiment: Experiment) -> int:
     """Each seed's curves, policy, visits and rewards, with the copies made on their way."""
     model, points = experiment._setup.model, experiment.episodes * (experiment._record == "all")
@@ -186,12 +206,10 @@ def result_bytes(experiment: Experiment) -> int:
 def varied(experiment: Experiment, **changes: Any) -> Experiment:
     """The same experiment, but for some arguments."""
     base, setup = experiment, experiment._setup
-    kept = {
-        name: getattr(base, name) for name in ("env", "algorithm", "episodes", "seeds", "label")
-    }
+    kept = {name: getattr(base, name) for name in ("env", "algorithm", "episodes", "seeds")}
     kept |= {"record": base._record, "features": base._features, "grid": base._grid}
     kept |= {"diagnostics": setup.diagnostics, "evaluate": setup.evaluate}
-    kept |= {"instance_of": base._instance_of}
+    kept |= {"instance_of": base._instance_of, "label": base.label}
     return Experiment(**kept | changes)
 
 
@@ -199,11 +217,14 @@ def as_stored(experiment: Experiment, stored: Iterable[Identity]) -> Experiment:
     """The experiment with the values that its command got in `stored`, under other defaults."""
     wanted, known = describe(experiment), experiment._setup.blueprint.known
     for candidate in stored:
-        if candidate.differing(wanted) == ["option shifted"]:
-            raise InputError(f"{experiment.label} {WRONG_SHIFT}, in another folder")
         if candidate.differing(wanted) and candidate.is_same_command(wanted, known):
             algorithm = with_stored_values(experiment.algorithm, candidate.parameters)
-            return varied(experiment, algorithm=algorithm)
+            is_auto = candidate.parameters.get("preset") == "auto"
+            label = experiment.label if is_auto else given_label(experiment)
+            continued = varied(experiment, algorithm=algorithm, label=label)
+            if "option shifted" in candidate.differing(describe(continued)):
+                raise InputError(f"{label} {WRONG_SHIFT}, in another folder")
+            return continued
     return experiment
 
 
@@ -214,6 +235,10 @@ def describe(experiment: Experiment) -> Description:
     options = {"features": digest, "evaluate": setup.evaluate, "diagnostics": setup.diagnostics}
     if not setup.blueprint.known.scale.is_shifted:
         options["shifted"] = False
+    grid = dict(experiment._grid)
+    is_auto = setup.blueprint.parameters.preset == "auto"
+    if "algorithm" in grid and is_auto and "preset" not in grid:
+        grid["algorithm"] = _naming_auto(str(grid["algorithm"]), experiment.algorithm)
     return Description(
         algorithm=experiment.algorithm.name,
         model=model.recipe or {"fingerprint": model.fingerprint},
@@ -225,7 +250,7 @@ def describe(experiment: Experiment) -> Description:
         environment=env.name,
         seeds=list(experiment.seeds),
         record=list(record) if isinstance(record, tuple) else record,
-        grid=experiment._grid,
+        grid=grid,
         instance_of=experiment._instance_of,
         explores_with=next(iter(setup.blueprint.tuned), None),
         counts_queries=setup.feedback.counts_queries,

@@ -1,6 +1,7 @@
 """Letting an agent learn a Gymnasium environment from episode totals alone."""
 
 import copy
+import functools
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from ..models.features import is_one_hot, one_hot_features
 from ..models.gym import from_gymnasium, opened
 from ..models.mdp import model_of
 from ..models.model import Model
+from ..models.rewards import is_posters_setting
 from .progress import Progress
 
 if TYPE_CHECKING:
@@ -113,10 +115,15 @@ def run_gymnasium(
     with opened(env) as (system, name):
         features, as_state = _checked_features(system, name, features)
         player = _Player(system, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
+        published = functools.cache(lambda: _published_model(system, horizon))
+        if presets.lets_model_decide(settings) and not (
+            (model := published()) and is_posters_setting(model)
+        ):
+            settings = presets.as_auto(settings)
         told: Any = settings
         chosen = presets.choices(settings)
         needs_form, needs_range = chosen["reward_features"] is None, chosen["centred_rewards"]
-        if (needs_form or needs_range) and (model := _published_model(system, horizon)):
+        if (needs_form or needs_range) and (model := published()):
             options = {"reward_range": model.centred_scale.range if needs_range else None} | options
             if needs_form and not callable(features) and is_one_hot(np.asarray(features)):
                 told = replace(told, reward_features=model.affordable_reward_form())

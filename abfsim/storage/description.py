@@ -51,11 +51,14 @@ class Identity:
         """Whether this stored one differs only in parameters that neither user chose."""
         left_alone = set(wanted.defaulted or ())
         differing = {key.removeprefix("parameter ") for key in self.differing(wanted)}
+        differing.discard("option shifted")  # which follows from the parameters
         if not differing <= left_alone or (differing and self.has_other_length(wanted)):
             return False
         defaulted = self.defaulted
         if defaulted is None:
             defaulted = defaulted_parameters(self.algorithm, self.parameters, self.episodes, known)
+        if "preset" in left_alone and self.parameters["preset"] != "practical":
+            differing.add("preset")  # the model may now decide on what that user chose
         return differing & self.parameters.keys() <= set(defaulted)
 
 

@@ -109,7 +109,10 @@ class Folder:
         seeds = list(dict.fromkeys(stored.seeds + wanted.seeds))
         # A result shows the points that all seeds have, so new seeds record the others' too.
         record = wanted.record if len(seeds) == len(wanted.seeds) else stored.record
-        kept = {"seeds": seeds, "record": record, "defaulted": stored.defaulted}
+        # Nobody chose the value of a parameter that did not exist when the work was stored.
+        added = [name for name in wanted.parameters if name not in stored.parameters]
+        defaulted = None if stored.defaulted is None else stored.defaulted + added
+        kept = {"seeds": seeds, "record": record, "defaulted": defaulted}
         return dataclasses.replace(wanted, episodes=episodes, **kept)  # type: ignore[arg-type]
 
     def write_manifest(self) -> None:

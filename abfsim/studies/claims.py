@@ -21,11 +21,12 @@ ENSEMBLE_SIZES = (1, 2, 4, 8, 16, 27)
 _OPTIMISM_EPISODES = 10_000
 
 # Each claim sets an alternative against the poster's choice.
+_RELSVI, _REPO = RELSVI(preset="practical"), REPO(preset="practical")
 COMPARISONS = {
-    "RE-LSVI: an ensemble against one member": (RELSVI(), RELSVI(ensemble_size=1)),
-    "REPO: an ensemble against one member": (REPO(), REPO(ensemble_size=1)),
-    "RE-LSVI: loose against tight clipping": (RELSVI(), RELSVI(clip="tight")),
-    "REPO: Hedge against argmax": (REPO(), REPO(selector="argmax")),
+    "RE-LSVI: an ensemble against one member": (_RELSVI, RELSVI(ensemble_size=1)),
+    "REPO: an ensemble against one member": (_REPO, REPO(ensemble_size=1)),
+    "RE-LSVI: loose against tight clipping": (_RELSVI, RELSVI(clip="tight")),
+    "REPO: Hedge against argmax": (_REPO, REPO(selector="argmax")),
 }
 
 
@@ -47,7 +48,8 @@ def directional_optimism(members: int, episodes: int, seed: int = 0) -> Floats:
         norm = np.linalg.norm(direction[rewards.order] @ export_part(rewards.covariance)["root"][0])
         simulation.play(1, keeps_policy=False)
         gains = export_part(ensemble)["noise"].reshape(members, -1) @ direction
-        hits += np.maximum.accumulate(gains) >= setup.blueprint.parameters.beta_r * norm
+        beta_r = setup.blueprint.parameters.beta_r * simulation.learner.floors.on_reward()
+        hits += np.maximum.accumulate(gains) >= beta_r * norm
     return hits / episodes
 
 

@@ -11,10 +11,10 @@ from typing import Any, cast
 
 from .. import checks
 from ..errors import InputError, NotApplicableError, placed
-from ..results.pool import reference_label
+from ..results.labels import TUNED, reference_label
 from ..results.result import Result
 from ..running.api import described, execute
-from ..running.experiment import Experiment, describe, varied
+from ..running.experiment import Experiment, describe, given_label, varied
 from ..running.scheduler import CHECKPOINT_SECONDS, Execution
 from ..storage.folder import safe_name
 from . import grid
@@ -89,9 +89,11 @@ class Study:
             groups.setdefault((*key, experiment.algorithm), []).append(experiment)
         tuned: dict[Any, Any] = {}
         for instances in groups.values():
-            name = safe_name(f"{instances[0].label} {instances[0].env.name}")
-            best = Search(instances, budget, out, name).best(execution)
-            tuned |= {experiment: varied(experiment, algorithm=best) for experiment in instances}
+            name = safe_name(f"{given_label(instances[0])} {instances[0].env.name}")
+            search = Search(instances, budget, out, name)
+            best = search.best(execution)
+            label = search.base.label + TUNED * bool(search.defaults)
+            tuned |= {one: varied(one, algorithm=best, label=label) for one in instances}
         return tuned
 
 

@@ -118,7 +118,23 @@ class Search:
             self._read()
             self._search(execution)
         best = min(self.trials[: self._budget.trials], key=lambda trial: trial.value)
-        return dataclasses.replace(self.base.algorithm, **best.settings)
+        return self._with(best.settings)
+
+    def _with(self, settings: dict[str, float]) -> Algorithm:
+        """The algorithm of a trial. The first is the defaults themselves, floors and all.
+
+        Giving a constant would switch off what the model decided, so that is spelt out.
+        """
+        if settings == self.defaults:
+            return self.base.algorithm
+        blueprint = setup_of(self.base).blueprint
+        # A stored search has pinned the floors, which a β that is given does not have.
+        kept: dict[str, Any] = dict.fromkeys({"noise_factor", "spread_factor"} & set(self._free))
+        if blueprint.parameters.preset == "auto":
+            kept |= {"preset": "auto"} | ({} if blueprint.parameters.hold else {"hold": 0.0})
+        if blueprint.parameters.scaled_features and blueprint.known.features is not None:
+            kept["scaled_features"] = True
+        return dataclasses.replace(self.base.algorithm, **kept | settings)
 
     def _search(self, execution: Execution) -> None:
         optuna = checks.optional_module("optuna", "tune")
@@ -140,7 +156,7 @@ class Search:
     def _try(self, settings: dict[str, float], execution: Execution) -> None:
         """Score a trial. Too little exploration wins on lucky seeds and stalls on others, so for
         as long as a trial is the best so far, its seeds are doubled."""
-        algorithm = dataclasses.replace(self.base.algorithm, **settings)
+        algorithm = self._with(settings)
         best = min((trial.value for trial in self.trials), default=math.inf)
         scores: list[float] = []
         for doublings in range(_MOST_DOUBLINGS + 1):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from tests.reference.estimators import has_grown, log_det
+from tests.reference.floors import Measurements, root_log
 from tests.reference.held import growth_factor
 from tests.reference.outcomes import OutcomeEstimators
 from tests.reference.planning import clip_bounds
@@ -23,8 +24,9 @@ TOP_REWARD = 0.5
 class AdaptiveEstimators(OutcomeEstimators):
     """`theta`, `gram` and `variance` are those of the last fit, and `ridge_r` is its lambda."""
 
-    def __init__(self, features, horizon, *, total_bound, ridge_r, **settings):
+    def __init__(self, features, horizon, *, total_bound, ridge_r, unseen, **settings):
         super().__init__(features, horizon, **settings)
+        self.unseen = unseen
         self.precision, self.prior = ridge_r, total_bound / (4 * self.segments)
         self.variance, self.squares, self.segments_played = self.prior, 0.0, 0
 
@@ -43,7 +45,9 @@ class AdaptiveEstimators(OutcomeEstimators):
         predicted = self.reward_rows @ self.theta.ravel()
         residuals = self.squares - 2 * predicted @ self.reward_targets
         residuals += self.reward_counts @ predicted**2
-        self.variance = (self.prior + residuals) / (1 + self.segments_played - freedom)
+        self.variance = (self.prior + residuals) / (
+            1 + self.segments_played - freedom
+        ) + self.unseen
 
     def reward_movement(self):
         """tr(Lambda^-1 dLambda) since the last fit."""
@@ -65,8 +69,13 @@ class Auto:
         beta_p,
         hold,
         growth,
+        noise_factor,
+        spread_factor,
         **settings,
     ):
+        settings["unseen"] = 0.25 if noise_factor and not is_table else 0.0
+        self.noise_factor, self.spread_factor = noise_factor, spread_factor
+        self.measurements, self.noise_floor = Measurements(), 0.0
         self.estimators = AdaptiveEstimators(features, horizon, total_bound=total_bound, **settings)
         self.horizon, self.is_table, self.total_bound = horizon, is_table, total_bound
         self.ended_reward, self.offered = ended_reward, offered
@@ -93,11 +102,18 @@ class Auto:
         fit.refit()
         self.fitted_at, self.transition_grams = self.episodes, fit.transition_grams()
         cost = (fit.groups * fit.dimension) ** 3 // 40**3
-        self.waits.append(min(self.episodes // 20, cost) if self.hold else 0)
+        free = min(4 * fit.groups * fit.dimension, 10**6 // max(cost, 1))
+        self.waits.append(min(max(self.episodes - free, 0) // 20, cost) if self.hold else 0)
+
+    def count_plan(self):
+        self.plans += 1
+        if self.measurements.is_due(self.episodes):
+            self.noise_floor = self.noise_factor * root_log(self.episodes)
 
     def reward_noise_scale(self):
         """The rewards' noise is this times a draw from N(0, Lambda^-1)."""
-        return self.factor * self.beta_r * math.sqrt(self.estimators.variance)
+        beta_r = max(self.factor * self.beta_r, self.noise_floor)
+        return beta_r * math.sqrt(self.estimators.variance)
 
     def observe_block(self, rows):
         episodes = sum(count for count, *_ in rows)
@@ -159,13 +175,33 @@ class Auto:
         for pair in zip(*np.nonzero(counts.any(axis=2)), strict=True):
             mean, deviation = moments(worth[pair], counts[pair])
             missed = min(self.reach(h), worth[counts > 0].max() - mean)
-            spreads[pair] = deviation + 3 * self.gamma * norms[pair] ** 1.5 * missed
+            spread = deviation + 3 * self.gamma * norms[pair] ** 1.5 * missed
+            decade, visits = 10 ** len(str(self.episodes)), norms[pair] ** -2
+            pairs = fit.groups * norms.size
+            floors = (
+                deviation * radius(decade / 150 / visits),
+                (1 + missed) / 2 * radius(3 * math.sqrt(decade) / pairs / visits),
+            )
+            spreads[pair] = self.with_floor(spread, max(floors))
         return spreads
+
+    def with_floor(self, spread, floor):
+        """The s for which beta_p sqrt(g) s is at least `spread_factor` times the floor."""
+        if not self.spread_factor:
+            return spread
+        return max(spread, self.spread_factor * floor / (self.beta_p * self.factor))
 
     def pooled_spread(self, h, mean_values):
         counts = self.estimators.arrivals[self.estimators.group(h)].sum(axis=(0, 1))
-        deviation = moments(mean_values, counts)[1] if counts.any() else 0.0
-        return min(deviation, (self.horizon - 1 - h) / 2)
+        if not counts.any():
+            return 0.0
+        deviation = min(moments(mean_values, counts)[1], (self.horizon - 1 - h) / 2)
+        span = min(np.ptp(mean_values[counts > 0]), self.horizon - 1 - h, self.total_bound)
+        return self.with_floor(deviation, max(2 * deviation, span / 4) * root_log(self.episodes))
+
+
+def radius(shortfall):
+    return math.sqrt(2 * max(math.log(shortfall), 0))
 
 
 def moments(values, counts):
@@ -192,7 +228,7 @@ class AutoRELSVI(Auto):
         return self.age or max(1, self.waits[-1])
 
     def begin_plan(self):
-        self.plans += 1
+        self.count_plan()
         self.refit()
 
     def clipped(self, h, values):
@@ -230,7 +266,7 @@ class AutoREPO(Auto):
 
     def begin_plan(self):
         """Returns whether an epoch begins."""
-        self.plans += 1
+        self.count_plan()
         self.new_epoch = self.epochs == 0 or self.has_moved()
         if self.new_epoch and self.epochs > 0 and self.age < self.waits[-1]:
             self.new_epoch, self.postponed = False, self.postponed + 1

@@ -74,7 +74,8 @@ def defaulted_parameters(
     return [
         name
         for name, value in parameters.items()
-        if value == defaults.get(name)
+        if name not in settings
+        or value == defaults.get(name)
         or (isinstance(value, float) and math.isclose(value, defaults.get(name, math.nan)))
     ]
 

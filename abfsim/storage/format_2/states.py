@@ -35,6 +35,7 @@ def convert_state(
         _settle_listed_pairs(state)
     if f"{_PATHS}size" in state:
         _settle_paths(state, known)
+    _add_misfits(state, parameters)
     if "learner.block_end" in state and not parameters["hold"]:
         _stop_holding(state, episodes)
     return state
@@ -60,6 +61,16 @@ def _add_counters(state: Arrays, parameters: dict[str, Any], episodes: int) -> N
         start = max(epoch_start - parameters["warmup"], 0) * has_begun
         state["learner.schedule.start"] = np.array([start], np.int64)
         state["learner.schedule.age"] = np.array([(episodes - epoch_start) * has_begun], np.int64)
+
+
+def _add_misfits(state: Arrays, parameters: dict[str, Any]) -> None:
+    """No ridge regression summed its residuals. Its β's have no floors, which alone read them."""
+    if parameters.get("reward_regression") == "adaptive":
+        return
+    for name in list(state):
+        for mark in ("order", "precision", "pending.whitened_gram"):
+            if name.endswith(f".{mark}") and ".rewards." in name:
+                state[name.removesuffix(mark) + "misfit"] = np.zeros(2)
 
 
 def _add_to_upper(state: Arrays, name: str, matrices: Any) -> None:

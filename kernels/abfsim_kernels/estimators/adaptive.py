@@ -22,8 +22,8 @@ _DAMPING = 1e-13
 class AdaptiveRegression(Regression):
     """A `Rewards` that sums its rows. Only `refit` changes θ̂.
 
-    σ̂² = (`prior_squares` + RSS) / (1 + rows − dof). Each fit has the ridge `precision` · σ̂², with
-    the σ̂ of the fit before. Movement is measured only until it reaches `enough`.
+    σ̂² = (`prior_squares` + RSS) / (1 + rows − dof) + `unseen_variance`. Each fit has the ridge
+    `precision` · σ̂², with the σ̂ of the fit before. Movement is measured until it reaches `enough`.
     """
 
     def __init__(
@@ -33,12 +33,14 @@ class AdaptiveRegression(Regression):
         segments: int,
         *,
         prior_squares: float,
+        unseen_variance: float,
         precision: float,
         enough: float,
     ) -> None:
         super().__init__(dynamics, tied, segments, ridge=1.0)
         groups, size = self.covariance.groups, self.covariance.size
         self.prior_squares, self.precision, self.enough = prior_squares, precision, enough
+        self.unseen_variance = unseen_variance
         self.update = RootUpdate(self.covariance)
         self.gram = matrices(groups, size, size)  # Σ φφᵀ, in the upper triangle
         self.moment = zeros(groups, padded(size))  # Σ φ (v − φᵀθ̂)
@@ -77,7 +79,8 @@ class AdaptiveRegression(Regression):
             freedom += self._factorise(group, self.ridge[0])
             self._solve(group, self.ridge[0])
         unspent = max(self.row_count[0] - freedom, 0.0)
-        self.variance[0] = (self.prior_squares + self.squares[0]) / (1.0 + unspent)
+        measured = (self.prior_squares + self.squares[0]) / (1.0 + unspent)
+        self.variance[0] = measured + self.unseen_variance
 
     def _factorise(self, group: int, ridge: float) -> float:
         """Λ ← λI + Σ φφᵀ. Returns the degrees of freedom, D − λ tr Λ⁻¹."""
@@ -106,6 +109,9 @@ class AdaptiveRegression(Regression):
             ordered[i] += step[i]
             self.estimate[self.order[self.group_starts[group] + i]] = ordered[i]
         self.squares[0] = max(self.squares[0], 0.0)
+
+    def noise_variance(self) -> float:
+        return self.variance[0]
 
     def deviation(self) -> float:
         return math.sqrt(self.variance[0])

@@ -136,11 +136,12 @@ class CountDynamics(Part):
     def locate(self, step: int, state: int) -> int:
         return FIRST_SLOT + state
 
-    def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
-        ensemble.draw_normals(self.visits.size)
-        for coordinate in range(self.visits.size):
+    def add_group_noise(self, ensemble: Ensemble, group: int, scale: float) -> None:
+        if group == 0:  # one long draw serves all groups, which come in their order
+            ensemble.draw_normals(self.visits.size)
+        for coordinate in range(group * self.pairs, (group + 1) * self.pairs):
             deviation = scale / math.sqrt(self.visits.flat[coordinate] + self.ridge)
-            ensemble.mix_noise(coordinate, kept, coordinate, deviation)
+            ensemble.mix_noise(coordinate, 1.0, coordinate, deviation)
 
     def learn_transitions(self, episode: Episode) -> None:
         for step in range(episode.length[0] if self.learns else 0):

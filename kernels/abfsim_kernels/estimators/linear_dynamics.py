@@ -117,14 +117,10 @@ class LinearDynamics(Part):
         self.measure(self.store.group(step), 0)
         return slot
 
-    def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
-        for group in range(self.groups):
-            self.add_group_noise(ensemble, group, kept, scale)
-
-    def add_group_noise(self, ensemble: Ensemble, group: int, kept: float, scale: float) -> None:
+    def add_group_noise(self, ensemble: Ensemble, group: int, scale: float) -> None:
         self.covariance.sample(group, self.dim, ensemble)
         for j in range(self.dim):
-            ensemble.mix_noise(group * self.dim + j, kept, j, scale)
+            ensemble.mix_noise(group * self.dim + j, 1.0, j, scale)
 
     def learn_transitions(self, episode: Episode) -> None:
         steps, slot_of = episode.length[0], self.store.slot_of

@@ -107,6 +107,9 @@ class LogisticRewards(Rewards):
         for j in range(self.size):
             ensemble.mix_noise(j, 0.0, j, scale)
 
+    def noise_variance(self) -> float:
+        return 0.25  # the most that a label has
+
     def total_log_det(self) -> float:
         return self.covariance.total_log_det()
 

@@ -143,12 +143,11 @@ class OutcomeDynamics(CountDynamics):
                     reward = reward + load_row(tile, ensemble.pair_noise, (group, pair, lane))
                 store(self.rewards, (pair, lane), reward)
 
-    def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
+    def add_group_noise(self, ensemble: Ensemble, group: int, scale: float) -> None:
         """Add the transitions' noise to `pair_noise`, since it belongs to pairs and not columns."""
-        for group in range(self.groups):
-            for pair in range(self.pairs):
-                deviation = scale / math.sqrt(self.visits[group, pair] + self.ridge)
-                ensemble.add_pair_noise(group, pair, deviation)
+        for pair in range(self.pairs):
+            deviation = scale / math.sqrt(self.visits[group, pair] + self.ridge)
+            ensemble.add_pair_noise(group, pair, deviation)
 
     def stored(self) -> Listing:
         yield from super().stored()

@@ -45,8 +45,8 @@ class Dynamics(Protocol):
     def locate(self, step: int, state: int) -> int:
         """A slot that holds `state` until the next call, with its pack of neighbours beside it."""
 
-    def add_noise(self, ensemble: Ensemble, kept: float, scale: float) -> None:
-        """ζ ← kept · ζ + N(0, scale² diag(Λ_1, …, Λ_H)⁻¹)."""
+    def add_group_noise(self, ensemble: Ensemble, group: int, scale: float) -> None:
+        """ζ_h += N(0, scale² Λ_h⁻¹)."""
 
     def learn_transitions(self, episode: Episode) -> None:
         """Add an episode's transitions to the data."""

@@ -17,6 +17,10 @@ from .covariance import Covariance
 from .ensemble import Ensemble
 from .protocols import Dynamics
 
+SQUARES, ROWS = range(2)
+UNSEEN_VARIANCE = 0.25
+"""The most by which a neglected pair's reward, in [0, 1], can vary more than those played."""
+
 
 def new_estimate(coordinates: int) -> Floats:
     """Zeros for θ̂, with room for the last step's tile to overhang."""
@@ -30,6 +34,11 @@ class Rewards(Part):
     learn_rewards: Callable[..., None]  # adds an episode's feedback; the dynamics give its features
     draw_noise: Callable[..., None]  # ζ ← N(0, scale² σ̂² Λ⁻¹) for each member of an ensemble
     total_log_det: Callable[..., float]  # log (det Λ / det λI)
+    misfit: Floats  # the least Σ (v − φᵀθ)² + λ‖θ‖², and the number of rows
+
+    def noise_variance(self) -> float:
+        """σ², the variance that a total may have. The ridge's share of it fades as 1/k."""
+        return max(self.misfit[SQUARES], 0.0) / max(self.misfit[ROWS], 1.0) + UNSEEN_VARIANCE
 
     def deviation(self) -> float:
         """σ̂, the totals' deviation as measured. It is 1 where the β's are absolute."""
@@ -52,7 +61,7 @@ class Regression(Rewards):
         self.segment_starts = segment_starts(dynamics.horizon, segments)
         self.group_starts = self.dim * (np.arange(2) if tied else self.segment_starts)
         self.covariance = Covariance(np.diff(self.group_starts).tolist(), ridge)
-        self.estimate = new_estimate(self.coordinates)
+        self.estimate, self.misfit = new_estimate(self.coordinates), zeros(2)
         self.order = integers(self.coordinates)  # the coordinate at each position of each group
         self.active = integers(self.covariance.groups)  # the coordinates used so far
         self.features = zeros(self.coordinates)  # scratch, φ^τ by coordinate; 0 between episodes
@@ -93,6 +102,8 @@ class Regression(Rewards):
         for position in range(active):
             residual -= row[position] * estimate[order[position]]
         step_size = residual / self.covariance.add_row(group, row, active)
+        self.misfit[SQUARES] += step_size * residual
+        self.misfit[ROWS] += 1.0
         for position in range(active):
             estimate[order[position]] += step_size * self.covariance.gain[position]
 
@@ -110,6 +121,7 @@ class Regression(Rewards):
     def stored(self) -> Listing:
         yield "estimate", self.estimate[: self.coordinates].reshape(-1, self.dim)
         yield "covariance", self.covariance
+        yield "misfit", self.misfit
         yield "order", self.order
         yield "active", Stored(self.active, least=0)
 
@@ -128,7 +140,7 @@ class Means(Rewards):
     def __init__(self, dynamics: Dynamics, tied: bool, ridge: float, prior: float = 0.0) -> None:
         self.dim, self.coordinates = dynamics.dim, dynamics.groups * dynamics.dim
         self.stride = 0 if tied else self.dim
-        self.estimate = new_estimate(self.coordinates)
+        self.estimate, self.misfit = new_estimate(self.coordinates), zeros(2)
         self.estimate.fill(prior)
         self.precision = full(ridge, self.coordinates)  # λ + visits
         self.log_det = zeros(1)
@@ -144,6 +156,8 @@ class Means(Rewards):
         self.precision[coordinate] += count
         residual = summed - count * self.estimate[coordinate]
         self.estimate[coordinate] += residual / self.precision[coordinate]
+        self.misfit[SQUARES] += residual * residual * (1 / count - 1 / self.precision[coordinate])
+        self.misfit[ROWS] += count
 
     def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
         ensemble.draw_normals(self.coordinates)
@@ -158,6 +172,7 @@ class Means(Rewards):
         yield "estimate", self.estimate[: self.coordinates].reshape(-1, self.dim)
         yield "precision", Stored(self.precision.reshape(-1, self.dim), least=0)
         yield "log_det", Stored(self.log_det, least=0)
+        yield "misfit", self.misfit
 
 
 class RarelySwitching(Rewards):
@@ -166,7 +181,7 @@ class RarelySwitching(Rewards):
     def __init__(self, dynamics: Dynamics, ridge: float, factor: float) -> None:
         self.current = Regression(dynamics, True, 1, ridge)
         self.published = Regression(dynamics, True, 1, ridge)
-        self.estimate = self.published.estimate
+        self.estimate, self.misfit = self.published.estimate, self.current.misfit
         self.log_factor = math.log(factor)
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:

@@ -9,7 +9,7 @@ from ..exchange.batch import Batch
 from ..exchange.learner import Learner
 from ..exchange.sums import BlockSums
 from ..jit.compiling import entry_point
-from ..planning.schedules import fewest_between_fits
+from ..planning.schedules import FitPace
 from ..state import Listing, Stored, require
 from .new_data import HeldEstimator
 
@@ -25,8 +25,8 @@ class Held(Learner):
     """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until tr(Λ⁻¹ΔΛ) reaches `hold`.
 
     A learner that `improves` its policy plans before every block, whose length is that share of
-    the epoch's age. Its first `warmup` episodes are value iteration. Where a plan costs as much as
-    `plan_cost` episodes, value iteration's first block is longer.
+    the epoch's age. Its first `warmup` episodes are value iteration. Where fits are costly, their
+    `pace` makes value iteration's first block longer.
 
     The `learner` has `rewards`, `dynamics`, `began_epoch` and `improve`, as `EnsembleLearner` has.
     """
@@ -39,12 +39,12 @@ class Held(Learner):
         hold: float,
         improves: bool,
         warmup: int,
-        plan_cost: int = 0,
+        pace: FitPace,
     ) -> None:
         self.learner, self.new_data = learner, new_data
         self.policy, self.forecast = learner.policy, learner.forecast
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
-        self.hold, self.improves, self.warmup, self.plan_cost = hold, improves, warmup, plan_cost
+        self.hold, self.improves, self.warmup, self.pace = hold, improves, warmup, pace
         self.episodes, self.plans = integers(1), integers(1)  # observed, and made
         self.epoch_start, self.block_start, self.block_end = integers(1), integers(1), integers(1)
         self.keeps_plan = flags(1)
@@ -57,7 +57,7 @@ class Held(Learner):
         if not self.keeps_plan[0]:
             self._plan_anew(start)
         age = episodes - self.epoch_start[0]
-        length = age if age > 0 else fewest_between_fits(episodes, self.plan_cost)
+        length = age if age > 0 else self.pace.wait(episodes)
         if self._is_improving():
             length = int(min(self.hold * age, _LONGEST_BLOCK))
         self.block_start[0], self.block_end[0] = episodes, episodes + max(1, length)

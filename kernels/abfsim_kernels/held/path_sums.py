@@ -76,6 +76,7 @@ class PathSums(HeldEstimator):
                 self._write_gram(earlier, later, sums[place])
                 if earlier == later - 1:
                     self.transitions.add_arrivals(earlier, nodes, sums[place])
+        self.sums.squares[0] = paths.squared_totals()
         self.sums.rows[0], paths.size[0] = paths.size[0], 0
         self.rewards.add_sums(self.sums)
         nodes.restart()

@@ -8,6 +8,7 @@ from ..arrays import full, integers, zeros
 from ..exchange.batch import Batch
 from ..jit.compiling import kernel
 from ..jit.parts import Part
+from ..simd.lanes import fma, full_pack, total
 from ..simd.layout import PACK, unsigned
 from ..simd.memory import load, store
 from ..state import Listing, Stored
@@ -62,6 +63,18 @@ class Paths(Part):
         for column in range(batch.size[0]):
             self.feedback[unsigned(first + column), TOTAL] = batch.feedback[0, unsigned(column)]
         self.size[0] += batch.size[0]
+
+    def squared_totals(self) -> float:
+        """Σ v². A pack holds the feedback of several episodes, each with its one visit."""
+        squares = full_pack(0.0)
+        whole = self.size[0] - self.size[0] % (PACK // 2)
+        for episode in range(0, whole, PACK // 2):
+            pack = load(self.feedback, (episode, 0))
+            squares = fma(pack, pack, squares)
+        summed = total(squares) - whole
+        for episode in range(whole, self.size[0]):
+            summed += self.feedback[episode, TOTAL] ** 2
+        return summed
 
     def stored(self) -> Listing:
         yield "size", Stored(self.size, least=0, most=self.capacity)

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import integers, is_measuring, zeros
 from ..estimators.adaptive import AdaptiveRegression
 from ..estimators.count_dynamics import CountDynamics
-from ..estimators.rewards import Means
+from ..estimators.rewards import ROWS, SQUARES, Means
 from ..exchange.batch import Batch
 from ..exchange.sums import RewardSums
 from ..simd.copying import copy_array
@@ -41,6 +41,7 @@ class HeldRegression(HeldEstimator):
         length = padded(covariance.size) + PACK  # the last step's pack overhangs
         self.moment = zeros(covariance.groups, length)  # Σ φ (v − φᵀθ̂)
         self.estimate = zeros(covariance.groups, length)  # θ̂ by position
+        self.misfit = zeros(2)  # Σ (v − φᵀθ̂)², and the number of rows
         self.predicted = zeros(length)  # scratch
 
     def add(self, batch: Batch) -> None:
@@ -58,14 +59,20 @@ class HeldRegression(HeldEstimator):
                     residual = target / math.sqrt(count) - dot(row[: padded(active)], estimate)
                     add_multiple(moment, residual, row, active)
                     pending.add_row(group, active, count)
+                    self.misfit[SQUARES] += residual * residual + batch.scatter[segment, column]
+                    self.misfit[ROWS] += count
 
     def add_sums(self, sums: RewardSums) -> None:
+        self.misfit[SQUARES] += sums.squares[0]
         for group in range(len(self.moment)):
             gram, moment = self.rows.arranged(sums, group)
             size = padded(self.regression.active[group])
             symmetric_product(self.predicted, gram, self.estimate[group], size)
             add_multiple(self.predicted, -1.0, moment, size)
             add_multiple(self.moment[group], -1.0, self.predicted, size)
+            estimate = self.estimate[group, :size]
+            self.misfit[SQUARES] += dot(estimate, self.predicted) - dot(estimate, moment)
+            self.misfit[ROWS] += sums.rows[group]
             self.pending.add_gram(group, gram, size, sums.rows[group])
 
     def settle(self) -> None:
@@ -85,16 +92,21 @@ class HeldRegression(HeldEstimator):
             self.pending.commit(group, active)
             covariance.set_gain(group, self.moment[group], active)
             for position in range(active):
+                self.misfit[SQUARES] -= self.moment[group, position] * covariance.gain[position]
                 self.moment[group, position] = 0.0
                 self.estimate[group, position] += covariance.gain[position]
                 coordinate = regression.order[first + position]
                 regression.estimate[coordinate] = self.estimate[group, position]
+        for place in (SQUARES, ROWS):
+            regression.misfit[place] += self.misfit[place]
+            self.misfit[place] = 0.0
 
     def stored(self) -> Listing:
         yield "pending", self.pending
-        yield "moment", self.moment[:, : self.regression.covariance.size]
+        yield from self.shortcuts()
 
     def shortcuts(self) -> Listing:
+        yield "misfit", self.misfit
         yield "moment", self.moment[:, : self.regression.covariance.size]
 
     def restored(self) -> None:
@@ -174,12 +186,17 @@ class HeldMeans(HeldEstimator):
                 pair = batch.states[step, column] * self.actions + batch.actions[step, column]
                 count, summed = batch.counts[column], batch.feedback[step, column]
                 self._add(step * self.means.stride + pair, float(count), summed)
+                self.means.misfit[SQUARES] += batch.scatter[step, column]
 
     def add_sums(self, sums: RewardSums) -> None:
+        scatter = sums.squares[0]
         for coordinate in range(self.means.coordinates):
             group, pair = divmod(coordinate, self.means.dim)
-            if sums.grams[group, pair, pair] > 0.0:
-                self._add(coordinate, sums.grams[group, pair, pair], sums.moments[group, pair])
+            count, summed = sums.grams[group, pair, pair], sums.moments[group, pair]
+            if count > 0.0:
+                self._add(coordinate, count, summed)
+                scatter -= summed * summed / count
+        self.means.misfit[SQUARES] += scatter
 
     def _add(self, coordinate: int, count: float, summed: float) -> None:
         self.moved[0] += count / self.planned_precision[coordinate]

@@ -9,6 +9,7 @@ from ..arrays import flags, zeros
 from ..exchange.episode import Episode
 from ..exchange.learner import Forecast, Learner
 from ..planning.clock import Clock
+from ..planning.floors import Floors
 from ..planning.noise import EnsembleNoise
 from ..planning.schedules import Schedule
 from ..planning.selectors import MemberChoice
@@ -27,6 +28,7 @@ class EnsembleLearner(Learner):
         sweep: Sweep,
         *,
         clock: Clock,
+        floors: Floors,
         widths: Widths,
         noise: EnsembleNoise,
         selector: MemberChoice,
@@ -34,7 +36,7 @@ class EnsembleLearner(Learner):
         ended_reward: float,
         watches_clip: bool = False,
     ) -> None:
-        self.clock, self.rewards = clock, rewards
+        self.clock, self.floors, self.rewards = clock, floors, rewards
         self.dynamics, self.ensemble, self.widths = sweep.dynamics, sweep.ensemble, widths
         self.noise, self.backup = noise, sweep.backup
         self.selector, self.schedule = selector, schedule
@@ -51,6 +53,7 @@ class EnsembleLearner(Learner):
         backup, sweep, forecast, horizon = self.backup, self.sweep, self.forecast, dynamics.horizon
         self.clock.begin_plan()
         self.began_epoch[0] = self.schedule.begins_epoch(rewards, dynamics)
+        self.floors.begin_plan(rewards)
         if self.began_epoch[0]:
             self.noise.draw(rewards, dynamics, ensemble)
             backup.restart()
@@ -59,6 +62,7 @@ class EnsembleLearner(Learner):
         forecast.clipped[0] = False
         for step in range(horizon - 1, -1, -1):
             sweep.set_ended_value((horizon - 1 - step) * self.ended_reward)
+            self.floors.measure(dynamics, ensemble, step)
             self.widths.measure(dynamics, rewards.estimate, ensemble, step)
             sweep.fit_weights(step, rewards.estimate)
             sweep.back_up(step, start)

@@ -14,6 +14,7 @@ from ..exchange.episode import Comparison
 from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import Deterministic
 from ..planning.weights import MemberWeights, PlayedWeights
+from ..simd.copying import fill_array
 from ..simd.lanes import full_pack, maximum, minimum, where_greater
 from ..simd.layout import PACK
 from ..simd.memory import store
@@ -54,7 +55,9 @@ class PreferenceLearner(Learner):
     def plan(self, start: int) -> None:
         dynamics, fitted = self.dynamics, self.fitted
         self.rewards.draw_noise(self.immediate, self.beta_r)
-        dynamics.add_noise(self.future, 0.0, self.beta_p)
+        fill_array(self.future.noise, 0.0)
+        for group in range(dynamics.groups):
+            dynamics.add_group_noise(self.future, group, self.beta_p)
         for step in range(dynamics.horizon - 1, -1, -1):
             dynamics.fit_weights(step, self.rewards.estimate, self.immediate, fitted.array)
             self.reward_weights.copy_member(fitted, 0, range(step, step + 1))

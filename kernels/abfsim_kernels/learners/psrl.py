@@ -11,6 +11,7 @@ from ..exchange.episode import ENDED, Episode
 from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import Deterministic
 from ..planning.clock import Clock
+from ..planning.floors import Floors
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
 from ..simd.layout import padded
@@ -28,6 +29,7 @@ class PosteriorSampling(Learner):
         seed: np.random.SeedSequence,
         *,
         clock: Clock,
+        floors: Floors,
         beta_r: float,
         prior: float,
         can_end: bool,
@@ -35,7 +37,7 @@ class PosteriorSampling(Learner):
         is_held: bool,
     ) -> None:
         self.rewards, self.dynamics, self.stream = rewards, dynamics, new_stream(seed)
-        self.beta_r, self.prior = beta_r, prior
+        self.beta_r, self.floors, self.prior = beta_r, floors, prior
         self.can_end, self.ended_reward = can_end, ended_reward
         self.is_held, self.clock, self.began_epoch = is_held, clock, np.ones(1, bool)
         self.forecast = Forecast()
@@ -47,6 +49,7 @@ class PosteriorSampling(Learner):
 
     def plan(self, start: int) -> None:
         self.clock.begin_plan()
+        self.floors.begin_plan(self.rewards)
         self._draw_model()
         dynamics = self.dynamics
         fill_array(self.values, 0.0)
@@ -79,7 +82,7 @@ class PosteriorSampling(Learner):
             for pair in range(dynamics.dim):
                 coordinate = group * dynamics.dim + pair
                 deviation = self.beta_r / math.sqrt(self.rewards.precision[coordinate])
-                noise = deviation * self.clock.growth[0] * normal(self.stream)
+                noise = deviation * self.floors.on_reward() * normal(self.stream)
                 self.drawn_rewards[group, pair] = self.rewards.estimate[coordinate] + noise
                 row, mass = self.drawn_transitions[group, pair], 0.0
                 while mass == 0.0:  # under a tiny prior every draw can underflow
@@ -92,6 +95,7 @@ class PosteriorSampling(Learner):
 
     def stored(self) -> Listing:
         yield "clock", self.clock
+        yield "floors", self.floors
         yield "rewards", self.rewards
         yield "dynamics", self.dynamics
         yield "stream", self.stream

@@ -7,6 +7,7 @@ from ..exchange.learner import Learner
 from ..planning.bonuses import ProportionalBonus
 from ..planning.clip import Clip
 from ..planning.clock import Clock
+from ..planning.floors import Floors
 from ..planning.greedy import GreedyBackup
 from ..planning.sweep import Sweep
 from ..planning.widths import Widths
@@ -27,7 +28,7 @@ class WarmedUp(Learner):
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
         self.episodes, self.remaining = episodes, full(episodes, 1)
         self.known_threshold, self.began_epoch = known_threshold, learner.began_epoch
-        bonus = ProportionalBonus(1.0 + beta_p, Clock(grows=False))
+        bonus = ProportionalBonus(1.0 + beta_p, Floors(Clock(grows=False), self.dynamics.horizon))
         tight = Clip(self.dynamics.horizon, 0.0, 1.0)
         backup = GreedyBackup(self.dynamics, Widths(), bonus, tight)
         self.explorer = Sweep(backup, self.dynamics, learner.ensemble, shared=learner.sweep)

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from ..jit.parts import Part
 from ..simd.lanes import Lanes
-from .clock import Clock
+from .floors import Floors
 
 
 class VectorBonus(Protocol):
@@ -13,9 +13,9 @@ class VectorBonus(Protocol):
 
 
 class ProportionalBonus(Part):
-    def __init__(self, beta_p: float, clock: Clock) -> None:
-        self.beta_p, self.growth = beta_p, clock.growth
+    def __init__(self, beta_p: float, floors: Floors) -> None:
+        self.beta_p, self.floors = beta_p, floors
 
     def of(self, step: int, widths: Lanes) -> Lanes:
         """b_h(x, a) = β_p · width, where the poster's width is ‖φ(x, a)‖ in the norm of Λ_h⁻¹."""
-        return self.beta_p * self.growth[0] * widths
+        return self.beta_p * self.floors.on_step(step) * widths

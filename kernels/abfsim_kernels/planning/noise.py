@@ -7,7 +7,7 @@ from ..estimators.protocols import Dynamics
 from ..estimators.rewards import Rewards
 from ..jit.parts import Part
 from ..simd.copying import fill_array
-from .clock import Clock
+from .floors import Floors
 from .widths import Widths
 
 
@@ -17,21 +17,21 @@ class EnsembleNoise(Protocol):
 
 
 class RewardNoise(Part):
-    def __init__(self, beta_r: float, clock: Clock) -> None:
-        self.beta_r, self.growth = beta_r, clock.growth
+    def __init__(self, beta_r: float, floors: Floors) -> None:
+        self.beta_r, self.floors = beta_r, floors
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """ζ ~ N(0, β_r² Λ⁻¹)."""
         if self.beta_r > 0.0:
-            rewards.draw_noise(ensemble, self.beta_r * self.growth[0])
+            rewards.draw_noise(ensemble, self.beta_r * self.floors.on_reward())
 
 
 class RewardAndTransitionNoise(Part):
-    def __init__(self, beta_r: float, beta_p: float, widths: Widths, clock: Clock) -> None:
-        self.beta_r, self.beta_p, self.widths, self.growth = beta_r, beta_p, widths, clock.growth
+    def __init__(self, beta_r: float, beta_p: float, widths: Widths, floors: Floors) -> None:
+        self.beta_r, self.beta_p, self.widths, self.floors = beta_r, beta_p, widths, floors
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """ζ ~ N(0, β_r² Λ⁻¹ + β_p² diag(Λ_1, …, Λ_H)⁻¹), under the poster's widths."""
-        rewards.draw_noise(ensemble, self.beta_r * self.growth[0])
+        rewards.draw_noise(ensemble, self.beta_r * self.floors.on_reward())
         fill_array(ensemble.pair_noise, 0.0)
-        self.widths.add_noise(dynamics, ensemble, self.beta_p * self.growth[0])
+        self.widths.add_noise(dynamics, ensemble, self.beta_p, self.floors)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from ..arrays import integers, zeros
 from ..estimators.protocols import Dynamics
 from ..estimators.rewards import Rewards, has_grown
-from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import copy_array
 from ..state import Listing, Stored
@@ -72,19 +71,24 @@ class Epochs(Schedule):
         yield "rule", self.rule
 
 
-class DeterminantDoubling(Part):
-    """REPO's rule. A fit that costs as much as `fit_cost` episodes makes an epoch last longer."""
+class FitPace(Part):
+    """Spaces fits that each `cost` as much as so many episodes, after the first `free` episodes."""
 
-    def __init__(self, fit_cost: int = 0) -> None:
-        self.fit_cost = fit_cost
+    def __init__(self, cost: int = 0, free: int = 0) -> None:
+        self.cost, self.free = cost, free
+
+    def wait(self, episodes: int) -> int:
+        """A twentieth of the episodes since the free ones, but no more than a fit costs."""
+        return min(max(episodes - self.free, 0) // _SHARE_BETWEEN_FITS, self.cost)
+
+
+class DeterminantDoubling(Part):
+    """REPO's rule. A costly fit makes an epoch last longer."""
+
+    def __init__(self, pace: FitPace) -> None:
+        self.pace = pace
 
     def is_over(self, epoch: Epoch) -> bool:
         """Whether det Λ or any det Λ_h has doubled."""
         has_doubled = has_grown(max(epoch.reward_growth, epoch.transition_growth), LOG_TWO)
-        return has_doubled and epoch.age >= fewest_between_fits(epoch.start, self.fit_cost)
-
-
-@kernel
-def fewest_between_fits(episodes: int, cost: int) -> int:
-    """A twentieth of the episodes so far, but no more than a fit costs in episodes."""
-    return min(episodes // _SHARE_BETWEEN_FITS, cost)
+        return has_doubled and epoch.age >= self.pace.wait(epoch.start)

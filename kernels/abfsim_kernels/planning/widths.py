@@ -10,15 +10,19 @@ from ..estimators.outcome_dynamics import PAIR, OutcomeDynamics
 from ..estimators.protocols import Dynamics
 from ..estimators.state_store import FIRST_SLOT
 from ..exchange.episode import ENDED
+from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.lanes import Lanes
 from ..simd.layout import PACK, by_item, packed, packs
 from ..simd.memory import load
 from ..state import Listing, Stored
 from .clock import Clock
+from .floors import Floors, value_span
 
 # The weights of the terms for what has not been seen: any outcome, and the best one.
 _RARE_EVENTS, _MISSED_BEST = 0.01, 3.0
+# A pair is neglected with under this share of k visits, and starved with under this times √k / D.
+_NEGLECTED, _STARVED = 1 / 150, 3.0
 
 
 class Widths(Part):
@@ -34,17 +38,27 @@ class Widths(Part):
         """The widths at the pack of states from `slot` on."""
         return dynamics.store.norms(step, slot, action)
 
-    def add_noise(self, dynamics: Any, ensemble: Ensemble, scale: float) -> None:
-        """Add to ζ a normal noise whose deviation at each pair is `scale` times its width."""
-        dynamics.add_noise(ensemble, 1.0, scale)
+    def add_noise(self, dynamics: Any, ensemble: Ensemble, beta: float, floors: Floors) -> None:
+        """Add to ζ a normal noise whose deviation at each pair is β_p times its width."""
+        steps = dynamics.horizon // dynamics.groups
+        for group in range(dynamics.groups):
+            self.add_group_noise(dynamics, ensemble, group, beta * floors.on_steps(group, steps))
+
+    def add_group_noise(self, dynamics: Any, ensemble: Ensemble, group: int, scale: float) -> None:
+        dynamics.add_group_noise(ensemble, group, scale)
 
 
 class _BernsteinWidths(Widths):
-    """Widths that multiply ‖φ‖ by the next value's deviation. `total_bound` is B."""
+    """Widths that multiply ‖φ‖ by the next value's deviation.
 
-    def __init__(self, dynamics: Dynamics, total_bound: float, clock: Clock) -> None:
+    `total_bound` is B, and `caution` is `spread_factor` over β_p, which scales the floors.
+    """
+
+    def __init__(
+        self, dynamics: Dynamics, total_bound: float, clock: Clock, caution: float
+    ) -> None:
         self.horizon, self.total_bound = dynamics.horizon, total_bound
-        self.growth = clock.growth  # √g
+        self.episodes, self.growth, self.caution = clock.episodes, clock.growth, caution
         self.means = zeros(dynamics.store.slots)  # scratch: V, in the mean over the members
 
     def stepped_growth(self) -> float:
@@ -70,10 +84,15 @@ class TableWidths(_BernsteinWidths):
 
     A pair whose first few outcomes were all bad has no variance, and would never be tried again.
     So its deviation also counts how far it lies below the best outcome of any pair.
+
+    Its floor is that of MOSS (Audibert and Bubeck 2009), which grows only at the pairs that have
+    had few of the k episodes. So a wrong belief is tested again, at little cost to right ones.
     """
 
-    def __init__(self, dynamics: OutcomeDynamics, total_bound: float, clock: Clock) -> None:
-        super().__init__(dynamics, total_bound, clock)
+    def __init__(
+        self, dynamics: OutcomeDynamics, total_bound: float, clock: Clock, caution: float
+    ) -> None:
+        super().__init__(dynamics, total_bound, clock, caution)
         self.store = dynamics.store
         self.outcome_values = zeros(dynamics.capacity)  # scratch
         self.deviations = zeros(self.horizon, packs(self.store.slots), dynamics.actions, PACK)
@@ -85,6 +104,11 @@ class TableWidths(_BernsteinWidths):
         group, reach = self.store.group(step), min(self.total_bound, self.horizon - step)
         best = self._value_outcomes(dynamics, estimate, group)
         weight = _MISSED_BEST * self.stepped_growth()
+        decade = 10.0 ** math.ceil(math.log10(self.episodes[0] + 1.0))  # k, in steps as γ is
+        neglected, starved = (
+            _NEGLECTED * decade,
+            _STARVED * math.sqrt(decade) / dynamics.visits.size,
+        )
         for state in range(dynamics.states):
             for action in range(dynamics.actions):
                 entries = dynamics.entries(group, dynamics.pair(state, action))
@@ -92,7 +116,11 @@ class TableWidths(_BernsteinWidths):
                     mean, deviation = self._moments(dynamics.counts[group], entries)
                     norm = self._norm(group, state, action)
                     missed = min(max(best - mean, 0.0), reach)
+                    # The second floor takes the largest deviation that a reward and V could have.
+                    least = deviation * _radius(neglected * norm * norm)
+                    least = max(least, (1.0 + missed) / 2 * _radius(starved * norm * norm))
                     deviation += weight * norm * math.sqrt(norm) * missed
+                    deviation = max(deviation, self.caution * least / self.growth[0])
                     self.deviations[packed(step, FIRST_SLOT + state, action)] = deviation
 
     def _norm(self, group: int, state: int, action: int) -> float:
@@ -122,28 +150,38 @@ class TableWidths(_BernsteinWidths):
         norms = self.store.norms(step, slot, action)
         return norms * self.factor(step, load(self.deviations, packed(step, slot, action)), norms)
 
-    def add_noise(self, dynamics: OutcomeDynamics, ensemble: Ensemble, scale: float) -> None:
+    def add_group_noise(self, dynamics: Any, ensemble: Ensemble, group: int, scale: float) -> None:
         """Add noise by the last plan's variances. Tied steps share their mean."""
         steps = self.horizon // dynamics.groups
-        for group in range(dynamics.groups):
-            for pair in range(dynamics.pairs):
-                state, action = divmod(pair, dynamics.actions)
-                variance = 0.0
-                for step in range(group, group + steps):
-                    variance += self.deviations[packed(step, FIRST_SLOT + state, action)] ** 2
-                norm = self._norm(group, state, action)
-                width = norm * self.factor(group, math.sqrt(variance / steps), norm)
-                ensemble.add_pair_noise(group, pair, scale * width)
+        for pair in range(dynamics.pairs):
+            state, action = divmod(pair, dynamics.actions)
+            variance = 0.0
+            for step in range(group, group + steps):
+                variance += self.deviations[packed(step, FIRST_SLOT + state, action)] ** 2
+            norm = self._norm(group, state, action)
+            width = norm * self.factor(group, math.sqrt(variance / steps), norm)
+            ensemble.add_pair_noise(group, pair, scale * width)
 
     def stored(self) -> Listing:
         yield "deviations", Stored(*by_item(self.deviations, self.store.used_slots()), least=0)
 
 
-class PooledWidths(_BernsteinWidths):
-    """Widths by the variance over all next states of a step, cut to what a true value's can be."""
+@kernel
+def _radius(shortfall: float) -> float:
+    """In standard errors, for a pair whose visits fall short by this factor."""
+    return math.sqrt(2.0 * math.log(shortfall)) if shortfall > 1.0 else 0.0
 
-    def __init__(self, dynamics: LinearDynamics, total_bound: float, clock: Clock) -> None:
-        super().__init__(dynamics, total_bound, clock)
+
+class PooledWidths(_BernsteinWidths):
+    """Widths by the variance over all next states of a step, cut to what a true value's can be.
+
+    The floor also counts V's span, as the states that are seldom reached add little variance.
+    """
+
+    def __init__(
+        self, dynamics: LinearDynamics, total_bound: float, clock: Clock, caution: float
+    ) -> None:
+        super().__init__(dynamics, total_bound, clock, caution)
         self.deviations = zeros(self.horizon)
 
     def measure(
@@ -158,7 +196,11 @@ class PooledWidths(_BernsteinWidths):
             mean += arrivals[slot] / mass * self.means[slot]
         for slot in slots:
             variance += arrivals[slot] / mass * (self.means[slot] - mean) ** 2
-        self.deviations[step] = min(math.sqrt(variance), (self.horizon - 1 - step) / 2)
+        span = value_span(dynamics, ensemble, step, self.total_bound)
+        deviation = min(math.sqrt(variance), (self.horizon - 1 - step) / 2)
+        root_log = math.sqrt(math.log(max(self.episodes[0], 1)))
+        least = self.caution * max(2.0 * deviation, span / 4) * root_log
+        self.deviations[step] = max(deviation, least / self.growth[0])
 
     def _transitions(self, dynamics: LinearDynamics, group: int) -> float:
         count = 0.0
@@ -170,16 +212,14 @@ class PooledWidths(_BernsteinWidths):
         norms = dynamics.store.norms(step, slot, action)
         return norms * self.factor(step, self.deviations[step], norms)
 
-    def add_noise(self, dynamics: LinearDynamics, ensemble: Ensemble, scale: float) -> None:
+    def add_group_noise(self, dynamics: Any, ensemble: Ensemble, group: int, scale: float) -> None:
         """Add noise, which is linear in φ, so its second term takes ‖φ‖² = d / (d + n)."""
-        steps = self.horizon // dynamics.groups
-        for group in range(dynamics.groups):
-            variance = 0.0
-            for step in range(group, group + steps):
-                variance += self.deviations[step] ** 2
-            norm = math.sqrt(dynamics.dim / (dynamics.dim + self._transitions(dynamics, group)))
-            factor = self.factor(group, math.sqrt(variance / steps), norm)
-            dynamics.add_group_noise(ensemble, group, 1.0, scale * factor)
+        steps, variance = self.horizon // dynamics.groups, 0.0
+        for step in range(group, group + steps):
+            variance += self.deviations[step] ** 2
+        norm = math.sqrt(dynamics.dim / (dynamics.dim + self._transitions(dynamics, group)))
+        factor = self.factor(group, math.sqrt(variance / steps), norm)
+        dynamics.add_group_noise(ensemble, group, scale * factor)
 
     def stored(self) -> Listing:
         yield "deviations", Stored(self.deviations, least=0)

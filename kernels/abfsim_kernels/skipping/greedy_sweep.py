@@ -4,7 +4,7 @@ import math
 
 from ..arrays import Ints
 from ..exchange.policies import UNSURE
-from ..planning.clock import Clock
+from ..planning.floors import Floors
 from ..planning.sweep import Sweep
 from ..simd.layout import packs
 from ..state import Listing, require
@@ -25,8 +25,8 @@ class GreedySweep(LateSweep):
     states where a rival passes its test. A step that the leaders do not cover takes the full sweep.
     """
 
-    def __init__(self, full: Sweep, clock: Clock) -> None:
-        super().__init__(full, clock, Fold(full.dynamics))
+    def __init__(self, full: Sweep, floors: Floors) -> None:
+        super().__init__(full, floors, Fold(full.dynamics))
         self.tracker = Tracker(full.dynamics, full.ensemble)
         self.leaders = Leaders(
             full.backup, full.dynamics, self.tracker.ellipsoids, self.fold.actions
@@ -34,14 +34,13 @@ class GreedySweep(LateSweep):
         self.rivals, self.advantages = Rivals(self.leaders), Advantages(self.leaders, full)
 
     def back_up(self, step: int, start: int) -> None:
-        if (
-            step > 0
-            and self.has_begun()
-            and self.tracker.moves(step, self.weights, self.episodes[0])
-        ):
-            self.choose_leaders(step)
+        is_measuring = self.needs_every_value[0]
+        if step > 0 and self.has_begun():
+            has_moved = self.tracker.moves(step, self.weights, self.episodes[0])
+            if has_moved or (is_measuring and self.fold.is_on[step]):  # the bonus may have risen
+                self.choose_leaders(step)
         distance = math.inf
-        if self.fold.is_on[step]:
+        if self.fold.is_on[step] and not is_measuring:
             if not self.is_listed[step]:
                 self._list(step)
             distance = self.leaders.distance(self.weights, step)

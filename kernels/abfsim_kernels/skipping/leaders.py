@@ -40,7 +40,7 @@ class Leaders(Part):
         m = Q(x, a*) − Q(x, a) at the centre, with the bonus of a* at its floor.
 
     So only a member farther out than the *safe radius* m/‖y‖ can prefer a. The bonus of a needs no
-    limit, since no bonus grows.
+    limit, since no bonus grows while the leaders stay.
     """
 
     def __init__(

@@ -6,7 +6,7 @@ from ..arrays import Ints, flags, integers, zeros
 from ..estimators.ensemble import At
 from ..estimators.state_store import FIRST_SLOT
 from ..exchange.policies import UNSURE
-from ..planning.clock import Clock
+from ..planning.floors import Floors
 from ..planning.sweep import Sweep
 from ..simd.lanes import height, width
 from ..simd.layout import PACK, pack_start, packs
@@ -26,9 +26,9 @@ class SoftmaxSweep(LateSweep):
     """
 
     def __init__(
-        self, full: Sweep, clock: Clock, candidates: Candidates, listed: Any, fold: Fold
+        self, full: Sweep, floors: Floors, candidates: Candidates, listed: Any, fold: Fold
     ) -> None:
-        super().__init__(full, clock, fold)
+        super().__init__(full, floors, fold)
         dynamics, horizon = full.dynamics, full.dynamics.horizon
         self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)
@@ -43,7 +43,8 @@ class SoftmaxSweep(LateSweep):
     def back_up(self, step: int, start: int) -> None:
         if step > 0 and self.has_begun() and self.candidates.review(step):
             self.take_candidates(step)
-        self.is_skipping[step] = self.is_worthwhile[step] and self.candidates.hold(step)
+        is_covered = self.is_worthwhile[step] and self.candidates.hold(step)
+        self.is_skipping[step] = is_covered and not self.needs_every_value[0]
         if not self.is_skipping[step]:
             self.full.back_up(step, start)
             return

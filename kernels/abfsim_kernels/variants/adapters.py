@@ -8,26 +8,26 @@ from ..estimators.protocols import Dynamics
 from ..estimators.rewards import Rewards
 from ..jit.compiling import autovectorised
 from ..jit.parts import Part
-from ..planning.clock import Clock
+from ..planning.floors import Floors
 from ..simd.lanes import Lanes
 from ..simd.layout import PACK, unsigned
 from ..simd.memory import load, store
 from ..state import Listing
 from .kinds import Bonus, Noise, Selector
-from .perturbation import PartError, Perturbation, scale_noise
+from .perturbation import PartError, Perturbation, clear_noise, grow_noise
 from .random_numbers import Random
 
 
 class NoiseAdapter(Part):
     """A user's `Noise` as an `EnsembleNoise`."""
 
-    def __init__(self, part: Noise, zeta: Perturbation, clock: Clock) -> None:
-        self.part, self.zeta, self.growth = part, zeta, clock.growth
+    def __init__(self, part: Noise, zeta: Perturbation) -> None:
+        self.part, self.zeta = part, zeta
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
-        scale_noise(self.zeta, 0.0)
+        clear_noise(self.zeta)
         self.part.draw(self.zeta)
-        scale_noise(self.zeta, self.growth[0])
+        grow_noise(self.zeta)
 
     def stored(self) -> Listing:
         yield "part", self.part
@@ -37,8 +37,8 @@ class NoiseAdapter(Part):
 class BonusAdapter(Part):
     """A user's `Bonus` as a `VectorBonus`."""
 
-    def __init__(self, part: Bonus, clock: Clock) -> None:
-        self.part, self.growth, self.scratch = part, clock.growth, zeros(PACK)
+    def __init__(self, part: Bonus, floors: Floors) -> None:
+        self.part, self.floors, self.scratch = part, floors, zeros(PACK)
 
     def of(self, step: int, widths: Lanes) -> Lanes:
         store(self.scratch, (0,), widths)
@@ -48,7 +48,7 @@ class BonusAdapter(Part):
     @autovectorised
     def replace(self, step: int, widths: Floats) -> None:
         """Replace each width by its bonus."""
-        part, growth, are_finite = self.part, self.growth[0], True
+        part, growth, are_finite = self.part, self.floors.on_step(step), True
         for place in range(unsigned(len(widths))):
             bonus = widths[place] = part.of(step, widths[place]) * growth
             are_finite &= abs(bonus) < math.inf

@@ -8,6 +8,7 @@ from ..estimators.protocols import Dynamics
 from ..estimators.rewards import Rewards
 from ..jit.compiling import kernel
 from ..jit.parts import Part
+from ..planning.floors import Floors
 from ..planning.widths import Widths
 from ..simd.lanes import fma, full_pack, total, width
 from ..simd.layout import PACK, unsigned
@@ -41,11 +42,12 @@ class Perturbation(Part):
         dynamics: Dynamics,
         ensemble: Ensemble,
         widths: Widths,
+        floors: Floors,
         random: Random,
     ) -> None:
         self.steps, self.dim, self.members = ensemble.groups, ensemble.dim, ensemble.members
         self.values = ensemble.noise[: self.steps * self.dim].reshape(self.steps, self.dim, -1)
-        self.random = random
+        self.random, self._floors = random, floors
         self._rewards, self._dynamics, self._ensemble = rewards, dynamics, ensemble
         self._widths, self._reward_covariances = widths, reward_covariances(rewards)
         self._transition_covariances = transition_covariances(dynamics)
@@ -60,7 +62,8 @@ class Perturbation(Part):
 
     def add_transition_noise(self, scale: float) -> None:
         """ζ += N(0, scale² diag(Λ_1, …, Λ_H)⁻¹), which REPO adds."""
-        self._widths.add_noise(self._dynamics, self._ensemble, float(scale))
+        before_growth = scale / self._floors.on_reward()  # see `grow_noise`
+        self._widths.add_noise(self._dynamics, self._ensemble, before_growth, self._floors)
         self._normals_left[0] = 0
 
     def write_reward_covariance(self, step: int, out: Floats) -> None:
@@ -117,7 +120,18 @@ class Perturbation(Part):
 
 
 @kernel
-def scale_noise(zeta: Perturbation, factor: float) -> None:
+def clear_noise(zeta: Perturbation) -> None:
+    _scale_noise(zeta, 0.0)
+
+
+@kernel
+def grow_noise(zeta: Perturbation) -> None:
+    """Give what the user drew the factor on β_r. The transitions' noise ends up with β_p's."""
+    _scale_noise(zeta, zeta._floors.on_reward())
+
+
+@kernel
+def _scale_noise(zeta: Perturbation, factor: float) -> None:
     """ζ ← factor · ζ. Normals left over from a draw are dropped, since no checkpoint holds them."""
     zeta._normals_left[0], ensemble = 0, zeta._ensemble
     summed = _scale_rows(ensemble.noise[: zeta.steps * zeta.dim], factor)

@@ -1,0 +1,23 @@
+"""Finding a learner by its label, to which abfsim may have added a preset or "(tuned)"."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from .. import checks
+
+TUNED = " (tuned)"
+
+
+def as_given(label: str) -> str:
+    """A label without those additions."""
+    return re.sub(r"(?<=:)preset=auto,|:preset=auto$", "", label.removesuffix(TUNED))
+
+
+def reference_label(name: Any, candidates: Sequence[Any]) -> str:
+    """`name` is a label, or the name of an algorithm that stands under just one label."""
+    labels = dict.fromkeys(item.label for item in candidates)
+    if name in labels or name in map(as_given, labels):
+        return name
+    same = {item.label for item in candidates if item.algorithm == name}
+    return same.pop() if len(same) == 1 else checks.choice("reference", name, labels)

@@ -1,0 +1,181 @@
+"""The floors of the β's against their reference, on the same noise and trajectories."""
+
+import numpy as np
+import pytest
+from scipy.linalg import block_diag
+from scipy.special import softmax
+
+import abfsim
+from tests import instances, test_relsvi, test_repo
+from tests.lockstep import (
+    HeldLockstep,
+    UnheldLockstep,
+    assert_close,
+    assert_greedy,
+    coming_normals,
+    dense_root,
+    simulation_of,
+)
+from tests.reference.floors import Measurements, root_log, spans, total_deviation
+from tests.reference.held import HeldREPO, growth_factor
+from tests.reference.relsvi import RELSVI
+
+NOISY = {"noise": "gaussian", "noise_scale": 2}
+
+
+class Betas:
+    """The β's that a run should have, from its reference's estimates and values."""
+
+    def __init__(self, run, fit):
+        self.run, self.fit, self.measurements = run, fit, Measurements()
+        self.episodes = self.squares = 0
+        self.floors_p = np.zeros(fit.horizon)
+        self.raised = np.zeros(2, bool)
+
+    def begin_plan(self):
+        own = self.run.parameters
+        self.growth = growth_factor(self.episodes) if own["growth"] else 1.0
+        self.is_measuring = self.measurements.is_due(self.episodes)
+        if self.is_measuring:
+            deviation = total_deviation(self.fit, self.squares)
+            self.floor_r = own["noise_factor"] * deviation * root_log(self.episodes)
+        self.raised[0] |= self.floor_r > own["beta_r"] * self.growth
+        return max(own["beta_r"] * self.growth, self.floor_r)
+
+    def beta_p(self):
+        return np.maximum(self.run.parameters["beta_p"] * self.growth, self.floors_p)
+
+    def end_plan(self, values):
+        run, own = self.run, self.run.parameters
+        if self.is_measuring:
+            bound = run.simulation.setup.blueprint.known.total_bound
+            measured = spans(self.fit, values, run.known["ended_reward"], bound)
+            self.floors_p = own["spread_factor"] * measured * root_log(self.episodes)
+        self.raised[1] |= (self.floors_p > own["beta_p"] * self.growth).any()
+        assert_close(kernels_beta_p(run), self.beta_p())
+
+    def take(self, rows):
+        self.episodes += sum(count for count, *_ in rows)
+        self.squares += sum(squares.sum() for *_, squares in rows)
+        return [row[:-1] for row in rows]
+
+
+def kernels_beta_p(run):
+    factors = map(run.learner.floors.on_step, range(run.env.horizon))
+    return run.parameters["beta_p"] * np.array(list(factors))
+
+
+def reward_noise(run, normals):
+    """N(0, Λ⁻¹) from the kernels' root, which other tests check [m, G · d]."""
+    rewards = run.learner.rewards
+    if not hasattr(rewards, "order"):
+        return normals(rewards.coordinates).T / np.sqrt(rewards.precision)
+    sizes = rewards.covariance.sizes
+    roots = [dense_root(rewards.covariance, group)[:n, :n] for group, n in enumerate(sizes)]
+    root = block_diag(*roots)[np.argsort(rewards.order)]
+    return (root @ np.vstack([normals(size) for size in sizes])).T
+
+
+class SteppedRELSVI(RELSVI):
+    def bonus(self, h):
+        return self.beta_p[h] * self.estimators.uncertainty(h)
+
+
+def lockstep(name, build, hold, episodes, **settings):
+    algorithm = abfsim.make_algorithm(name, preset="practical", hold=hold, **settings)
+    return (HeldLockstep if hold else UnheldLockstep)(build(), algorithm, episodes, has_floors=True)
+
+
+CASES = {
+    "linear": (lambda: instances.linear(**NOISY), {}),
+    "table, tied": (lambda: instances.tabular(**NOISY), {"tied": True}),
+    "table, per step": (instances.tabular, {"segments": 4}),
+    "ending, segments": (instances.ending, {"segments": 2}),
+}
+
+
+@pytest.mark.parametrize(("hold", "episodes"), [(0, 40), (6, 2500)])
+@pytest.mark.parametrize("case", CASES)
+def test_the_betas_of_relsvi(case, hold, episodes):
+    """The reference plans with the kernel's β_p, which its values must then give back."""
+    build, settings = CASES[case]
+    run = lockstep("re-lsvi", build, hold, episodes, **settings)
+    reference = test_relsvi.new_reference(run, SteppedRELSVI)
+    betas, normals = Betas(run, reference.estimators), coming_normals(run.learner.ensemble)
+    for block in run:
+        if block.is_new:
+            noise = betas.begin_plan() * reward_noise(run, normals)
+            assert_close(run.noise().reshape(noise.shape), noise)
+            reference.beta_p = kernels_beta_p(run)
+            plan = reference.plan(block.start, run.noise())
+            assert_greedy(block.policy, plan.q[block.chosen])
+            limits = run.parameters["beta_clip"] * np.arange(run.env.horizon, 0, -1)[:, None]
+            betas.end_plan(np.clip(plan.q.max(axis=-1), -limits, limits))
+        for count, *episode in betas.take(run.rows_with_squares()):
+            reference.observe(*episode, count)
+    assert betas.raised.all()
+
+
+@pytest.mark.parametrize(("hold", "episodes"), [(0, 60), (1.5, 400)])
+@pytest.mark.parametrize("case", ["linear", "table, tied"])
+def test_the_betas_of_repo(case, hold, episodes):
+    build, settings = CASES[case]
+    run = lockstep("repo", build, hold, episodes, eta_policy=1, eta_hedge=1, **settings)
+    learner = test_repo.new_reference(run)
+    reference, fit = HeldREPO(learner, hold, run.parameters["growth"]), learner.estimators
+    betas, normals = Betas(run, fit), coming_normals(run.learner.ensemble)
+    for block in run:
+        beta_r = betas.begin_plan()
+        if learner.epoch_is_due():
+            noise = beta_r * reward_noise(run, normals).reshape(run.noise().shape)
+            for group in range(fit.groups):
+                if fit.tied:
+                    floor = np.sqrt(np.mean(betas.floors_p**2))
+                    beta_p = max(run.parameters["beta_p"] * betas.growth, floor)
+                    root = np.linalg.inv(fit.transition_gram(0)) ** 0.5
+                else:
+                    beta_p = betas.beta_p()[group]
+                    root = dense_root(run.learner.dynamics.covariance, group)
+                noise[:, group] += beta_p * (root @ normals(fit.dimension)).T
+        assert_close(run.noise(), noise)
+        plan = reference.plan(block.start, noise, block.chosen)
+        betas.end_plan((softmax(learner.log_policies, axis=-1) * plan.q).sum(axis=-1))
+        reference.observe_block(betas.take(run.rows_with_squares()))
+    assert betas.raised.all()
+
+
+@pytest.mark.parametrize("hold", [0, 0.25])
+@pytest.mark.parametrize(
+    ("name", "beta"),
+    [
+        *((name, "beta_r") for name in ("re-lsvi", "repo", "ucbvi-ts", "rlsvi", "psrl")),
+        *((name, "beta_p") for name in ("lsvi-ucb", "ucbvi")),
+    ],
+)
+def test_a_default_beta_follows_the_noise_and_a_given_one_does_not(name, beta, hold):
+    """With one state no value has a spread, so the floor is `noise_factor` · σ√ln k."""
+    env = abfsim.TabularMDP(np.ones((1, 2, 1)), [[0.4, 0.6]], 1, noise="gaussian", noise_scale=5)
+    found = []
+    for given in ({}, {beta: 0.3}):
+        simulation = simulation_of(env, abfsim.make_algorithm(name, hold=hold, **given), 20_000)
+        simulation.advance()
+        floors = getattr(simulation.learner, "learner", simulation.learner).floors
+        values = simulation.setup.blueprint.values
+        found.append(values[beta] * (floors.on_reward() if beta == "beta_r" else floors.on_step(0)))
+    factor = abfsim.Experiment(env, f"{name}:hold={hold}", 1).parameters["noise_factor"]
+    assert found[0] == pytest.approx(factor * np.hypot(5, 0.5) * root_log(20_000), rel=0.06)
+    assert found[1] == pytest.approx(0.3 * (growth_factor(20_000) if hold else 1), rel=0.04)
+
+
+def test_episodes_that_are_summed_by_their_paths_count_in_the_deviation():
+    run = lockstep("re-lsvi", lambda: instances.linear(states=25, horizon=5, **NOISY), 40, 6000)
+    fit = test_relsvi.new_reference(run).estimators
+    betas, summed = Betas(run, fit), 0
+    for block in run:
+        if block.is_new:
+            expected = total_deviation(fit, betas.squares)
+            assert_close(run.learner.rewards.noise_variance(), expected**2)
+        for count, *episode in betas.take(run.rows_with_squares()):
+            fit.observe_rewards(*episode, count)
+        summed += run.held.new_data.sums.squares[0] > 0
+    assert summed > 0
