@@ -46,6 +46,11 @@ def number(
     return float(value)
 
 
+def band(value: Any) -> str | None:
+    """How a figure shows the seeds. None leaves that to their distribution."""
+    return None if value is None else choice("band", value, ("mean", "quantiles"))
+
+
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be true or false, not {value!r}")

@@ -7,8 +7,22 @@ import numpy as np
 from abfsim_kernels.arrays import Floats
 
 
+def by_run(samples: Any) -> Floats:
+    """[..., T] as [runs, T], without the runs that a pool lacks."""
+    rows = samples.reshape(-1, samples.shape[-1]) if samples.size else np.empty((0, 0))
+    return np.ma.compress_rows(rows) if np.ma.is_masked(rows) else np.asarray(rows)
+
+
 def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
-    """The mean of [instances, seeds, ...], and half its 95% t-interval (NaN for a single run)."""
+    """The mean of [instances, seeds, ...], and half its 95% t-interval (NaN for a single run).
+
+    Where some runs are masked, both are taken over the instances' own means.
+    """
+    if np.ma.is_masked(samples):
+        by_instance: Any = samples.mean(axis=1)
+        has_runs = by_instance.reshape(len(samples), -1).count(axis=1) > 0
+        return mean_and_margin(by_instance.data[has_runs, None])
+    samples = np.asarray(samples)
     runs = samples.reshape(samples.shape[0] * samples.shape[1], *samples.shape[2:])
     if len(runs) < 2:
         unknown = np.full(runs.shape[1:], np.nan)
@@ -21,6 +35,14 @@ def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
     else:
         variance, freedom = _crossed_variance(samples / unit)
     return runs.mean(axis=0), stdtrit(freedom, 0.975) * unit * np.sqrt(variance)
+
+
+def share_interval(count: int, runs: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for a probability, from `count` of so many `runs`."""
+    from scipy.special import betaincinv
+
+    low = betaincinv(count, runs - count + 1, 0.025) if count else 0.0
+    return float(low), float(betaincinv(count + 1, runs - count, 0.975) if count < runs else 1.0)
 
 
 def _variance_of_mean(samples: Floats) -> Any:

@@ -65,3 +65,39 @@ def machine(seed=0, grades=8, horizon=20, unit=1.0):
     rewards = -rng.uniform(size=transitions.shape) * (1 + 2 * grade)[:, None, None]
     rewards[:, 1, 1] -= 8
     return table(transitions, unit * rewards, horizon, f"machine {seed}")
+
+
+def bandit(means, horizon=1, **options):
+    return abfsim.TabularMDP(np.ones((1, len(means), 1)), [means], horizon, layout="sas", **options)
+
+
+def penalised_river():
+    """RiverSwim with a third action that costs 1,000."""
+    river = abfsim.make_env("riverswim", states=4, horizon=8)
+    rewards = np.column_stack([river.rewards[0], np.full(4, -1000.0)])
+    return table(river.transitions[0][:, [0, 1, 0]], rewards, 8, "penalised river")
+
+
+def room(side=3, horizon=12):
+    """Two of seven actions turn, one moves ahead, and entering the far corner pays 1."""
+    states = np.arange(4 * side**2)
+    (row, column), heading = np.divmod(states // 4, side), states % 4
+    ahead = np.clip(
+        [row, column] + np.array([[1, 0, -1, 0], [0, 1, 0, -1]])[:, heading], 0, side - 1
+    )
+    arrivals, is_goal = np.repeat(states[:, None], 7, axis=1), states // 4 == side**2 - 1
+    arrivals[:, :2] += (heading[:, None] + [-1, 1]) % 4 - heading[:, None]
+    arrivals[:, 2] = 4 * (ahead[0] * side + ahead[1]) + heading
+    arrivals[is_goal] = states[is_goal, None]
+    rewards = 1.0 * (is_goal[arrivals] & ~is_goal[:, None])
+    return table(np.eye(len(states))[arrivals], rewards, horizon, "room")
+
+
+def of_form(form, seed=0, noise_scale=1.0):
+    """A random table whose mean rewards need these `reward_features`."""
+    rng = np.random.default_rng(seed)
+    by_pair, by_state = rng.normal(size=(5, 2, 1)), rng.normal(size=5)
+    terms = {"pair": by_pair, "next-state": by_state, "additive": by_pair + by_state}
+    rewards = np.zeros((5, 2, 5)) + terms.get(form, rng.normal(size=(5, 2, 5)))
+    noise = {"noise": "gaussian", "noise_scale": noise_scale}
+    return abfsim.TabularMDP(rng.dirichlet(np.ones(5), (5, 2)), rewards, 6, layout="sas", **noise)

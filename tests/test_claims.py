@@ -115,4 +115,4 @@ def test_repo_diagnostics():
     assert (measured["known_share"][:, -1] < 1).all()
     assert not measured["epochs"][:, is_warm].any()
     assert_close(measured["hedge_entropy"][:, 0], np.log(27))
-    assert len(result.plot_diagnostics().axes) == 6
+    assert len(result.plot_diagnostics().axes) == 7

@@ -89,8 +89,8 @@ def lockstep(name, build, hold, episodes, **settings):
 CASES = {
     "linear": (lambda: instances.linear(**NOISY), {}),
     "table, tied": (lambda: instances.tabular(**NOISY), {"tied": True}),
-    "table, per step": (instances.tabular, {"segments": 4}),
-    "ending, segments": (instances.ending, {"segments": 2}),
+    "table, per step": (lambda: instances.tabular(**NOISY), {"segments": 4}),
+    "ending, segments": (instances.ending, {"segments": 2, "noise_factor": 1}),
 }
 
 

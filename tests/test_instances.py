@@ -39,7 +39,7 @@ def test_a_learner_has_one_row_and_one_curve_for_the_instance_seeds(folder):
         (label, "3", "2") for label in STUDY["algo"]
     ]
     assert float(summary[2]["regret"]) == pytest.approx(finals("greedy").mean())
-    first, _ = abfsim.plot(abfsim.load(folder)).axes
+    first, _ = abfsim.plot(abfsim.load(folder), band="mean").axes
     assert [line.get_ydata()[-1] for line in first.lines] == [float(r["regret"]) for r in summary]
     assert len(list(folder.glob("report/figures/regret*.pdf"))) == 2
     wide = rows(folder / "report/by-environment.csv")

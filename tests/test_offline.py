@@ -37,6 +37,7 @@ def test_matches_the_reference(build, settings, sparse_cost, monkeypatch):
     monkeypatch.setattr(estimators, "_SPARSE_COST", sparse_cost)  # both routes to Λ
     env = build()
     log, (low, high) = abfsim.simulate_log(env, episodes=150), env.reward_range
+    settings = {"ridge_r": 1.0, "reward_features": "pair"} | settings
     fit = abfsim.fit_offline(log, reward_range=(low, high), offered=env.offered, **settings)
     features = env.features / max(1, np.linalg.norm(env.features, axis=2).max())
     episodes, span = list(episodes_of(log, low, high - low)), high - low
@@ -82,7 +83,7 @@ def test_rewards_of_outcomes_match_the_reference(form, tied):
         named = None if last < 0 else last
         arrival = ("end", named) if len(actions) < env.horizon else named
         whole.append(([*states[: len(actions)], arrival], actions, total))
-    rewards, visits = outcome_rewards(whole, fit.policy.shape, form, tied, 1.0)
+    rewards, visits = outcome_rewards(whole, fit.policy.shape, form, tied, 1e-3 if tied else 1.0)
     assert_close(fit.rewards, low + (high - low) * rewards)
     assert fit.parameters.pop("reward_features") == form
     known = {"ended_reward": -low / (high - low), "offered": env.offered[0]}

@@ -72,6 +72,8 @@ def test_a_folder_opens_and_continues(name, continued, tmp_path, capsys):
         expected = {k.removeprefix(prefix): a for k, a in continued.items() if k.startswith(prefix)}
         found = {key: getattr(result, key) for key in ("episodes", "regret", "policy")}
         found |= result.diagnostics
+        if (losses := found.pop("greedy_loss", None)) is not None:  # which format 1 lacked
+            assert (np.isnan(losses[0]) == (result.episodes <= STORED)).all()
         assert found.keys() == expected.keys()
         for key, values in found.items():
             assert_close(values, expected[key])

@@ -30,7 +30,7 @@ def test_the_hidden_door_has_its_closed_form():
 
 def test_the_worst_case_slope_is_that_of_the_envelope():
     sizes, gaps = np.array([10**3, 10**4, 10**5]), np.geomspace(1e-4, 1, 400)[:, None]
-    worst = slopes.worst_case(np.minimum(gaps * sizes, 1 / gaps)[:, :, None, None])
+    worst = slopes.by_gap(np.minimum(gaps * sizes, 1 / gaps)[:, :, None, None], None).max(axis=0)
     assert slopes.slope(sizes, worst) == pytest.approx(0.5, abs=0.01)
 
 
@@ -45,7 +45,9 @@ def test_intervals_cover_the_slope_of_all_instances_and_seeds(varying):
     rng, sizes, covered = np.random.default_rng(0), np.array([2, 4, 8]), []
     for _ in range(300):
         regrets = sizes[:, None, None] * rng.uniform(0.7, 1.3, (1, 3, *varying)) * np.ones((4, 4))
-        low, high = slopes.interval(regrets, lambda curves: slopes.slope(sizes, curves))
+        worst = slopes.by_gap(regrets, None).max(axis=0)
+        resampled = slopes.resampled_worst_cases(regrets, None)
+        low, high = slopes.interval(worst, resampled, lambda curves: slopes.slope(sizes, curves))
         covered.append(low < 1 < high)
     assert 0.89 < np.mean(covered) < 0.99
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import abfsim
-from tests import instances
+from tests import instances, tasks
 from tests.lockstep import assert_close
 from tests.reference.parted import fit_log
 from tests.test_offline import episodes_of
@@ -22,7 +22,7 @@ from tests.test_offline import episodes_of
 )
 def test_errors_match_the_formula_on_the_whole_design(build, tied, episodes):
     log = abfsim.simulate_log(env := build(), episodes=episodes)
-    fit = abfsim.fit_offline(log, tied=tied, offered=env.offered)
+    fit = abfsim.fit_offline(log, tied=tied, offered=env.offered, reward_features="pair")
     data = fit_log(list(episodes_of(log, 0, 1)), env.features, env.horizon, tied=tied)
     rows, inverse = data.reward_rows, np.linalg.pinv(data.reward_rows)
     targets = np.kron(np.eye(data.groups), env.features.reshape(-1, env.dim))
@@ -84,7 +84,8 @@ def test_an_agent_that_starts_from_a_log_has_the_offline_estimate(build):
     agent = abfsim.RELSVI(ridge_r=1).agent(env.features, env.horizon, **options)
     agent.observe_log(log)
     assert agent.episodes == 200
-    assert_close(agent.reward_estimate, abfsim.fit_offline(log, **options).reward_estimate)
+    fit = abfsim.fit_offline(log, ridge_r=1, reward_features="pair", **options)
+    assert_close(agent.reward_estimate, fit.reward_estimate)
 
 
 def test_a_rejected_log_changes_nothing():
@@ -102,3 +103,27 @@ def test_a_rejected_log_changes_nothing():
         with pytest.raises(abfsim.InputError, match=message):
             agent.observe_log(own)
     assert agent.episodes == 0
+
+
+FORMS = ("pair", "next-state", "additive", "outcome")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_form_of_the_rewards_is_found_from_the_log(form):
+    log = abfsim.simulate_log(env := tasks.of_form(form, noise_scale=0.1), episodes=4000)
+    fit = abfsim.fit_offline(log, tied=True)
+    assert fit.parameters["reward_features"] == form
+    assert (np.abs(fit.rewards - env.rewards) < 4 * fit.reward_error).all()
+    assert fit.reward_error.max() < 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", FORMS)
+def test_the_intervals_cover_rewards_of_each_form(form):
+    covered = []
+    for seed in range(200):
+        log = abfsim.simulate_log(env := tasks.of_form(form, seed), episodes=5000, seed=seed)
+        fit = abfsim.fit_offline(log, tied=True)
+        covered.append(np.abs(fit.rewards - env.rewards) <= 1.96 * fit.reward_error)
+    print(f"\n{form}: {np.mean(covered):.3f}")
+    assert 0.9 <= np.mean(covered) <= 0.99

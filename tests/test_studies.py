@@ -127,7 +127,9 @@ def test_a_trial_that_the_first_release_lost_is_tried_again(tmp_path):
 def test_a_study_tunes_each_experiment_with_one_budget(tmp_path):
     study = {"env": "gap", "algo": ["re-lsvi", "ucbvi", "uniform"], "episodes": 300}
     results = abfsim.run_study(study | {"tune": {"trials": 5, "episodes": 100}}, tmp_path)
-    assert [result.label for result in results] == study["algo"]
+    assert [result.label for result in results] == [
+        name + " (tuned)" * (name != "uniform") for name in study["algo"]
+    ]
     assert [p.read_text().count('"value"') for p in (tmp_path / "tuning").glob("*.json")] == [5, 5]
 
 

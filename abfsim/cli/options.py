@@ -86,6 +86,11 @@ def algo(multiple: bool = True) -> Any:
 
 
 horizon = number("--horizon", help="H, for a model that does not state it.")
+band = click.option(
+    "--band",
+    type=click.Choice(["mean", "quantiles"]),
+    help="What figures show of the seeds; by default what suits them.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 
 

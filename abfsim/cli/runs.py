@@ -32,6 +32,7 @@ _checkpoint_seconds = options.number(
 )
 @click.option("--record", metavar="all|A,B,…", help="The episode counts to record.")
 @click.option("--no-figure", is_flag=True, help="With --out, write no figure.")
+@options.band
 @_checkpoint_seconds
 @options.as_json
 @options.execution
@@ -42,6 +43,7 @@ def run(
     out: Path | None,
     record: str | None,
     no_figure: bool,
+    band: str | None,
     as_json: bool,
     execution: dict[str, Any],
     **settings: Any,
@@ -64,10 +66,10 @@ def run(
     results = execute(experiments, out, Execution(**execution))
     options.print_results(results, as_json)
     if out is not None:
-        _write_outputs(out, results, with_figures=not no_figure)
+        _write_outputs(out, results, not no_figure, band)
 
 
-def _write_outputs(out: Path, results: list[Any], with_figures: bool) -> None:
+def _write_outputs(out: Path, results: list[Any], with_figures: bool, band: str | None) -> None:
     from ..reports.tables import write_curves
     from ..storage.folder import safe_name
 
@@ -76,7 +78,7 @@ def _write_outputs(out: Path, results: list[Any], with_figures: bool) -> None:
         return options.say_written(out / "regret.csv")
     from ..figures.curves import linear_and_log_figure, styles_of
 
-    figures = {"regret": linear_and_log_figure(abfsim.pool(results), styles_of(results))}
+    figures = {"regret": linear_and_log_figure(abfsim.pool(results), styles_of(results), band)}
     for result in [result for result in results if result.diagnostics]:
         name = safe_name(f"diagnostics {result.label} {result.environment}")
         figures[name] = result.plot_diagnostics()
@@ -114,7 +116,7 @@ def study(
     results = validated.run(out, Execution(**execution))
     options.print_results(results, as_json)
     if out and not no_report:
-        options.say_written(abfsim.report(out))
+        options.say_written(abfsim.report(out, band=validated.band))
     if failed := sum(len(result.failures) for result in results):
         first = next(text for result in results for text in result.failures.values())
         click.echo(f"Error: {failed} run(s) failed, the first with {first}", err=True)
@@ -140,6 +142,7 @@ def _print_cost(validated: Any, execution: Any, as_json: bool) -> None:
 @options.argument("folder", "DIR")
 @options.out("By default DIR/report.")
 @click.option("--reference", metavar="LABEL", help="Compare the other learners with this one.")
-def report(folder: Path, out: Path | None, reference: str | None) -> None:
+@options.band
+def report(folder: Path, out: Path | None, reference: str | None, band: str | None) -> None:
     """Write figures, tables and one HTML page for a results folder, finished or not."""
-    options.say_written(abfsim.report(folder, out, reference=reference))
+    options.say_written(abfsim.report(folder, out, reference=reference, band=band))

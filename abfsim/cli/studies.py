@@ -26,6 +26,7 @@ from . import options
 @click.option("--gaps", metavar="A,B,…", help="By default ½, ¼, … down to 1/√K.")
 @options.number("--instances", help="Average over this many of the family's seeds.")
 @options.number("--fit-from", help="Leave smaller sizes out of the exponent.")
+@options.number("--quantile", help="Fit this quantile over the seeds, such as 0.95, not the mean.")
 @options.out()
 @options.as_json
 @options.execution

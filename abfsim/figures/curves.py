@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats, Ints
 
+from .. import checks
 from ..errors import InputError
+from ..intervals import by_run
 from ..units import REWARD
 from . import style
 
@@ -30,12 +32,15 @@ class Curves(Protocol):
     @property
     def regret_error(self) -> Floats: ...
     @property
+    def stalled(self) -> Flags: ...
+    @property
     def is_estimate(self) -> bool: ...
 
 
 Item = TypeVar("Item", bound=Curves)
 Styles = Mapping[str, int]  # for each label, the index of its colour and dashes
 
+_SKEWED = 1.5  # a mean this many times the median is owed to a few runs
 _DIAGNOSTIC_PANELS = {
     "Share of episodes that are optimistic": {
         "optimistic_members": "a single member",
@@ -52,6 +57,7 @@ _DIAGNOSTIC_PANELS = {
         "clip_ratio": "|φᵀ(θ̂ + ζ)| / clip",
     },
     "Share of episodes that meet the clip": {"clip_hits": "clip hits"},
+    "Loss of the greedy policy": {"greedy_loss": "loss"},
     "Epochs": {"epochs": "epochs"},
     "Entropy of Hedge (nats)": {"hedge_entropy": "entropy"},
     "Share of known states": {"known_share": "known"},
@@ -77,22 +83,42 @@ def regret_label(results: Sequence[Curves], what: str = "cumulative regret") -> 
     return f"{estimated}{what}" + ("" if results[0].unit == REWARD else f" in {results[0].unit}")
 
 
-def regret_figure(results: Sequence[Curves], ax: Axes | None, log: bool) -> Figure:
+def _is_misrepresented(result: Curves) -> bool:
+    """Whether its mean is unlike its runs: only some of them have stalled, or a few lose most."""
+    finals, stalled = by_run(result.regret)[:, -1:], np.ma.compressed(result.stalled)
+    is_split = stalled.any() and not stalled.all()
+    return finals.size > 0 and bool(is_split or finals.mean() > _SKEWED * np.median(finals))
+
+
+def _stall_count(result: Curves) -> str:
+    stalled = np.ma.compressed(result.stalled)
+    return f" ({stalled.sum()} of {stalled.size} stalled)" if 0 < stalled.mean() < 1 else ""
+
+
+def regret_figure(
+    results: Sequence[Curves], ax: Axes | None, log: bool, band: str | None
+) -> Figure:
+    band = checks.band(band)
     if ax is not None:
         if len(units := {result.unit for result in results}) > 1:
             raise InputError(f"regrets in {' and in '.join(sorted(units))} cannot share an axis")
-        draw_regrets(ax, results, log)
+        draw_regrets(ax, results, log, band=band)
         return ax.figure  # type: ignore[return-value]
     groups = by_axis(results)
     figure, axes = style.new_figure(len(groups), columns=2)
     for panel, group in zip(axes, groups, strict=True):
-        draw_regrets(panel, group, log, styles_of(results))
+        draw_regrets(panel, group, log, styles_of(results), band)
     return figure
 
 
 def draw_regrets(
-    ax: Axes, results: Sequence[Curves], log: bool, styles: Styles | None = None
+    ax: Axes,
+    results: Sequence[Curves],
+    log: bool,
+    styles: Styles | None = None,
+    band: str | None = None,
 ) -> None:
+    has_quantiles = band == "quantiles" if band else any(map(_is_misrepresented, results))
     indices = [styles[result.label] for result in results] if styles else []
     if len(set(indices)) < len(results):
         indices = [len(ax.lines) + place for place in range(len(results))]
@@ -101,9 +127,13 @@ def draw_regrets(
         drawn: label for drawn in ax.lines if not (label := str(drawn.get_label())).startswith("_")
     }
     for index, result in zip(indices, results, strict=True):
-        line = style.draw_band(ax, result.episodes, result.regret, index)
+        if has_quantiles and result.regret.size:
+            line = style.draw_quantiles(ax, result.episodes, by_run(result.regret), index)
+        else:
+            line = style.draw_band(ax, result.episodes, result.regret, index)
         where = f" on {result.environment}" if len(environments) > 1 else ""
-        named[line] = f"{result.label}{where}{'' if result.finished else ' (unfinished)'}"
+        state = _stall_count(result) if result.finished else " (unfinished)"
+        named[line] = result.label + where + state
         line.set_label(named[line])
         # With more than one run, the band holds the error of sampling.
         if result.is_estimate and result.regret.size == len(result.episodes):
@@ -115,16 +145,19 @@ def draw_regrets(
         firsts = [result.regret[..., 0].mean() for result in results if result.regret.size]
         ax.set_ylim(bottom=max(min(firsts) / 2, highest / 1e7))
     title = next(iter(environments)) if len(environments) == 1 else ""
-    style.finish(ax, title, "episodes", regret_label(results), named)
+    shown = "\nmedian, middle 50% and 90%, worst runs" * has_quantiles
+    style.finish(ax, title, "episodes", regret_label(results) + shown, named)
 
 
-def linear_and_log_figure(results: Sequence[Curves], styles: Styles) -> Figure:
+def linear_and_log_figure(
+    results: Sequence[Curves], styles: Styles, band: str | None = None
+) -> Figure:
     """One row for each axis group: the same curves on linear and on logarithmic axes."""
     groups = by_axis(results)
     figure, axes = style.new_figure(2 * len(groups), 2, width=5.4, height=3.8)
     for row, group in enumerate(groups):
-        draw_regrets(axes[2 * row], group, log=False, styles=styles)
-        draw_regrets(axes[2 * row + 1], group, log=True, styles=styles)
+        draw_regrets(axes[2 * row], group, log=False, styles=styles, band=band)
+        draw_regrets(axes[2 * row + 1], group, log=True, styles=styles, band=band)
         axes[2 * row].get_legend().remove()
     return figure
 
@@ -178,7 +211,7 @@ def sweep_figure(
         x = sorted(by_position)
         results = [by_position[position] for position in x]
         instances, seeds = np.min([result.regret.shape[:2] for result in results], axis=0)
-        finals = np.dstack([result.regret[:instances, :seeds, -1] for result in results])
+        finals = np.ma.dstack([result.regret[:instances, :seeds, -1] for result in results])
         index = min(styles[result.label] for result in results)
         named[style.draw_band(ax, x, finals, index, marker="o", markersize=4)] = label
         positions += x

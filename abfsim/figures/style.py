@@ -13,6 +13,7 @@ import matplotlib
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from abfsim_kernels.arrays import Floats
@@ -24,6 +25,7 @@ from ..intervals import mean_and_margin
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
 _DASHES = ("-", "--", "-.", ":")
 GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.9, "zorder": 1}
+_MOST_SINGLE_RUNS = 20
 _FORMULA_MARK = "\ue000"  # holds a formula's place while the text around it is wrapped
 
 
@@ -66,6 +68,19 @@ def draw_band(ax: Axes, x: Any, samples: Floats, index: int, **style: Any) -> An
     (line,) = ax.plot(x, mean, **line_style(index) | style)
     low = np.maximum(mean - margin, 0) if (samples >= 0).all() else mean - margin
     shade(ax, line, low, mean + margin)
+    return line
+
+
+def draw_quantiles(ax: Axes, x: Any, runs: Floats, index: int) -> Any:
+    """The median of [runs, T], its middle 50% and 90%, and the worst runs. Returns the line."""
+    lowest, low, median, high, highest = np.quantile(runs, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
+    (line,) = ax.plot(x, median, **line_style(index))
+    shade(ax, line, lowest, highest)
+    shade(ax, line, low, high)
+    worst = runs[np.argsort(runs[:, -1])[-_MOST_SINGLE_RUNS:]]
+    curves = [np.column_stack([x, run]) for run in worst if run[-1] > highest[-1]]
+    ax.add_collection(LineCollection(curves, colors=line.get_color(), linewidths=0.6, alpha=0.7))
+    ax.autoscale_view()
     return line
 
 

@@ -1,5 +1,6 @@
 """The kinds of feedback. Each owns what is observed, the regret's unit and its comparator."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from abfsim_kernels.world.scatter import ScatteredBlocks
 from abfsim_kernels.world.splitting import Splitter
 
 from ..models.model import Model, uniform_policy
+from ..models.rewards import cautious_value
 from ..models.scale import RewardScale
 from ..units import LABEL_PROBABILITY, REWARD
 from .parameters import Parameters
@@ -33,6 +35,10 @@ class Feedback:
         self.model, self.parameters = model, parameters
         self.scale = scale if self.is_scaled else RewardScale()
         self.optimal_values, self.uniform_value = model.optimal_values, model.uniform_value
+
+    @functools.cached_property
+    def cautious_value(self) -> float:
+        return cautious_value(self.model) if self.unit == REWARD else self.uniform_value
 
     @property
     def segments(self) -> int:

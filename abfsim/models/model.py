@@ -71,7 +71,8 @@ class Model(abc.ABC):
             )
         self.scale = RewardScale.covering(lowest, highest, self.can_end)
         if noise is None:
-            noise = "bernoulli" if self.scale.is_identity else "none"
+            are_chances = self.scale.is_identity and lowest >= -1e-9 * highest  # in any unit
+            noise = "bernoulli" if are_chances else "none"
         self.noise = checks.choice("noise", noise, NOISE_KINDS)
         if self.noise == "bernoulli" and not self.scale.is_identity:
             raise InputError(

@@ -12,6 +12,30 @@ from .estimators import Regression, inverse_gram, selection, visit_matrix
 from .log import Log
 
 
+class LoggedOutcomes:
+    """The outcomes (x, a, x′) that a log has. `cells` has each step's group · `pairs` + pair."""
+
+    def __init__(self, log: Log, cells: Ints, pairs: int) -> None:
+        self.pairs, self.width = pairs, 2 * len(log.state_labels) + 2
+        width = self.width
+        keys, outcomes = np.unique(cells * width + _arrivals(log) % width, return_inverse=True)
+        self.tried, self.owners = np.unique(keys // width, return_inverse=True)
+        # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
+        is_kept = (keys % width != UNKNOWN % width) | (np.bincount(self.owners)[self.owners] == 1)
+        self.keys, self.owner = keys[is_kept], self.owners[is_kept]
+        self.counts = np.bincount(outcomes)[is_kept]
+        self.rows = np.where(is_kept, np.cumsum(is_kept) - 1, len(self.owner) + self.owners)
+        self.visits = visit_matrix(outcomes, log.lengths, len(keys))
+
+    def features(self, form: str) -> tuple[Any, Any, Any]:
+        """φ of each outcome that is kept, φ̄ of each pair, and the φ of each column of `visits`."""
+        owner, counts = self.owner, self.counts
+        features = _features(self.keys, self.width, self.pairs, form)
+        shares = (counts / np.bincount(owner, counts)[owner], (owner, np.arange(len(owner))))
+        means = scipy.sparse.csr_matrix(shares) @ features
+        return features, means, scipy.sparse.vstack([features, means], format="csr")[self.rows]
+
+
 def fit_outcome_rewards(
     log: Log, cells: Ints, totals: Floats, shape: tuple[int, int], form: str, ridge: float
 ) -> tuple[Floats, Floats, Regression]:
@@ -20,18 +44,9 @@ def fit_outcome_rewards(
     The uncertainty is 1/√(visits + λ). Reward can move from a state to the steps that lead there
     without changing any total or choice, and ‖φ̄‖ in the norm of Λ⁻¹ would charge for that for ever.
     """
-    width = 2 * len(log.state_labels) + 2
-    keys, outcomes = np.unique(cells * width + _arrivals(log) % width, return_inverse=True)
-    tried, owners = np.unique(keys // width, return_inverse=True)
-    # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
-    is_kept = (keys % width != UNKNOWN % width) | (np.bincount(owners)[owners] == 1)
-    counts, owner = np.bincount(outcomes)[is_kept], owners[is_kept]
-    features = _features(keys[is_kept], width, shape[1], form)
-    shares = (counts / np.bincount(owner, counts)[owner], (owner, np.arange(len(owner))))
-    means = scipy.sparse.csr_matrix(shares) @ features
-    rows = np.where(is_kept, np.cumsum(is_kept) - 1, len(owner) + owners)
-    embedding = scipy.sparse.vstack([features, means], format="csr")[rows]
-    visits = visit_matrix(outcomes, log.lengths, len(keys))
+    logged = LoggedOutcomes(log, cells, shape[1])
+    visits, tried, owner, counts = logged.visits, logged.tried, logged.owner, logged.counts
+    features, means, embedding = logged.features(form)
     theta = inverse_gram(visits, embedding, ridge) @ (embedding.T @ (visits.T @ totals))
     rewards = np.zeros(shape)
     rewards.flat[tried] = means @ theta

@@ -1,7 +1,7 @@
 """PARTED: pessimistic value iteration on a log of totals, after Xu, Wang, Zou and Liang (2022)."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +18,13 @@ from ..models.features import constant_direction, feature_divisors, is_one_hot, 
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
 from .estimators import Regression, TransitionFit, fit_rewards
+from .forms import find_form
 from .log import Log, steps_of
 from .outcomes import fit_outcome_rewards
-from .standard_errors import standard_errors
+from .standard_errors import standard_errors, with_misfit
 
 _FEW_VISITS = 10
+_SLIGHT_RIDGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,13 +59,21 @@ class OfflineFit:
     first_step: int
     _regression: Regression
     _scale: RewardScale
+    _larger_fits: list[Callable[[], tuple[Floats, Floats, Regression]]]  # of forms not chosen
 
     @functools.cached_property
     def reward_error(self) -> Floats:
         """The standard errors of `rewards` [H, S, A]: ∞ where the log cannot identify a reward."""
         rewards = self.rewards[:1] if self.parameters["tied"] else self.rewards
-        errors = standard_errors(self._regression, self._scale.to_learner(rewards, 1))
-        return np.broadcast_to(errors * self._scale.span, self.rewards.shape)
+        estimates = self._scale.to_learner(rewards, 1)
+        errors = standard_errors(self._regression, estimates)
+        widened = errors
+        for fit in self._larger_fits if np.isfinite(errors).any() else ():
+            others, _, regression = fit()
+            others = others.reshape(estimates.shape)
+            wider = with_misfit(errors, estimates - others, standard_errors(regression, others))
+            widened = np.maximum(widened, wider)
+        return np.broadcast_to(widened * self._scale.span, self.rewards.shape)
 
     @property
     def notes(self) -> list[str]:
@@ -85,8 +95,7 @@ class OfflineFit:
                 " If the steps are alike, tied=true identifies more."
                 * (not self.parameters["tied"])
             )
-            + " Rewards that depend on the next state bias the estimates, beyond their standard "
-            "errors, unless reward_features fits them.",
+            + f" The fit has reward_features={self.parameters['reward_features']}.",
         ]
 
     def to_pandas(self) -> Frame:
@@ -119,14 +128,14 @@ def fit_offline(
     *,
     beta_r: float = 0.3,
     beta_p: float = 0.3,
-    ridge_r: float = 1.0,
-    ridge_p: float = 1.0,
+    ridge_r: float | None = None,
+    ridge_p: float | None = None,
     clip: str = "loose",
     beta_clip: float = 10.0,
     tied: bool = False,
     reward_range: tuple[float, float] | None = None,
     offered: ArrayLike | None = None,
-    reward_features: str = "pair",
+    reward_features: str | None = None,
 ) -> OfflineFit:
     """Learn a policy from a log by PARTED, which subtracts its uncertainty from every Q.
 
@@ -136,19 +145,24 @@ def fit_offline(
         In the order of the log's labels. By default the log's own, or else one-hot.
     beta_r, beta_p : float
         The penalties on uncertain rewards and transitions. Both 0 is no pessimism.
+    ridge_r, ridge_p : float
+        By default 1, on features that are each brought to one size. A ridge that is given takes
+        the features in their own units. Tied rewards of outcomes have λ_r = 0.001.
     reward_range : (float, float)
         Of one step's reward. By default the range of the episodes' average rewards.
     offered : bool array [S, A] or [H, S, A]
         With one-hot features, by default the actions that the log shows in each state.
     reward_features : "pair", "next-state", "additive" or "outcome"
-        What a reward depends on. All but the first need one-hot features.
+        What a reward depends on. All but the first need one-hot features. By default it is the
+        simplest that the log's totals do not contradict.
     """
     if not isinstance(log, Log):
         raise InputError(f"log must come from load_log or simulate_log, not {log!r}")
+    scales_features = ridge_r is None and ridge_p is None
     given: dict[str, Any] = {"beta_r": beta_r, "beta_p": beta_p, "ridge_r": ridge_r}
     given |= {"ridge_p": ridge_p, "clip": clip, "beta_clip": beta_clip, "tied": tied}
     given |= {"reward_features": reward_features}
-    parameters = {name: checked(name, value) for name, value in given.items()}
+    parameters = {n: checked(n, value) for n, value in given.items() if value is not None}
     shape = horizon, states, actions = log.horizon, len(log.state_labels), len(log.action_labels)
     memory.require(80 * horizon * states * actions, f"a policy of shape {shape}", "Merge states.")
     table = log.features
@@ -156,10 +170,11 @@ def fit_offline(
         remedy = f". The log has {states} states and {actions} actions; see load_log's states="
         table = checks.feature_array(features, states, actions, remedy=remedy)
     if reward_features != "pair" and table is not None:
-        if not is_one_hot(table):
+        if is_one_hot(table):
+            offered, table = np.ones((states, actions), bool) if offered is None else offered, None
+        elif reward_features:
             raise InputError(f"reward_features={reward_features} needs one-hot features")
-        table = None
-    divisor = 1.0 if table is None else feature_divisors(table, False)
+    divisor = 1.0 if table is None else feature_divisors(table, scales_features)
     rows = None if table is None else table.reshape(states * actions, -1) / divisor
     checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_SUM)
     averages = log.totals / log.lengths
@@ -178,10 +193,18 @@ def fit_offline(
 
     regressed, totals = pairs if tied else cells, scale.to_learner(log.totals, log.lengths)
     sizes = (1 if tied else horizon, states * actions)
+    form, larger = reward_features or "pair", list[str]()
+    if reward_features is None and rows is None:
+        form, larger = find_form(log, regressed, sizes[1])
+    # Tied outcome rewards are identified, but weakly, and a ridge of 1 would move them far.
+    ridge = ridge_r or (_SLIGHT_RIDGE if tied and form != "pair" else 1.0)
+    parameters = parted_defaults() | {"ridge_p": 1.0} | parameters
+    parameters |= {"ridge_r": ridge, "reward_features": form}
+    fit_outcomes = functools.partial(fit_outcome_rewards, log, regressed, totals, sizes)
     theta, reward_uncertainty, regression = (
-        fit_rewards(regressed, log.lengths, totals, sizes, rows, ridge_r)
-        if reward_features == "pair"
-        else fit_outcome_rewards(log, regressed, totals, sizes, reward_features, ridge_r)
+        fit_rewards(regressed, log.lengths, totals, sizes, rows, ridge)
+        if form == "pair"
+        else fit_outcomes(form, ridge)
     )
     rewards = theta if rows is None else theta @ rows.T
     pessimistic = np.broadcast_to(
@@ -206,6 +229,7 @@ def fit_offline(
         log.first_step,
         regression,
         scale,
+        [functools.partial(fit_outcomes, other, _SLIGHT_RIDGE) for other in larger],
     )
 
 

@@ -18,7 +18,7 @@ _CHUNK = 2**20
 
 
 @dataclass(frozen=True)
-class _Span:
+class Span:
     """Of the rows of a design X. The columns of X·`whitener` are orthonormal, and X·`null` is 0."""
 
     scales: Floats
@@ -26,7 +26,7 @@ class _Span:
     null: Floats
 
     @classmethod
-    def of(cls, gram: Floats) -> "_Span":
+    def of(cls, gram: Floats) -> "Span":
         """By Cholesky's method with pivots, which stops at the rank."""
         scales = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         scaled = gram * np.outer(scales, scales)
@@ -56,7 +56,7 @@ def standard_errors(regression: Regression, estimates: Floats) -> Floats:
     noise. What the ridge moved an estimate away from least squares counts as error too.
     """
     visits, embedding, totals = regression.visits, regression.embedding, regression.totals
-    span = _Span.of(gram_matrix(visits, embedding))
+    span = Span.of(gram_matrix(visits, embedding))
     errors, is_identified = np.full(estimates.size, np.inf), span.holds(regression.targets)
     freedom = len(totals) - span.whitener.shape[1]
     if freedom == 0 or not is_identified.any():
@@ -71,3 +71,15 @@ def standard_errors(regression: Regression, estimates: Floats) -> Floats:
     variances += (targets @ fitted - estimates.ravel()[is_identified]) ** 2
     errors[is_identified] = np.sqrt(variances + regression.target_variances[is_identified])
     return errors.reshape(estimates.shape)
+
+
+def with_misfit(errors: Floats, differences: Floats, larger_errors: Floats) -> Floats:
+    """Errors that allow for a form of the rewards that is too small, though no test showed it.
+
+    A larger form's estimates differ by chance with the variance that it adds (Hausman 1978).
+    Whatever they differ by beyond half that deviation counts as bias. With the whole of it, most
+    biases that escape the test would escape here too.
+    """
+    is_known = np.isfinite(errors) & np.isfinite(larger_errors)
+    chance = np.where(is_known, larger_errors, np.inf) ** 2 - np.where(is_known, errors, 0.0) ** 2
+    return np.sqrt(errors**2 + np.maximum(differences**2 - np.maximum(chance, 0.0) / 4, 0.0))

@@ -31,15 +31,20 @@ _MOST_PAIRS_DRAWN = 10**7
 
 
 def report(
-    folder: checks.AnyPath, out: checks.AnyPath | None = None, *, reference: str | None = None
+    folder: checks.AnyPath,
+    out: checks.AnyPath | None = None,
+    *,
+    reference: str | None = None,
+    band: str | None = None,
 ) -> Path:
     """Write figures (PNG, PDF), tables (CSV, Markdown, LaTeX) and a self-contained page.
 
     They go to `out`, by default the folder's `report` directory. A study that is unfinished, or
     still running, is reported as far as it has come. The other learners are compared with the one
-    labelled `reference`: by default the study's, or else the best. Returns the path of the page.
+    labelled `reference`: by default the study's, or else the best. `band` is as for `plot`.
+    Returns the path of the page.
     """
-    opened = open_folder(folder)
+    band, opened = checks.band(band), open_folder(folder)
     results = folder_results(opened, skips_damaged=True)
     reference = opened.reference if reference is None else reference_label(reference, results)
     target = opened.path / "report" if out is None else Path(out)
@@ -60,7 +65,7 @@ def report(
     sections = [_section(group, reference) for group in groups]
     for section, group in zip(sections[:_MOST_DRAWN_SECTIONS], groups, strict=False):
         if drawn := [pooled for pooled in group if len(pooled.episodes)][:_MOST_CURVES]:
-            figure = curves.linear_and_log_figure(drawn, styles)
+            figure = curves.linear_and_log_figure(drawn, styles, band)
             section["image"] = image(figure, "regret", section["title"])
             section["drawn"] = len(drawn)
     sweeps = [
@@ -94,7 +99,9 @@ def report(
 
 def ranked(pools: Sequence[Pool]) -> list[Pool]:
     """The finished ones by their mean final regret, then the rest."""
-    finished = sorted((p for p in pools if p.finished), key=lambda p: p.regret[..., -1].mean())
+    finished = sorted(
+        (p for p in pools if p.finished), key=lambda p: p.regret[..., -1].mean(1).mean()
+    )
     return finished + [pooled for pooled in pools if not pooled.finished]
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..intervals import mean_and_margin
-from ..results.pool import Pool
+from ..intervals import mean_and_margin, share_interval
+from ..results.pool import Pool, instance_keys
 from ..results.result import Result, result_columns
 from ..spreadsheets import write_csv
 from ..studies.scaling import Scaling
@@ -58,7 +58,19 @@ def _count_columns(records: Sequence[dict[str, Any]]) -> dict[str, Cell]:
 
 
 def _mean(values: Any) -> float | None:
-    return plain(values.mean()) if values.size else None
+    return plain(values.mean(axis=1).mean()) if values.size else None
+
+
+def _stalls(pool: Pool) -> dict[str, Any]:
+    flags = np.ma.compressed(pool.stalled)
+    low, high = share_interval(count := int(flags.sum()), len(flags))
+    return {"runs": len(flags), "stalled": count, "stalled_low": low, "stalled_high": high}
+
+
+def _stalls_text(record: dict[str, Any]) -> str:
+    ends = record["stalled_low"], record["stalled_high"]
+    low, high = (float(f"{100 * end:.2g}") for end in ends)
+    return f"{record['stalled']}/{record['runs']} ({low:g}–{high:g}%)" if record["runs"] else "-"
 
 
 def summary_record(pool: Pool) -> dict[str, Any]:
@@ -76,6 +88,8 @@ def summary_record(pool: Pool) -> dict[str, Any]:
         "regret": plain(regret),
         "regret_margin": plain(margin),
         "tail_regret": _mean(pool.tail_regret),
+        "late_loss": _mean(pool.late_loss),
+        **_stalls(pool),
         "policy_value": _mean(pool.policy_value),
         "optimal_value": pool.optimal_value,
         "episodes_per_second": plain(pool.episodes_per_second),
@@ -104,6 +118,7 @@ def summary_table(pools: Sequence[Pool], with_environment: bool = True) -> Table
     if is_estimate:
         columns["sampling error"] = lambda r: number_text(r.get("sampling_error", 0.0), 3)
     columns["tail regret"] = cell("tail_regret", ".4f")
+    columns |= {"late loss": _number("late_loss", 2), "stalled (95%)": _stalls_text}
     columns |= {"final policy": _number("policy_value"), "V*": _number("optimal_value")}
     if any("queries" in record for record in records):
         columns["queries"] = _number("queries")
@@ -136,14 +151,14 @@ def axis_title(pool: Pool) -> str:
 def paired_record(pool: Pool, reference: Pool) -> dict[str, Any] | None:
     """The difference in regret run by run, at the last point that both have reached."""
     seeds = [seed for seed in pool.seeds if seed in reference.seeds]
-    instances = [name for name in pool.instances if name in reference.instances]
+    instances = [key for key in instance_keys(pool) if key in instance_keys(reference)]
     points = np.intersect1d(pool.episodes, reference.episodes)
     if not (seeds and instances and len(points)):
         return None
 
     def finals(side: Pool) -> Any:
         runs = np.ix_(
-            list(map(side.instances.index, instances)), list(map(side.seeds.index, seeds))
+            list(map(instance_keys(side).index, instances)), list(map(side.seeds.index, seeds))
         )
         return side.regret[..., side.episodes.searchsorted(points[-1])][runs]
 

@@ -16,19 +16,27 @@ _NEGLIGIBLE_TAIL, _POOR_TAIL = 0.02, 0.2
 # Regret growing like √K brings its rate down to 0.6 between the two windows.
 _SLOW_RATIO, _FLAT_RATIO = 0.65, 0.85
 _HAVE_PRESETS = ("re-lsvi", "repo", "repo-tabular")
-_STEP = 4  # the factor by which to change the β's
+_BETAS, _FLOORS = ("beta_r", "beta_p"), ("noise_factor", "spread_factor")
+_STEP = 4  # the factor by which to raise them
 
 
 class Advisor:
-    """`tails` and `earlier` are each seed's regret late and in the middle of the run.
+    """`late` and `earlier` are each seed's loss in an episode, late and in the middle of the run.
 
-    They, and every loss here, are shares of the uniform policy's.
+    Every loss here is a share of `yardstick`, that of random actions without large penalties.
+    No remedy lowers a β below its default: that helps most seeds, and stalls some for ever.
     """
 
     def __init__(
-        self, described: Description, summaries: Sequence[Summary], tails: Floats, earlier: Floats
+        self,
+        described: Description,
+        summaries: Sequence[Summary],
+        late: Floats,
+        earlier: Floats,
+        yardstick: float,
     ) -> None:
-        self.described, self.tails, self.earlier = described, tails, earlier
+        self.described, self.late, self.yardstick = described, late, yardstick
+        self.tails, self.earlier = tails, _ = late / yardstick, earlier / yardstick
         self.parameters, self.misfits = described.parameters, [seed.misfit for seed in summaries]
         self.greedy_losses = self._losses([seed.greedy_value for seed in summaries])
         self.optimism = -self._losses([seed.planned_value for seed in summaries])
@@ -43,8 +51,7 @@ class Advisor:
         self.cannot_fit = has_misfit & ((self.greedy_losses > tails / 5) | hides_misfit)
 
     def _losses(self, values: list[float | None]) -> Floats:
-        best = self.described.optimal_value
-        return (best - np.array(values, float)) / ((best - self.described.uniform_value) or 1.0)
+        return (self.described.optimal_value - np.array(values, float)) / self.yardstick
 
     def _failing(self) -> Flags:
         """The seeds that fail. One tail is noisy, so a seed is harder to blame than the mean."""
@@ -64,10 +71,15 @@ class Advisor:
         is_flat = tail > _FLAT_RATIO * self.earlier[failing].mean()
         seeds = "" if failing.all() else f" in {failing.sum()} of {len(failing)} seeds"
         state = "has stopped learning" if is_flat else "learns slowly"
-        opening = (
-            f"{described.label} on {described.environment} {state}{seeds} (tail regret {tail:.2g})"
-        )
-        return f"{opening}: {self._cause_and_remedy(failing)}."
+        loss, penalty = f"tail regret {tail:.2g}", ""
+        if described.cautious_value > described.uniform_value:
+            loss = f"a late episode loses {self.late[failing].mean():.2g}"
+            penalty = (
+                " One large penalty sets the rewards' range, and with it the constants. If it only "
+                "forbids an action, leave that action out of the model."
+            )
+        opening = f"{described.label} on {described.environment} {state}{seeds} ({loss})"
+        return f"{opening}: {self._cause_and_remedy(failing)}.{penalty}"
 
     def _cause_and_remedy(self, failing: Flags) -> str:
         """Why the seeds that lose the most do so, and what to try."""
@@ -78,23 +90,18 @@ class Advisor:
         if self.described.algorithm == "greedy":
             return f"it does not explore. Try {self._auto()}"
         if holds(self.explores & ~self.cannot_fit) or holds(self.optimism > 2):
-            # Smaller β's risk a stall, unless the estimates are all but right already.
             return self._exploring(holds(self.greedy_losses < self.tails / 20))
         if holds(self.cannot_fit):
             return self._misfit(self.misfits[np.argmax(failing & self.cannot_fit)])
         if holds(np.isfinite(self.greedy_losses)) or holds(self.optimism < self.tails / 10):
             return self._wrongly_sure()
         # Labels, preferences and sampled or format-1 runs leave no estimates to judge.
-        others = [spec for spec in map(self._scaled, (_STEP, 1 / _STEP)) if spec != self._changed()]
-        return f"the cause is unknown. Try {' and '.join(others)}"
+        return f"the cause is unknown. Try {self._default_betas() or 'more episodes'}"
 
     def _exploring(self, knows_better: bool) -> str:
-        remedies = [self._auto()] * self._could_be_auto()
-        if not knows_better:
-            return f"it is still exploring. Try {', or '.join([*remedies, 'more episodes'])}"
-        remedies.append(f"lower {self.described.explores_with}: {self._scaled(1 / _STEP)}")
-        cause = "it is still exploring, though its estimates already give a far better policy"
-        return f"{cause}. Try {', or '.join(remedies)}"
+        remedies = [self._auto() * self._could_be_auto(), self._default_betas(), "more episodes"]
+        cause = ", though its estimates already give a far better policy" * knows_better
+        return f"it is still exploring{cause}. Try {', or '.join(filter(None, remedies))}"
 
     def _misfit(self, form: str | None) -> str:
         if form == "features":
@@ -110,7 +117,7 @@ class Advisor:
         if self.parameters.get("warmup"):
             remedies.append(f"no warmup: {self._changed(warmup=0)}")
         else:
-            remedies.append(f"a higher {self.described.explores_with}: {self._scaled(_STEP)}")
+            remedies.append(self._default_betas() or self._higher_betas())
         return f"it is wrongly sure, and settled too early. Try {', or '.join(remedies)}"
 
     def _has(self, choice: str) -> bool:
@@ -126,26 +133,22 @@ class Advisor:
         settings |= {"hold": 0} if self.described.options["evaluate"] < 1 else {}
         return spec_text(name if name in _HAVE_PRESETS else "re-lsvi", settings)
 
-    def _scaled(self, factor: float) -> str:
-        """The settings with the β's scaled by a factor, or as far as their usual values."""
-        horizon = self.described.shape[0]
-        usual = {
-            "beta_r": 1.0 if self._has("adaptive") else horizon**0.5 / 4,
-            "beta_p": 1.0 if self._has("bernstein") else horizon / 4,
-        }
-        if self.described.explores_with == "beta_r":
-            usual = {"beta_r": horizon / 4}
-        further = max if factor > 1 else min
-        betas = {
-            name: float(f"{further(factor * self.parameters[name], value):.2g}")
-            for name, value in usual.items()
-            if name in self.parameters
-        }
-        return self._changed(**betas)
+    def _default_betas(self) -> str:
+        """The remedy of leaving out the β's that the user gave, or "" if there are none."""
+        defaulted = self.described.defaulted
+        if defaulted is None or not (given := set(_BETAS) & self.parameters.keys() - {*defaulted}):
+            return ""
+        return f"the default {' and '.join(sorted(given))}: {self._changed(**dict.fromkeys(given))}"
+
+    def _higher_betas(self) -> str:
+        """The remedy of raising the β's, and their floors with them."""
+        names = [name for name in (*_BETAS, *_FLOORS) if self.parameters.get(name)]
+        raised = {name: float(f"{_STEP * self.parameters[name]:.2g}") for name in names}
+        return f"a higher {self.described.explores_with}: {self._changed(**raised)}"
 
     def _changed(self, **changes: Any) -> str:
-        """The user's own settings, but for these."""
-        described = self.described
-        left_out = ("source", *(described.defaulted or ()))
+        """The user's own settings under the same preset, but for these. None leaves one out."""
+        left_out = {"source", *(self.described.defaulted or ())} - {"preset"}
         given = {name: value for name, value in self.parameters.items() if name not in left_out}
-        return spec_text(described.algorithm, given | changes)
+        settings = {name: value for name, value in (given | changes).items() if value is not None}
+        return spec_text(self.described.algorithm, settings)

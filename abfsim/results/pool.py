@@ -2,16 +2,19 @@
 
 import collections
 import functools
+import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from ..errors import InputError
 from ..intervals import mean_and_margin
 from .result import Result, description_of
+from .seeds import quantiles_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,8 +32,10 @@ class Pool:
     instances : tuple of str
         The names of those that have begun.
     seeds : tuple of int
+        Those that all of `instances` have begun. If these were given different seeds, all that any
+        has: the arrays are then masked where a run is missing, and each instance weighs the same.
     episodes : ndarray [T]
-        The seeds and the recorded episode counts that all of `instances` have.
+        The recorded episode counts that all of `instances` have.
     finished : bool
     """
 
@@ -43,18 +48,25 @@ class Pool:
         self.instances = tuple(result.environment for result in begun)
         shared = set(begun[0].seeds).intersection(*(result.seeds for result in begun))
         self.seeds = tuple(seed for seed in begun[0].seeds if seed in shared)
+        if len({frozenset(result.planned_seeds) for result in begun}) > 1:
+            self.seeds = tuple(dict.fromkeys(seed for result in begun for seed in result.seeds))
         reached = functools.reduce(np.intersect1d, (result.episodes for result in begun))
         self.episodes: Ints = reached if self.seeds else reached[:0]
 
-    def _stacked(self, name: str, is_curve: bool = False) -> Floats:
-        stacked = []
+    def _stacked(self, name: str, is_curve: bool = False) -> Any:
+        stacked, is_missing = [], []
         for result in self._begun:
             places = {seed: place for place, seed in enumerate(result.seeds)}
-            rows = getattr(result, name)[[places[seed] for seed in self.seeds]]
+            rows = getattr(result, name)[[places.get(seed, 0) for seed in self.seeds]]
             stacked.append(
                 rows[:, result.episodes.searchsorted(self.episodes)] if is_curve else rows
             )
-        return np.array(stacked)
+            is_missing.append([seed not in places for seed in self.seeds])
+        if not np.any(is_missing):
+            return np.array(stacked)
+        masked = np.ma.array(stacked)
+        masked[np.array(is_missing)] = np.ma.masked
+        return masked
 
     @functools.cached_property
     def regret(self) -> Floats:
@@ -74,6 +86,18 @@ class Pool:
     @property
     def regret_error(self) -> Floats:
         return self._stacked("regret_error", is_curve=True)
+
+    def regret_quantiles(self, quantiles: ArrayLike) -> Floats:
+        """Quantiles of `regret` over all its runs [quantiles, T]."""
+        return quantiles_of(self.regret, quantiles)
+
+    @property
+    def late_loss(self) -> Floats:
+        return self._stacked("late_loss")
+
+    @property
+    def stalled(self) -> Flags:
+        return self._stacked("stalled")
 
     @property
     def tail_regret(self) -> Floats:
@@ -100,8 +124,9 @@ class Pool:
         head = f"<Pool {self.label} on {self.environment}"
         if not (self.finished and len(self.episodes)):
             return f"{head}: unfinished>"
+        regret, _ = mean_and_margin(self.regret[..., -1])
         return (
-            f"{head}: {'estimated ' * self.is_estimate}regret {self.regret[..., -1].mean():.4g} "
+            f"{head}: {'estimated ' * self.is_estimate}regret {regret:.4g} "
             f"after {self.episodes[-1]:,} episodes, {len(self.instances)} instance(s), "
             f"{len(self.seeds)} seed(s)>"
         )
@@ -119,7 +144,7 @@ def pool(results: Iterable[Result | Pool], name: str | None = None) -> list[Pool
             raise InputError(f"expected a list of results, and it holds {result!r:.60}")
         if isinstance(result, Result) and (family := name or description_of(result).instance_of):
             # Two algorithms may share a label, and are then told apart by their order.
-            seen[key := (family, result.label, result.environment)] += 1
+            seen[key := (family, result.label, _instance_key(result))] += 1
             groups.setdefault((family, result.label, result.unit, seen[key]), []).append(result)
         elif isinstance(result, Result):
             groups[result.environment, place] = [result]
@@ -128,16 +153,31 @@ def pool(results: Iterable[Result | Pool], name: str | None = None) -> list[Pool
     return [Pool(key[0], members) for key, members in groups.items()]
 
 
+def _instance_key(result: Result) -> str:
+    """What tells instances apart. Their names do not, since models share a default one."""
+    return result.environment + json.dumps(description_of(result).model, sort_keys=True)
+
+
+def instance_keys(pooled: Pool) -> list[str]:
+    return [_instance_key(result) for result in pooled._begun]
+
+
 def plot(
-    results: Iterable[Result | Pool], ax: "Axes | None" = None, *, log: bool = False
+    results: Iterable[Result | Pool],
+    ax: "Axes | None" = None,
+    *,
+    log: bool = False,
+    band: str | None = None,
 ) -> "Figure":
-    """Draw mean regrets with 95% bands: a panel for each environment and unit.
+    """Draw the regrets: a panel for each environment and unit.
 
     A study's `instances` are pooled. With `ax`, all go there, and must have one unit. `log` makes
-    both axes logarithmic.
+    both axes logarithmic. `band="mean"` draws the mean with its 95% interval. "quantiles" draws the
+    median, bands for the middle 50% and 90% of the runs, and a thin line for each of the worst. By
+    default a panel has the quantiles if some mean misrepresents its runs, and else the means.
     """
     from ..figures.curves import regret_figure
 
     if not (pools := pool(results)):
         raise InputError("plot takes a list of at least one result")
-    return regret_figure(pools, ax, log)
+    return regret_figure(pools, ax, log, band)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from .. import memory
 from ..errors import InputError
@@ -17,8 +18,9 @@ from ..spreadsheets import Frame, as_frame
 from ..storage.checkpoint import Checkpoint
 from ..storage.description import Description
 from ..units import REWARD
+from . import seeds as of_seeds
 from .advice import FEWEST_EPISODES_JUDGED, Advisor
-from .recording import record_points, tail_start
+from .recording import record_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,26 +95,34 @@ class Result:
         """The standard error of `regret` that is due to sampling episodes; 0 if it is exact."""
         return self._curve("regret_error") if self.is_estimate else np.zeros_like(self.regret)
 
+    def regret_quantiles(self, quantiles: ArrayLike) -> Floats:
+        """Quantiles of `regret` over the seeds [quantiles, T], such as [0.5, 0.95]."""
+        return of_seeds.quantiles_of(self.regret, quantiles)
+
+    @functools.cached_property
+    def late_loss(self) -> Floats:
+        """The mean regret of an episode in the last tenth, in your units [seeds]."""
+        return np.array([of_seeds.late_loss(run) for run in self._runs])
+
     @functools.cached_property
     def tail_regret(self) -> Floats:
-        """The regret of the last tenth of the episodes over the uniform policy's [seeds].
+        """`late_loss` over the uniform policy's loss [seeds]: 0 is optimal, and 1 no better."""
+        return self.late_loss / self._yardstick(self.uniform_value)
 
-        0 is optimal, and 1 has learnt nothing.
+    @functools.cached_property
+    def stalled(self) -> Flags:
+        """Whether regret still grows in proportion to K [seeds].
+
+        That is a tail regret above 0.1 which no longer falls. For this, the uniform policy leaves
+        out any action with a large penalty, beside which every other loss would look small.
         """
-        return np.array([self._relative_rate(run, 0.9, 1.0) for run in self._runs])
+        yardstick = self._yardstick(self._description.cautious_value)
+        return np.array([of_seeds.has_stalled(run, yardstick) for run in self._runs], bool)
 
-    def _relative_rate(self, run: Checkpoint, first_share: float, last_share: float) -> float:
-        """Between the recorded points nearest below two shares of the run."""
-        points, regret = np.append(0, run.points), np.append(0.0, run.curves["regret"])
-        reached = int(points[-1])
-        first = tail_start(reached) if first_share == 0.9 else first_share * reached
-        low, high = np.searchsorted(points, [first, last_share * reached], side="right") - 1
-        gap = self.optimal_value - self.uniform_value
-        if high == low:
-            return np.nan
-        if gap <= 1e-12 * max(1.0, abs(self.optimal_value)):  # every policy is optimal
-            return 0.0
-        return float((regret[high] - regret[low]) / ((points[high] - points[low]) * gap))
+    def _yardstick(self, value: float) -> float:
+        """The loss of a policy of this value. If that is none, ∞: no loss then counts."""
+        loss = self.optimal_value - value
+        return loss if loss > 1e-12 * max(abs(self.optimal_value), abs(value)) else math.inf
 
     def _on_all_states(self, name: str, of_run: Callable[[Checkpoint], Floats | None]) -> Floats:
         """[seeds, H, S, A] from arrays on a run's distinct states. NaN where a run has none."""
@@ -192,15 +202,15 @@ class Result:
 
     @property
     def episodes_per_second(self) -> float:
-        """On one core, compilation not counted."""
+        """On one core, compilation not counted. NaN if no episode had to be played."""
         seconds = self._summary("seconds").sum()
         return sum(run.episodes for run in self._runs) / seconds if seconds else np.nan
 
     @functools.cached_property
     def diagnostics(self) -> dict[str, Floats]:
         """Curves [seeds, T] by name. Empty unless the run had `diagnostics=True`."""
-        names = self._runs[0].curves if self._runs else ()
-        return {name: self._curve(name) for name in names if not name.startswith("regret")}
+        names = [n for run in self._runs[:1] for n in run.curves if not n.startswith("regret")]
+        return {n: self._curve(n) for n in names if all(n in run.curves for run in self._runs)}
 
     @property
     def advice(self) -> str | None:
@@ -208,15 +218,16 @@ class Result:
         is_judged = self.finished and self.planned_episodes >= FEWEST_EPISODES_JUDGED
         if not (is_judged and self._description.explores_with):
             return None
-        earlier = np.array([self._relative_rate(run, 0.2, 0.5) for run in self._runs])
-        summaries = [run.summary for run in self._runs]
-        return Advisor(self._description, summaries, self.tail_regret, earlier).advice()
+        count, summaries = self.planned_episodes, [run.summary for run in self._runs]
+        earlier = np.array([of_seeds.loss_between(r, count / 5, count / 2) for r in self._runs])
+        yardstick = self._yardstick(self._description.cautious_value)
+        return Advisor(self._description, summaries, self.late_loss, earlier, yardstick).advice()
 
-    def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the mean regret with its 95% band, on `ax` or in a new figure."""
+    def plot(self, ax: "Axes | None" = None, *, band: str | None = None) -> "Figure":
+        """Draw the regret on `ax` or in a new figure. `band` is as for `abfsim.plot`."""
         from ..figures.curves import regret_figure
 
-        return regret_figure([self], ax, log=False)
+        return regret_figure([self], ax, log=False, band=band)
 
     def plot_diagnostics(self) -> "Figure":
         """Draw every diagnostic in one figure."""
@@ -262,6 +273,7 @@ class Result:
         return (
             f"{head}: {kind} {self.regret[:, -1].mean():.4g} after {self.planned_episodes:,} "
             f"episodes, tail {self.tail_regret.mean():.2g}, {len(self.seeds)} seed(s)"
+            f"{f', {self.stalled.sum()} stalled' * bool(self.stalled.any())}"
             f"{f'. {self.advice}' if self.advice else ''}>"
         )
 

@@ -19,6 +19,7 @@ from abfsim_kernels.tally import TOTALS
 from ..learners.beliefs import Beliefs, on_pairs
 from ..models.features import feature_divisors
 from ..models.linear import LinearModel
+from .examining import greedy_loss, has_beliefs
 from .experiment import Setup
 
 
@@ -26,10 +27,11 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     """Every diagnostic that applies to this learner. The learner is only read."""
     if setup.feedback.counts_queries:
         return {"queries": float(learner.rewards.rows_used[0])}
+    measured = {"greedy_loss": greedy_loss(setup, learner)} if has_beliefs(setup) else {}
     if not setup.feedback.compares_values:
-        return {}
+        return measured
     totals = dict(zip(TOTALS, sums, strict=True))
-    evaluated, measured = max(totals["evaluated"], 1), {}
+    evaluated = max(totals["evaluated"], 1)
     has_values = np.isfinite(totals["optimism_term"])  # a user's learner need not state any
     for name in ("optimistic_members", "optimistic_chosen"):
         measured[name] = totals[name] / evaluated if has_values else np.nan

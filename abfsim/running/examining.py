@@ -16,10 +16,21 @@ _FEW_VISITS = 100
 _FITTING = {"pair": ("pair", "additive"), "next-state": ("next-state", "additive")}
 
 
+def has_beliefs(setup: Setup) -> bool:
+    """Whether its learner estimates the rewards and transitions at every state."""
+    return bool(setup.blueprint.tuned) and setup.feedback.shows_rewards and setup.evaluate == 1
+
+
+def greedy_loss(setup: Setup, learner: Any) -> float:
+    """V* less the value of the best policy in the learner's estimates."""
+    model, actions = setup.model, Beliefs(learner, setup.blueprint.known).greedy_actions()
+    return model.at_start(model.policy_gaps(as_probabilities(actions, model.actions)))
+
+
 def examine(setup: Setup, learner: Any) -> tuple[Arrays, dict[str, Any]]:
     """A checkpoint's `learnt` arrays, and the entries of its summary."""
     blueprint, model = setup.blueprint, setup.model
-    if not (blueprint.tuned and setup.feedback.shows_rewards and setup.evaluate == 1):
+    if not has_beliefs(setup):
         return {}, {}
     beliefs = Beliefs(learner, blueprint.known)
     actions = beliefs.greedy_actions()

@@ -257,6 +257,7 @@ def describe(experiment: Experiment) -> Description:
         unit=setup.feedback.unit,
         optimal_value=setup.model.at_start(setup.feedback.optimal_values),
         uniform_value=setup.feedback.uniform_value,
+        cautious_value=setup.feedback.cautious_value,
         shape=[env.horizon, env.states, env.actions],
         state_labels=_listed(env.state_labels),
         action_labels=_listed(env.action_labels),

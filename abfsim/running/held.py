@@ -72,10 +72,9 @@ class SteadySimulation(Simulation):
     """A fixed policy that loses the same in every episode, so that none needs to be played."""
 
     def advance(self, seconds: float = math.inf, watcher: Watcher | None = None) -> None:
-        gap, before, began = self.setup.steady_gap, self.episodes, time.perf_counter()
+        gap, before = self.setup.steady_gap, self.episodes
         assert gap is not None
         self.record({"regret": gap * self.pass_points(self.setup.episodes)})
-        self.seconds += time.perf_counter() - began
         if watcher:
             watcher(self.episodes - before)
 

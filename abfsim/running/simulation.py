@@ -66,10 +66,13 @@ class Simulation:
     def resume(self, checkpoint: Checkpoint) -> None:
         import_state(checkpoint.state or {}, checkpoint.episodes, **self._parts())
         self.episodes, self.seconds = checkpoint.episodes, checkpoint.summary.seconds
+        curves = checkpoint.curves
         if self.setup.diagnostics and len(checkpoint.points):
             measured = measure(self.setup, self.learner, self.totals())
-            require(measured.keys() <= checkpoint.curves.keys(), "it lacks some diagnostic")
-        self._pieces = {name: [curve] for name, curve in checkpoint.curves.items()}
+            if "greedy_loss" in measured:  # which formats 1 and 2 lack
+                curves = {"greedy_loss": np.full(len(checkpoint.points), np.nan)} | curves
+            require(measured.keys() <= curves.keys(), "it lacks some diagnostic")
+        self._pieces = {name: [curve] for name, curve in curves.items()}
         self._points = np.union1d(checkpoint.points, self._points[self._points > self.episodes])
 
     def compile(self) -> None:

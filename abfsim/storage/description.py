@@ -75,6 +75,7 @@ class Description(Identity):
     unit: str
     optimal_value: float
     uniform_value: float
+    cautious_value: float  # the same without the actions that carry a large penalty
     shape: list[int]  # H, S, A
     state_labels: list[Any] | None
     action_labels: list[Any] | None

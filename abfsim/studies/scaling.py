@@ -12,11 +12,12 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from .. import checks
 from ..algorithms.registry import as_algorithm
 from ..errors import InputError
+from ..learners.presets import as_auto
 from ..learners.settings import Algorithm
 from ..models.mdp import MDP, model_of
 from ..results.result import Result
 from ..running.api import execute
-from ..running.experiment import describe
+from ..running.experiment import Experiment, describe
 from ..running.scheduler import Execution
 from . import slopes
 from .families import Family, as_family
@@ -100,6 +101,7 @@ def scaling(
     gaps: Sequence[float] | None = None,
     instances: int | None = None,
     fit_from: int | float | None = None,
+    quantile: float | None = None,
 ) -> list[Scaling]:
     """Fit each algorithm's regret exponent.
 
@@ -125,6 +127,9 @@ def scaling(
         and `hidden-door`, whose seed only renames actions.
     fit_from : int
         Leave smaller sizes out of the exponent. They are still shown.
+    quantile : float
+        Take this quantile over the seeds in place of their mean. The poster's bounds hold with
+        high probability, so 0.95 is what they speak of. Give it many seeds.
     """
     listed = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
     settings, count = [as_algorithm(algorithm) for algorithm in listed], checks.episodes(episodes)
@@ -140,9 +145,9 @@ def scaling(
         raise InputError("env fixes the instance, so it goes with no family, sweep or values")
     else:
         chosen = Family(model_of(env).name, lambda: env)
-    design = Design(chosen, count, sweep or None, values, gaps, instances)
+    design = Design(chosen, count, sweep or None, values, gaps, instances, quantile)
     fitted = [_fitted(design.sizes(algorithm), fit_from) for algorithm in settings]
-    by_algorithm = [design.experiments(algorithm, seeds) for algorithm in settings]
+    by_algorithm = [_under_one_preset(design, algorithm, seeds) for algorithm in settings]
     # Two seeds of a family may give the same model, which is then run once.
     keys = {experiment: describe(experiment).key() for runs in by_algorithm for experiment in runs}
     distinct = {key: experiment for experiment, key in keys.items()}
@@ -154,6 +159,16 @@ def scaling(
     ]
 
 
+def _under_one_preset(
+    design: Design, algorithm: Algorithm, seeds: Sequence[int]
+) -> list[Experiment]:
+    """Its experiments. If only some instances decide on preset=auto, all get that."""
+    experiments = design.experiments(algorithm, seeds)
+    if len({experiment.parameters.get("preset") for experiment in experiments}) == 1:
+        return experiments
+    return design.experiments(as_auto(algorithm), seeds)
+
+
 def _fitted(sizes: list[int], fit_from: float | None) -> Flags:
     first = checks.whole_number("fit_from", 1 if fit_from is None else fit_from)
     if first > sizes[-2]:
@@ -163,20 +178,22 @@ def _fitted(sizes: list[int], fit_from: float | None) -> Flags:
 
 def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted: Flags) -> Scaling:
     regrets, sizes = design.regrets(algorithm, results), np.array(design.sizes(algorithm))
-    worst = slopes.worst_case(regrets)
+    by_gap = slopes.by_gap(regrets, design.quantile)
+    worst, resampled = by_gap.max(axis=0), slopes.resampled_worst_cases(regrets, design.quantile)
+    label = str(as_auto(algorithm) if results[0].parameters.get("preset") == "auto" else algorithm)
 
     def exponent(curves: Floats) -> Floats:
         return slopes.slope(sizes[is_fitted], curves[..., is_fitted])
 
-    low, high = slopes.interval(regrets, exponent)
+    low, high = slopes.interval(worst, resampled, exponent)
     worst_gaps = warning = None
     if design.gaps:
-        worst_gaps = np.array(design.gaps)[regrets.mean(axis=(2, 3)).argmax(axis=0)]
+        worst_gaps = np.array(design.gaps)[by_gap.argmax(axis=0)]
         warning = _edge_warning(design, sizes[is_fitted], worst_gaps[is_fitted])
     if not worst[is_fitted].all():
         warning = "the regret is 0 at some size, so it has no exponent."
     return Scaling(
-        str(algorithm),
+        label,
         results[0].unit,
         design.variable,
         design.setting,
@@ -186,8 +203,8 @@ def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted:
         interval=(float(low), float(high)),
         poster_exponent=_POSTER_EXPONENTS.get(algorithm.name, {}).get(design.variable),
         worst_gaps=worst_gaps,
-        warning=warning and f"{algorithm}: {warning}",
-        regret_interval=np.maximum(slopes.interval(regrets, np.asarray), 0),
+        warning=warning and f"{label}: {warning}",
+        regret_interval=np.maximum(slopes.interval(worst, resampled, np.asarray), 0),
         local_slopes=slopes.local_slopes(sizes, worst, 10 if design.variable == "episodes" else 1),
         fitted_from=int(sizes[is_fitted][0]),
         holds_plans=bool(results[0].parameters.get("hold")),

@@ -34,8 +34,10 @@ class Design:
         sizes: Sequence[float] | None,
         gaps: Sequence[float] | None,
         instances: int | None,
+        quantile: float | None,
     ) -> None:
         self.family, self.episodes = family, episodes
+        self.quantile = None if quantile is None else checks.number("quantile", quantile, 0, 1)
         self.variable = "episodes" if sweep is None else checks.choice("sweep", sweep, SWEEPS)
         self.instances = checks.whole_number(
             "instances", family.default_instances if instances is None else instances
@@ -59,6 +61,7 @@ class Design:
         parts = [self.family.name]
         if self.gaps:
             parts = ["worst case over the gaps" + f" of {parts[0]}" * (parts != ["gap"])]
+        parts += [f"{self.quantile} quantile of the seeds"] * (self.quantile is not None)
         parts += [f"mean of {self.instances} instances"] * (self.instances > 1)
         return ", ".join(parts + [f"K={self.episodes:,}"] * bool(self._swept))
 

@@ -23,7 +23,7 @@ from .tuning import Search, SearchBudget
 _RUN_KEYS = ("record", "diagnostics", "evaluate")
 _NEEDED_KEYS = ("env", "algo", "episodes")
 _GRID_KEYS = (*_NEEDED_KEYS, "seeds", "horizon", *_RUN_KEYS, "skip_inapplicable")
-_KEYS = ("title", *_GRID_KEYS, "tune", "reference", "section")
+_KEYS = ("title", *_GRID_KEYS, "tune", "reference", "band", "section")
 
 StudySource = checks.AnyPath | Mapping[str, Any] | Sequence[Experiment]
 
@@ -37,6 +37,7 @@ class Study:
     reference: str | None = None
     budget: SearchBudget | None = None
     skipped: tuple[str, ...] = ()
+    band: str | None = None  # of the report that the command writes
 
     @classmethod
     def of(cls, source: StudySource) -> "Study":
@@ -65,7 +66,8 @@ class Study:
         if "reference" in settings:
             reference = reference_label(str(settings["reference"]), descriptions)
         title = str(settings["title"]) if "title" in settings else None
-        return cls(experiments, title, reference, budget, tuple(dict.fromkeys(skipped)))
+        band = checks.band(settings.get("band"))
+        return cls(experiments, title, reference, budget, tuple(dict.fromkeys(skipped)), band)
 
     def run(self, out: checks.AnyPath | None, execution: Execution) -> list[Result]:
         tuned = self._tuned(self.budget, out, execution) if self.budget else {}

@@ -19,7 +19,11 @@ def settings(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored | {"experiments": {n: settings(e) for n, e in stored["experiments"].items()}}
+    experiments = {
+        name: settings(experiment) | {"cautious_value": experiment["uniform_value"]}
+        for name, experiment in stored["experiments"].items()
+    }
+    return stored | {"experiments": experiments}
 
 
 def search(stored: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,53 @@
+"""How the seeds of a run are distributed, and which of them have stalled."""
+
+from typing import Any
+
+import numpy as np
+
+from abfsim_kernels.arrays import Floats
+
+from .. import checks
+from ..errors import InputError
+from ..intervals import by_run
+from ..storage.checkpoint import Checkpoint
+from .recording import tail_start
+
+_STALLED_TAIL = 0.1
+# Under √K, an episode of the last half loses 0.55 of what one of the stretch before did.
+_STILL_FALLING = 0.8
+
+
+def loss_between(run: Checkpoint, first: float, last: float) -> float:
+    """An episode's mean regret, between the recorded points at or below two episode counts."""
+    points, regret = np.append(0, run.points), np.append(0.0, run.curves["regret"])
+    low, high = np.searchsorted(points, [first, last], side="right") - 1
+    if high == low:
+        return np.nan
+    return float((regret[high] - regret[low]) / (points[high] - points[low]))
+
+
+def reached(run: Checkpoint) -> int:
+    return int(run.points[-1]) if len(run.points) else 0
+
+
+def late_loss(run: Checkpoint) -> float:
+    return loss_between(run, tail_start(reached(run)), reached(run))
+
+
+def has_stalled(run: Checkpoint, yardstick: float) -> bool:
+    """Whether a late episode loses over a tenth of the `yardstick`, and that no longer falls."""
+    end = reached(run)
+    middle = end / 2 if end and run.points[0] <= end / 2 else tail_start(end)
+    first = end / 20 if np.isfinite(loss_between(run, end / 20, middle)) else 0
+    is_flat = loss_between(run, middle, end) > _STILL_FALLING * loss_between(run, first, middle)
+    return is_flat and late_loss(run) > _STALLED_TAIL * yardstick
+
+
+def quantiles_of(samples: Any, quantiles: Any) -> Floats:
+    """Of [..., T] over its runs, as [quantiles, T]."""
+    shares = checks.finite_array("quantiles", quantiles)
+    if shares.ndim > 1 or ((shares < 0) | (shares > 1)).any():
+        raise InputError(f"quantiles must lie in [0, 1], such as [0.5, 0.95], not {quantiles!r}")
+    if not samples.size:
+        return np.full((*shares.shape, samples.shape[-1]), np.nan)
+    return np.quantile(by_run(samples), shares, axis=0)
