@@ -51,6 +51,7 @@ class Betas:
             bound = run.simulation.setup.blueprint.known.total_bound
             measured = spans(self.fit, values, run.known["ended_reward"], bound)
             self.floors_p = own["spread_factor"] * measured * root_log(self.episodes)
+            self.floors_p += self.floor_r * ("clip" in own)  # RE-LSVI's bonus has both
         self.raised[1] |= (self.floors_p > own["beta_p"] * self.growth).any()
         assert_close(kernels_beta_p(run), self.beta_p())
 

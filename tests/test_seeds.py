@@ -46,7 +46,7 @@ def test_the_tail_has_no_unit(unit):
 
 
 def test_one_large_penalty_hides_no_stall():
-    result = abfsim.run(tasks.penalised_river(), "re-lsvi:beta_r=0.1,beta_p=0.1", 2e4, 2)
+    result = abfsim.run(tasks.penalised_river(), "re-lsvi:preset=practical,hold=0.25", 1e7, 2)
     assert result.tail_regret.max() < 0.01
     assert result.late_loss.min() > result.optimal_value / 2
     assert result.stalled.all()

@@ -180,7 +180,7 @@ class _PSRL(Blueprint, of=PSRL):
             dynamics,
             seed,
             clock=clock,
-            floors=new_floors(known, parameters, clock),
+            floors=new_floors(known, parameters, clock, has_bonus=False),
             beta_r=parameters.beta_r,
             prior=parameters.prior,
             can_end=known.can_end,

@@ -53,7 +53,7 @@ class RELSVIBlueprint(Blueprint, of=RELSVI):
         else:
             least_clip = float(known.horizon) if given.preset == "auto" else 0.0
             # A held run sees far fewer draws of the noise, so each must reach further.
-            noise = 0.29 if (values["hold"] if given.hold is None else given.hold) else 0.22
+            noise = 0.27 if (values["hold"] if given.hold is None else given.hold) else 0.19
             spread = 1.25 if presets.widens_pairs(values, known) else 0.5
             values |= presets.floor_factors(given, noise, spread) | {
                 "beta_r": math.sqrt(known.total_bound) / 4,

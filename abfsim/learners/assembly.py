@@ -55,7 +55,7 @@ class Assembly:
     def value_iteration(self, rewards: Rewards, dynamics: Dynamics) -> EnsembleLearner:
         """RE-LSVI's composition, on any two estimators."""
         known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
-        floors = new_floors(known, parameters, clock)
+        floors = new_floors(known, parameters, clock, has_bonus=True)
         ensemble = self._ensemble(dynamics, self.seed, has_transition_noise=self.noise is not None)
         widths = self._widths(dynamics, clock)
         bonus: Any = ProportionalBonus(parameters.beta_p, floors)
@@ -80,7 +80,7 @@ class Assembly:
     def policy_optimisation(self, dynamics: Dynamics) -> EnsembleLearner:
         """REPO's composition."""
         known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
-        floors = new_floors(known, parameters, clock)
+        floors = new_floors(known, parameters, clock, has_bonus=False)
         noise_seed, hedge_seed = self.seed.spawn(2)
         ensemble = self._ensemble(dynamics, noise_seed, has_transition_noise=True)
         widths, contracted = self._widths(dynamics, clock), None

@@ -19,6 +19,8 @@ def is_posters_setting(model: Model) -> bool:
     is_plain = model.offered.all() and not model.can_end
     if not (is_plain and model.scale.is_identity and "pair" in model.reward_forms):
         return False
+    if _noise_width(model, _means_at(model, 0)) >= _NARROWEST:  # which spares the other steps
+        return True
     means = _distinct_means(model)
     return max(float(np.ptp(means)), _noise_width(model, means)) >= _NARROWEST or len(means) == 1
 
@@ -28,6 +30,8 @@ def cautious_value(model: Model) -> float:
 
     Beside the uniform policy, one such penalty makes any policy that avoids it look optimal.
     """
+    if model.scale.span <= _PENALTY * model.horizon * _noise_width(model, _means_at(model, 0)):
+        return model.uniform_value
     means = _distinct_means(model)[::-1]
     widths = np.maximum(means[0] - means[:-1], _noise_width(model, means))
     is_cliff = (widths > 0) & (-np.diff(means) > _PENALTY * model.horizon * widths)
@@ -42,10 +46,14 @@ def cautious_value(model: Model) -> float:
     return max(model.policy_value(np.array(policy)), model.uniform_value)
 
 
+def _means_at(model: Model, step: int) -> Floats:
+    return model.mean_rewards(step)[model.offered_at(step)]
+
+
 def _distinct_means(model: Model) -> Floats:
     """Ascending, with the 0 that follows an episode's end."""
     steps = range(1 if model.stationary else model.horizon)
-    means = [model.mean_rewards(step)[model.offered_at(step)] for step in steps]
+    means = [_means_at(model, step) for step in steps]
     return np.unique(np.concatenate([*means, np.zeros(int(model.can_end))]))
 
 
