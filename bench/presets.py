@@ -24,12 +24,14 @@ def main():
     rows = []
     for model, env in models().items():
         for name in ("re-lsvi", "repo"):
-            for algorithm in (f"{name}:tied={env.stationary}", f"{name}:preset=auto"):
+            for algorithm in (
+                f"{name}:preset={preset}" for preset in (f"practical,tied={env.stationary}", "auto")
+            ):
                 result = abfsim.run(env, algorithm, _EPISODES, _SEEDS, progress=False)
-                loss = result.tail_regret.mean() * (result.optimal_value - result.uniform_value)
+                loss = result.late_loss.mean()
                 regret = result.regret[:, -1].mean()
                 rows.append({"model": model, "label": result.label, "regret": regret, "loss": loss})
-                print(f"{model:<22}{result.label:<28}{regret:>12,.0f}{loss:>10.3g}", flush=True)
+                print(f"{model:<22}{result.label:<38}{regret:>12,.0f}{loss:>10.3g}", flush=True)
     write_results("presets", rows)
 
 

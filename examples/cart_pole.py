@@ -8,11 +8,9 @@ import numpy as np
 import abfsim
 
 LIMITS = np.array([2.4, 3.0, 0.21, 3.0])  # position, speed, angle, angular speed
-AUTO = "re-lsvi:preset=auto"
-TUNED = "re-lsvi:tied=true,beta_r=0.1,beta_p=0.1,ridge_p=1e-3,ridge_r=1e-2,clip=tight"
 
 
-def learn(episodes, seeds, algorithm=AUTO):
+def learn(episodes, seeds, algorithm="re-lsvi"):
     features = abfsim.FourierFeatures(-LIMITS, LIMITS, actions=2, count=32, bandwidth=0.5)
     return abfsim.run_gymnasium(
         "CartPole-v1",
@@ -26,7 +24,7 @@ def learn(episodes, seeds, algorithm=AUTO):
 
 
 if __name__ == "__main__":
-    for name, algorithm in (("auto", AUTO), ("tuned", TUNED)):
+    for algorithm in ("re-lsvi", "repo"):
         returns = learn(1000, 5, algorithm)
         print(returns)
-        returns.plot().savefig(f"cart_pole_{name}.png")
+        returns.plot().savefig(f"cart_pole_{algorithm}.png")

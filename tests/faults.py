@@ -20,8 +20,8 @@ FAULTS = {
     ),
     "a dropped bonus": (
         "planning/bonuses.py",
-        "self.beta_p * self.growth",
-        "0.0 * self.growth",
+        "self.beta_p * self.floors",
+        "0.0 * self.floors",
         "test_relsvi.py",
     ),
     "block-diagonal noise": (
@@ -175,10 +175,22 @@ FAULTS = {
         "test_variants.py -k contracted",
     ),
     "a variant's noise that does not grow": (
-        "variants/adapters.py",
-        "scale_noise(self.zeta, self.growth[0])",
-        "scale_noise(self.zeta, 1.0)",
+        "variants/perturbation.py",
+        "_scale_noise(zeta, zeta._floors.on_reward())",
+        "_scale_noise(zeta, 1.0)",
         "test_variants.py -k built_in_choices",
+    ),
+    "a held deviation without the scatter of equal trajectories": (
+        "held/rewards.py",
+        "residual * residual + batch.scatter[segment, column]",
+        "residual * residual",
+        "test_floors.py",
+    ),
+    "a span that is measured on skipped values": (
+        "skipping/greedy_sweep.py",
+        "if self.fold.is_on[step] and not is_measuring:",
+        "if self.fold.is_on[step]:",
+        "test_skipping.py -k risen_floor",
     ),
 }
 

@@ -11,6 +11,7 @@ from tests import instances, tasks
 from tests.lockstep import HeldLockstep, assert_close
 
 SURE, EXPLORING = "wrongly sure", "still exploring"
+TIED = "re-lsvi:preset=practical,tied=true"
 
 
 def river():
@@ -36,18 +37,18 @@ FAILURES = {
     "a bonus too small": (small, "re-lsvi:beta_r=0.05,beta_p=0.1", 1e4, SURE),
     "a ridge that hides actions": (small, "re-lsvi:ridge_p=100", 1e4, SURE),
     "a short warm-up": (river, "repo:warmup=50", 3000, SURE),
-    "a default that sticks": (lambda: abfsim.make_env("hidden-door"), "re-lsvi", 3e4, SURE),
+    "a fixed bonus": (lambda: abfsim.make_env("hidden-door"), "re-lsvi:beta_p=1.25", 3e4, SURE),
     "a timid baseline": (river, "ucbvi:beta_p=0", 3000, SURE),
     "a timid auto": (tasks.queue, "re-lsvi:preset=auto,beta_r=0,beta_p=0", 3e4, SURE),
     "a bonus too large": (river, "re-lsvi:beta_p=30", 3000, EXPLORING),
     "noise too large": (small, "repo:beta_r=10,beta_p=5", 1e4, EXPLORING),
     "a restless baseline": (river, "rlsvi:beta_r=30", 2e4, EXPLORING),
-    "tiny rewards": (tiny_rewards, "re-lsvi", 3000, EXPLORING),
-    "one large penalty": (cliff, "re-lsvi:tied=true,hold=0.25", 1e5, EXPLORING),
-    "slipping": (lambda: cliff(60, is_slippery=True), "re-lsvi:tied=true,hold=1", 3e4, EXPLORING),
+    "tiny rewards": (tiny_rewards, "re-lsvi:preset=practical", 3000, EXPLORING),
+    "one large penalty": (cliff, f"{TIED},hold=0.25", 1e5, EXPLORING),
+    "slipping": (lambda: cliff(60, is_slippery=True), f"{TIED},hold=1", 3e4, EXPLORING),
     "rewards of outcomes": (
         lambda: tasks.inventory(room=8, orders=6, horizon=10),
-        "re-lsvi:tied=true,hold=1",
+        f"{TIED},hold=1",
         1e6,
         "reward model cannot fit.*additive",
     ),
@@ -71,6 +72,21 @@ def test_the_cause_is_named_and_the_first_remedy_lowers_the_regret(case):
     remedy = re.search(r"Try .*?([\w-]+:\S*=\S*[^\s,.])", result.advice)[1]
     followed = abfsim.run(env, remedy, episodes, 4)
     assert followed.regret[:, -1].mean() < 0.7 * result.regret[:, -1].mean()
+
+
+@pytest.mark.parametrize("algorithm", ["re-lsvi", "repo", "lsvi-ucb", "re-lsvi:preset=auto"])
+def test_no_remedy_lowers_a_default_beta(algorithm):
+    """These arms are so close that most runs are still exploring."""
+    arms, advised = tasks.bandit([0.89, 0.9]), 0
+    for seed in range(30):
+        result = abfsim.run(arms, algorithm, 5000, [seed])
+        advised += result.advice is not None
+        for spec in re.findall(r"[\w-]+:\S*=\S*[^\s,.]", (result.advice or "").partition("Try")[2]):
+            remedy = abfsim.Experiment(arms, spec, 1).parameters
+            if remedy.get("preset") == result.parameters.get("preset"):
+                for name in ("beta_r", "beta_p", "noise_factor", "spread_factor"):
+                    assert remedy.get(name, 0) >= result.parameters.get(name, 0)
+    assert advised > 3
 
 
 def test_features_that_cannot_fit():

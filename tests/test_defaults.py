@@ -122,6 +122,14 @@ def test_estimates_are_in_the_units_of_the_users_features():
     assert_close(estimates[1] * units, estimates[0])
 
 
+def test_a_feature_function_cannot_be_scaled():
+    features = instances.linear().features.__getitem__
+    (agent := abfsim.RELSVI().agent(features, 2)).act(0, 0)
+    assert agent.parameters["scaled_features"] is False
+    with pytest.raises(abfsim.InputError, match="needs an array of features"):
+        abfsim.RELSVI(scaled_features=True).agent(features, 2)
+
+
 def test_one_huge_penalty_hides_no_reward_of_the_next_state():
     table = instances.tabular()
     rewards = np.zeros((5, 3, 5)) + np.arange(5)

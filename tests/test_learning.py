@@ -46,7 +46,8 @@ def tails(env, algorithm, episodes=100_000):
 @pytest.mark.parametrize(("algorithm", "model"), [(a, m) for a in TARGETS for m in TARGETS[a][0]])
 def test_the_learning_suite(algorithm, model):
     name, sizes = SUITE[model]
-    tail = tails(abfsim.make_env(name, **sizes), algorithm)
+    preset = {"preset": "practical"} if algorithm.startswith("re") else {}
+    tail = tails(abfsim.make_env(name, **sizes), abfsim.make_algorithm(algorithm, **preset))
     assert tail.mean() <= TARGETS[algorithm][1]
     assert tail.max() <= TARGETS[algorithm][2]
 
@@ -73,7 +74,8 @@ def test_label_learners(algorithm, seed):
 def test_held_plans_lose_at_most_twice_as_much(algorithm, model):
     name, sizes = SUITE[model]
     env = abfsim.make_env(name, **sizes)
-    plain, held = (abfsim.run(env, f"{algorithm}:hold={hold}", 3e5, 8) for hold in (0, 0.25))
+    specs = (f"{algorithm}:preset=practical,hold={hold}" for hold in (0, 0.25))
+    plain, held = (abfsim.run(env, spec, 3e5, 8) for spec in specs)
     before, after = plain.regret[:, -1].mean(), held.regret[:, -1].mean()
     print(
         f"\n{algorithm} on {model}: {before:.0f}, held {after:.0f}, {held.plans.mean():.0f} plans"
@@ -108,6 +110,13 @@ REAL_TASKS |= {
     for seed in range(10, 13)
 }
 REAL_TASKS |= {
+    f"short queue {seed}": (
+        partial(tasks.queue, seed, room=8, speeds=seed, horizon=10 * seed),
+        np.inf,
+    )
+    for seed in (2, 3)
+}
+REAL_TASKS |= {
     model: (partial(abfsim.make_env, name, **sizes), np.inf)
     for model, (name, sizes) in SUITE.items()
 }
@@ -132,12 +141,12 @@ def test_auto_repo_learns_untuned(task):
 
 def test_frozen_lake():
     env = abfsim.from_gymnasium("FrozenLake-v1", horizon=20)
-    assert tails(env, "re-lsvi:tied=true", 50_000).max() <= 0.05
+    assert tails(env, "re-lsvi:preset=practical,tied=true", 50_000).max() <= 0.05
 
 
 def test_tuning_finds_the_way_along_the_cliff():
     env = abfsim.from_gymnasium("CliffWalking-v1", horizon=20)
-    tuning = abfsim.tune(env, "re-lsvi:tied=true", 10_000)
+    tuning = abfsim.tune(env, "re-lsvi:preset=practical,tied=true", 10_000)
     print(
         f"\n{tuning.algorithm}: {tuning.tuned.policy_value}, defaults {tuning.default.policy_value}"
     )

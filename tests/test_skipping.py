@@ -128,6 +128,11 @@ def test_both_clips_and_their_count(clip):
     assert min(shares) < max(shares) - 0.4
 
 
+@pytest.mark.parametrize("name", ["re-lsvi", "repo"])
+def test_a_risen_floor_plays_as_with_the_full_sweep(name):
+    assert assert_same_as_the_full_sweep(plain, 1, f"{name}:spread_factor=3") > 0
+
+
 class PlacedMembers:
     """RE-LSVI late in a run, whose members we can put where we like at the last step."""
 

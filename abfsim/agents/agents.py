@@ -214,6 +214,8 @@ class FunctionAgent(_BaseAgent):
         if not blueprint_class(driver.algorithm).uses_features:
             name = driver.algorithm.name
             raise InputError(f"{name} counts states, so it needs an array of features")
+        if getattr(driver.algorithm, "scaled_features", None):
+            raise InputError("scaled_features needs an array of features, which shows their sizes")
         self._driver, self._function, self._capacity = driver, features, 0
         if driver.scale.shift != 0:  # only all the features could show whether they express it
             driver.scale = driver.scale.unshifted()

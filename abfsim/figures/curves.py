@@ -145,7 +145,7 @@ def draw_regrets(
         firsts = [result.regret[..., 0].mean() for result in results if result.regret.size]
         ax.set_ylim(bottom=max(min(firsts) / 2, highest / 1e7))
     title = next(iter(environments)) if len(environments) == 1 else ""
-    shown = "\nmedian, middle 50% and 90%, worst runs" * has_quantiles
+    shown = "\nmedian, 50%, 90% and worst runs" * has_quantiles
     style.finish(ax, title, "episodes", regret_label(results) + shown, named)
 
 

@@ -49,7 +49,8 @@ class Blueprint(abc.ABC):
         if hasattr(algorithm, "growth"):
             self.values.setdefault("growth", self.values["hold"] > 0)
         if hasattr(algorithm, "scaled_features"):
-            self.values["scaled_features"] = choices(algorithm)["scaled_features"]
+            is_scaled = choices(algorithm)["scaled_features"]
+            self.values["scaled_features"] = is_scaled and known.numbers_states
         self.parameters = Parameters(**{n: v for n, v in self.values.items() if n in PARAMETERS})
         if self.parameters.warmup and self.parameters.centred_rewards:
             raise InputError(

@@ -118,7 +118,7 @@ def summary_table(pools: Sequence[Pool], with_environment: bool = True) -> Table
     if is_estimate:
         columns["sampling error"] = lambda r: number_text(r.get("sampling_error", 0.0), 3)
     columns["tail regret"] = cell("tail_regret", ".4f")
-    columns |= {"late loss": _number("late_loss", 2), "stalled (95%)": _stalls_text}
+    columns |= {"late loss": _number("late_loss", 3), "stalled (95%)": _stalls_text}
     columns |= {"final policy": _number("policy_value"), "V*": _number("optimal_value")}
     if any("queries" in record for record in records):
         columns["queries"] = _number("queries")

@@ -96,10 +96,14 @@ class Advisor:
         if holds(np.isfinite(self.greedy_losses)) or holds(self.optimism < self.tails / 10):
             return self._wrongly_sure()
         # Labels, preferences and sampled or format-1 runs leave no estimates to judge.
-        return f"the cause is unknown. Try {self._default_betas() or 'more episodes'}"
+        return f"the cause is unknown. Try {self._default_betas(False) or 'more episodes'}"
 
     def _exploring(self, knows_better: bool) -> str:
-        remedies = [self._auto() * self._could_be_auto(), self._default_betas(), "more episodes"]
+        remedies = [
+            self._auto() * self._could_be_auto(),
+            self._default_betas(True),
+            "more episodes",
+        ]
         cause = ", though its estimates already give a far better policy" * knows_better
         return f"it is still exploring{cause}. Try {', or '.join(filter(None, remedies))}"
 
@@ -117,7 +121,7 @@ class Advisor:
         if self.parameters.get("warmup"):
             remedies.append(f"no warmup: {self._changed(warmup=0)}")
         else:
-            remedies.append(self._default_betas() or self._higher_betas())
+            remedies.append(self._default_betas(False) or self._higher_betas())
         return f"it is wrongly sure, and settled too early. Try {', or '.join(remedies)}"
 
     def _has(self, choice: str) -> bool:
@@ -133,10 +137,19 @@ class Advisor:
         settings |= {"hold": 0} if self.described.options["evaluate"] < 1 else {}
         return spec_text(name if name in _HAVE_PRESETS else "re-lsvi", settings)
 
-    def _default_betas(self) -> str:
-        """The remedy of leaving out the β's that the user gave, or "" if there are none."""
-        defaulted = self.described.defaulted
-        if defaulted is None or not (given := set(_BETAS) & self.parameters.keys() - {*defaulted}):
+    def _default_betas(self, are_large: bool) -> str:
+        """The remedy of leaving out the β's that were given above, or not above, the usual ones."""
+        horizon, defaulted = self.described.shape[0], self.described.defaulted
+        usual = {
+            "beta_r": 1.0 if self._has("adaptive") else max(horizon**0.5 / 2, horizon / 4),
+            "beta_p": 1.0 if self._has("bernstein") else horizon / 4,
+        }
+        given = [
+            name
+            for name in usual.keys() & self.parameters.keys() - set(defaulted or usual)
+            if (self.parameters[name] > usual[name]) == are_large
+        ]
+        if not given:
             return ""
         return f"the default {' and '.join(sorted(given))}: {self._changed(**dict.fromkeys(given))}"
 

@@ -209,7 +209,8 @@ def varied(experiment: Experiment, **changes: Any) -> Experiment:
     kept = {name: getattr(base, name) for name in ("env", "algorithm", "episodes", "seeds")}
     kept |= {"record": base._record, "features": base._features, "grid": base._grid}
     kept |= {"diagnostics": setup.diagnostics, "evaluate": setup.evaluate}
-    kept |= {"instance_of": base._instance_of, "label": base.label}
+    kept |= {"instance_of": base._instance_of}
+    kept |= {"label": base.label if "algorithm" in changes else base._label}
     return Experiment(**kept | changes)
 
 

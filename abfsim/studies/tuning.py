@@ -255,7 +255,8 @@ def tune(
         raise InputError(f"{default.label} leaves no parameter to tune")
     execution = Execution(workers, executor, progress)
     best = search.best(execution)
-    default = varied(default, algorithm=search.base.algorithm)  # a stored search keeps its values
+    # A stored search keeps its values.
+    default = varied(default, algorithm=search.base.algorithm, label=search.base.label)
     tuned = varied(default, algorithm=best, label=None)
     both = [default] if tuned.parameters == default.parameters else [default, tuned]
     results = execute(both, out, execution, admits_others=True)
