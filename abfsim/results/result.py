@@ -113,8 +113,9 @@ class Result:
     def stalled(self) -> Flags:
         """Whether regret still grows in proportion to K [seeds].
 
-        That is a tail regret above 0.1 which no longer falls. For this, the uniform policy leaves
-        out any action with a large penalty, beside which every other loss would look small.
+        That is a tail regret above 0.1 which no longer falls, and a regret over five times that at
+        K/10. For this, the uniform policy leaves out any action with a large penalty, beside which
+        every other loss would look small.
         """
         yardstick = self._yardstick(self._description.cautious_value)
         return np.array([of_seeds.has_stalled(run, yardstick) for run in self._runs], bool)

@@ -15,6 +15,8 @@ from .recording import tail_start
 _STALLED_TAIL = 0.1
 # Under √K, an episode of the last half loses 0.55 of what one of the stretch before did.
 _STILL_FALLING = 0.8
+# Ten times the episodes have 10 times the regret if it is linear, and 3.2 times under √K.
+_GROWTH_IN_A_DECADE = 5
 
 
 def loss_between(run: Checkpoint, first: float, last: float) -> float:
@@ -35,12 +37,20 @@ def late_loss(run: Checkpoint) -> float:
 
 
 def has_stalled(run: Checkpoint, yardstick: float) -> bool:
-    """Whether a late episode loses over a tenth of the `yardstick`, and that no longer falls."""
+    """Whether a late episode loses over a tenth of the `yardstick`, and that no longer falls.
+
+    A learner that tests an old belief late in the run looks the same for a while. So the regret
+    must also have grown nearly in proportion to the episodes.
+    """
     end = reached(run)
     middle = end / 2 if end and run.points[0] <= end / 2 else tail_start(end)
     first = end / 20 if np.isfinite(loss_between(run, end / 20, middle)) else 0
     is_flat = loss_between(run, middle, end) > _STILL_FALLING * loss_between(run, first, middle)
-    return is_flat and late_loss(run) > _STALLED_TAIL * yardstick
+    regret = np.append(0.0, run.curves["regret"])
+    is_linear = (
+        regret[-1] > _GROWTH_IN_A_DECADE * regret[run.points.searchsorted(end / 10, "right")]
+    )
+    return is_flat and is_linear and late_loss(run) > _STALLED_TAIL * yardstick
 
 
 def quantiles_of(samples: Any, quantiles: Any) -> Floats:
