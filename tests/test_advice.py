@@ -69,7 +69,7 @@ def test_the_cause_is_named_and_the_first_remedy_lowers_the_regret(case):
     build, algorithm, episodes, cause = FAILURES[case]
     result = abfsim.run(env := build(), algorithm, episodes, 4)
     assert re.search(cause, result.advice)
-    remedy = re.search(r"Try .*?([\w-]+:\S*=\S*[^\s,.])", result.advice)[1]
+    remedy = re.search(r"Try (?:[^:,]*: )?([\w-]+(?::\S*[^\s,.])?)", result.advice)[1]
     followed = abfsim.run(env, remedy, episodes, 4)
     assert followed.regret[:, -1].mean() < 0.7 * result.regret[:, -1].mean()
 

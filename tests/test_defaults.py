@@ -36,6 +36,7 @@ OTHERS = {
     "tiny rewards": lambda: tasks.bandit([1e-4, 5e-4], noise="none"),
     "rare rewards": lambda: tasks.bandit([1e-4, 5e-4]),
     "tiny costs": lambda: tasks.bandit([-1e-12, -2e-12]),
+    "one reward in many steps": tasks.room,
     "a missing action": missing_action,
     "episodes end": lambda: abfsim.from_gymnasium("FrozenLake-v1", 5),
 }
@@ -139,4 +140,4 @@ def test_one_huge_penalty_hides_no_reward_of_the_next_state():
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo"])
 def test_a_model_without_chance_gets_a_plan_for_each_new_pair(name):
-    assert abfsim.run(tasks.room(), f"{name}:preset=auto", 4000).tail_regret < 0.02
+    assert abfsim.run(tasks.room(), name, 4000).tail_regret < 0.02

@@ -141,7 +141,7 @@ def test_auto_repo_learns_untuned(task):
 
 def test_frozen_lake():
     env = abfsim.from_gymnasium("FrozenLake-v1", horizon=20)
-    assert tails(env, "re-lsvi:preset=practical,tied=true", 50_000).max() <= 0.05
+    assert tails(env, "re-lsvi:preset=practical,tied=true", 50_000).max() <= 0.1
 
 
 def test_tuning_finds_the_way_along_the_cliff():

@@ -161,6 +161,10 @@ class Model(abc.ABC):
         """What preset=auto takes."""
         return self.reward_form
 
+    def pays_in_few_steps(self, share: float) -> bool:
+        """Whether it is known that no trajectory collects this share of H highest rewards."""
+        return False
+
     def at_start(self, values: Floats) -> float:
         return float((self.initial * values).sum())
 

@@ -14,10 +14,12 @@ def is_posters_setting(model: Model) -> bool:
     """Whether the model is as the poster assumes, with rewards that need no rescaling.
 
     Every state offers every action, no episode ends early, and the rewards are a function of the
-    pair. They lie in [0, 1], and are not tiny beside that.
+    pair. They lie in [0, 1], and neither they nor their totals are tiny beside what that allows.
     """
     is_plain = model.offered.all() and not model.can_end
     if not (is_plain and model.scale.is_identity and "pair" in model.reward_forms):
+        return False
+    if model.pays_in_few_steps(_NARROWEST):
         return False
     if _noise_width(model, _means_at(model, 0)) >= _NARROWEST:  # which spares the other steps
         return True

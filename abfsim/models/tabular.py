@@ -37,7 +37,7 @@ class TabularModel(Model):
         self.branching = outcomes.per_row().reshape(layers, -1)
         self.set_options(outcomes.rewards.min(), outcomes.rewards.max(), **options)
         if self.can_end and self.return_bound is None and self.noise == "none":
-            self.return_bound = float(outcomes.largest_totals(horizon)[self.initial > 0].max())
+            self.return_bound = self._largest_total()
 
     def naming_endings(self) -> "TabularModel":
         return self._named or self
@@ -65,6 +65,13 @@ class TabularModel(Model):
             "preset=auto takes reward_features=additive, which fits them only roughly"
         )
         return "additive"
+
+    def pays_in_few_steps(self, share: float) -> bool:
+        limit = share * self.horizon * self._outcomes.rewards.max()
+        return bool(self.optimal_value < limit and self._largest_total() < limit)
+
+    def _largest_total(self) -> float:
+        return float(self._outcomes.largest_totals(self.horizon)[self.initial > 0].max())
 
     def mean_rewards(self, step: int) -> Floats:
         return self.means[min(step, len(self.means) - 1)]
