@@ -196,3 +196,9 @@ def test_cart_pole_is_learnt_from_totals():
     learnt = cart_pole.learn(episodes=60, seeds=2)
     assert learnt.returns[:, -20:].mean() > 2 * learnt.uniform_returns.mean()
     assert len(learnt.plot().axes[0].lines) == 2
+
+
+@pytest.mark.slow
+def test_cart_pole_stays_learnt():
+    """Under a loose clip, half of these seeds fall back to returns below 70."""
+    assert cart_pole.learn(1000, range(4, 10)).returns[:, -300:].mean(axis=1).min() > 97

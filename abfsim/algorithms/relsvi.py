@@ -51,18 +51,26 @@ class RELSVIBlueprint(Blueprint, of=RELSVI):
         if given.preset == "theory":
             values |= self._of_the_analysis(values, values["delta"])
         else:
-            least_clip = float(known.horizon) if given.preset == "auto" else 0.0
             # A held run sees far fewer draws of the noise, so each must reach further.
             noise = 0.27 if (values["hold"] if given.hold is None else given.hold) else 0.19
             spread = 1.25 if presets.widens_pairs(values, known) else 0.5
+            if given.preset == "auto" and not known.numbers_states:
+                spread = 0.2  # a larger bonus chases the errors of an approximate V
             values |= presets.floor_factors(given, noise, spread) | {
                 "beta_r": math.sqrt(known.total_bound) / 4,
                 "beta_p": known.total_bound / 4,
-                "beta_clip": max(presets.PRACTICAL_BETA_CLIP, least_clip),
+                "beta_clip": self._clip(given.preset),
                 "ridge_p": presets.optimistic_ridge(known),
             }
         ridge = 1.0 if known.features is None else values["ridge_p"]
         return presets.with_measured(values, known, {"beta_p": 1.0, "ridge_p": ridge})
+
+    def _clip(self, preset: str | None) -> float:
+        """β̄. A feature function only approximates V, and under a loose clip the backups diverge."""
+        if preset != "auto":
+            return presets.PRACTICAL_BETA_CLIP
+        loose = max(presets.PRACTICAL_BETA_CLIP, float(self.known.horizon))
+        return loose if self.known.numbers_states else 1.0
 
     def _of_the_analysis(self, shared: Values, delta: float) -> Values:
         known = self.known
