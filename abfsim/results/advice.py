@@ -36,7 +36,8 @@ class Advisor:
         yardstick: float,
     ) -> None:
         self.described, self.late, self.yardstick = described, late, yardstick
-        self.tails, self.earlier = tails, _ = late / yardstick, earlier / yardstick
+        self.tails = tails = late / yardstick
+        self.earlier = earlier / yardstick
         self.parameters, self.misfits = described.parameters, [seed.misfit for seed in summaries]
         self.greedy_losses = self._losses([seed.greedy_value for seed in summaries])
         self.optimism = -self._losses([seed.planned_value for seed in summaries])

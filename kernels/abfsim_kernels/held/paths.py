@@ -48,6 +48,7 @@ class Paths(Part):
         self.pairs = zeros(words, room * STEPS_IN_A_WORD, dtype=np.uint16)
         self.words, self.signed_words = self.pairs.view(np.uint64), self.pairs.view(np.int64)
         self.feedback = full(1.0, room, 2)  # what an episode adds to a tally
+        self.flat_feedback = self.feedback.reshape(-1)
 
     def add(self, batch: Batch) -> None:
         """Append a batch in which each column is one whole episode, with one total."""
@@ -69,7 +70,7 @@ class Paths(Part):
         squares = full_pack(0.0)
         whole = self.size[0] - self.size[0] % (PACK // 2)
         for episode in range(0, whole, PACK // 2):
-            pack = load(self.feedback, (episode, 0))
+            pack = load(self.flat_feedback, (2 * episode,))
             squares = fma(pack, pack, squares)
         summed = total(squares) - whole
         for episode in range(whole, self.size[0]):
