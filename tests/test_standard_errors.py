@@ -118,12 +118,13 @@ def test_the_form_of_the_rewards_is_found_from_the_log(form):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("episodes", [300, 1500, 5000])
 @pytest.mark.parametrize("form", FORMS)
-def test_the_intervals_cover_rewards_of_each_form(form):
+def test_the_intervals_cover_rewards_of_each_form(form, episodes):
     covered = []
     for seed in range(200):
-        log = abfsim.simulate_log(env := tasks.of_form(form, seed), episodes=5000, seed=seed)
+        log = abfsim.simulate_log(env := tasks.of_form(form, seed), episodes=episodes, seed=seed)
         fit = abfsim.fit_offline(log, tied=True)
         covered.append(np.abs(fit.rewards - env.rewards) <= 1.96 * fit.reward_error)
-    print(f"\n{form}: {np.mean(covered):.3f}")
+    print(f"\n{form}, {episodes}: {np.mean(covered):.3f}")
     assert 0.9 <= np.mean(covered) <= 0.99

@@ -12,6 +12,7 @@ from abfsim_kernels.estimators.rewards import UNSEEN_VARIANCE, Means, Regression
 
 from .knowledge import Knowledge
 from .parameters import Parameters
+from .presets import widens_pairs
 
 
 def count_dynamics(known: Knowledge, parameters: Parameters, **prior: Any) -> CountDynamics:
@@ -51,7 +52,7 @@ def regression(
     tied, segments, ridge = parameters.tied, parameters.segments, parameters.ridge_r
     if parameters.measures_noise:
         # In a table, Bernstein's widths allow for that variance at just the neglected pairs.
-        is_by_pair = parameters.measures_widths and known.features is None
+        is_by_pair = widens_pairs(vars(parameters), known)
         return AdaptiveRegression(
             dynamics,
             tied,

@@ -11,8 +11,9 @@ from .log import Log
 from .outcomes import LoggedOutcomes
 from .standard_errors import Span
 
-# A form too large costs only precision, and one too small is biased. So the tests are lenient.
-_LEVEL = 0.02
+# A form too large costs only precision, and one too small is biased. The test against `additive`
+# is the more lenient, since a reward for arriving shows only at the two ends of an episode.
+_LEVELS = {"additive": 0.05, "outcome": 0.01}
 _MOST_OUTCOMES = 4000  # for which a reward of each is tried, since that fit takes seconds
 _ROUNDING = 1e-20  # of Σ v²
 
@@ -41,7 +42,9 @@ def find_form(log: Log, cells: Ints, pairs: int) -> tuple[str, list[str]]:
     standing = [
         form
         for form in ("pair", "next-state", "additive", "outcome")
-        if not any(_is_contradicted(fits[form], fits[other], totals) for other in larger(form))
+        if all(
+            _p_value(fits[form], fits[other], totals) >= _LEVELS[other] for other in larger(form)
+        )
     ]
     form, additive = standing[0], fits["additive"].rank
     if standing[:2] == ["pair", "next-state"] and fits["pair"].rank < additive < len(totals):
@@ -57,12 +60,12 @@ def _least_squares(visits: Any, embedding: Any, totals: Floats) -> _Fit:
     return _Fit(float(residuals @ residuals), whitener.shape[1])
 
 
-def _is_contradicted(fit: _Fit, larger: _Fit, totals: Floats) -> bool:
-    """By Fisher's F-test."""
+def _p_value(fit: _Fit, larger: _Fit, totals: Floats) -> float:
+    """Of Fisher's F-test."""
     from scipy.special import fdtrc
 
     added, freedom = larger.rank - fit.rank, len(totals) - larger.rank
     if min(added, freedom) <= 0:
-        return False
+        return 1.0
     noise = max(larger.squares, _ROUNDING * float(totals @ totals), 1e-300) / freedom
-    return fdtrc(added, freedom, max(fit.squares - larger.squares, 0.0) / added / noise) < _LEVEL
+    return fdtrc(added, freedom, max(fit.squares - larger.squares, 0.0) / added / noise)

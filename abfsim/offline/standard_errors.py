@@ -76,10 +76,7 @@ def standard_errors(regression: Regression, estimates: Floats) -> Floats:
 def with_misfit(errors: Floats, differences: Floats, larger_errors: Floats) -> Floats:
     """Errors that allow for a form of the rewards that is too small, though no test showed it.
 
-    A larger form's estimates differ by chance with the variance that it adds (Hausman 1978).
-    Whatever they differ by beyond half that deviation counts as bias. With the whole of it, most
-    biases that escape the test would escape here too.
+    The difference from a larger form's estimate counts as bias, wherever that form identifies the
+    reward. Taking off what chance explains would hide just the biases that escape the test.
     """
-    is_known = np.isfinite(errors) & np.isfinite(larger_errors)
-    chance = np.where(is_known, larger_errors, np.inf) ** 2 - np.where(is_known, errors, 0.0) ** 2
-    return np.sqrt(errors**2 + np.maximum(differences**2 - np.maximum(chance, 0.0) / 4, 0.0))
+    return np.hypot(errors, np.where(np.isfinite(larger_errors), differences, 0.0))

@@ -151,7 +151,8 @@ def axis_title(pool: Pool) -> str:
 def paired_record(pool: Pool, reference: Pool) -> dict[str, Any] | None:
     """The difference in regret run by run, at the last point that both have reached."""
     seeds = [seed for seed in pool.seeds if seed in reference.seeds]
-    instances = [key for key in instance_keys(pool) if key in instance_keys(reference)]
+    shared = set(instance_keys(reference))
+    instances = [key for key in instance_keys(pool) if key in shared]
     points = np.intersect1d(pool.episodes, reference.episodes)
     if not (seeds and instances and len(points)):
         return None

@@ -69,23 +69,25 @@ class Floors(Part):
             for span in self.spans:
                 squares += span * span / self.horizon
             least = self.r_of_noise * self.deviation[0] + self.r_of_span * math.sqrt(squares)
-            self.reward_floor[0] = least * self._root_log() / rewards.deviation()
+            self.reward_floor[0] = least * root_log(self.episodes[0]) / rewards.deviation()
 
     def measure(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
         """Called before each step's backup, while `ensemble.values` holds V of the next."""
         if self.is_measuring[0]:
             span = self.spans[step] = value_span(dynamics, ensemble, step, self.total_bound)
             least = self.p_of_noise * self.deviation[0] + self.p_of_span * span
-            self.step_floors[step] = least * self._root_log()
-
-    def _root_log(self) -> float:
-        return math.sqrt(math.log(max(self.episodes[0], 1)))
+            self.step_floors[step] = least * root_log(self.episodes[0])
 
     def stored(self) -> Listing:
         if self.r_of_noise or self.r_of_span or self.p_of_noise or self.p_of_span:
             yield "due", Stored(self.due, least=0, most=2**62)
             for name in ("spans", "reward_floor", "step_floors"):
                 yield name, Stored(getattr(self, name), least=0)
+
+
+@kernel
+def root_log(episodes: int) -> float:
+    return math.sqrt(math.log(max(episodes, 1)))
 
 
 @kernel

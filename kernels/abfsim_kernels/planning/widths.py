@@ -17,7 +17,7 @@ from ..simd.layout import PACK, by_item, packed, packs
 from ..simd.memory import load
 from ..state import Listing, Stored
 from .clock import Clock
-from .floors import Floors, value_span
+from .floors import Floors, root_log
 
 # The weights of the terms for what has not been seen: any outcome, and the best one.
 _RARE_EVENTS, _MISSED_BEST = 0.01, 3.0
@@ -105,10 +105,8 @@ class TableWidths(_BernsteinWidths):
         best = self._value_outcomes(dynamics, estimate, group)
         weight = _MISSED_BEST * self.stepped_growth()
         decade = 10.0 ** math.ceil(math.log10(self.episodes[0] + 1.0))  # k, in steps as γ is
-        neglected, starved = (
-            _NEGLECTED * decade,
-            _STARVED * math.sqrt(decade) / dynamics.visits.size,
-        )
+        neglected = _NEGLECTED * decade
+        starved = _STARVED * math.sqrt(decade) / dynamics.visits.size
         for state in range(dynamics.states):
             for action in range(dynamics.actions):
                 entries = dynamics.entries(group, dynamics.pair(state, action))
@@ -192,14 +190,15 @@ class PooledWidths(_BernsteinWidths):
         slots = dynamics.store.reached[group, : dynamics.store.reached_count[group]]
         arrivals, mean, variance = dynamics.arrivals[group], 0.0, 0.0
         mass = max(self._transitions(dynamics, group), 1.0)
+        lowest, highest, steps_left = math.inf, -math.inf, self.horizon - 1 - step
         for slot in slots:
             mean += arrivals[slot] / mass * self.means[slot]
+            lowest, highest = min(lowest, self.means[slot]), max(highest, self.means[slot])
         for slot in slots:
             variance += arrivals[slot] / mass * (self.means[slot] - mean) ** 2
-        span = value_span(dynamics, ensemble, step, self.total_bound)
-        deviation = min(math.sqrt(variance), (self.horizon - 1 - step) / 2)
-        root_log = math.sqrt(math.log(max(self.episodes[0], 1)))
-        least = self.caution * max(2.0 * deviation, span / 4) * root_log
+        span = min(highest - lowest, steps_left, self.total_bound)
+        deviation = min(math.sqrt(variance), steps_left / 2)
+        least = self.caution * max(2.0 * deviation, span / 4) * root_log(self.episodes[0])
         self.deviations[step] = max(deviation, least / self.growth[0])
 
     def _transitions(self, dynamics: LinearDynamics, group: int) -> float:
