@@ -3,9 +3,9 @@
 import contextlib
 import math
 import os
+import time
 import uuid
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -15,12 +15,13 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from . import memory
-from .errors import InputError, StorageError
+from .errors import FileInUseError, InputError, StorageError
 
 Arrays = dict[str, NDArray[Any]]
 
 DRAFT_SUFFIX = ".draft"
 MOST_UNPACKED_BYTES = 8 * 10**9
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 1.0)  # seconds, for a reader to close a file
 
 
 @contextlib.contextmanager
@@ -33,16 +34,28 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
             draft.unlink()
-        if isinstance(error, OSError):
+        if isinstance(error, OSError) and not isinstance(error, FileInUseError):
             raise StorageError(
                 f"cannot write {path}: {error.strerror or error}. What was stored before is "
                 "unharmed; remove the cause and repeat the command"
             ) from error
         raise
+
+
+def _replace(draft: Path, path: Path) -> None:
+    for pause in (0.0, *_PAUSES):
+        time.sleep(pause)
+        with contextlib.suppress(PermissionError):
+            draft.replace(path)
+            return
+    raise FileInUseError(
+        f"cannot replace {path}: it is read-only, or another program has it open. What was stored "
+        "before is unharmed; remove the cause and repeat the command"
+    )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -66,12 +79,16 @@ def read_arrays(path: Path, is_wanted: Callable[[str], bool] = bool) -> Arrays:
             for name in names:
                 with archive.open(name) as member:
                     arrays[name.removesuffix(".npy")] = npy.read_array(member)
+                    if member.read(1):  # the checksum is compared only at the end
+                        raise ValueError(f"{name} is longer than its header says")
             return arrays
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except FileNotFoundError:
         raise InputError(f"{path}: there is no such file") from None
-    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError) as error:
+    except PermissionError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except Exception as error:  # NumPy and zipfile raise many kinds on a damaged file
         raise InputError(f"{path} is damaged, cut short or no .npz file ({error})") from None
 
 

@@ -21,6 +21,10 @@ class StorageError(OSError):
     """Something could not be stored. What was stored before is unharmed."""
 
 
+class FileInUseError(StorageError):
+    """A file could not be replaced, as on Windows while a reader has it open."""
+
+
 class InputNote(UserWarning):
     """An input was used after a small repair, or with a caveat."""
 

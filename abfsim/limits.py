@@ -7,10 +7,14 @@ from pathlib import Path
 
 MEMBERSHIPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
-# The limit, the use, and the part of that use which is cache: in version 2, and in version 1.
+# The limit, the use, and the parts of that use which the kernel can take back: in version 2, and 1.
 _MEMORY_FILES = (
-    ("memory.max", "memory.current", "inactive_file"),
-    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    ("memory.max", "memory.current", ("inactive_file", "active_file", "slab_reclaimable")),
+    (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_inactive_file", "total_active_file"),
+    ),
 )
 
 
@@ -30,10 +34,10 @@ def _groups(controller: str) -> Iterator[Path]:
 def memory_left() -> float:
     left = math.inf
     for group in _groups("memory"):
-        for limit, use, cache in _MEMORY_FILES:
+        for limit, use, caches in _MEMORY_FILES:
             if (most := "".join(_words(group / limit))).isdigit():
                 words = _words(group / "memory.stat")
-                cached = int(words[words.index(cache) + 1]) if cache in words else 0
+                cached = sum(int(words[words.index(name) + 1]) for name in caches if name in words)
                 left = min(left, int(most) - int("".join(_words(group / use)) or 0) + cached)
     return left
 

@@ -287,7 +287,7 @@ def cell_array(matrices):
     ("suffix", "variables"),
     [
         (".npz", {"transitions": P, "rewards": R}),
-        (".npz", {"P": P.transpose(1, 0, 2), "R": R, "layout": "ass", "other": [1]}),
+        (".npz", {"P": P.transpose(1, 0, 2), "R": R, "layout": "ass"}),
         (".mat", {"P": P, "R": R, "initial": [1.0, 0, 0, 0]}),
         (".mat", {"P": P.transpose(0, 2, 1), "R": R, "layout": "ssa"}),
         (".mat", {"P": cell_array([P[:, 0], P[:, 1]]), "R": R}),

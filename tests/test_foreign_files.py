@@ -116,8 +116,8 @@ def test_a_missing_last_action_is_no_action(tmp_path, rows, quote, labels):
 def test_na_can_be_an_action(tmp_path):
     assert log_of(tmp_path, "1,1,s,NA, 1,2,t,NA,5 2,1,s,EU, 2,2,s,NA,2").lengths.tolist() == [2, 2]
     doubtful = "1,1,s,EU, 1,2,t,NA,5 2,1,s,EU, 2,2,s,EU,2"
-    with pytest.warns(abfsim.InputNote, match="'NA' ends some episodes"):
-        assert log_of(tmp_path, doubtful).lengths.tolist() == [2, 2]
+    with pytest.raises(abfsim.InputError, match="'NA' ends some episodes"):
+        log_of(tmp_path, doubtful)
     assert log_of(tmp_path, doubtful, actions=["EU", "NA"]).lengths.tolist() == [2, 2]
     assert log_of(tmp_path, doubtful, actions=["EU"]).lengths.tolist() == [1, 2]
 
@@ -132,14 +132,16 @@ def test_single_rewards_are_ignored_beside_totals(tmp_path):
     assert log_of(tmp_path, rows, "total_reward,reward,reward").totals.tolist() == [3]
 
 
-def test_single_rewards_are_added_up_and_doubtful_columns_get_a_note(tmp_path):
+def test_single_rewards_are_added_up_and_doubtful_columns_are_named(tmp_path):
     costs = "1,0,s,go,-2 1,1,t,go,-2 2,0,s,go,-2"
     assert log_of(tmp_path, costs, "reward").totals.tolist() == [-4, -2]
     assert log_of(tmp_path, "1,0,s,go,1.5 1,1,t,go,2 1,2,u,,", "reward").totals.tolist() == [3.5]
     with pytest.warns(abfsim.InputNote, match="name the column reward"):
         assert log_of(tmp_path, costs).totals.tolist() == [-2, -2]
-    with pytest.warns(abfsim.InputNote, match="name the column total_reward"):
-        log_of(tmp_path, "1,0,s,go,3 1,1,t,go,3 2,0,s,go,7 2,1,s,go,7", "reward")
+    steady = "1,0,s,go,3 1,1,t,go,3 2,0,s,go,7 2,1,s,go,7"
+    with pytest.raises(abfsim.InputError, match="name the column total_reward"):
+        log_of(tmp_path, steady, "reward")
+    assert log_of(tmp_path, steady, "step_reward").totals.tolist() == [6, 14]
     with pytest.raises(abfsim.InputError, match="row 3, column reward: an empty cell"):
         log_of(tmp_path, "1,0,s,go,3 1,1,t,go, 1,2,s,go,7", "reward")
 

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 import abfsim
 from tests.instances import fingerprint
@@ -43,23 +44,110 @@ def test_a_time_limit_shortens_the_horizon():
 
 class PaysByPlace(gymnasium.RewardWrapper):
     def reward(self, reward):
-        return reward + self.unwrapped.s
+        return reward + self.bonus()
+
+    def bonus(self):
+        return self.get_wrapper_attr("s") == 62  # beside the goal, where random actions seldom go
+
+
+class LeansDown(FrozenLakeEnv):
+    """Only the probabilities differ from its table's."""
+
+    def step(self, action):
+        is_sure = action == 1 and self.np_random.random() < 0.2
+        if not is_sure:
+            return super().step(action)
+        _, self.s, reward, ends = self.P[self.s][action][1]
+        return self.s, reward, ends, False, {}
+
+
+class ChargesForHoles(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, ends, *rest = super().step(action)
+        return state, reward - (ends and not reward), ends, *rest
+
+
+class GivesUp(gymnasium.Wrapper):
+    def reset(self, **options):
+        self.steps = 0
+        return self.env.reset(**options)
+
+    def step(self, action):
+        self.steps += 1
+        return *self.env.step(action)[:3], self.steps >= 7, {}
+
+
+def by_closure(env):
+    return wrappers.TransformReward(env, lambda reward: reward + (env.unwrapped.s == 14))
 
 
 @pytest.mark.parametrize(
-    "wrap",
+    ("build", "message"),
     [
-        wrappers.NormalizeReward,
-        PaysByPlace,
-        lambda env: wrappers.StickyAction(env, 0.5),
-        lambda env: wrappers.TransformReward(env, lambda r: r + np.random.default_rng().random()),
-        lambda env: wrappers.TransformObservation(env, lambda state: state // 4, None),
+        (lambda: wrappers.NormalizeReward(lake()), "NormalizeReward"),
+        (lambda: PaysByPlace(lake(map_name="8x8")), "led to 62 and paid 1.*PaysByPlace"),
+        (lambda: by_closure(lake()), "led to 14 and paid 1"),
+        (lambda: wrappers.StickyAction(lake(), 0.1), "StickyAction"),
+        (
+            lambda: wrappers.TransformReward(lake(), lambda r: np.random.default_rng().random()),
+            "paid",
+        ),
+        (lambda: wrappers.TransformObservation(lake(), lambda x: x // 4, None), "two states alike"),
+        (ChargesForHoles, "paid -1, as the last step"),
+        (LeansDown, "action 1 in state .* and has probability 0.333"),
+        (lambda: GivesUp(lake()), "pass horizon=7"),
     ],
 )
-def test_a_wrapper_that_no_table_can_express_gets_a_note(wrap):
-    env = wrap(lake())
-    with pytest.warns(abfsim.InputNote, match=f"{type(env).__name__} cannot be applied"):
+def test_an_environment_that_leaves_its_table_is_refused(build, message):
+    with pytest.raises(abfsim.InputError, match=f"{message}.*run_gymnasium"):
+        value(build(), 40)
+
+
+class StartsByTheGoal(FrozenLakeEnv):
+    def reset(self, **options):
+        super().reset(**options)
+        self.s = 14
+        return self.s, {}
+
+
+class ShowsItsCell(FrozenLakeEnv):
+    def reset(self, **options):
+        return divmod(super().reset(**options)[0], 4), {}
+
+    def step(self, action):
+        state, *rest = super().step(action)
+        return divmod(state, 4), *rest
+
+
+def test_an_environment_that_keeps_to_a_table_is_read():
+    assert value(StartsByTheGoal(), 1) == pytest.approx(1 / 3)
+    assert value(GivesUp(lake()), 7) == value(lake(), 7)
+    one_hot = wrappers.TransformReward(wrappers.FlattenObservation(lake()), float)
+    for env in (ShowsItsCell(), one_hot, lake().unwrapped.P):
         assert value(env) == pytest.approx(LAKE)
+    mirrored = abfsim.from_gymnasium(wrappers.TransformObservation(lake(), (15).__sub__, None), 20)
+    assert np.array_equal(mirrored.rewards[:, ::-1], abfsim.from_gymnasium(lake(), 20).rewards)
+    assert (mirrored.initial[15], mirrored.optimal_value) == (1, pytest.approx(LAKE))
+
+
+def test_a_trial_leaves_recorders_and_the_random_stream_alone():
+    env = wrappers.RecordEpisodeStatistics(wrappers.TransformReward(lake(), float))
+    env.reset(seed=5)
+    value(env)
+    assert (env.episode_count, env.np_random_seed) == (0, 5)
+    assert env.np_random.random() == np.random.default_rng(5).random(2)[1]
+
+
+def test_a_discount_is_given_or_published():
+    options = {"is_slippery": False, "discount": 0.9}
+    with pytest.warns(abfsim.InputNote, match="horizon 66"):
+        env = abfsim.make_env("gym", id="FrozenLake-v1", **options)
+    assert (env.stationary, env.optimal_value) == (True, pytest.approx(0.9**5))
+    with pytest.warns(abfsim.InputNote, match="horizon 100: its time limit"):
+        abfsim.from_gymnasium("FrozenLake-v1", discount=0.99)
+    (own := Walk()).gamma = 0.5
+    with pytest.warns(abfsim.InputNote, match="gamma=0.5"):
+        assert value(own, 2) == 3
 
 
 class Walk(gymnasium.Env):
@@ -85,7 +173,7 @@ class Walk(gymnasium.Env):
 def test_the_start_comes_from_isd_or_from_reset():
     model = abfsim.from_gymnasium(Walk(), 2)
     assert (model.optimal_value, model.action_labels) == (4, (-1, 0, 1))
-    old = Walk()
+    old = Walk((0, 1))
     old.isd = np.array([0.5, 0.5, 0])
     assert value(old, 2) == 3.5
     with pytest.warns(abfsim.InputNote, match="estimated from 10,000 resets"):
@@ -136,6 +224,50 @@ class Die(gymnasium.Env):
 def test_the_uniform_baseline_cannot_guess_a_die():
     returns = abfsim.run_gymnasium(Die(), "re-lsvi", horizon=1, episodes=600)
     assert returns.uniform_returns.mean() == pytest.approx(1 / 6, abs=0.06)
+
+
+class Scripted(gymnasium.Env):
+    """Shows one observation, and pays its action."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, space, seen, values=5):
+        self.observation_space, self.seen, self.values = space, seen, values
+
+    def reset(self, *, seed=None, options=None):
+        return self.seen, {}
+
+    def step(self, action):
+        return (self.seen, np.array([action], np.float32), False, False, {})[: self.values]
+
+
+def test_flags_are_states_and_a_reward_may_be_an_array():
+    env = Scripted(spaces.MultiBinary([1, 3]), np.array([[1, 0, 1]], np.int8))
+    played = abfsim.run_gymnasium(env, "re-lsvi", horizon=1, episodes=200)
+    assert played.returns[0, -50:].mean() > 0.9
+    assert played.agents[0].reward_estimate[0].argmax() == 2 * 0b101 + 1
+
+
+class OldReset(Scripted):
+    def reset(self):
+        return self.seen
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (Scripted(spaces.Discrete(2), 0, values=4), "old Gym API, since its step"),
+        (OldReset(spaces.Discrete(2), 0), "old Gym API, since its reset"),
+        (Scripted(spaces.Discrete(2), 0.5), "outside its space"),
+        (Scripted(spaces.MultiDiscrete([3, 2]), np.array([0, 2])), "outside its space"),
+        (Scripted(spaces.MultiBinary(2), np.array([0, 2])), "outside its space"),
+        (Scripted(spaces.Tuple([spaces.Discrete(2)] * 2), (1, -1)), "outside its space"),
+        (Scripted(spaces.Tuple([spaces.Discrete(2)] * 2), (1, 1, 1)), "outside its space"),
+    ],
+)
+def test_an_environment_that_breaks_the_api_is_refused(env, message):
+    with pytest.raises(abfsim.InputError, match=message):
+        abfsim.run_gymnasium(env, "re-lsvi", horizon=1, episodes=2)
 
 
 class InPlace(gymnasium.ObservationWrapper):

@@ -52,8 +52,8 @@ def test_attributes_that_objects_get_when_built():
     env = abfsim.make_env("random-linear")
     result = abfsim.run(env, "re-lsvi", 1)
     expected = {
-        env: "horizon states actions initial offered stationary can_end name noise noise_scale "
-        "return_bound state_labels action_labels psi theta",
+        env: "horizon states actions initial offered stationary can_end discount name noise "
+        "noise_scale return_bound state_labels action_labels psi theta",
         result: "label environment algorithm parameters seeds episodes finished unit failures "
         "planned_episodes planned_seeds optimal_value uniform_value",
     }

@@ -28,9 +28,8 @@ def test_the_tightest_of_nested_groups_counts_less_what_is_in_use(groups):
     groups({"cgroup": "0::/slurm/job/step", "slurm/job/step/memory.max": "max"})
     groups({"slurm/job/step/cpu.max": "max 100000", "slurm/memory.max": 9 * GB})
     groups({"slurm/job/memory.max": 4 * GB, "slurm/job/memory.current": 4 * GB - 50})
-    groups(
-        {"slurm/job/memory.stat": "anon 5\ninactive_file 20", "slurm/job/cpu.max": "250000 100000"}
-    )
+    stat = "anon 5\nfile 99\ninactive_file 8\nactive_file 11\nslab_reclaimable 1"
+    groups({"slurm/job/memory.stat": stat, "slurm/job/cpu.max": "250000 100000"})
     assert (memory.available_bytes(), limits.usable_cores()) == (70, 3)
 
 
@@ -39,7 +38,8 @@ def test_version_1_and_a_container_that_sees_only_its_own_group(groups):
     groups({"memory/memory.limit_in_bytes": 1000, "memory/memory.usage_in_bytes": 400})
     groups({"cpu/cpu.cfs_quota_us": 200000, "cpu/cpu.cfs_period_us": 100000})
     assert (memory.available_bytes(), limits.usable_cores()) == (600, 2)
-    groups({"cpu/cpu.cfs_quota_us": -1})
+    groups({"cpu/cpu.cfs_quota_us": -1, "memory/memory.stat": "total_active_file 300"})
+    assert memory.available_bytes() == 900
     assert limits.usable_cores() == 64
 
 

@@ -165,7 +165,7 @@ BAD_INPUT = {
     "Did you mean 'riverswim'": lambda: abfsim.make_env("riverswin"),
     "Did you mean 'states'": lambda: abfsim.make_env("riverswim", state=3),
     "states must be a whole number": lambda: abfsim.make_env("riverswim", states=2.5),
-    "gym needs horizon": lambda: abfsim.make_env("gym", id="FrozenLake-v1"),
+    "needs a horizon .*or a discount": lambda: abfsim.make_env("gym", id="FrozenLake-v1"),
     "no table of outcomes": lambda: abfsim.from_gymnasium("CartPole-v1", 5),
     "Did you mean.*FrozenLake": lambda: abfsim.from_gymnasium("FrozenLak-v1", 5),
     "needs about .* of memory": lambda: abfsim.make_env("random-tabular", states=1e7),

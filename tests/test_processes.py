@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -159,6 +160,24 @@ def test_a_cluster_without_workers_and_a_lost_scheduler_are_each_named(cluster, 
     assert "Error: lost the Dask scheduler" in messages
     assert "Traceback" not in messages, messages
     assert not any(result.failures for result in abfsim.load(tmp_path / "out"))
+
+
+def test_a_client_is_an_executor_and_may_restart(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    arguments = abfsim.make_env("random-linear"), "re-lsvi", 400_000, 2
+    local = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.Client(set_as_default=False, **local) as client, ThreadPoolExecutor() as aside:
+        options = {"executor": client, "out": tmp_path, "checkpoint_seconds": 0.05}
+        running = aside.submit(abfsim.run, *arguments, **options)
+        wait_for(lambda: stamps(tmp_path) or running.done())
+        assert not running.done(), running.result()
+        client.restart()
+        assert_same(running.result(timeout=180), abfsim.run(*arguments))
 
 
 def test_a_cluster_gets_the_model_once_and_few_tasks_at_a_time(cluster):

@@ -43,7 +43,7 @@ _FIRST_CAPACITY = 64
 class _BaseAgent:
     _driver: Driver
     _arrays: Callable[[], Arrays]
-    _prepared: Callable[[list[Any], Any, Any, bool], Episode]  # checks it, and plans if need be
+    _prepared: Callable[[list[Any], Any, Any, bool | None], Episode]  # checks it, and may plan
 
     @property
     def episodes(self) -> int:
@@ -61,7 +61,13 @@ class _BaseAgent:
         return dict(self._driver.blueprint.values) if self._driver.blueprint else {}
 
     def observe(
-        self, states: Any, actions: ArrayLike, total_reward: ArrayLike, *, ended: bool = False
+        self,
+        states: Any,
+        actions: ArrayLike,
+        total_reward: ArrayLike,
+        *,
+        ended: bool = False,
+        truncated: bool = False,
     ) -> None:
         """Learn from an episode, planned or not. A rejected one changes nothing.
 
@@ -69,12 +75,16 @@ class _BaseAgent:
         ----------
         states : n + 1 states, of which the last is optional
         actions : n ≤ H indices
-            With n < H, the episode has ended.
+            With n < H, the episode has ended, unless it is `truncated`.
         total_reward : float, or M sums with `segments=M`
         ended : bool
             Says that an episode of all H steps ended with its last.
+        truncated : bool
+            Says that it was cut off, and could have gone on. `ended` overrides it.
         """
-        self._driver.observe(self._prepared(as_list(states), actions, total_reward, ended))
+        is_cut = checks.flag("truncated", truncated)
+        has_ended = checks.flag("ended", ended) or (False if is_cut else None)
+        self._driver.observe(self._prepared(as_list(states), actions, total_reward, has_ended))
 
     def save(self, path: checks.AnyPath) -> None:
         """Write the whole state, a plan under way included, as an .npz file for `load_agent`."""
@@ -137,9 +147,9 @@ class Agent(_BaseAgent):
         The log's labels, in their order, are the agent's states and actions.
         """
         for episode in checked_episodes(log, self._driver, self._offered):
-            self.observe(*episode)
+            self.observe(**episode)
 
-    def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool) -> Episode:
+    def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool | None) -> Episode:
         count = self._features.shape[1]
         episode = self._driver.checked_episode(listed, actions, total, ended, count)
         steps = episode.length[0]
@@ -240,7 +250,7 @@ class FunctionAgent(_BaseAgent):
         self._store.catalogue[0] = features[0]
         return self._driver.act(step, 0)
 
-    def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool) -> Episode:
+    def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool | None) -> Episode:
         features = self._features_of(listed)
         episode = self._driver.checked_episode(listed, actions, total, ended, features.shape[1])
         steps = episode.length[0]
@@ -248,7 +258,9 @@ class FunctionAgent(_BaseAgent):
             raise InputError(f"this agent {WRONG_SHIFT}")
         self._plan_from(features[0])
         if episode.states[steps] == 0:
-            episode.states[steps] = steps if self.parameters["tied"] else UNKNOWN
+            episode.states[steps] = (
+                steps if self.parameters["tied"] or steps < episode.horizon else UNKNOWN
+            )
         episode.states[:steps] = np.arange(steps)
         self._make_room(self.stored_states + steps)
         self._store.catalogue[: len(features)] = features

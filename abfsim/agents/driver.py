@@ -111,11 +111,17 @@ class Driver:
         return step
 
     def checked_episode(
-        self, states: Sequence[Any], actions: ArrayLike, total: ArrayLike, ended: bool, count: int
+        self,
+        states: Sequence[Any],
+        actions: ArrayLike,
+        total: ArrayLike,
+        ended: bool | None,
+        count: int,
     ) -> Episode:
         """An episode with `count` actions to choose from, whose states the caller fills in.
 
-        Its last state is ENDED, UNKNOWN, or 0 if the caller has that to fill in too.
+        Its last state is ENDED, UNKNOWN, or 0 if the caller has that to fill in too. Unless
+        `ended` says, an episode of fewer than H steps has ended.
         """
         if self.has_wrong_shift:
             raise InputError(f"this agent {WRONG_SHIFT}")
@@ -140,7 +146,7 @@ class Driver:
         if not self._has_noted_range:
             self._has_noted_range = self.scale.note_outliers(sums, np.maximum(segment_steps, 1))
         episode.feedback[:] = self.scale.to_learner(sums, segment_steps)
-        if checks.flag("ended", ended) or steps < horizon:
+        if steps < horizon if ended is None else ended:
             episode.states[steps] = ENDED
         elif len(states) == steps:
             episode.states[steps] = UNKNOWN

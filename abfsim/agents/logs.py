@@ -1,10 +1,11 @@
 """A log as the episodes that an agent observes."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import Flags, Ints
+from abfsim_kernels.arrays import Flags
 
 from .. import checks
 from ..errors import InputError
@@ -12,10 +13,8 @@ from ..offline.log import Log, steps_of
 from .driver import LARGEST_TOTAL, Driver
 
 
-def checked_episodes(
-    log: Log, driver: Driver, offered: Flags
-) -> Iterator[tuple[Ints, Ints, float]]:
-    """Each one's states, actions and total. All are checked before the first is given."""
+def checked_episodes(log: Log, driver: Driver, offered: Flags) -> Iterator[dict[str, Any]]:
+    """Each one's arguments of `observe`. All are checked before the first is given."""
     if not isinstance(log, Log):
         raise InputError(f"log must come from load_log or simulate_log, not {log!r:.60}")
     _require_labels("states", log.state_labels, offered.shape[1])
@@ -29,12 +28,18 @@ def checked_episodes(
         row = np.argmin(is_offered)
         action, state = log.action_labels[log.actions[row]], log.state_labels[log.states[row]]
         raise InputError(f"the log takes action {action!r} in state {state!r}, which lacks it")
-    for episode, stop in enumerate(np.cumsum(log.lengths)):
-        rows = slice(stop - log.lengths[episode], stop)
+    for episode, end in enumerate(np.cumsum(log.lengths)):
+        rows = slice(end - log.lengths[episode], end)
         states = log.states[rows]
         if log.last_states is not None and log.last_states[episode] >= 0:
             states = np.append(states, log.last_states[episode])
-        yield states, log.actions[rows], log.totals[episode]
+        stop = {} if log.ended is None else {"ended" if log.ended[episode] else "truncated": True}
+        yield {
+            "states": states,
+            "actions": log.actions[rows],
+            "total_reward": log.totals[episode],
+            **stop,
+        }
 
 
 def _require_labels(name: str, labels: Sequence[Hashable], count: int) -> None:

@@ -68,6 +68,6 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="replace")
     status = exit_status()
     if status == 130:  # all is stored, and a thread that is compiling would hold up the exit
-        sys.stdout.flush()
+        print(end="", flush=True)
         os._exit(status)
     sys.exit(status)

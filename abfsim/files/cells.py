@@ -3,17 +3,20 @@
 import math
 import re
 from collections.abc import Iterable
+from fractions import Fraction
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _WHOLE = re.compile(r"[+-]?\d{1,30}([.,]0{1,2})?", re.ASCII)
+_SCIENTIFIC = re.compile(r"[+-]?\d(\.\d+)?e[+-]\d{1,2}", re.IGNORECASE | re.ASCII)
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 _SPACED_GROUP = re.compile(r"(?<=\d)[\s'’](?=\d{3}(\D|$))")
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0"), True)
-_FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False)
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y"), True)
+_FLAGS |= dict.fromkeys(("false", "f", "no", "n", ""), False)
 
+TRUTHS = {"true": 1.0, "false": 0.0}
 MISSING = frozenset(("", "na", "n/a", "nan", "null", "none", "#n/a"))
 MINUS_INFINITY = frozenset(("-inf", "−inf", "-infinity", "-∞", "−∞"))
 
@@ -51,9 +54,12 @@ def telling_examples(texts: Iterable[str]) -> dict[str, str]:
 
 
 def parse_whole(text: str) -> int | None:
-    """An integer, also as spreadsheets and data frames write it: 3.0."""
+    """An integer, also as spreadsheets, data frames and `savetxt` write it: 3.0 or 3.00e+00."""
+    if _SCIENTIFIC.fullmatch(text):
+        return int(value) if (value := Fraction(text)).denominator == 1 else None
     return int(re.split("[.,]", text)[0]) if _WHOLE.fullmatch(text) else None
 
 
 def parse_flag(text: str) -> bool | None:
-    return _FLAGS.get(text.lower())
+    number = parse_number(text.replace(",", "."), ".")
+    return bool(number) if number in (0, 1) else _FLAGS.get(text.lower())

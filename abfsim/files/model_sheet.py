@@ -1,39 +1,48 @@
 """Reading a model from a table of outcomes."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import Flags
+from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import checks
 from ..errors import InputError
 from ..models.mdp import TabularMDP, from_outcomes
 from ..models.outcomes import Outcomes
+from .cells import parse_number
 from .naming import EMPTY, number_names
 from .sheet import Sheet
 from .text import read_text
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
+_OPTIONAL = ("step", "terminated", "done", "truncated", "discount", "initial")
+_IN_TITLE = re.compile(
+    r"(?:discount(?:[ _]factor)?|gamma|γ)[\s\":=,;]+(\d*[.,]?\d+%?)", re.IGNORECASE
+)
 
 
 def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -> TabularMDP:
+    """What the file says of the start and the discount is added to `options`."""
     text = read_text(path, options.pop("encoding", None))
-    sheet = Sheet(path, text, COLUMNS, optional=("step", "terminal"))
+    sheet = Sheet(path, text, COLUMNS, _OPTIONAL)
     state_labels, (states, next_states) = number_names(sheet, "state", "next_state")
     action_labels, (actions,) = number_names(sheet, "action")
-    is_terminal = sheet.flags("terminal") if "terminal" in sheet else np.zeros(len(states), bool)
+    is_terminal = _ends(sheet)
+    if "discount" not in options:
+        options["discount"] = _stated_discount(sheet)
     sheet.refuse(states == EMPTY, "state", "names no state")
     sheet.refuse(actions == EMPTY, "action", "names no action")
     sheet.refuse((next_states == EMPTY) & ~is_terminal, "next_state", "names no state")
     probabilities, rewards = sheet.numbers("probability", "reward", may_be_infinite=True)
     sheet.refuse(probabilities < 0, "probability", "is negative")
     sheet.refuse(probabilities > 1.001, "probability", "is above 1. Write a percentage as 35%")
-    steps, first_step, horizon = _steps(sheet, horizon)
+    steps, first_step, horizon = _steps(sheet, horizon, options["discount"])
     shape = (int(steps.max()) + 1, len(state_labels), len(action_labels))
     rows = (steps * shape[1] + states) * shape[2] + actions
     endings = np.where(next_states == EMPTY, ENDED, ending(next_states))
@@ -49,8 +58,9 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
             f"{state_labels[states[places[0]]]!r}, action {action_labels[actions[places[0]]]!r}"
         )
 
-    first_row = int(np.argmin(steps))
-    initial = options.pop("initial", str(state_labels[states[first_row]]))
+    if "initial" in sheet and "initial" not in options:
+        options["initial"] = _stated_start(sheet, states, len(state_labels))
+    initial = options.get("initial", str(state_labels[states[np.argmin(steps)]]))
     is_forbidden = outcomes.forbidden()
     sheet.refuse(is_forbidden & is_forbidden.all(), "reward", "leaves the model without any action")
     offered = outcomes.without(is_forbidden)
@@ -59,20 +69,54 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
     model = from_outcomes(
         _filled(offered.normalised(describe), is_dead),
         horizon,
-        initial=str(initial) if isinstance(initial, int | np.integer) else initial,
         state_labels=None if isinstance(state_labels, range) else state_labels,
         action_labels=None if isinstance(action_labels, range) else action_labels,
-        **options,
+        **options | {"initial": str(initial) if isinstance(initial, int | np.integer) else initial},
     )
     _refuse_dead_ends(sheet.refuse, model, outcomes.without_endings(), is_dead)
     return model
 
 
-def _steps(sheet: Sheet, horizon: int | None) -> tuple[Any, int, int]:
+def _ends(sheet: Sheet) -> Flags:
+    if "truncated" in sheet:
+        problem = "is a time limit, which no outcome has. Remove the column, and give the horizon"
+        sheet.refuse(sheet.flags("truncated"), "truncated", problem)
+    name = "terminated" if "terminated" in sheet else "done"
+    return sheet.flags(name) if name in sheet else np.zeros(len(sheet.lines), bool)
+
+
+def _stated_discount(sheet: Sheet) -> float | None:
+    """In a column, on one row or on all, or else in the title."""
+    if "discount" not in sheet:
+        stated = _IN_TITLE.search(sheet.title)
+        return stated and parse_number(stated[1].replace(",", "."), ".")
+    (discounts,) = sheet.numbers("discount", may_be_empty=True)
+    if not len(given := discounts[~np.isnan(discounts)]):
+        return None
+    problem = f"differs from {given[0]:g}, and a model has one discount. Pass it as discount="
+    sheet.refuse(np.abs(discounts - given[0]) > 0, "discount", problem)
+    return float(given[0])
+
+
+def _stated_start(sheet: Sheet, states: Ints, count: int) -> str | Floats:
+    """One label on all rows, or each state's flag or probability on some of its rows."""
+    texts = sheet.texts("initial")
+    if texts.where(texts.distinct[0].__eq__).all() and texts.distinct[0]:
+        return texts.distinct[0]
+    given, masses = np.nan_to_num(sheet.numbers("initial", may_be_empty=True)[0]), np.zeros(count)
+    np.maximum.at(masses, states, given)
+    problem = "differs from another row of its state. Pass the start as initial="
+    sheet.refuse((given != 0) & (given != masses[states]), "initial", problem)
+    return masses / masses.sum() if masses.any() and np.isin(masses, (0, 1)).all() else masses
+
+
+def _steps(sheet: Sheet, horizon: int | None, discount: Any) -> tuple[Any, int, int | None]:
     """Each row's layer, the number that the file gives the first step, and H."""
     if "step" not in sheet:
-        if horizon is None:
-            raise InputError(f"{sheet.path} has no step column, so it needs a horizon (--horizon)")
+        if horizon is None and discount in (None, 1):
+            raise InputError(
+                f"{sheet.path} has no step column, so it needs a horizon (--horizon) or a discount"
+            )
         return np.zeros(len(sheet.lines), np.int64), 0, horizon
     steps, first = sheet.steps("step", checks.MOST_STEPS)
     if horizon not in (None, steps.max() + 1):
@@ -85,12 +129,8 @@ def _filled(outcomes: Outcomes, is_dead: Flags) -> Outcomes:
     _, states, actions = outcomes.shape
     dead = np.flatnonzero(is_dead)
     reward = np.clip(0.0, outcomes.rewards.min(), outcomes.rewards.max())
-    return Outcomes(
-        outcomes.shape,
-        np.append(outcomes.rows, dead * actions),
-        np.append(outcomes.next_states, dead % states),
-        np.append(outcomes.probabilities, np.ones(len(dead))),
-        np.append(outcomes.rewards, np.full(len(dead), reward)),
+    return outcomes.appended(
+        dead * actions, dead % states, np.ones(len(dead)), np.full(len(dead), reward)
     )
 
 

@@ -15,6 +15,8 @@ from .sheet import Sheet, Texts
 
 EMPTY = -1
 _MOST_GAPS_PER_LABEL = 4
+_SHORTENED = re.compile(r"\[.*\s\.\.\.,?\s", re.DOTALL)
+_NUMPY_SCALAR = re.compile(r"\bnp\.(?:u?int|float|bool|str)\w*\(([^()]*)\)")
 
 
 def number_names(
@@ -28,6 +30,10 @@ def number_names(
         Texts(["" if t in blank else t for t in distinct], codes)
         for distinct, codes in map(sheet.texts, names)
     ]
+    for name, column in zip(names, columns, strict=True):
+        if any(map(_SHORTENED.search, column.distinct)):
+            problem = "is an array that was printed with a gap. Pass the DataFrame, or Parquet"
+            sheet.refuse(column.where(lambda text: bool(_SHORTENED.search(text))), name, problem)
     texts = {text for column in columns for text in column.distinct} - {""}
     # 01 and 001 are two names, unless the labels given are numbers.
     wholes = {t: None if known is None and re.match(r"0\d", t) else parse_whole(t) for t in texts}
@@ -40,7 +46,7 @@ def number_names(
     elif by_number:
         labels = _numbers(set(label_of.values()))
     else:
-        labels = tuple(sorted(set(label_of.values()), key=_natural_order))
+        labels = tuple(sorted(set(label_of.values()), key=natural_order))
         _note_lookalikes(sheet, names[0], labels)
     index_of = {label if by_number else _composed(str(label)): i for i, label in enumerate(labels)}
     indices = []
@@ -53,8 +59,8 @@ def number_names(
 
 
 def _composed(text: str) -> str:
-    """A label in one form, whether an accented letter is stored as one character or two."""
-    return unicodedata.normalize("NFC", text)
+    """A label in one form, however an accent is stored, and whether a 0 was NumPy's or Python's."""
+    return unicodedata.normalize("NFC", _NUMPY_SCALAR.sub(r"\1", text))
 
 
 def _numbers(used: set[int]) -> Sequence[int]:
@@ -65,7 +71,7 @@ def _numbers(used: set[int]) -> Sequence[int]:
     return filled if filled.start == 0 else tuple(filled)
 
 
-def _natural_order(text: Any) -> tuple[list[str], str]:
+def natural_order(text: Any) -> tuple[list[str], str]:
     """A key for sorting, by which s2 comes before s10."""
     return [
         piece.zfill(30) if piece.isdigit() else piece for piece in re.split(r"(\d+)", text)

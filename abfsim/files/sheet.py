@@ -13,7 +13,7 @@ import pandas
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 
-from ..errors import InputError
+from ..errors import InputError, note
 from ..spreadsheets import unguarded
 from . import cells
 
@@ -23,7 +23,39 @@ _MOST_COLUMNS = 10_000
 # Before version 3.1 pandas rounds the last bit carelessly unless it is asked not to.
 _IS_EXACT = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)
 _EXACT_FLOATS = {} if _IS_EXACT else {"float_precision": "round_trip"}
-_ALIASES = {"idstatefrom": "state", "idaction": "action", "idstateto": "nextstate"}
+# Other names of a column, without case and underscores. The first that a header has counts.
+_ALIASES = {
+    "state": ("states", "idstatefrom", "observation", "observations", "obs"),
+    "action": ("actions", "idaction"),
+    "nextstate": ("nextstates", "idstateto", "nextobservation", "nextobservations", "nextobs"),
+    "probability": ("probabilities", "prob"),
+    "reward": ("rewards",),
+    "stepreward": ("steprewards",),
+    "totalreward": ("totalrewards",),
+    "episode": (
+        "episodes",
+        "episodeid",
+        "episodeids",
+        "episodeindex",
+        "trajectory",
+        "trajectoryid",
+    ),
+    "step": ("steps", "stepid", "stepindex", "timestep", "timesteps", "t"),
+    "terminated": ("terminal", "terminals", "termination", "terminations", "isterminal"),
+    "truncated": ("timeout", "timeouts", "truncation", "truncations", "timelimittruncated"),
+    "done": ("dones", "isdone", "islast"),
+    "episodestart": ("episodestarts", "isfirst"),
+    "initial": (
+        "start",
+        "isstart",
+        "isinitial",
+        "initialstate",
+        "startstate",
+        "initialprobability",
+        "startprobability",
+    ),
+    "discount": ("discountfactor", "gamma"),
+}
 
 
 class Texts(NamedTuple):
@@ -57,7 +89,7 @@ class Sheet:
         self._body = text[below.end() if below else 0 :].encode()
         self._first_line = header_index + 2
         first_row = _cells_of("".join(head[header_index + 1 : header_index + 2]), self._delimiter)
-        self.header = header
+        self.header, self.title = header, "\n".join(head[:header_index])
         self.marks_missing = _is_from_r(head[header_index : header_index + 2], self._delimiter)
         if self.marks_missing and b"NA" in self._body:  # then every row must bear that out
             self.marks_missing = _is_from_r(self._body.decode().splitlines(), self._delimiter)
@@ -70,6 +102,19 @@ class Sheet:
         self._texts: dict[int, Texts] = {}
         self._plain: dict[int, Any] = {}
         self._parse(len(header), [self._places[name] for name in fast if name in self], first_row)
+        self._note_unread_flags(
+            [_cells_of(line, self._delimiter) for line in head[header_index + 1 : -1]]
+        )
+
+    def _note_unread_flags(self, first_rows: list[list[str]]) -> None:
+        """Extra columns are common and harmless, but one of flags may mark ends by another name."""
+        for place, name in enumerate(self.header):
+            flags = {cells.parse_flag("".join(row[place:][:1]).strip()) for row in first_rows}
+            if flags == {True, False} and name.strip() and not is_known(name):
+                note(
+                    f"{self.path}: the column {name} was not used. If it marks the steps that end "
+                    "an episode, name it terminated"
+                )
 
     def _parse(self, named_width: int, fast: list[int], first_row: list[str]) -> None:
         unnamed = range(named_width, self._width)
@@ -154,7 +199,9 @@ class Sheet:
         return name in self._places
 
     def place(self, row: Any, name: str) -> str:
-        return f"{self.path}, row {self.lines[row]}, column {name}"
+        written = self.header[self._places[name]].strip()
+        shown = name if _key(written) == _key(name) else written
+        return f"{self.path}, row {self.lines[row]}, column {shown}"
 
     def refuse(self, is_bad: Flags, name: str, problem: str) -> None:
         """Raise for the first marked row, if any. `problem` follows the cell's text."""
@@ -210,6 +257,8 @@ class Sheet:
         def parse(text: str) -> float | None:
             if may_be_infinite and text.lower() in cells.MINUS_INFINITY:
                 return -np.inf
+            if text.lower() in cells.TRUTHS:
+                return cells.TRUTHS[text.lower()]
             is_missing = may_be_empty and text.lower() in cells.MISSING
             return np.nan if is_missing else cells.parse_number(text, mark)
 
@@ -267,8 +316,17 @@ def _key(name: str) -> str:
 def _keys(header: list[str]) -> list[str]:
     """Another name for a column counts only where its own is absent."""
     keys = list(map(_key, header))
-    aliases = {alias: key for alias, key in _ALIASES.items() if key not in keys}
-    return [aliases.get(key, key) for key in keys]
+    chosen = {
+        next((alias for alias in aliases if alias in keys), ""): key
+        for key, aliases in _ALIASES.items()
+        if key not in keys
+    }
+    return [chosen.get(key, key) if key else key for key in keys]
+
+
+def is_known(name: str) -> bool:
+    """Whether a model or a log can have a column of this name."""
+    return any(_key(name) in (key, *aliases) for key, aliases in _ALIASES.items())
 
 
 def _find_header(

@@ -1,61 +1,44 @@
 """Each logged episode's total, from a column of totals or of single rewards."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from ..errors import InputError, note
+from .episodes import Episodes
 from .sheet import Sheet
 
-
-class Episodes(NamedTuple):
-    """The order that sorts the rows by episode and step, and each episode's first and last."""
-
-    order: Ints | slice
-    starts: Ints
-    ends: Ints
-
-    def by_row(self, values: Floats) -> Floats:
-        return np.repeat(values, self.ends + 1 - self.starts)
-
-    def is_last(self) -> Flags:
-        marks = np.zeros(self.ends[-1] + 1, bool)
-        marks[self.ends] = True
-        return marks
-
-    def unsorted(self, marks: Flags) -> Flags:
-        in_file = np.empty_like(marks)
-        in_file[self.order] = marks
-        return in_file
+COLUMNS = ("total_reward", "step_reward", "reward")
+"""The first that a log has is read."""
 
 
 def read_totals(sheet: Sheet, episodes: Episodes, has_no_action: Flags) -> Floats:
     if "total_reward" in sheet:
         return _written_totals(sheet, episodes)
-    if "reward" in sheet:
-        return _summed_rewards(sheet, episodes, has_no_action)
+    for name in COLUMNS[1:]:
+        if name in sheet:
+            return _summed_rewards(sheet, name, episodes, has_no_action)
     raise InputError(
         f"{sheet.path}: the header lacks the column total_reward, or reward for each step's. "
         f"It has {', '.join(sheet.header)[:200]}"
     )
 
 
-def _summed_rewards(sheet: Sheet, episodes: Episodes, has_no_action: Flags) -> Floats:
-    rewards = sheet.numbers("reward", may_be_empty=True)[0][episodes.order]
+def _summed_rewards(sheet: Sheet, name: str, episodes: Episodes, has_no_action: Flags) -> Floats:
+    rewards = sheet.numbers(name, may_be_empty=True)[0][episodes.order]
     is_empty, is_last, starts = np.isnan(rewards), episodes.is_last(), episodes.starts
     is_gap = is_empty & ~has_no_action
     if has_no_action[episodes.ends].all() and not is_empty[episodes.ends].any():
         is_gap[starts] = False  # each reward stands on the row of the state that it led to
     if is_empty[~is_last].all():  # only totals are given
         is_gap = is_empty & is_last
-    sheet.refuse(episodes.unsorted(is_gap), "reward", "is no reward. Write 0 for none")
+    sheet.refuse(episodes.unsorted(is_gap), name, "is no reward. Write 0 for none")
     lasts = rewards[episodes.ends]
-    if (rewards == episodes.by_row(lasts)).all() and len(set(lasts[episodes.ends > starts])) > 1:
-        note(
-            f"{sheet.path}: reward is the same on all rows of each episode, and was added up. If "
-            "it is the episode's total already, name the column total_reward"
+    is_steady = name == "reward" and (rewards == episodes.by_row(lasts)).all()
+    if is_steady and len(set(lasts[episodes.ends > starts])) > 1:
+        raise InputError(
+            f"{sheet.path}: reward is the same on all rows of each episode, so it could be the "
+            "total. If it is, name the column total_reward; if it is each step's, step_reward"
         )
     return np.add.reduceat(np.nan_to_num(rewards), starts)
 

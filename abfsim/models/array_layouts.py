@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.exchange.episode import ending
 
 from .. import checks
 from ..errors import InputError, note
 from .distributions import check_nonnegative
+from .endings import Ends, terminal_states, with_remainders
 from .outcomes import Outcomes, require_room
 
 # Where state, action and next state stand among the last three axes.
@@ -26,23 +28,28 @@ Entries = tuple[Ints, Ints, Ints, Ints]  # layer, state, action, next state
 
 
 def outcomes_from_arrays(
-    transitions: Any, rewards: Any, horizon: int | None, layout: str, offered: Any
-) -> tuple[Outcomes, int, bool]:
-    """The outcomes, the horizon, and whether the rewards depend on the next state."""
+    transitions: Any, rewards: Any, horizon: int | None, layout: str, offered: Any, ends: Ends
+) -> tuple[Outcomes, int | None, bool]:
+    """The outcomes, any horizon, and whether the rewards depend on the next state."""
     layout = checks.choice("layout", layout, LAYOUTS)
     transitions, rewards = _listed(transitions), _listed(rewards)
     shape: tuple[int | None, int, int]
+    if not _is_sparse(transitions) and lists_next_states(transitions):
+        transitions = _as_matrices(np.asarray(transitions), layout)
     if _is_sparse(transitions):
         shape, entries, probabilities = _sparse_entries("transitions", transitions, layout)
     else:
         shape, entries, probabilities = _dense_entries(transitions, layout)
     steps, states, actions = shape
-    if horizon is None and steps is None:
-        raise InputError("horizon is missing, and transitions has no axis for the step")
-    horizon = checks.horizon(steps if horizon is None else horizon)
+    horizon = steps if horizon is None else horizon
+    if horizon is None and ends.discount == 1:
+        raise InputError(
+            "horizon is missing, and transitions has no axis for the step. Give it, or a discount"
+        )
+    horizon = None if horizon is None else checks.horizon(horizon)
     if steps not in (None, horizon):
         raise InputError(f"horizon is {horizon}, but transitions has {steps} steps")
-    flags = checks.offered_actions(offered, horizon, states, actions)
+    flags = checks.offered_actions(offered, horizon or 1, states, actions)
 
     def describe(layer: int, state: int, action: int) -> str:
         step = f"step {layer}, " if steps else ""
@@ -55,8 +62,9 @@ def outcomes_from_arrays(
         ),
     )
     table = _reward_table(rewards, steps, horizon, states, actions, layout)
-    layers = max(steps or 1, len(flags), 1 if _is_sparse(table) else len(table))
-    if layers > (steps or 1):
+    listed_layers = 1 if _repeats_one_step(transitions) else steps or 1
+    layers = max(listed_layers, len(flags), 1 if _is_sparse(table) else len(table))
+    if layers > listed_layers:
         require_room((layers, states, actions), 2 * layers * len(probabilities))
         every_step = np.repeat(np.arange(layers), len(probabilities))
         entries = (every_step, *(np.tile(axis, layers) for axis in entries[1:]))  # type: ignore[assignment]
@@ -72,22 +80,88 @@ def outcomes_from_arrays(
     else:
         paid = np.broadcast_to(table, (*full, states))[layer, state, action, next_state]
     rows = np.ravel_multi_index((layer, state, action), full)
-    outcomes = Outcomes(full, rows, next_state, probabilities[kept], paid)
+    is_last, may_be_empty = _terminal_table(ends, states, actions, layout, table)
+    arrivals = np.where(is_last[state, action, next_state], ending(next_state), next_state)
+    outcomes = Outcomes(full, rows, arrivals, probabilities[kept], paid)
+    may_end = flags & (ends.can_end | may_be_empty & ~outcomes.offered())
+    outcomes = with_remainders(outcomes, may_end, 0.0 if table.shape[-1] > 1 else table[..., 0])
     if (empty := flags & ~outcomes.offered()).any():
         raise InputError(
             f"the row of {describe(*checks.first_place(empty))} sums to 0, so it is no "
-            "distribution. If the state lacks that action, say so with offered="
+            "distribution. If the state lacks that action, say so with offered=. If the "
+            "episode ends there, say so with terminal= or can_end=True"
         )
     if np.isneginf(paid).any():
         outcomes = outcomes.without(outcomes.forbidden())
     if len(stuck := np.argwhere(~outcomes.offered().any(axis=2))):
         raise InputError(f"state {stuck[0, 1]} has no action: each one's reward is -inf")
     outcomes = outcomes.normalised(
-        lambda row: f"the row of {describe(*map(int, np.unravel_index(row, full)))}"
+        lambda row: f"the row of {describe(*map(int, np.unravel_index(row, full)))}",
+        ". If what it lacks is the chance that the episode ends, pass can_end=True",
     )
     if layout is UNSTATED_LAYOUT and states == actions and not _is_sparse(transitions):
         _note_cube(np.asarray(transitions), table)
     return outcomes, horizon, table.shape[-1] > 1
+
+
+def _terminal_table(
+    ends: Ends, states: int, actions: int, layout: str, rewards: Any
+) -> tuple[Flags, Flags]:
+    """The steps that end an episode [S, A, S], and the rows [S, A] that need no next state."""
+    shape, given = (
+        (states, actions, states),
+        np.asarray([] if ends.terminal is None else ends.terminal),
+    )
+    is_by_pair = given.shape == shape[:2] and min(given.shape) > 1
+    if is_by_pair or given.ndim == 3:
+        flags = checks.finite_array("terminal", given) != 0
+        flags = flags[..., None] if is_by_pair else _in_sas_order(flags, layout)
+        if is_by_pair or flags.shape == shape:
+            return np.broadcast_to(flags, shape), np.asarray(flags.all(axis=2))
+    if np.squeeze(given).ndim > 1:
+        raise InputError(
+            f"terminal must have shape [S], [S, A] = {shape[:2]} or {_AXIS_NAMES[layout]}, "
+            f"not {given.shape}"
+        )
+    flags = terminal_states(given, states, ends.state_labels)
+    if actions > 1 and rewards.shape == (1, states, 1, 1) and rewards.ravel()[flags].any():
+        raise InputError(
+            "rewards [S] are paid for acting in a state, so a terminal state's would never be. To "
+            "pay it on arrival, give rewards the shape of transitions; otherwise make it 0"
+        )
+    return np.broadcast_to(flags, shape), flags[:, None]
+
+
+def lists_next_states(transitions: Any) -> bool:
+    """Whether it is a table of whole numbers, which could not be rows of probabilities [S·A, S]."""
+    if getattr(transitions, "ndim", 2) != 2:
+        return False
+    table = checks.finite_array("transitions", transitions)
+    if table.ndim != 2 or (table != np.floor(table)).any():
+        return False
+    is_one_hot = table.min() >= 0 and (table.sum(axis=1) == 1).all()
+    return not (is_one_hot and len(table) > 2 and len(table) % table.shape[1] == 0)
+
+
+def _as_matrices(next_states: Any, layout: str) -> list[Any]:
+    """A sparse matrix for each action."""
+    import scipy.sparse
+
+    by_action = next_states if layout == "ass" else next_states.T
+    states = by_action.shape[1]
+    if (is_bad := (next_states < 0) | (next_states >= states)).any():
+        place = checks.first_place(is_bad)
+        raise InputError(
+            f"transitions{checks.index_text(place)} is {next_states[place]:g}, and next states "
+            f"run from 0 to {states - 1}"
+        )
+    identity = scipy.sparse.identity(states, format="csr")
+    return [identity[arrivals.astype(int)] for arrivals in by_action]
+
+
+def _repeats_one_step(transitions: Any) -> bool:
+    """Whether it is a view of one step, as a stationary model's own is. A copy could be huge."""
+    return getattr(transitions, "ndim", 0) == 4 and transitions.strides[0] == 0
 
 
 def _note_cube(transitions: Floats, rewards: Any) -> None:
@@ -120,19 +194,20 @@ def _in_sas_order(array: Floats, layout: str) -> Floats:
 def _dense_entries(
     transitions: Any, layout: str
 ) -> tuple[tuple[int | None, int, int], Entries, Floats]:
-    given = checks.finite_array("transitions", transitions)
+    listed = transitions[:1] if _repeats_one_step(transitions) else transitions
+    given = checks.finite_array("transitions", listed)
     fitting = [name for name in LAYOUTS if given.ndim in (3, 4) and _is_square(given, name)]
     if layout not in fitting:
         hint = "".join(f" It looks like {_AXIS_NAMES[n]}: pass layout={n!r}." for n in fitting[:1])
         raise InputError(
             f"transitions must have shape {_AXIS_NAMES[layout]}, or that with H in front, "
-            f"not {given.shape}.{hint}"
+            f"or list the next states [S, A], not {np.shape(transitions)}.{hint}"
         )
     ordered = _in_sas_order(given, layout)
     layered = ordered.reshape(-1, *ordered.shape[-3:])
     require_room(layered.shape[:3], 2 * int(np.count_nonzero(layered)))
     entries: Any = np.nonzero(layered)
-    steps = len(given) if given.ndim == 4 else None
+    steps = len(transitions) if given.ndim == 4 else None
     return (steps, layered.shape[1], layered.shape[2]), entries, layered[entries]
 
 
@@ -176,7 +251,7 @@ def _sparse_entries(
 
 
 def _reward_table(
-    rewards: Any, steps: int | None, horizon: int, states: int, actions: int, layout: str
+    rewards: Any, steps: int | None, horizon: int | None, states: int, actions: int, layout: str
 ) -> Any:
     """An array that broadcasts to [H, S, A, S], or a sparse matrix [S·A, S]."""
     if hasattr(rewards, "toarray") and rewards.shape == (states, actions):

@@ -25,12 +25,18 @@ def check_nonnegative(probabilities: Floats, describe: Callable[[tuple[int, ...]
         )
 
 
-def row_divisors(sums: Floats, describe: Callable[[tuple[int, ...]], str]) -> Floats:
-    """What to divide each row by. Rows that are right already keep every bit."""
+def row_divisors(
+    sums: Floats, describe: Callable[[tuple[int, ...]], str], remedy: str = ""
+) -> Floats:
+    """What to divide each row by. Rows that are right already keep every bit.
+
+    The `remedy` is for a row that falls short.
+    """
     misses = np.abs(sums - 1)
     if (misses > ROUNDING_MISS).any():
         place = checks.first_place(misses > ROUNDING_MISS)
-        raise InputError(f"{describe(place)} sums to {sums[place]:.6g}, so it is no distribution")
+        cause = f"{describe(place)} sums to {sums[place]:.6g}, so it is no distribution"
+        raise InputError(cause + remedy * bool(sums[place] < 1))
     if (rounded := misses > SILENT_MISS).any():
         place = checks.first_place(rounded)
         others = f", as were {rounded.sum() - 1} more" if rounded.sum() > 1 else ""

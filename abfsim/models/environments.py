@@ -170,8 +170,8 @@ def block(
     return LinearMDP(features, psi, rng.uniform(size=(horizon, dim)), **model)
 
 
-def gym(id: str, horizon: int, **options: Any) -> MDP:
-    """A Gymnasium toy-text table. Other parameters go to `gymnasium.make`."""
+def gym(id: str, horizon: int | None = None, **options: Any) -> MDP:
+    """A Gymnasium toy-text table, with a horizon or discount. The rest goes to `gymnasium.make`."""
     options = {key: None if value == "None" else value for key, value in options.items()}
     return from_gymnasium(str(id), horizon, **options)
 

@@ -1,7 +1,8 @@
 """Models from Gymnasium's toy-text tables."""
 
-import collections
 import contextlib
+import itertools
+import types
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,49 +14,70 @@ from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import checks
 from ..errors import InputError, note
+from . import discounts
 from .boards import board_of
 from .distributions import check_nonnegative
-from .gym_wrappers import Table, time_limit, wrapped_table
+from .gym_trial import Trial, reset, unobserved
+from .gym_wrappers import Table, is_trusted, renumbered, time_limit, wrapped_table
 from .mdp import TabularMDP, from_outcomes, model_of
 from .outcomes import Outcomes
 
 MODEL_OPTIONS = ("initial", "noise", "noise_scale", "return_bound", "name")
-_RESETS = 10_000
 
 
-def from_gymnasium(env: Any, horizon: int, **options: Any) -> TabularMDP:
+def from_gymnasium(env: Any, horizon: int | None = None, **options: Any) -> TabularMDP:
     """The exact model behind a Gymnasium environment that publishes its table, `P`.
 
-    Wrappers that transform each reward or action are applied, and a time limit shortens the
-    horizon. Any other wrapper that could change an episode gets a note.
+    Wrappers that transform each reward, action or observation are applied, and a time limit
+    shortens the horizon. Unless all of it is Gymnasium's own, the environment is then played
+    against the table, and refused if they disagree. Reset it before you use it again.
 
     Parameters
     ----------
     env : str or gymnasium.Env
-        An id such as "FrozenLake-v1", or the environment itself.
+        An id such as "FrozenLake-v1", the environment itself, or just its table.
     horizon : int
+        Needed unless there is a discount.
     **options
-        `initial`, `noise`, `noise_scale`, `return_bound` and `name` as for `TabularMDP`.
-        With an id, any other goes to `gymnasium.make`.
+        `discount`, `initial`, `noise`, `noise_scale`, `return_bound` and `name` as for
+        `TabularMDP`. With an id, any other goes to `gymnasium.make`.
     """
-    horizon = checks.horizon(horizon)
-    for_model = {key: options.pop(key) for key in MODEL_OPTIONS if key in options}
+    horizon = None if horizon is None else checks.horizon(horizon)
+    given = {key: options.pop(key) for key in ("discount", *MODEL_OPTIONS) if key in options}
     if options and not isinstance(env, str):
-        checks.choice("option", next(iter(options)), MODEL_OPTIONS)
-    with opened(env, **options) as (system, name):
-        layers = _layers(system)
+        checks.choice("option", next(iter(options)), ("discount", *MODEL_OPTIONS))
+    env = types.SimpleNamespace(P=env) if isinstance(env, Mapping | list) else env
+    with opened(env, **options) as (system, name), unobserved(layers_of(system)[-1]):
+        layers = layers_of(system)
         place = _owner_of_table(layers, name)
-        owner, outer = layers[place], layers[:place][::-1]
-        table, limit = wrapped_table(_listed(name, owner.P), outer, name), time_limit(layers)
+        played = [] if all(map(is_trusted, layers[: place + 1])) else _played_layers(layers)
+        outer = [
+            layer for layer in layers[:place][::-1] if layer in played or not is_trusted(layer)
+        ]
+        if played:
+            reset(played[0], 0)  # a wrapper's function may read what that sets
+        table, shown = wrapped_table(_listed(name, layers[place].P), outer, name)
+        names = {state: state for state in table}  # in P, of each state of the model
+        if all(isinstance(seen, int) for seen in shown.values()):  # then they number the states
+            table, names = renumbered(table, shown), {seen: state for state, seen in shown.items()}
         states = sorted(table)
-        if "initial" not in for_model:
-            for_model["initial"] = _start(name, layers[place:], states)
-    outcomes, actions = _outcomes(name, table, states)
-    for_model |= {"action_labels": None if actions[0] == 0 else actions}
-    for_model |= {"state_labels": None if states == list(range(len(states))) else states}
-    model = from_outcomes(outcomes, min(horizon, limit), **{"name": name} | for_model)
-    model_of(model).steps_cut = horizon - model.horizon
-    model_of(model).board = board_of(layers[-1], table, actions)
+        outcomes, actions = _outcomes(name, table, states)
+        trial = played and Trial(name, played, [shown[names[state]] for state in states])
+        if "initial" not in given:
+            published = _published_start(layers[place:], [names[state] for state in states])
+            start = trial.start(published) if trial else published
+            given["initial"] = 0 if start is None else start
+        if given.get("discount") is None:
+            given["discount"] = _published_discount(name, layers[place:])
+        given |= {"action_labels": None if actions[0] == 0 else actions}
+        given |= {"state_labels": None if states == list(range(len(states))) else states}
+        model = from_outcomes(
+            outcomes, horizon, time_limit=time_limit(layers), **{"name": name} | given
+        )
+        if trial:
+            trial.follow(outcomes.canonical(), actions, model.horizon)
+    if all(state == names[state] for state in states):
+        model_of(model).board = board_of(layers[-1], table, actions)
     return model
 
 
@@ -82,10 +104,10 @@ def _make(name: str, options: dict[str, Any]) -> Any:
         raise InputError(f"Gymnasium cannot make {name!r}: {error}") from None
 
 
-def _layers(system: Any) -> list[Any]:
+def layers_of(system: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment itself."""
     inner = getattr(system, "env", None)
-    return [system, *([] if inner is None else _layers(inner))]
+    return [system, *([] if inner is None else layers_of(inner))]
 
 
 def _owner_of_table(layers: list[Any], name: str) -> int:
@@ -100,6 +122,18 @@ def _owner_of_table(layers: list[Any], name: str) -> int:
     if getattr(layers[place], "fickle_passenger", False):
         raise InputError(f"{name} with fickle_passenger does not follow its own table")
     return place
+
+
+def _played_layers(layers: list[Any]) -> list[Any]:
+    """From the outermost that is not trusted on. A bare table has none.
+
+    Recorders around them thus see nothing of the trial.
+    """
+    from gymnasium import Env
+
+    suspects = list(itertools.dropwhile(is_trusted, layers))
+    methods = {name: getattr(type(layers[-1]), name, None) for name in ("step", "reset")}
+    return [] if any(m in (None, getattr(Env, n)) for n, m in methods.items()) else suspects
 
 
 def _listed(name: str, table: Any) -> Table:
@@ -120,32 +154,21 @@ def _listed(name: str, table: Any) -> Table:
         ) from None
 
 
-def _start(name: str, layers: list[Any], states: list[Any]) -> Floats | int:
-    """What the table's owner, or a layer inside it, publishes; or else what `reset` does."""
-    owner = layers[0]
-    for layer in layers:
-        for attribute in ("initial_state_distrib", "isd"):
-            if np.size(published := getattr(layer, attribute, ())) == len(states):
-                return np.ravel(published)
-        if "reset" in vars(type(layer)):  # it may start elsewhere than what it wraps
-            break
-    if not hasattr(owner, "reset"):
-        return 0
-    try:
-        seen = collections.Counter(owner.reset(seed=None if n else 0)[0] for n in range(_RESETS))
-    except (TypeError, IndexError):
-        seen = collections.Counter()
-    shares = np.array([seen[state] for state in states]) / _RESETS
-    if not np.isclose(shares.sum(), 1):
-        raise InputError(
-            f"{name} publishes no start, and reset() gives no state of P: pass initial="
-        )
-    if len(seen) > 1:
-        note(
-            f"{name} does not publish its start distribution, so it was estimated from "
-            f"{_RESETS:,} resets. Pass initial= for exact values"
-        )
-    return shares
+def _published_start(layers: list[Any], states: list[Any]) -> Floats | None:
+    """For these states of P, in their order."""
+    for layer, attribute in itertools.product(layers, ("initial_state_distrib", "isd")):
+        if np.size(published := getattr(layer, attribute, ())) == len(states):
+            places = {state: place for place, state in enumerate(sorted(states))}
+            return np.ravel(published)[[places[state] for state in states]]
+    return None
+
+
+def _published_discount(name: str, layers: list[Any]) -> float | None:
+    for layer, attribute in itertools.product(layers, discounts.NAMES):
+        if isinstance(discount := getattr(layer, attribute, None), float) and 0 <= discount < 1:
+            note(f"{name} has {attribute}={discount}, its discount. For none, pass discount=1")
+            return discount
+    return None
 
 
 def _outcomes(name: str, table: Table, states: list[Any]) -> tuple[Outcomes, Sequence[int]]:

@@ -11,6 +11,8 @@ from abfsim_kernels.arrays import Flags, Floats
 from .. import archives, checks
 from ..errors import InputError
 from .array_layouts import UNSTATED_LAYOUT, outcomes_from_arrays
+from .discounts import checked_discount, enough_steps
+from .endings import EndingTransitions, Ends
 from .features import one_hot_features
 from .linear import LinearModel
 from .model import Model, Names, Start
@@ -33,6 +35,8 @@ class MDP:
         Whether every step has the same transitions and rewards.
     can_end : bool
         Whether an episode can stop before step H.
+    discount : float
+        γ, or 1 for none.
     state_labels, action_labels : sequence
         The user's name for each index.
     name : str
@@ -46,6 +50,7 @@ class MDP:
     offered: Flags
     stationary: bool
     can_end: bool
+    discount: float
     state_labels: Names
     action_labels: Names
     noise: str
@@ -112,11 +117,20 @@ class TabularMDP(MDP):
     ----------
     transitions : array [S, A, S] or [H, S, A, S]
         Or SciPy sparse: one matrix [S·A, S], or a list or object array of A matrices [S, S].
+        Or each pair's next state [S, A], for a model without chance.
     rewards : array [S, A] or [H, S, A]
         Or [S], or shaped like `transitions` if a reward depends on the next state.
         -inf marks an action that a state does not offer.
     horizon : int
-        Needed unless `transitions` has a step axis.
+        Needed unless `transitions` has a step axis. With a discount it is by default one beyond
+        which under a thousandth of the value lies.
+    discount : float
+        γ. After each step the episode ends with a chance of 1 − γ, so values are discounted ones.
+    terminal : bool array [S], or indices or labels
+        Arriving in such a state ends the episode. Flags [S, A], or shaped like `transitions`,
+        mark the steps that end it.
+    can_end : bool
+        What a row of `transitions` lacks of 1 is the chance that the episode ends.
     layout : {"sas", "ass", "ssa"}
         The order of state, action and next state. "ass" is pymdptoolbox's, "ssa" MATLAB's.
         With as many actions as states the shape cannot show it, and leaving it out gets a note.
@@ -142,6 +156,9 @@ class TabularMDP(MDP):
         rewards: Any,
         horizon: int | None = None,
         *,
+        discount: float | None = None,
+        terminal: ArrayLike | None = None,
+        can_end: bool = False,
         layout: str = UNSTATED_LAYOUT,
         initial: Start = 0,
         noise: str | None = None,
@@ -152,12 +169,23 @@ class TabularMDP(MDP):
         action_labels: Names | None = None,
         name: str = "tabular",
     ) -> None:
+        if isinstance(transitions, EndingTransitions) and transitions.offered is not None:
+            can_end, layout = True, "sas" if layout is UNSTATED_LAYOUT else layout
+            offered = transitions.offered if offered is None else offered
         outcomes, horizon, pays_by_outcome = outcomes_from_arrays(
-            transitions, rewards, horizon, layout, offered
+            transitions,
+            rewards,
+            horizon,
+            layout,
+            offered,
+            Ends(
+                terminal, checks.flag("can_end", can_end), checked_discount(discount), state_labels
+            ),
         )
-        model = TabularModel(
+        model = _table_model(
             outcomes,
             horizon,
+            discount,
             name=name,
             initial=initial,
             noise="none" if noise is None and pays_by_outcome else noise,
@@ -170,9 +198,17 @@ class TabularMDP(MDP):
 
     @property
     def transitions(self) -> Floats:
-        """Probabilities [H, S, A, S]. What a row lacks of 1 is the chance that the episode ends."""
+        """Probabilities [H, S, A, S]. What a row lacks of 1 is the chance that the episode ends.
+
+        They hold the discount already.
+        """
         shape = (self.horizon, self.states, self.actions, self.states)
-        return np.broadcast_to(self._model.dense_transitions()[..., :-1], shape)
+        dense = np.broadcast_to(self._model.dense_transitions()[..., :-1], shape)
+        if self.offered.all() and not self.can_end:
+            return dense
+        marked = dense.view(EndingTransitions)
+        marked.offered = self.offered
+        return marked
 
     @property
     def rewards(self) -> Floats:
@@ -218,10 +254,31 @@ class LinearMDP(MDP):
         vars(self).update(psi=model.psi, theta=model.theta)
 
 
-def from_outcomes(outcomes: Outcomes, horizon: int, **options: Any) -> TabularMDP:
+def _table_model(
+    outcomes: Outcomes,
+    horizon: int | None,
+    discount: float | None = None,
+    time_limit: int = checks.MOST_STEPS,
+    **options: Any,
+) -> TabularModel:
+    discount = checked_discount(discount)
+    if horizon is None:
+        if discount == 1:
+            raise InputError(
+                f"{options['name']} needs a horizon (--horizon), or a discount below 1"
+            )
+        start = {key: options[key] for key in ("name", "initial", "state_labels") if key in options}
+        horizon = enough_steps(TabularModel(outcomes, 1, discount, **start), time_limit)
+    model = TabularModel(outcomes, min(horizon, time_limit), discount, **options)
+    model.steps_cut = horizon - model.horizon
+    return model
+
+
+def from_outcomes(outcomes: Outcomes, horizon: int | None, **options: Any) -> TabularMDP:
     """The model of normalised outcomes, which pay their own reward unless told otherwise."""
     env = TabularMDP.__new__(TabularMDP)
-    MDP.__init__(env, TabularModel(outcomes, horizon, **{"noise": "none"} | options))
+    options.setdefault("noise", "none")
+    MDP.__init__(env, _table_model(outcomes, horizon, **options))
     return env
 
 

@@ -44,6 +44,7 @@ class Model(abc.ABC):
     branching: Ints | None = None  # how many outcomes each pair of a table has [H or 1, S·A]
     reward_forms: Sequence[str] = ("pair",)  # the `reward_features` that fit, the smallest first
     board: Board | None = None  # where the states are the cells of a map
+    discount = 1.0  # which the transitions hold already
     steps_cut = 0  # by which a time limit has shortened the horizon that was asked for
 
     def set_options(

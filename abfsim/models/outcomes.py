@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
-from abfsim_kernels.exchange.episode import ENDED
+from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import memory
 from .distributions import row_divisors
@@ -57,13 +57,28 @@ class Outcomes:
         columns = (self.rows, self.next_states, self.probabilities, self.rewards)
         return Outcomes(self.shape, *(column[~is_dropped] for column in columns))  # type: ignore[arg-type]
 
+    def appended(self, *columns: NDArray[Any]) -> "Outcomes":
+        """With more rows, next states, probabilities and rewards."""
+        present = (self.rows, self.next_states, self.probabilities, self.rewards)
+        joined: Any = map(np.append, present, columns)
+        return Outcomes(self.shape, *joined)
+
+    def discounted(self, discount: float) -> "Outcomes":
+        """Each outcome that goes on ends the episode instead, with a chance of 1 − discount."""
+        going_on = self.without(self.next_states < 0)
+        kept = self.probabilities * np.where(self.next_states < 0, 1.0, discount)
+        lost = (1 - discount) * going_on.probabilities
+        return replace(self, probabilities=kept).appended(
+            going_on.rows, ending(going_on.next_states), lost, going_on.rewards
+        )
+
     def without_endings(self) -> "Outcomes":
         return replace(self, next_states=np.maximum(self.next_states, ENDED))
 
-    def normalised(self, describe: Callable[[int], str]) -> "Outcomes":
+    def normalised(self, describe: Callable[[int], str], remedy: str = "") -> "Outcomes":
         """Every row that has outcomes as a distribution. `describe` names a row in a message."""
         sums = np.where(self.offered(), self.per_row(self.probabilities), 1.0).ravel()
-        divisors = row_divisors(sums, lambda place: describe(place[0]))
+        divisors = row_divisors(sums, lambda place: describe(place[0]), remedy)
         return replace(self, probabilities=self.probabilities / divisors[self.rows])
 
     def canonical(self) -> "Outcomes":

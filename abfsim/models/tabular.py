@@ -22,7 +22,10 @@ _MOST_OUTCOME_COLUMNS = 6000
 
 
 class TabularModel(Model):
-    def __init__(self, outcomes: Outcomes, horizon: int, **options: Any) -> None:
+    def __init__(self, outcomes: Outcomes, horizon: int, discount: float, **options: Any) -> None:
+        self.discount, self._undiscounted = discount, outcomes.canonical() if discount < 1 else None
+        if self._undiscounted:
+            outcomes = self._undiscounted.discounted(discount)
         # Only learners that ask are told endings apart, since that changes the draws.
         self._with_endings = outcomes if (outcomes.next_states < ENDED).any() else None
         self._outcomes = self._drawn = outcomes = outcomes.without_endings().canonical()
@@ -116,6 +119,9 @@ class TabularModel(Model):
         }
 
     def saved_arrays(self) -> archives.Arrays:
+        if self._undiscounted:
+            discount = {"discount": np.array(self.discount)}
+            return self.archive() | _as_arrays(self._undiscounted) | discount
         return self.archive() | _as_arrays(self._with_endings or self._outcomes)
 
 

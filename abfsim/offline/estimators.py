@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.exchange.episode import UNKNOWN
 
 from .. import memory
 
@@ -132,6 +133,25 @@ def fit_rewards(
     targets = scipy.sparse.block_diag([scipy.sparse.csr_matrix(features)] * groups, format="csr")
     regression = Regression(visits, embedding, totals, targets, exact)
     return theta.reshape(groups, dim), np.sqrt(variances), regression
+
+
+def transition_counts(cells: Ints, arrivals: Ints, size: int, states: int) -> tuple[Any, Floats]:
+    """Counts [cells, S + 1], whose last column is the end, and each cell's visits.
+
+    A step that was cut off did not end its episode. If its next state is unknown, it is shared
+    among those of the cell's other steps, since leaving it out would make an end look likelier.
+    """
+    visits, weights = np.bincount(cells, minlength=size), np.ones(len(cells))
+    if (is_lost := arrivals == UNKNOWN).any():
+        lost, going_on = (np.bincount(cells[m], minlength=size) for m in (is_lost, arrivals >= 0))
+        weights = np.where(arrivals < 0, ~is_lost, (1 + lost / np.maximum(going_on, 1))[cells])
+        visits[visits == lost] = 0
+    columns, width = np.where(arrivals < 0, states, arrivals), states + 1
+    if size * width <= len(cells):
+        counts = np.bincount(cells * width + columns, weights, size * width).reshape(size, width)
+    else:
+        counts = scipy.sparse.csr_matrix((weights, (cells, columns)), (size, width))
+    return counts, visits.astype(float)
 
 
 class TransitionFit:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from .. import checks
 from ..spreadsheets import Frame, as_frame, write_csv
@@ -24,13 +24,15 @@ class Log:
     states, actions : ndarray [steps]
         Indices into `state_labels` and `action_labels`.
     lengths, totals : ndarray [episodes]
-        An episode shorter than `horizon` has ended.
+        A total covers the steps taken.
     features : ndarray [S, A, d] or None
         Those of the linear model that it was simulated from.
     first_step : int
         The number, 0 or 1, that tables give the first step.
     last_states : ndarray [episodes] or None
         Where each last step led, or -1 if the log does not say.
+    ended : ndarray [episodes] or None
+        Whether each one ended, and was not just cut off. None means those shorter than `horizon`.
     """
 
     states: Ints
@@ -43,6 +45,7 @@ class Log:
     features: Floats | None = None
     first_step: int = 0
     last_states: Ints | None = None
+    ended: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -57,13 +60,21 @@ class Log:
 
     def save(self, path: checks.AnyPath) -> None:
         """Write the .csv file that `load_log` reads."""
-        write_csv(Path(path), [_with_last_states(self)], COLUMNS)
+        write_csv(Path(path), [columns := _with_last_states(self)], columns)
 
 
 def steps_of(log: Log) -> Ints:
     """Each row's step, from 0."""
     starts = np.cumsum(log.lengths) - log.lengths
     return np.arange(len(log.states)) - np.repeat(starts, log.lengths)
+
+
+def has_ended(log: Log) -> Flags:
+    return log.lengths < log.horizon if log.ended is None else log.ended
+
+
+def last_states_of(log: Log) -> Ints:
+    return np.full(len(log), -1) if log.last_states is None else log.last_states
 
 
 def _with_last_states(log: Log) -> dict[str, Any]:
@@ -74,6 +85,7 @@ def _with_last_states(log: Log) -> dict[str, Any]:
     episodes = np.flatnonzero(log.last_states >= 0)
     states = np.array(log.state_labels)[log.last_states[episodes]]
     rows: Any = (episodes, log.lengths[episodes] + log.first_step, states, "", log.totals[episodes])
+    rows += (False,) * (len(columns) - len(rows))
     ends = np.cumsum(log.lengths)[episodes]
     return {
         name: np.insert(column.astype(object), ends, last)
@@ -89,4 +101,9 @@ def _columns(log: Log) -> dict[str, Any]:
         np.array(log.action_labels)[log.actions],
         np.repeat(log.totals, log.lengths),
     )
-    return dict(zip(COLUMNS, columns, strict=True))
+    named = dict(zip(COLUMNS, columns, strict=True))
+    if log.ended is not None:
+        is_last = steps_of(log) == np.repeat(log.lengths - 1, log.lengths)
+        ended = np.repeat(log.ended, log.lengths)
+        named |= {"terminated": is_last & ended, "truncated": is_last & ~ended}
+    return named

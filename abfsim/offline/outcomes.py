@@ -9,7 +9,7 @@ from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, ending
 
 from .estimators import Regression, inverse_gram, selection, visit_matrix
-from .log import Log
+from .log import Log, has_ended, last_states_of
 
 
 class LoggedOutcomes:
@@ -18,7 +18,7 @@ class LoggedOutcomes:
     def __init__(self, log: Log, cells: Ints, pairs: int) -> None:
         self.pairs, self.width = pairs, 2 * len(log.state_labels) + 2
         width = self.width
-        keys, outcomes = np.unique(cells * width + _arrivals(log) % width, return_inverse=True)
+        keys, outcomes = np.unique(cells * width + arrivals_of(log) % width, return_inverse=True)
         self.tried, self.owners = np.unique(keys // width, return_inverse=True)
         # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
         is_kept = (keys % width != UNKNOWN % width) | (np.bincount(self.owners)[self.owners] == 1)
@@ -58,13 +58,11 @@ def fit_outcome_rewards(
     return rewards, uncertainty.reshape(shape), regression
 
 
-def _arrivals(log: Log) -> Ints:
+def arrivals_of(log: Log) -> Ints:
     """Each step's next state. A last one is an `ending`, ENDED or UNKNOWN, as in an `Episode`."""
-    has_ended = log.lengths < log.horizon
-    last = np.where(has_ended, ENDED, UNKNOWN)
-    if log.last_states is not None:
-        named = np.where(has_ended, ending(log.last_states), log.last_states)
-        last = np.where(log.last_states < 0, last, named)
+    ended, states = has_ended(log), last_states_of(log)
+    last = np.where(ended, ending(states), states)
+    last = np.where(states < 0, np.where(ended, ENDED, UNKNOWN), last)
     arrivals = np.append(log.states[1:], 0).astype(np.int64)
     arrivals[np.cumsum(log.lengths) - 1] = last
     return arrivals

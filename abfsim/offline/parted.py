@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.exchange.episode import ENDED
 
 from .. import checks, memory
 from ..errors import InputError
@@ -17,10 +17,10 @@ from ..learners.parameters import PARAMETERS, Parameters, checked
 from ..models.features import constant_direction, feature_divisors, is_one_hot, spans_constant
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
-from .estimators import Regression, TransitionFit, fit_rewards
+from .estimators import Regression, TransitionFit, fit_rewards, transition_counts
 from .forms import find_form
 from .log import Log, steps_of
-from .outcomes import fit_outcome_rewards
+from .outcomes import arrivals_of, fit_outcome_rewards
 from .standard_errors import standard_errors, with_misfit
 
 _FEW_VISITS = 10
@@ -249,15 +249,13 @@ def _plan(
 ) -> tuple[Floats, Floats]:
     """Backward induction on Q = r + φᵀψ̂V − β_p ‖φ‖. Returns the policy and V_1."""
     horizon, (_, states, actions) = log.horizon, offered.shape
-    pairs, ended = states * actions, states
-    next_states = np.append(log.states[1:], ended)
-    next_states[np.cumsum(log.lengths) - 1] = ended
-    if parameters.tied:  # a log does not say where the last step led
-        has_next = cells < (horizon - 1) * pairs
-        cells, next_states = cells[has_next] % pairs, next_states[has_next]
+    pairs, arrivals = states * actions, arrivals_of(log)
+    is_last = cells >= (horizon - 1) * pairs
+    arrivals[is_last] = ENDED
+    if parameters.tied:  # few logs say where step H led
+        cells, arrivals = cells[~is_last] % pairs, arrivals[~is_last]
     size = pairs if parameters.tied else horizon * pairs
-    counts = _count_matrix(cells, next_states, (size, states + 1))
-    visits = np.asarray(counts.sum(axis=1)).ravel()
+    counts, visits = transition_counts(cells, arrivals, size, states)
     low, high = scale.limits(*parameters.clip_limits)
     policy, values, fit = np.zeros((horizon, states, actions)), np.zeros(states), None
     for step in reversed(range(horizon)):
@@ -273,9 +271,3 @@ def _plan(
         policy[step, np.arange(states), q.argmax(axis=1)] = 1.0
         values = np.clip(q.max(axis=1), (horizon - step) * low, (horizon - step) * high)
     return policy, values
-
-
-def _count_matrix(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
-    if shape[0] * shape[1] <= len(rows):
-        return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape)
-    return scipy.sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), shape)

@@ -75,8 +75,8 @@ def run(
         A results folder. The same call on it resumes, extends or adds seeds.
     workers : int
         Threads, by default one for each usable core; with `executor`, the tasks in flight.
-    executor : concurrent.futures.Executor
-        Runs the seeds in place of the threads, such as a Dask client's `get_executor()`.
+    executor : concurrent.futures.Executor or a Dask client
+        Runs the seeds in place of the threads.
     progress : bool
         By default shown in a terminal or a notebook.
     checkpoint_seconds : float

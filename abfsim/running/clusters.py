@@ -11,6 +11,7 @@ from typing import Any
 
 from ..algorithms.declaring import Declared
 from .experiment import Setup
+from .progress import say
 
 _SECONDS_BETWEEN_COUNTS = 2.0
 _SECONDS_BETWEEN_REMINDERS = 60.0
@@ -40,7 +41,7 @@ class Cluster:
                 raise self._lost() from None
         if not self._threads and now - self._reminded > _SECONDS_BETWEEN_REMINDERS:
             self._reminded = now
-            print(f"Waiting for workers to join {self._address}.", file=sys.stderr, flush=True)
+            say(f"Waiting for workers to join {self._address}.", progress=True)
         return max(2 * self._threads, _FEWEST_TASKS)
 
     def stand_in(self, setup: Setup, in_use: Collection[Setup]) -> Any:
@@ -51,7 +52,7 @@ class Cluster:
         self._sent = {
             key: sent for key, sent in self._sent.items() if key in in_use or key is setup
         }
-        if setup not in self._sent:
+        if setup not in self._sent or self._sent[setup].cancelled():
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._sent[setup] = self._client.submit(pickle.loads, _packed(setup), pure=False)
@@ -61,13 +62,17 @@ class Cluster:
         if self._client.status != "running":
             raise self._lost()
 
+    def was_restarted(self, error: BaseException) -> bool:
+        """Whether a task is gone and the scheduler still there, as after `client.restart()`."""
+        self.require_connection()
+        return isinstance(error, CancelledError)
+
     def explained(self, error: BaseException) -> BaseException:
-        """A task's error. Losing the scheduler is no fault of that task, and is raised."""
+        """A task's error, in words for the user."""
         from distributed import KilledWorker
 
-        self.require_connection()
         if isinstance(error, CancelledError):
-            raise self._lost()
+            return ConnectionError("the Dask cluster cancelled this run each time that it was sent")
         if isinstance(error, KilledWorker):
             return ConnectionError(
                 "each Dask worker that took this run died, perhaps out of memory"

@@ -1,16 +1,14 @@
 """Letting an agent learn a Gymnasium environment from episode totals alone."""
 
-import copy
 import functools
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from abfsim_kernels.arrays import Floats
-from abfsim_kernels.exchange.episode import segment_starts
 
 from .. import checks
 from ..algorithms.registry import as_algorithm
@@ -18,11 +16,13 @@ from ..algorithms.stepwise import StepwiseAlgorithm
 from ..errors import InputError, InputNote
 from ..learners import presets
 from ..learners.settings import Algorithm
-from ..models.features import is_one_hot, one_hot_features
-from ..models.gym import from_gymnasium, opened
+from ..models.features import is_one_hot
+from ..models.gym import from_gymnasium, layers_of, opened
+from ..models.gym_wrappers import time_limit
 from ..models.mdp import model_of
 from ..models.model import Model
 from ..models.rewards import is_posters_setting
+from .gym_player import Player, checked_features
 from .progress import Progress
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def run_gymnasium(
     features : function from an observation to [A, d], or array [S, A, d]
         One-hot by default, if an observation is one or several discrete values.
     horizon : int
-        Episodes are cut off here. One that stops earlier, for any reason, has ended.
+        Episodes are cut off here. So they are at a time limit. One that stops earlier has ended.
     **agent_options
         As for `RELSVI.agent`: `reward_range`, `max_states` and the rest. Under preset=auto, an
         environment that publishes its table supplies `reward_range` and `reward_features`.
@@ -113,8 +113,9 @@ def run_gymnasium(
     horizon, count, listed = checks.horizon(horizon), checks.episodes(episodes), checks.seeds(seeds)
     options = {"planned_episodes": count} | agent_options
     with opened(env) as (system, name):
-        features, as_state = _checked_features(system, name, features)
-        player = _Player(system, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
+        horizon = min(horizon, time_limit(layers_of(system)))
+        features, as_state = checked_features(system, name, features)
+        player = Player(system, name, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
         published = functools.cache(lambda: _published_model(system, horizon))
         if presets.lets_model_decide(settings) and not (
             (model := published()) and is_posters_setting(model)
@@ -154,76 +155,3 @@ def _published_model(system: Any, horizon: int) -> Model | None:
             return model_of(from_gymnasium(system, horizon))
         except (InputError, InputNote):
             return None
-
-
-def _checked_features(system: Any, name: str, features: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """The features, and how an observation becomes the state that they take."""
-    from gymnasium.spaces import Discrete
-
-    if not isinstance(getattr(system, "action_space", None), Discrete):
-        raise InputError(f"{name} must be a Gymnasium environment with discrete actions")
-    actions, space = int(system.action_space.n), system.observation_space
-    first = system.reset(seed=0)[0]
-    if not callable(features):
-        if (numbered := _numbered(space, first)) is None:
-            raise InputError(
-                f"{name} has no discrete states: give features, such as abfsim.TileCoding"
-            )
-        features = one_hot_features(numbered[1], actions) if features is None else features
-    shape = np.shape(features(first) if callable(features) else features)
-    if shape[-2:-1] != (actions,):
-        raise InputError(f"{name} has {actions} actions, and the features have shape {shape}")
-    # Some environments write each observation into the same array, list or dict.
-    return features, copy.deepcopy if callable(features) else lambda seen: _numbered(space, seen)[0]
-
-
-def _numbered(space: Any, observation: Any) -> Any:
-    """An observation's number and how many the space has, or None if it is not discrete."""
-    from gymnasium import spaces
-
-    if isinstance(space, spaces.Discrete):
-        return int(observation) - int(space.start), int(space.n)
-    if isinstance(space, spaces.MultiDiscrete):
-        digits: Any = zip(
-            np.ravel(observation - space.start).tolist(), space.nvec.ravel().tolist(), strict=True
-        )
-    elif isinstance(space, spaces.Tuple | spaces.Dict):
-        keys: Any = space if isinstance(space, spaces.Dict) else range(len(space))
-        digits = [_numbered(space.spaces[key], observation[key]) for key in keys]
-    else:
-        return None
-    number, count = 0, 1
-    for digit in digits:
-        if digit is None:
-            return None
-        number, count = number * digit[1] + digit[0], count * digit[1]
-    return number, count
-
-
-@dataclass(frozen=True)
-class _Player:
-    system: Any
-    horizon: int
-    segments: int
-    as_state: Callable[[Any], Any]
-
-    def _play(self, act: Callable[[int, Any], int]) -> tuple[list[Any], list[int], Floats, bool]:
-        states, actions = [self.as_state(self.system.reset()[0])], []
-        rewards, first_action = np.zeros(self.horizon), int(self.system.action_space.start)
-        for step in range(self.horizon):
-            actions.append(act(step, states[-1]))
-            observation, rewards[step], ended, cut, _ = self.system.step(actions[-1] + first_action)
-            states.append(self.as_state(observation))
-            if ended or cut:
-                break
-        return states, actions, rewards, bool(ended)
-
-    def teach(self, agent: Any) -> float:
-        states, actions, rewards, ended = self._play(agent.act)
-        sums = np.add.reduceat(rewards, segment_starts(self.horizon, self.segments)[:-1])
-        agent.observe(states, actions, sums, ended=ended)
-        return float(rewards.sum())
-
-    def uniform_returns(self, episodes: int, rng: np.random.Generator) -> list[float]:
-        actions = self.system.action_space.n
-        return [self._play(lambda *_: int(rng.integers(actions)))[2].sum() for _ in range(episodes)]

@@ -12,13 +12,17 @@ from numba.core import event
 _SECONDS_BETWEEN_LINES = 15.0
 
 
+def _has_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()  # pythonw has no standard error
+
+
 def is_wanted(progress: bool | None) -> bool:
-    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    is_watched = _has_terminal() or "ipykernel" in sys.modules
     return is_watched if progress is None else progress
 
 
 def say(message: str | None, progress: bool | None) -> None:
-    if message and is_wanted(progress):
+    if message and sys.stderr and is_wanted(progress):
         print(message, file=sys.stderr, flush=True)
 
 
@@ -68,7 +72,7 @@ class Progress(event.Listener):
     def shown(self) -> Iterator["Progress"]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(event.install_listener("numba:run_pass", self))
-            if self._is_shown and sys.stderr.isatty():  # in a notebook a bar needs ipywidgets
+            if self._is_shown and _has_terminal():  # in a notebook a bar needs ipywidgets
                 import rich.console
                 import rich.progress
 

@@ -26,6 +26,7 @@ class Run:
     latest: Checkpoint | None = None
     source: Path | None = None  # the file from which it was resumed
     stored_episodes: int = 0  # a checkpoint is replaced only by one that has come as far
+    cancellations: int = 0  # by a cluster, since its last checkpoint
     failure: BaseException | None = None
 
     def resume(self, folder: Folder, progress: Progress) -> None:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from abfsim_kernels.state import StateError
 
 from .. import checks, limits, memory
-from ..errors import InputError, StorageError
+from ..errors import FileInUseError, InputError, StorageError
 from ..storage.checkpoint import REMEDY, Checkpoint
 from ..storage.folder import Folder
 from ..storage.records import damaged
@@ -28,6 +28,7 @@ CHECKPOINT_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 0.5
 _MOST_REMOTE_TASKS = 1024
+_MOST_CANCELLATIONS = 5
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Execution:
     def __post_init__(self) -> None:
         checks.number("checkpoint_seconds", self.checkpoint_seconds, 0, strict=True)
         checks.whole_number("workers", 1 if self.workers is None else self.workers)
+        if hasattr(self.executor, "get_executor"):  # a Dask client
+            object.__setattr__(self, "executor", self.executor.get_executor(pure=False))  # type: ignore[union-attr]
         if not (self.executor is None or callable(getattr(self.executor, "submit", None))):
             raise InputError(f"executor must be a concurrent.futures.Executor, not {self.executor}")
 
@@ -73,6 +76,7 @@ class Scheduler:
         self._cluster = Cluster.behind(execution.executor)
         self._stop = threading.Event()
         self._in_flight: dict[futures.Future[Checkpoint], Run] = {}
+        self._unstored: dict[Run, Checkpoint] = {}
         self._waiting: collections.deque[Run] = collections.deque()
 
     def complete(self, runs: Sequence[Run]) -> None:
@@ -93,6 +97,11 @@ class Scheduler:
                 self._wind_down()
                 if self.is_local:
                     pool.shutdown(wait=False)
+        for run, checkpoint in list(self._unstored.items()):
+            self._store(run, checkpoint)
+        if self.folder:  # what is still in use now raises, after all others were stored
+            for run, checkpoint in self._unstored.items():
+                run.store(self.folder, checkpoint)
         if was_interrupted:
             raise KeyboardInterrupt
 
@@ -135,20 +144,39 @@ class Scheduler:
             except StateError as error:
                 self._fail(run, damaged(run.source, error, REMEDY) if run.source else error)
             except (Exception, futures.CancelledError) as error:
-                self._fail(run, self._cluster.explained(error) if self._cluster else error)
+                self._retry_or_fail(run, error)
             else:
                 self._keep(run, checkpoint)
+
+    def _retry_or_fail(self, run: Run, error: BaseException) -> None:
+        run.cancellations += 1
+        if not self._cluster:
+            self._fail(run, error)
+        elif self._cluster.was_restarted(error) and run.cancellations <= _MOST_CANCELLATIONS:
+            self._waiting.appendleft(run)
+        else:
+            self._fail(run, self._cluster.explained(error))
 
     def _keep(self, run: Run, checkpoint: Checkpoint) -> None:
         if not self.is_local:
             self.progress.add(checkpoint.episodes - (run.latest.episodes if run.latest else 0))
-        if self.folder:
-            run.store(self.folder, checkpoint)
+        run.cancellations = 0
+        self._store(run, checkpoint)
         if checkpoint.episodes == run.setup.episodes:
             run.latest = checkpoint.without_state()
         else:
             run.latest = checkpoint
             self._waiting.appendleft(run)
+
+    def _store(self, run: Run, checkpoint: Checkpoint) -> None:
+        """A reader that holds a checkpoint's file open delays that file, and stops no run."""
+        self._unstored.pop(run, None)
+        try:
+            if self.folder:
+                run.store(self.folder, checkpoint)
+        except FileInUseError:
+            self._unstored[run] = checkpoint
+            self.progress.say(f"The file of {run.title} is in use. It will be written later.")
 
     def _fail(self, run: Run, error: BaseException) -> None:
         run.failure = error
