@@ -13,8 +13,8 @@ def linear(states=11, actions=3, dim=4, horizon=4, seed=0, **options):
     return abfsim.make_env("random-linear", seed=seed, **sizes, **options)
 
 
-def stationary_linear(horizon=4):
-    base = linear(seed=1)
+def stationary_linear(horizon=4, **sizes):
+    base = linear(seed=1, **sizes)
     return abfsim.LinearMDP(base.features, base.psi[0], base.theta[0], horizon)
 
 

@@ -30,6 +30,12 @@ _checkpoint_seconds = options.number(
     default="1",
     help="The share of episodes evaluated; below 1, regret is an estimate.",
 )
+@click.option(
+    "--blocks",
+    default="flows",
+    metavar="flows|exact",
+    help="How a held plan's long blocks are drawn; by default as flows, where that is valid.",
+)
 @click.option("--record", metavar="all|A,B,…", help="The episode counts to record.")
 @click.option("--no-figure", is_flag=True, help="With --out, write no figure.")
 @options.band

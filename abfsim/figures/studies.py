@@ -41,8 +41,11 @@ def _draw_scaling(ax: Axes, fits: Sequence[Any]) -> None:
         low, high = fit.interval
         interval = "" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]"
         named[line] = f"{fit.label}: {fit.exponent:.2f}{interval}"
+    if first.lower_bound is not None and np.isfinite(first.lower_bound).any():
+        (line,) = ax.plot(first.sizes, first.lower_bound, color="#000000", linewidth=1)
+        named[line] = "proven lower bound"
     for name, exponent in _guides(fits).items():
-        is_above = first.variable == "episodes" and exponent == 1
+        is_above = first.variable != "episodes" or exponent == 1
         _draw_guide(ax, fits, name, exponent, is_above)
     ax.set(xscale="log", yscale="log" if any(fit.regret.max() > 0 for fit in fits) else "linear")
     y_label = "regret" if first.unit == REWARD else f"regret in {first.unit}"
@@ -55,15 +58,15 @@ def _draw_scaling(ax: Axes, fits: Sequence[Any]) -> None:
 
 def _guides(fits: Sequence[Any]) -> dict[str, float]:
     if fits[0].variable == "episodes":
-        return {"√K": 0.5, "K": 1.0}
+        return {"slope ½": 0.5, "slope 1": 1.0}
     exponents = sorted({fit.poster_exponent for fit in fits if fit.poster_exponent})
-    return {f"bound: {exponent:g}": exponent for exponent in exponents}
+    return {f"poster's\nslope {exponent:g}": exponent for exponent in exponents}
 
 
 def _draw_guide(ax: Axes, fits: Sequence[Any], name: str, exponent: float, is_above: bool) -> None:
-    """Draw a power law beside the curves: the linear one from their start, others the fit's."""
+    """Draw a power law beside the curves. Only its slope means something, and not its level."""
     first = fits[0]
-    start = first.sizes[0] if is_above else first.fitted_from
+    start = first.sizes[0] if exponent == 1 else first.fitted_from
     heights = [np.interp(start, fit.sizes, fit.regret) for fit in fits]
     ends = np.array([start, first.sizes[-1]])
     # A gap that the eye can see takes a larger factor where the axis spans many decades.

@@ -83,7 +83,7 @@ class Blueprint(abc.ABC):
         learner = self.build(seed)
         if not self.parameters.hold:
             return learner
-        return held(learner, self.parameters, self.improves_policy)
+        return held(learner, self.parameters, self.improves_policy, self.known.flows)
 
     def steady_gap(self, model: Model) -> float | None:
         """The regret of every episode, if that is known without playing any."""

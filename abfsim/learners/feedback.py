@@ -1,6 +1,7 @@
 """The kinds of feedback. Each owns what is observed, the regret's unit and its comparator."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from abfsim_kernels.exchange.history_tree import HistoryTree
 from abfsim_kernels.exchange.policies import HistoryPolicy, as_stochastic
 from abfsim_kernels.world import feedback as kernels
 from abfsim_kernels.world.blocks import Blocks
+from abfsim_kernels.world.flowing_blocks import FlowingBlocks
 from abfsim_kernels.world.scatter import ScatteredBlocks
 from abfsim_kernels.world.splitting import Splitter
 
@@ -18,6 +20,8 @@ from ..models.model import Model, uniform_policy
 from ..models.rewards import cautious_value
 from ..models.scale import RewardScale
 from ..units import LABEL_PROBABILITY, REWARD
+from . import flows
+from .knowledge import Knowledge
 from .parameters import Parameters
 
 
@@ -49,13 +53,20 @@ class Feedback:
         low, span = self.scale.shift, self.scale.span
         return self.part(self.optimal_values, self.model.horizon, self.segments, low, span)
 
-    def compile_blocks(self, seed: np.random.SeedSequence) -> Blocks:
+    def compile_blocks(
+        self, seed: np.random.SeedSequence, known: Knowledge
+    ) -> Blocks | FlowingBlocks:
         """The part that gives these sums for blocks of episodes, to a learner that holds plans."""
         model, parameters, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
         starts = len(np.flatnonzero(model.initial))
         splitter = Splitter(model.branches, starts, parameters.tied or parameters.sees_outcomes)
         kind = ScatteredBlocks if parameters.measures_noise or parameters.noise_factor else Blocks
-        return kind(splitter, self.optimal_values, self.segments, scale, seed)
+        exact = kind(splitter, self.optimal_values, self.segments, scale, seed)
+        if known.flows is None:
+            return exact
+        graph = flows.flow_graph(model, known.flows, splitter.draws_last_step, scale)
+        cost = flows.flow_cost(model, known, replace(parameters, segments=self.segments))
+        return FlowingBlocks(exact, graph, cost, seed.spawn(1)[0])
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:
         """A learner's policy as probabilities [H, S, A], and its value."""

@@ -6,13 +6,15 @@ from abfsim_kernels.estimators.adaptive import AdaptiveRegression
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.rewards import Means
 from abfsim_kernels.held.dynamics import HeldCountDynamics, HeldLinearDynamics
-from abfsim_kernels.held.learner import Held
-from abfsim_kernels.held.new_data import HeldEstimator, NewData
+from abfsim_kernels.held.learner import FlowingHeld, Held
+from abfsim_kernels.held.new_data import NewData
 from abfsim_kernels.held.path_sums import PathSums
 from abfsim_kernels.held.rewards import HeldAdaptive, HeldMeans, HeldRegression
 from abfsim_kernels.held.rows import DenseRows, OneHotRows
 from abfsim_kernels.planning.schedules import FitPace
 
+from .flows import flow_data
+from .knowledge import FlowShape
 from .parameters import Parameters
 
 _SIZE_OF_A_CHEAP_FIT = 40  # which costs about as much as an episode
@@ -33,25 +35,25 @@ def fit_pace(dynamics: Any, parameters: Parameters) -> FitPace:
     return FitPace(cost, min(_FREE_FITS_PER_PAIR * size, _COST_OF_FREE_FITS // max(cost, 1)))
 
 
-def held(learner: Any, parameters: Parameters, improves_policy: bool) -> Held:
-    return Held(
-        learner,
-        _new_data(learner.rewards, learner.dynamics, parameters.hold),
-        hold=parameters.hold,
-        improves=improves_policy,
-        warmup=parameters.warmup,
-        pace=fit_pace(learner.dynamics, parameters),
-    )
+def held(
+    learner: Any, parameters: Parameters, improves_policy: bool, flows: FlowShape | None
+) -> Held:
+    hold, (rewards, transitions) = parameters.hold, _estimators(learner.rewards, learner.dynamics)
+    sums_paths = isinstance(rewards, HeldRegression) and isinstance(transitions, HeldLinearDynamics)
+    new_data = PathSums(rewards, transitions, hold) if sums_paths else NewData(rewards, transitions)
+    rules: Any = {"hold": hold, "improves": improves_policy, "warmup": parameters.warmup}
+    rules["pace"] = fit_pace(learner.dynamics, parameters)
+    if flows is None:
+        return Held(learner, new_data, **rules)
+    return FlowingHeld(learner, new_data, flow_data(rewards, transitions, flows, hold), **rules)
 
 
-def _new_data(rewards: Any, dynamics: Any, hold: float) -> HeldEstimator:
+def _estimators(rewards: Any, dynamics: Any) -> tuple[Any, Any]:
     is_counting = isinstance(dynamics, CountDynamics)
-    transitions: Any = (HeldCountDynamics if is_counting else HeldLinearDynamics)(dynamics)
+    transitions = (HeldCountDynamics if is_counting else HeldLinearDynamics)(dynamics)
     if isinstance(rewards, Means):
-        return NewData(HeldMeans(rewards, dynamics), transitions)
+        return HeldMeans(rewards, dynamics), transitions
     rows = (OneHotRows if is_counting else DenseRows)(rewards, dynamics)
     if isinstance(rewards, AdaptiveRegression):
-        return NewData(HeldAdaptive(rewards, rows), transitions)
-    if is_counting:
-        return NewData(HeldRegression(rows), transitions)
-    return PathSums(HeldRegression(rows), transitions, hold)
+        return HeldAdaptive(rewards, rows), transitions
+    return HeldRegression(rows), transitions

@@ -1,6 +1,7 @@
 """What a learner may know before its first episode."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from ..models.scale import RewardScale
 
 _MOST_LATER_OUTCOMES = 2048
+
+
+class FlowShape(NamedTuple):
+    """The room that a policy's flow needs."""
+
+    mixed_rows: int  # of ψ, if the episodes pass through those; otherwise 0
+    widest: int  # nodes in a layer
+    nodes: int
+    edges: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +41,7 @@ class Knowledge:
     branching: Ints | None = None  # of each pair [H or 1, S·A]; it only sizes arrays
     max_outcomes: int | None = None  # without `branching`: the columns beyond one for each pair
     run_length: int = 0  # the episodes of a simulation; 0 for an agent
+    flows: FlowShape | None = None  # if long blocks come as flows; it only sizes arrays
 
     @property
     def states(self) -> int:

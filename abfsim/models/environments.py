@@ -21,6 +21,11 @@ def _dirichlet(rng: np.random.Generator, *shape: int) -> Any:
     return rng.dirichlet(np.full(shape[-1], _CONCENTRATION), shape[:-1])
 
 
+def _signs(count: int) -> Any:
+    """Every choice of so many signs, a row for each."""
+    return 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+
+
 def _require(numbers: int) -> None:
     # The arrays themselves, their checked copies, and the kernels'.
     memory.require(32 * numbers, "this environment", "Choose smaller sizes.")
@@ -95,7 +100,7 @@ def hypercube(dim: int = 4, horizon: int = 3, gap: float = 0.1, seed: int = 0, *
     """One state. An action is d − 1 signs, and pays more for each that matches a hidden one."""
     checks.whole_number("dim", dim, least=2, most=_LARGEST_HYPERCUBE)
     _require(2**dim * (dim + horizon) * 8)
-    signs = 1 - 2 * (np.arange(2 ** (dim - 1))[:, None] >> np.arange(dim - 1) & 1)
+    signs = _signs(dim - 1)
     features = np.column_stack([signs, np.ones(len(signs))])[None] / np.sqrt(dim)
     hidden = np.random.default_rng(seed).choice([-1, 1], (horizon, dim - 1))
     theta = np.column_stack([hidden * gap / (2 * (dim - 1)), np.full(horizon, 0.5)])
@@ -120,6 +125,52 @@ def hidden_door(
     transitions[:, :, -2], transitions[:, :, -1], rewards[-2] = to_good, 1 - to_good, 1.0
     defaults = {"initial": (np.arange(states) < starts) / starts, "noise": "none"}
     return _table(transitions, rewards, horizon, **defaults | model)
+
+
+def rare_goal(dim: int = 5, horizon: int = 6, gap: float = 0.1, seed: int = 0, **model: Any) -> MDP:
+    """Waiting for a goal that pays. An action is d − 2 signs, and each right one hastens it."""
+    count = checks.whole_number("dim", dim, least=3, most=_LARGEST_HYPERCUBE) - 2
+    checks.whole_number("horizon", horizon, least=2)
+    _require(2**dim * (dim + horizon) * 8)
+    signs, norm = _signs(count), np.sqrt(count + 1)
+    features = np.zeros((2, len(signs), dim))
+    features[0, :, 0], features[0, :, 1:-1], features[1, :, -1] = 1 / norm, signs / norm, 1.0
+    hidden = np.random.default_rng(seed).choice([-1, 1], (horizon, count))
+    psi = np.zeros((horizon, dim, 2))
+    psi[:, 0], psi[:, -1, 1] = norm * np.array([1 - 1 / horizon, 1 / horizon]), 1.0
+    psi[:, 1:-1] = (norm * gap / (3 * count * horizon) * hidden)[..., None] * [-1, 1]
+    model.setdefault("noise", "none")
+    return LinearMDP(features, psi, np.eye(dim)[-1], **model)
+
+
+def hidden_slope(
+    states: int = 50,
+    actions: int = 8,
+    dim: int = 6,
+    horizon: int = 5,
+    gap: float = 0.1,
+    seed: int = 0,
+    **model: Any,
+) -> MDP:
+    """Half of the states pay. Pairs near a hidden direction lead there more often."""
+    checks.whole_number("states", states, least=2)
+    checks.whole_number("dim", dim, least=3)
+    _require(states * dim * (actions + horizon))
+    rng = np.random.default_rng(seed)
+    directions, hidden = (
+        rng.standard_normal((*n, dim - 2)) for n in ((states, actions), (horizon,))
+    )
+    directions, hidden = (
+        x / np.linalg.norm(x, axis=-1, keepdims=True) for x in (directions, hidden)
+    )
+    halves = np.arange(states) % 2 == np.array([[1], [0]])  # the good states, and the bad ones
+    flags = np.broadcast_to(halves.T[:, None], (states, actions, 2))
+    good, bad = halves / halves.sum(axis=1, keepdims=True)
+    levels = np.broadcast_to(good + bad, (horizon, 2, states))
+    psi = np.concatenate([gap * hidden[..., None] * (good - bad), levels], axis=1) / np.sqrt(2)
+    features, theta = np.dstack([directions, flags]) / np.sqrt(2), np.sqrt(2) * np.eye(dim)[-2]
+    model.setdefault("noise", "none")
+    return LinearMDP(features, psi, theta, **model)
 
 
 def good_bad(
@@ -184,6 +235,8 @@ ENVIRONMENTS: dict[str, Callable[..., MDP]] = {
     "gap": gap,
     "hypercube": hypercube,
     "hidden-door": hidden_door,
+    "rare-goal": rare_goal,
+    "hidden-slope": hidden_slope,
     "good-bad": good_bad,
     "combination-lock": combination_lock,
     "block": block,

@@ -87,6 +87,13 @@ class LinearModel(Model):
     def compiled(self) -> LinearFactors:
         return LinearFactors(self.features, self.psi, self.theta)
 
+    @functools.cached_property
+    def mixture(self) -> tuple[Floats, Floats]:
+        """Nonnegative factors as distributions: each pair's over the rows of ψ, and each row's."""
+        masses = self.psi.sum(axis=2)
+        weights = self.features.reshape(-1, self.dim) * masses[:, None]
+        return weights, np.ascontiguousarray(self.psi / np.where(masses > 0, masses, 1)[..., None])
+
     def compile_branches(self, gaps: Floats, fewest_together: Ints) -> FactorBranches:
         return FactorBranches(self.compiled, gaps, fewest_together)
 

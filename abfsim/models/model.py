@@ -213,15 +213,18 @@ class Model(abc.ABC):
             later = (policy[step] * (gaps[step] + self.expected_next(step, later))).sum(axis=1)
         return later
 
-    def _fewest_together(self) -> Ints:
-        """[H, S], from a lower bound on the entropy of the rest of any policy's trajectory."""
+    def least_entropies(self) -> Floats:
+        """[H, S]: a lower bound on the entropy of the rest of any policy's trajectory."""
         entropies = np.zeros((self.horizon, self.states))
         for step in reversed(range(self.horizon - 1)):
             offered = self.offered_at(step)
             entropy = -np.log(np.clip(self.repeat_chances(step), 1 / (self.states + 1), 1))
             entropy += self.expected_next(step, entropies[step + 1])
             entropies[step] = np.where(offered, entropy, np.inf).min(axis=1)
-        repeated = _REPEATS_THAT_PAY * np.expm1(np.minimum(entropies, 40))
+        return entropies
+
+    def _fewest_together(self) -> Ints:
+        repeated = _REPEATS_THAT_PAY * np.expm1(np.minimum(self.least_entropies(), 40))
         return np.maximum(2, np.rint(repeated)).astype(np.int64)
 
     @property
@@ -259,7 +262,9 @@ class Model(abc.ABC):
     def __getstate__(self) -> dict[str, Any]:
         # Pickling would lose the alignment of the kernels' arrays, and double the size.
         return {
-            key: value for key, value in vars(self).items() if key not in ("compiled", "branches")
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("compiled", "branches", "mixture")
         }
 
     def archive(self) -> archives.Arrays:

@@ -211,7 +211,7 @@ def scaling_table(fits: Sequence[Scaling]) -> Table:
         for fit in fits
     ]
     numbers = {"exponent": "exponent", "95% from": "low", "to": "high"}
-    numbers |= {"last local slope": "last_local_slope", "poster's bound": "poster_exponent"}
+    numbers |= {"last local slope": "last_local_slope", "poster's exponent": "poster_exponent"}
     columns = {header: cell(name, ".3f") for header, name in numbers.items()}
     return Table(records, {"algorithm": cell("algorithm")} | columns, 1)
 

@@ -202,6 +202,11 @@ class Result:
         return np.array([run.summary.plans or run.episodes for run in self._runs], np.int64)
 
     @property
+    def blocks(self) -> str:
+        """It is "flows" if some seed drew a block of episodes as a flow, and otherwise "exact"."""
+        return "flows" if any(run.summary.flowed for run in self._runs) else "exact"
+
+    @property
     def episodes_per_second(self) -> float:
         """On one core, compilation not counted. NaN if no episode had to be played."""
         seconds = self._summary("seconds").sum()

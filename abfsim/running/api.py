@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from .. import checks, memory
 from ..errors import InputError
+from ..learners.flows import episode_nanoseconds
 from ..learners.settings import Algorithm
 from ..models.mdp import MDP
 from ..results.recording import Record, stored_points
@@ -31,6 +33,7 @@ from .resuming import Run
 from .scheduler import CHECKPOINT_SECONDS, Execution, Scheduler
 
 _TOO_MANY_TO_PLAN = 10**10
+_LONG_SECONDS, _BLOCKS_OF_A_RUN = 600, 10**5
 
 
 def run(
@@ -43,6 +46,7 @@ def run(
     diagnostics: bool = False,
     features: ArrayLike | None = None,
     evaluate: float = 1.0,
+    blocks: str = "flows",
     label: str | None = None,
     out: checks.AnyPath | None = None,
     workers: int | None = None,
@@ -69,6 +73,8 @@ def run(
     evaluate : float
         The share of episodes to evaluate. Below 1 the regret is an unbiased estimate, and a
         linear learner's work depends only on the states that it has seen.
+    blocks : {"flows", "exact"}
+        How a held plan's long blocks are drawn. Flows are taken where they are valid and cheaper.
     label : str
         What figures and tables call the algorithm.
     out : path
@@ -91,6 +97,7 @@ def run(
         diagnostics=diagnostics,
         features=features,
         evaluate=evaluate,
+        blocks=blocks,
         label=label,
     )
     (result,) = execute(
@@ -121,7 +128,7 @@ def execute(
     total = sum(experiment.episodes * len(experiment.seeds) for experiment in experiments)
     display = Progress(total, execution.progress)
     for experiment in experiments:
-        if hint := _holding_hint(experiment):
+        if hint := _holding_hint(experiment) or _exact_hint(experiment):
             display.say(hint)
             break
     with contextlib.ExitStack() as stack:
@@ -155,6 +162,21 @@ def _holding_hint(experiment: Experiment) -> str | None:
     return (
         f"{experiment.label} plans in each of {experiment.episodes:,} episodes, which takes hours "
         "or more. With hold=0.25 it holds its plans."
+    )
+
+
+def _exact_hint(experiment: Experiment) -> str | None:
+    setup = setup_of(experiment)
+    each = 1e-9 * episode_nanoseconds(setup.blueprint.known, setup.blueprint.parameters)
+    if not setup.why_exact or each * experiment.episodes < _LONG_SECONDS:
+        return None
+    entropy = setup.model.at_start(setup.model.least_entropies()[0])
+    seconds = each * min(experiment.episodes, _BLOCKS_OF_A_RUN * math.exp(min(entropy, 40)))
+    if seconds < _LONG_SECONDS:
+        return None
+    return (
+        f"{experiment.label} on {experiment.env.name} draws no flows, since {setup.why_exact}. "
+        f"Each seed will take roughly {seconds / 3600:,.1f} hours."
     )
 
 

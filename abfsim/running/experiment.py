@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.world.flowing_blocks import EXACT_EPISODES
 
 from .. import checks, memory
 from ..algorithms.registry import as_algorithm
 from ..archives import write_arrays
 from ..errors import InputError, NotApplicableError
-from ..learners import presets
+from ..learners import flows, presets
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.feedback import Feedback
 from ..learners.knowledge import Knowledge
@@ -46,6 +47,7 @@ class Setup:
     diagnostics: bool
     has_given_features: bool
     steady_gap: float | None  # the regret of every episode, if none needs to be played
+    why_exact: str | None  # what keeps a long held run from drawing flows
 
 
 class Experiment:
@@ -70,7 +72,9 @@ class Experiment:
         label: str | None = None,
         grid: Mapping[str, str | float] | None = None,
         instance_of: str | None = None,
+        blocks: str = "flows",
     ) -> None:
+        self._blocks = checks.choice("blocks", blocks, ("flows", "exact"))
         self.env, self.algorithm = env, as_algorithm(algorithm)
         self._model = model_of(env)
         self.episodes, self.seeds = checks.episodes(episodes), checks.seeds(seeds)
@@ -155,6 +159,14 @@ class Experiment:
                 f"{algorithm} holds its plans, and evaluates each just once for all its episodes: "
                 "leave out evaluate, or give hold=0"
             )
+        steady_gap, why_exact = blueprint.steady_gap(model) if evaluate == 1 else None, None
+        if blueprint.parameters.hold and self.episodes > EXACT_EPISODES and steady_gap is None:
+            why_exact = "blocks=exact was asked for" if self._blocks == "exact" else None
+            is_given = self._features is not None
+            why_exact = why_exact or flows.obstacle(model, known, blueprint.parameters, is_given)
+            if why_exact is None:
+                shape = flows.flow_shape(model, known, is_stochastic=kind.improves_policy)
+                blueprint = kind(algorithm, replace(known, flows=shape))
         blueprint.require_memory(_COPIES_OF_A_LEARNER)
         blueprint.require_valid_code()
         return Setup(
@@ -166,7 +178,8 @@ class Experiment:
             evaluate=evaluate,
             diagnostics=diagnostics,
             has_given_features=self._features is not None,
-            steady_gap=blueprint.steady_gap(model) if evaluate == 1 else None,
+            steady_gap=steady_gap,
+            why_exact=why_exact,
         )
 
     @property
@@ -209,7 +222,7 @@ def varied(experiment: Experiment, **changes: Any) -> Experiment:
     kept = {name: getattr(base, name) for name in ("env", "algorithm", "episodes", "seeds")}
     kept |= {"record": base._record, "features": base._features, "grid": base._grid}
     kept |= {"diagnostics": setup.diagnostics, "evaluate": setup.evaluate}
-    kept |= {"instance_of": base._instance_of}
+    kept |= {"instance_of": base._instance_of, "blocks": base._blocks}
     kept |= {"label": base.label if "algorithm" in changes else base._label}
     return Experiment(**kept | changes)
 
@@ -236,6 +249,8 @@ def describe(experiment: Experiment) -> Description:
     options = {"features": digest, "evaluate": setup.evaluate, "diagnostics": setup.diagnostics}
     if not setup.blueprint.known.scale.is_shifted:
         options["shifted"] = False
+    if experiment._blocks == "exact" and setup.blueprint.parameters.hold:
+        options["blocks"] = "exact"
     grid = dict(experiment._grid)
     is_auto = setup.blueprint.parameters.preset == "auto"
     if "algorithm" in grid and is_auto and "preset" not in grid:

@@ -21,7 +21,9 @@ class HeldSimulation(Simulation):
     """
 
     def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
-        return self.setup.feedback.compile_blocks(seed), HeldTally(tally)
+        return self.setup.feedback.compile_blocks(seed, self.setup.blueprint.known), HeldTally(
+            tally
+        )
 
     def resume(self, checkpoint: Checkpoint) -> None:
         super().resume(checkpoint)
@@ -60,6 +62,9 @@ class HeldSimulation(Simulation):
     @property
     def plans(self) -> int:
         return int(self.learner.plans[0])
+
+    def flowed(self) -> int:
+        return super().flowed() + int(getattr(self.learner, "flowed", [0])[0])
 
     def rolled_out(self) -> int:
         return int(self.learner.episodes[0])

@@ -46,7 +46,7 @@ class Simulation:
         lowest_value = scale.shift * setup.model.horizon
         self._terms = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
         self.feedback, self.tally = self.new_feedback_and_tally(feedback_seed, self._terms)
-        self.episodes, self.seconds = 0, 0.0
+        self.episodes, self.seconds, self._flowed_before = 0, 0.0, 0
         self._pieces: dict[str, list[Floats]] = {}
 
     def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
@@ -66,7 +66,7 @@ class Simulation:
     def resume(self, checkpoint: Checkpoint) -> None:
         import_state(checkpoint.state or {}, checkpoint.episodes, **self._parts())
         self.episodes, self.seconds = checkpoint.episodes, checkpoint.summary.seconds
-        curves = checkpoint.curves
+        curves, self._flowed_before = checkpoint.curves, checkpoint.summary.flowed or 0
         if self.setup.diagnostics and len(checkpoint.points):
             measured = measure(self.setup, self.learner, self.totals())
             if "greedy_loss" in measured:  # which formats 1 and 2 lack
@@ -139,6 +139,10 @@ class Simulation:
         """The episodes that were drawn. The others all belong to the last policy."""
         return self.episodes
 
+    def flowed(self) -> int:
+        """The episodes that were drawn as flows."""
+        return self._flowed_before
+
     def _visits(self, policy: Floats) -> Arrays:
         visits, rounds = self.world.visits, 1 + self.setup.feedback.counts_queries
         rest = self.episodes - int(visits[0].sum()) // rounds
@@ -161,6 +165,7 @@ class Simulation:
             planned_value=planned if feedback.compares_values and math.isfinite(planned) else None,
             queries=int(learner.rewards.rows_used[0]) if feedback.counts_queries else None,
             plans=self.plans,
+            flowed=self.flowed(),
             **findings,
         )
         curves = {name: np.concatenate(pieces) for name, pieces in self._pieces.items()}

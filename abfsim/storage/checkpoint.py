@@ -15,7 +15,7 @@ from .format_1 import origins
 from .records import FORMAT, as_record, reading
 
 REMEDY = "Move that file away and repeat the command to run this seed again; the others are intact"
-_NOT_IN_FORMAT_1 = dict.fromkeys(("plans", "greedy_value", "misfit"))
+_NOT_IN_FORMAT_1 = dict.fromkeys(("plans", "greedy_value", "misfit", "flowed"))
 _LEARNT = ("visits", "reward_estimate", "greedy_actions")
 
 
@@ -29,6 +29,7 @@ class Summary:
     plans: int | None  # format 1 has no count: it planned in every episode
     greedy_value: float | None = None  # of the best policy in a finished learner's own model
     misfit: str | None = None  # "features" if they cannot fit, or the reward_features needed
+    flowed: int | None = None  # the episodes that were drawn as flows
 
 
 @dataclass(frozen=True)

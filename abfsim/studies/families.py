@@ -1,6 +1,8 @@
 """Families of instances: a model for each gap, size and instance seed."""
 
+import functools
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +14,14 @@ from ..models.mdp import MDP
 from ..specs import parse_spec, spec_text
 
 _DOUBLINGS = (2, 4, 8, 16)
-_HYPERCUBE_DIMS = (2, 4, 6, 8)  # it has 2^(d−1) actions
+# The first two have a number of actions that doubles with d.
+_SIZES: dict[str, dict[str, tuple[int, ...]]] = {
+    "hypercube": {"dim": (2, 4, 6, 8)},
+    "rare-goal": {"dim": (5, 6, 8, 10), "horizon": (3, 6, 12, 24)},
+    "hidden-slope": {"dim": (4, 6, 10, 18)},
+}
 # Their seed only renames actions, so one instance stands for all.
-_SYMMETRIC = ("gap", "hypercube", "hidden-door")
+_SYMMETRIC = ("gap", "hypercube", "hidden-door", "rare-goal")
 _INSTANCES = 4
 
 
@@ -27,6 +34,8 @@ class Family:
     free: frozenset[str] = frozenset()
     default_instances: int = 1
     default_sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # From K, `dim` and `horizon` to what is proven of any learner's worst case, or to NaN.
+    lower_bound: Callable[..., float] | None = None
 
     def require(self, parameter: str, purpose: str) -> None:
         if parameter not in self.free:
@@ -48,7 +57,7 @@ def as_family(family: str | Callable[..., MDP]) -> Family:
 def _named(name: str, settings: dict[str, Any]) -> Family:
     defaults = environment_defaults(name)
     free, values = defaults.keys() - settings.keys(), defaults | settings
-    sizes: dict[str, tuple[int, ...]] = {"dim": _HYPERCUBE_DIMS} if name == "hypercube" else {}
+    sizes: dict[str, tuple[int, ...]] = _SIZES.get(name, {})
     is_table = "states" in free and "actions" in defaults and "dim" not in defaults
     if is_table := is_table and name != "block":
         pairs = values["states"] * checks.whole_number("actions", values["actions"])
@@ -60,7 +69,17 @@ def _named(name: str, settings: dict[str, Any]) -> Family:
         return make_env(name, **settings | varied)
 
     instances = _INSTANCES if "seed" in free and name not in _SYMMETRIC else 1
-    return Family(spec_text(name, settings), build, frozenset(free), instances, sizes)
+    bound = None
+    if name == "rare-goal" and "gap" in free and settings.keys() <= defaults.keys():
+        bound = functools.partial(_rare_goal_bound, dim=values["dim"], horizon=values["horizon"])
+    return Family(spec_text(name, settings), build, frozenset(free), instances, sizes, bound)
+
+
+def _rare_goal_bound(episodes: int, dim: int, horizon: int) -> float:
+    """From the proof of Zhou, Gu and Szepesvári (2021), which holds for any feedback."""
+    signs = dim - 2
+    is_proven = min(signs, horizon) >= 3 and episodes >= signs**2 * horizon / 2
+    return signs * horizon**1.5 * math.sqrt(episodes / 2) / 160 if is_proven else math.nan
 
 
 def _states_of_table(name: str, dim: int, actions: int) -> int:

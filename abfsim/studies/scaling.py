@@ -61,6 +61,8 @@ class Scaling:
     fitted_from : int
         The smallest size that counts for `exponent`.
     holds_plans : bool
+    lower_bound : ndarray [n] or None
+        On `rare-goal`, the proven least worst case of any learner. NaN where the proof fails.
     """
 
     label: str
@@ -78,6 +80,7 @@ class Scaling:
     local_slopes: Floats
     fitted_from: int
     holds_plans: bool
+    lower_bound: Floats | None = None
 
     def plot(self) -> "Figure":
         from ..figures.studies import scaling_figure
@@ -123,8 +126,8 @@ def scaling(
     gaps : list
         By default ½, ¼, … down to 1/√K.
     instances : int
-        Average over this many of the family's seeds. By default 4, or 1 for `gap`, `hypercube`
-        and `hidden-door`, whose seed only renames actions.
+        Average over this many of the family's seeds. By default 4, or 1 for `gap`, `hypercube`,
+        `hidden-door` and `rare-goal`, whose seed only renames actions.
     fit_from : int
         Leave smaller sizes out of the exponent. They are still shown.
     quantile : float
@@ -208,6 +211,7 @@ def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted:
         local_slopes=slopes.local_slopes(sizes, worst, 10 if design.variable == "episodes" else 1),
         fitted_from=int(sizes[is_fitted][0]),
         holds_plans=bool(results[0].parameters.get("hold")),
+        lower_bound=design.lower_bound(sizes.tolist()),
     )
 
 

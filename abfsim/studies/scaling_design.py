@@ -74,6 +74,11 @@ class Design:
         first = min(_FIRST_SIZE, self.episodes // 10)
         return [size for size in steps if first <= size < self.episodes] + [self.episodes]
 
+    def lower_bound(self, sizes: Sequence[int]) -> Floats | None:
+        if (bound := self.family.lower_bound) is None:
+            return None
+        return np.array([bound(**{"episodes": self.episodes, self.variable: n}) for n in sizes])
+
     def _runs_each_size(self, algorithm: Algorithm) -> bool:
         """The analysis's constants depend on K, so a long run does not hold the shorter ones."""
         return bool(self._swept) or getattr(algorithm, "preset", None) == "theory"

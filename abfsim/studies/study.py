@@ -20,7 +20,7 @@ from ..storage.folder import safe_name
 from . import grid
 from .tuning import Search, SearchBudget
 
-_RUN_KEYS = ("record", "diagnostics", "evaluate")
+_RUN_KEYS = ("record", "diagnostics", "evaluate", "blocks")
 _NEEDED_KEYS = ("env", "algo", "episodes")
 _GRID_KEYS = (*_NEEDED_KEYS, "seeds", "horizon", *_RUN_KEYS, "skip_inapplicable")
 _KEYS = ("title", *_GRID_KEYS, "tune", "reference", "band", "section")

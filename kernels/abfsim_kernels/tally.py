@@ -119,6 +119,7 @@ class HeldTally(Part):
             if each.diagnoses:
                 optimal = feedback.optimal_values[world.start[0]]
                 each.add_terms(learner.forecast, optimal, optimal - gap)
+        feedback.prepare(world, learner)
         return True
 
     def record(self, learner: Held, row: Floats) -> bool:

@@ -98,6 +98,10 @@ class CountDynamics(Part):
         """The one or two coordinates of θ whose sum is this step's reward."""
         return pair, NONE
 
+    def has_columns(self, group: int, pair: int, next_state: int) -> bool:
+        """Whether `reward_columns` can answer without making an entry."""
+        return True
+
     def add_step(self, episode: Episode, step: int, out: Floats, first: int) -> None:
         pair = self.pair(episode.states[step], episode.actions[step])
         for column in self.reward_columns(self.store.group(step), pair, episode.states[step + 1]):

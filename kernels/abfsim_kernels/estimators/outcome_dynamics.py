@@ -75,6 +75,12 @@ class OutcomeDynamics(CountDynamics):
             return self._state_column(next_state), NONE
         return pair, self._state_column(next_state) if self.form == ADDITIVE else NONE
 
+    def has_columns(self, group: int, pair: int, next_state: int) -> bool:
+        for entry in self.entries(group, pair) if self.form == OUTCOME else range(0):
+            if self.successors[group, entry] == next_state:
+                return True
+        return self.form != OUTCOME
+
     def mean_rewards(self, estimate: Floats) -> Floats:
         """r̂ without ζ [groups, pairs]. For Python only."""
         theta = estimate[: self.groups * self.dim].reshape(self.groups, self.dim)

@@ -12,7 +12,6 @@ from ..estimators.root_update import RootUpdate
 from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..exchange.batch import Batch, Moves
 from ..exchange.episode import UNKNOWN
-from ..exchange.sums import BlockSums
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import dot
 from ..simd.lanes import fma
@@ -94,7 +93,7 @@ class HeldLinearDynamics(HeldEstimator):
                 self.arrival_counts[group, slot] += nodes.visits[node]
                 add_multiple(arrivals[slot], 1.0, whitened[place], self.size)
 
-    def add(self, batch: Batch | BlockSums) -> None:
+    def add(self, batch: Batch) -> None:
         dynamics = self.dynamics
         for step in range(batch.horizon):
             moves = batch.moves(step)
@@ -104,8 +103,6 @@ class HeldLinearDynamics(HeldEstimator):
                 column = self._add_visits(moves, step, column)
         for group in range(0 if dynamics.store.is_numbered else dynamics.groups):
             self._forget_places(group)  # the next episode's states take the same numbers
-
-    add_sums = add
 
     def _add_visits(self, moves: Moves, step: int, first: int) -> int:
         """Count the moves from this column on, up to one with a new pair or next state.
@@ -280,7 +277,7 @@ class HeldCountDynamics(HeldEstimator):
         self.dynamics = dynamics
         self.moved = zeros(dynamics.groups)
 
-    def add(self, batch: Batch | BlockSums) -> None:
+    def add(self, batch: Batch) -> None:
         dynamics, variance = self.dynamics, self.dynamics.store.variance
         for step in range(batch.horizon if dynamics.learns else 0):
             group, moves = dynamics.store.group(step), batch.moves(step)
@@ -293,8 +290,6 @@ class HeldCountDynamics(HeldEstimator):
                 self.moved[group] += count * variance[packed(group, FIRST_SLOT + state, action)]
                 next_state = moves.next_states[column] if shows_next else UNKNOWN
                 dynamics.count(group, dynamics.pair(state, action), next_state, count)
-
-    add_sums = add
 
     def movement(self) -> float:
         largest = 0.0

@@ -6,9 +6,10 @@ from typing import Any
 from ..arrays import flags, integers
 from ..estimators.rewards import has_grown
 from ..exchange.batch import Batch
+from ..exchange.flow import BatchOrFlow, Flow
 from ..exchange.learner import Learner
-from ..exchange.sums import BlockSums
 from ..jit.compiling import entry_point
+from ..jit.parts import Part
 from ..planning.schedules import FitPace
 from ..state import Listing, Stored, require
 from .new_data import HeldEstimator
@@ -57,12 +58,15 @@ class Held(Learner):
         if not self.keeps_plan[0]:
             self._plan_anew(start)
         age = episodes - self.epoch_start[0]
-        length = age if age > 0 else self.pace.wait(episodes)
+        length = age if age > 0 else self.first_block()
         if self._is_improving():
             length = int(min(self.hold * age, _LONGEST_BLOCK))
         self.block_start[0], self.block_end[0] = episodes, episodes + max(1, length)
         if episodes < self.warmup:
             self.block_end[0] = min(self.block_end[0], self.warmup)
+
+    def first_block(self) -> int:
+        return max(1, self.pace.wait(self.epoch_start[0]))
 
     def _plan_anew(self, start: int) -> None:
         self.learner.plan(start)
@@ -80,10 +84,6 @@ class Held(Learner):
         self.new_data.add(batch)
         self._count(batch.episodes())
 
-    def observe_sums(self, sums: BlockSums) -> None:
-        self.new_data.add_sums(sums)
-        self._count(sums.episodes[0])
-
     def _count(self, episodes: int) -> None:
         self.episodes[0] += episodes
         if self.episodes[0] >= self.block_end[0]:
@@ -98,7 +98,7 @@ class Held(Learner):
 
     def settled(self) -> "Held":
         """A copy for `export_state`. It shares the learner, which settling leaves as it is."""
-        shared = (self.learner, self.rewards, self.dynamics)
+        shared = (self.learner, self.rewards, self.dynamics, getattr(self, "flow_data", None))
         twin = copy.deepcopy(self, {id(part): part for part in shared})
         _settle(twin.new_data)
         return twin
@@ -115,3 +115,36 @@ class Held(Learner):
         self.learner.restored()
         counts = (self.epoch_start, self.block_start, self.episodes, self.block_end)
         require(list(counts) == sorted(counts), "its block does not hold its last episode")
+
+
+class FlowData(Part):
+    """Adds flows to the two estimators' new data."""
+
+    def __init__(self, rewards: Any, transitions: Any) -> None:
+        self.rewards, self.transitions = rewards, transitions
+
+    def add(self, flow: Flow) -> None:
+        self.rewards.add(flow)
+        self.transitions.add(flow)
+
+    def movement(self, flow: Flow) -> float:
+        """That of this flow alone, or more. It is not added."""
+        return max(self.rewards.movement(flow), self.transitions.movement(flow))
+
+
+class FlowingHeld(Held):
+    """A held learner that also takes a whole block as a flow."""
+
+    def __init__(
+        self, learner: Any, new_data: HeldEstimator, flow_data: FlowData, **rules: Any
+    ) -> None:
+        super().__init__(learner, new_data, **rules)
+        self.flow_data, self.flowed = flow_data, integers(1)  # the episodes, since it was built
+
+    def observe(self, block: BatchOrFlow) -> None:  # type: ignore[override]
+        if block.flowing[0] == 0:
+            self.new_data.add(block.batch)
+        else:
+            self.flow_data.add(block.flow)
+        self.flowed[0] += block.flowing[0]
+        self._count(block.flowing[0] or block.batch.episodes())

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from ..exchange.batch import Batch
-from ..exchange.sums import BlockSums
 from ..jit.parts import Part
 from ..state import Listing
 
@@ -12,7 +11,6 @@ class HeldEstimator(Part):
     """What an estimator has been shown since the last plan, which must not change that plan."""
 
     add: Callable[..., None]  # takes in more episodes, as a `Batch`
-    add_sums: Callable[..., None]  # or as `BlockSums`; as `RewardSums` if it keeps rewards alone
     # tr(Λ⁻¹ΔΛ), with Λ as it was at the plan. For transitions it is the largest over the steps.
     movement: Callable[..., float]
 
@@ -32,10 +30,6 @@ class NewData(HeldEstimator):
     def add(self, batch: Batch) -> None:
         self.rewards.add(batch)
         self.transitions.add(batch)
-
-    def add_sums(self, sums: BlockSums) -> None:
-        self.rewards.add_sums(sums.rewards)
-        self.transitions.add_sums(sums)
 
     def settle(self) -> None:
         self.rewards.settle()

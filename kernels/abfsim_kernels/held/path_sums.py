@@ -2,7 +2,7 @@
 
 from ..arrays import Floats
 from ..exchange.batch import Batch
-from ..exchange.sums import BlockSums, RewardSums
+from ..exchange.sums import RewardSums
 from ..simd.lanes import fma, full_pack
 from ..simd.layout import PACK, unsigned
 from ..simd.matrices import REPLACES, TRANSPOSED, matrices, multiply
@@ -54,9 +54,6 @@ class PathSums(HeldEstimator):
         if paths.size[0] + size > paths.capacity:
             self._sum_paths()
         paths.add(batch)
-
-    def add_sums(self, sums: BlockSums) -> None:
-        self.separately.add_sums(sums)
 
     def _sum_paths(self) -> None:
         paths, nodes, sums = self.paths, self.nodes, self.node_sums.sums

@@ -123,6 +123,12 @@ class PendingRows(Part):
         self.episodes[group] += rows
         self._mirror_diagonal_packs(group)
 
+    def add_whitened(self, group: int, rows: Floats, size: int) -> None:
+        """Take in the rows of an upper triangular matrix, which were multiplied by R."""
+        cube = (range(size), range(size), size)
+        multiply(self.whitened_gram[group], 1.0, rows, rows, cube, _GRAM + LEFT_LOWER)
+        self.whitened_rows[group] += size
+
     def _mirror_diagonal_packs(self, group: int) -> None:
         gram = self.raw_gram[group]
         for i in range(self.covariance.size):

@@ -17,7 +17,6 @@ from ..simd.layout import PACK, padded, unsigned
 from ..simd.matrices import (
     add_multiple,
     add_outer_products,
-    add_upper,
     matrices,
     symmetric_product,
 )
@@ -63,9 +62,10 @@ class HeldRegression(HeldEstimator):
                     self.misfit[ROWS] += count
 
     def add_sums(self, sums: RewardSums) -> None:
+        """For general features, whose positions are their coordinates."""
         self.misfit[SQUARES] += sums.squares[0]
         for group in range(len(self.moment)):
-            gram, moment = self.rows.arranged(sums, group)
+            gram, moment = sums.grams[group], sums.moments[group]
             size = padded(self.regression.active[group])
             symmetric_product(self.predicted, gram, self.estimate[group], size)
             add_multiple(self.predicted, -1.0, moment, size)
@@ -145,25 +145,6 @@ class HeldAdaptive(HeldEstimator):
                     add_outer_products(gram, self.panel[group], waiting, size, self.nonzeros)
                     waiting = 0
 
-    def add_sums(self, sums: RewardSums) -> None:
-        regression, product = self.regression, self.regression.product
-        regression.squares[0] += sums.squares[0]
-        for group in range(len(sums.rows)):
-            gram, moment = self.rows.arranged(sums, group)
-            size, estimate = padded(regression.active[group]), regression.ordered[group]
-            add_upper(regression.gram[group], gram, size)
-            regression.row_count[0] += sums.rows[group]
-            symmetric_product(product, gram, estimate, size)
-            add_multiple(product, -1.0, moment, size)
-            add_multiple(regression.moment[group], -1.0, product, size)
-            regression.squares[0] += dot(estimate[:size], product) - dot(estimate[:size], moment)
-            regression.update.read_root(group, size)
-            for j in range(size):  # tr(Λ⁻¹ΔΛ) = Σ rᵀ ΔΛ r, over the columns r of R
-                if regression.moved[0] < regression.enough:
-                    column = regression.update.lower[j]
-                    symmetric_product(product, gram, column, size)
-                    regression.moved[0] += dot(product[:size], column)
-
     def movement(self) -> float:
         return self.regression.moved[0]
 
@@ -185,20 +166,10 @@ class HeldMeans(HeldEstimator):
             for step in range(batch.lengths[column]):
                 pair = batch.states[step, column] * self.actions + batch.actions[step, column]
                 count, summed = batch.counts[column], batch.feedback[step, column]
-                self._add(step * self.means.stride + pair, float(count), summed)
+                self.add_rewards(step * self.means.stride + pair, float(count), summed)
                 self.means.misfit[SQUARES] += batch.scatter[step, column]
 
-    def add_sums(self, sums: RewardSums) -> None:
-        scatter = sums.squares[0]
-        for coordinate in range(self.means.coordinates):
-            group, pair = divmod(coordinate, self.means.dim)
-            count, summed = sums.grams[group, pair, pair], sums.moments[group, pair]
-            if count > 0.0:
-                self._add(coordinate, count, summed)
-                scatter -= summed * summed / count
-        self.means.misfit[SQUARES] += scatter
-
-    def _add(self, coordinate: int, count: float, summed: float) -> None:
+    def add_rewards(self, coordinate: int, count: float, summed: float) -> None:
         self.moved[0] += count / self.planned_precision[coordinate]
         self.means.add_rewards(coordinate, count, summed)
 

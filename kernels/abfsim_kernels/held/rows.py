@@ -9,9 +9,8 @@ from ..estimators.count_dynamics import NONE, CountDynamics
 from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.rewards import Regression
 from ..exchange.batch import Batch
-from ..exchange.sums import RewardSums
 from ..jit.parts import Part
-from ..simd.copying import copy_array, fill_array
+from ..simd.copying import copy_array
 from ..simd.lanes import full_pack
 from ..simd.layout import PACK, pack_start, padded, unsigned
 from ..simd.memory import load, store
@@ -47,10 +46,6 @@ class DenseRows(Part):
                 store(out, (place,), summed)
                 place += stride
 
-    def arranged(self, sums: RewardSums, group: int) -> tuple[Floats, Floats]:
-        """A group's Σ φφᵀ and Σ φv, by position."""
-        return sums.grams[group], sums.moments[group]
-
 
 class OneHotRows(Part):
     """A coordinate gets the next position when it is first used, as in `Regression`."""
@@ -76,21 +71,13 @@ class OneHotRows(Part):
             next_state = batch.states[step + 1, column]
             for used in dynamics.reward_columns(dynamics.store.group(step), pair, next_state):
                 if used != NONE:
-                    out[self._position(group, step * regression.stride + used)] += scale
+                    out[self.position(group, step * regression.stride + used)] += scale
 
-    def arranged(self, sums: RewardSums, group: int) -> tuple[Floats, Floats]:
-        gram, first = sums.grams[group], self.regression.group_starts[group]
-        out, size = sums.arranged, self.regression.covariance.sizes[group]
-        fill_array(out, 0.0)
-        for i in range(size):
-            for j in range(i, size):
-                if gram[i, j] > 0.0:
-                    row, column = self._position(group, first + i), self._position(group, first + j)
-                    out[min(row, column), max(row, column)] = gram[i, j]
-                    out[-1, row] = sums.moments[group, i]
-        return out, out[-1]
+    def is_placed(self, group: int, coordinate: int) -> bool:
+        regression = self.regression
+        return self.places[coordinate] < regression.group_starts[group] + regression.active[group]
 
-    def _position(self, group: int, coordinate: int) -> int:
+    def position(self, group: int, coordinate: int) -> int:
         regression, order, places = self.regression, self.regression.order, self.places
         first = regression.group_starts[group]
         free = first + regression.active[group]

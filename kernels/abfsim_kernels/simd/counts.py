@@ -7,7 +7,7 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from .streams import uniform
 
-_SMALLEST_MEAN_FOR_REJECTION = 10.0
+SMALLEST_MEAN_FOR_REJECTION = 10.0
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -29,6 +29,30 @@ class Multinomial(Part):
             trials -= count
 
 
+class Subset(Part):
+    """Write the groups' `sizes`, call `choose`, and read their `counts` in a random subset."""
+
+    def __init__(self, groups: int) -> None:
+        self.sizes, self.counts = integers(groups), integers(groups)
+
+    def choose(self, stream: Bits, wanted: int, groups: int) -> None:
+        """Coins mark about as many as wanted, and further coins mend the miss, which is its root.
+
+        Each round treats all items alike, so the subset is uniform: the counts are hypergeometric.
+        """
+        marked = everyone = 0
+        for group in range(groups):
+            self.counts[group], everyone = 0, everyone + self.sizes[group]
+        while marked != wanted:
+            miss, adds = abs(wanted - marked), marked < wanted
+            others = (everyone - marked if adds else marked) - miss
+            for group in range(groups):
+                pool = self.sizes[group] - self.counts[group] if adds else self.counts[group]
+                change = binomial(stream, pool, float(miss), float(others)) * (1 if adds else -1)
+                self.counts[group] += change
+                marked += change
+
+
 @kernel
 def binomial(stream: Bits, trials: int, success: float, failure: float) -> int:
     """The successes, at odds of `success` to `failure`. Two masses keep a chance near 1 exact."""
@@ -37,7 +61,7 @@ def binomial(stream: Bits, trials: int, success: float, failure: float) -> int:
     if failure <= 0.0:
         return trials
     chance = min(success, failure) / (success + failure)
-    if trials * chance < _SMALLEST_MEAN_FOR_REJECTION:
+    if trials * chance < SMALLEST_MEAN_FOR_REJECTION:
         rarer = _by_inversion(stream, trials, chance)
     else:
         rarer = _by_rejection(stream, trials, chance)
@@ -46,9 +70,11 @@ def binomial(stream: Bits, trials: int, success: float, failure: float) -> int:
 
 @kernel
 def _by_inversion(stream: Bits, trials: int, chance: float) -> int:
-    odds, none = chance / (1.0 - chance), math.exp(trials * math.log1p(-chance))
     while True:  # rounding can leave a sliver beyond the last count
-        point, mass, count = uniform(stream), none, 0
+        point = uniform(stream)
+        if point < 1.0 - trials * chance:  # which the chance of none exceeds
+            return 0
+        odds, mass, count = chance / (1.0 - chance), math.exp(trials * math.log1p(-chance)), 0
         while mass > 0.0:
             if point < mass:
                 return count
@@ -74,8 +100,14 @@ def _by_rejection(stream: Bits, trials: int, chance: float) -> int:
         count = mode + math.floor(distance)
         if margin >= 0.07 and v <= surely_accepted:
             return count
-        height = v * (2.83 + 5.1 / b) * deviation / (a / (margin * margin) + b)
-        if math.log(height) <= log_mass_ratio(trials, odds, count, mode):
+        height = math.log(v * (2.83 + 5.1 / b) * deviation / (a / (margin * margin) + b))
+        # The normal law settles nearly all, within the bound of Kachitvichyanukul and Schmeiser.
+        k, variance = float(abs(count - mode)), deviation * deviation
+        bound = k / variance * ((k * (k / 3 + 0.625) + 1 / 6) / variance + 0.5)
+        excess = height + k * k / (2 * variance)
+        if not (20 < k < variance / 2 - 1 and abs(excess) > bound):
+            excess = height - log_mass_ratio(trials, odds, count, mode)
+        if excess <= 0.0:
             return count
 
 

@@ -210,3 +210,12 @@ def trace(matrix: Floats, size: int) -> float:
     for i in range(size):
         summed += matrix[i, i]
     return summed
+
+
+@kernel
+def squared_norm(matrix: Floats, rows: int, columns: int) -> float:
+    squares = full_pack(0.0)
+    for i in range(rows):
+        for j in range(0, columns, PACK):
+            squares = fma(load(matrix, (i, j)), load(matrix, (i, j)), squares)
+    return total(squares)

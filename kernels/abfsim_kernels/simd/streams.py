@@ -40,12 +40,26 @@ def advance(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, A
 
 
 @kernel
-def uniform(stream: Bits) -> float:
-    """A draw from [0, 1)."""
+def word(stream: Bits) -> Any:
+    """64 random bits."""
     bits, stream[0], stream[1], stream[2], stream[3] = advance(
         stream[0], stream[1], stream[2], stream[3]
     )
-    return as_uniform(bits)
+    return bits
+
+
+@kernel
+def derive_stream(key: Bits, number: int, out: Bits) -> None:
+    """A stream of its own for each number. It is mixed for longer than SFC64's seeding asks."""
+    out[0], out[1], out[2], out[3] = key[0] ^ np.uint64(number), key[1], key[2], key[3]
+    for _ in range(24):
+        word(out)
+
+
+@kernel
+def uniform(stream: Bits) -> float:
+    """A draw from [0, 1)."""
+    return as_uniform(word(stream))
 
 
 @kernel
@@ -107,14 +121,18 @@ class RandomWords(Part):
         self.streams = np.ascontiguousarray(new_streams(seed, PACK))
         self.words = zeros(padded(capacity), dtype=np.uint64)
 
+    def reseed(self, stream: Bits) -> None:
+        for place in range(self.streams.size):
+            self.streams.flat[place] = word(stream)
+
     def take_state(self) -> tuple[Lanes, Lanes, Lanes, Lanes]:
         """The state for `next_words`, in a loop whose other work hides the generator's latency."""
         rows = self.streams
         return load(rows, (0, 0)), load(rows, (1, 0)), load(rows, (2, 0)), load(rows, (3, 0))
 
     def keep_state(self, state: tuple[Lanes, Lanes, Lanes, Lanes]) -> None:
-        for word in range(4):
-            store(self.streams, (word, 0), state[word])
+        for row in range(4):
+            store(self.streams, (row, 0), state[row])
 
     def refill(self, count: int) -> None:
         state = self.take_state()

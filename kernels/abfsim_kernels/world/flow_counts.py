@@ -1,0 +1,106 @@
+"""A flow's counts, with exactly the law of separate episodes."""
+
+from ..arrays import Bits, zeros
+from ..exchange.flow import NOWHERE
+from ..jit.parts import Part
+from ..simd.binomials import Binomials
+from ..simd.copying import copy_array, fill_array
+from ..simd.counts import Subset
+from ..simd.layout import PACK, unsigned
+from .flow_graph import FlowGraph
+
+
+class FlowCounts(Part):
+    def __init__(self, graph: FlowGraph) -> None:
+        self.graph, self.flow = graph, graph.flow
+        nodes = len(self.flow.visits)
+        self.arriving, self.paths = zeros(nodes), zeros(nodes)  # scratch
+        self.binomials = Binomials(self.flow.words)
+        self.whole, self.subset = zeros(len(self.flow.counts)), Subset(graph.widest)
+
+    def clear(self) -> None:
+        fill_array(self.flow.visits[: self.flow.node_count()], 0.0)
+        fill_array(self.flow.counts[: self.flow.edge_count()], 0.0)
+
+    def expect(self, episodes: float) -> float:
+        """Set the counts to their means. Returns the paths along edges that have one or more."""
+        flow, paths, ended = self.flow, self.paths, 0.0
+        fill_array(flow.visits[: flow.node_count()], 0.0)
+        fill_array(paths[: flow.node_count()], 0.0)
+        flow.visits[0], paths[0] = episodes, 1.0
+        for node in range(flow.node_count()):
+            visits = flow.visits[node] if flow.visits[node] > 1e-100 else 0.0
+            flow.visits[node], leading = visits, min(paths[node], 1e100)
+            for edge in flow.edges(node):
+                count = flow.counts[edge] = visits * self.graph.probabilities[edge]
+                target, taken = flow.targets[edge], leading * (count >= 1.0)
+                if target == NOWHERE:
+                    ended += taken
+                else:
+                    flow.visits[target] += count
+                    paths[target] += taken
+        return ended
+
+    def add(self, stream: Bits, episodes: int) -> None:
+        """Send this many more episodes through. All that reach a node are divided together."""
+        flow = self.flow
+        fill_array(self.arriving[: flow.node_count()], 0.0)
+        self.arriving[0] = episodes
+        for layer in range(len(flow.layer_starts) - 1):
+            nodes = flow.nodes(layer)
+            for first in range(nodes.start, nodes.stop, PACK):
+                self._divide(stream, range(first, min(first + PACK, nodes.stop)))
+
+    def _divide(self, stream: Bits, nodes: range) -> None:
+        """Each node has a lane, and its edges take their counts in turn from those left."""
+        flow, graph, draws, rounds = self.flow, self.graph, self.binomials, 0
+        fill_array(draws.trials, 0.0)
+        for node in nodes:
+            flow.visits[node] += self.arriving[node]
+            draws.trials[node - nodes.start] = self.arriving[node]
+            rounds = max(rounds, len(flow.edges(node)) * (self.arriving[node] > 0.0))
+        starts = flow.edge_starts[nodes.start :]
+        for place in range(rounds):
+            for lane in range(unsigned(len(nodes))):
+                # A node whose edges are used up has no episode left, whatever the odds.
+                edge = unsigned(min(starts[lane] + place, starts[lane + 1] - 1))
+                draws.success[lane], draws.failure[lane] = (
+                    graph.probabilities[edge],
+                    graph.later[edge],
+                )
+            draws.draw(stream)
+            for lane in range(unsigned(len(nodes))):
+                edge, count = (
+                    unsigned(min(starts[lane] + place, starts[lane + 1] - 1)),
+                    draws.counts[lane],
+                )
+                flow.counts[edge] += count
+                draws.trials[lane] -= count
+                if flow.targets[edge] != NOWHERE:
+                    self.arriving[unsigned(flow.targets[edge])] += count
+
+    def halve(self, stream: Bits) -> None:
+        """Keep the first half of the episodes, which at each node are a random subset."""
+        flow, subset, edges = self.flow, self.subset, self.flow.edge_count()
+        copy_array(flow.counts[:edges], self.whole)
+        fill_array(flow.visits[1 : flow.node_count()], 0.0)
+        flow.visits[0] /= 2
+        for node in range(flow.node_count()):
+            first, size = flow.edge_starts[node], len(flow.edges(node))
+            for place in range(size):
+                subset.sizes[place] = flow.counts[first + place]
+            subset.choose(stream, int(flow.visits[node]), size)
+            for place in range(size):
+                self._set(first + place, subset.counts[place])
+
+    def undo_halving(self) -> None:
+        flow = self.flow
+        fill_array(flow.visits[1 : flow.node_count()], 0.0)
+        flow.visits[0] *= 2
+        for edge in range(flow.edge_count()):
+            self._set(edge, self.whole[edge])
+
+    def _set(self, edge: int, count: float) -> None:
+        self.flow.counts[edge] = count
+        if self.flow.targets[edge] != NOWHERE:
+            self.flow.visits[self.flow.targets[edge]] += count

@@ -1,0 +1,128 @@
+"""The feedback of a held plan whose long blocks are flows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import flags, full, zeros
+from ..estimators.rewards import has_grown
+from ..exchange.flow import BatchOrFlow
+from ..exchange.policies import Policy
+from ..jit.parts import Part
+from ..simd.streams import derive_stream, new_stream
+from ..state import Listing
+from .blocks import Blocks
+from .flow_counts import FlowCounts
+from .flow_graph import FlowGraph
+from .flow_rewards import FlowRewards
+from .world import World
+
+EXACT_EPISODES = 2**16
+"""No flow comes before these, so a shorter run does not compile any."""
+SHORTEST_FLOW = 2**10
+
+_PLANS_PER_MEAN = 8  # a late plan lasts about this many times the mean of those before it
+_AIM = 0.9  # of `hold`, for the movement of the episodes that are drawn ahead
+_LONGEST_LEAP = 2**48
+_ROWS_PER_PATH = 3  # the cost of splitting off a trajectory, in rollouts
+_UNSET = -1
+
+
+class FlowingBlocks(Part):
+    """Plays a block as a flow if it has the `cost` in episodes or more, and otherwise as `exact`.
+
+    Value iteration's blocks double until the data have moved, and movement only rises. So a plan
+    first leaps to the last boundary before the one at which it is expected to end. If it has ended
+    there already, the flow is halved until it has not.
+
+    A flow's random numbers follow from its first episode. Nothing of it is stored, since a
+    resumed run draws the same one again.
+    """
+
+    def __init__(
+        self, exact: Blocks, graph: FlowGraph, cost: int, seed: np.random.SeedSequence
+    ) -> None:
+        self.exact, self.graph, self.flow = exact, graph, graph.flow
+        self.splitter, self.rollouts = exact.splitter, exact.rollouts
+        self.optimal_values = exact.optimal_values
+        self.observation = BatchOrFlow(exact.observation, graph.flow)
+        self.counts = FlowCounts(graph)
+        self.rewards = FlowRewards(graph, exact.observation.segments)
+        self.cost, self.shortest = cost, max(cost, SHORTEST_FLOW)
+        self.key, self.stream = new_stream(seed), zeros(4, dtype=np.uint64)
+        # The block last prepared, the plan last laid out, and whether flows pay for that plan.
+        self.block, self.plan, self.pays = full(_UNSET, 1), full(_UNSET, 1), flags(1)
+
+    def gap(self, world: World, policy: Policy) -> float:
+        return self.exact.gap(world, policy)
+
+    def prepare(self, world: World, learner: Any) -> None:
+        """Draw the counts of a block that begins, if it is to flow. A leap makes it longer."""
+        start = learner.block_start[0]
+        if start == self.block[0]:
+            return
+        self.block[0], self.observation.flowing[0] = start, 0
+        length, first = learner.block_end[0] - start, learner.first_block()
+        may_leap = start == learner.epoch_start[0] and not learner.improves
+        likely = max(length, may_leap * _PLANS_PER_MEAN * start // learner.plans[0])
+        is_due = start == learner.episodes[0] >= EXACT_EPISODES and self.splitter.depth[0] == 0
+        if not (is_due and likely >= self.shortest and self._pays(world, learner)):
+            return
+        derive_stream(self.key, start, self.stream)
+        self.flow.words.reseed(self.stream)
+        self.flow.normals.restart()
+        leap = self._leap(learner, first) if may_leap else 0
+        if leap > 0 and length in (first, leap):  # the latter, in a resumed run
+            learner.block_end[0], self.observation.flowing[0] = start + leap, leap
+        elif length >= self.shortest:
+            self.counts.clear()
+            self.counts.add(self.stream, length)
+            self.observation.flowing[0] = length
+
+    def _pays(self, world: World, learner: Any) -> bool:
+        """Whether this plan has too many trajectories to split each of its blocks among."""
+        if self.plan[0] != learner.plans[0]:
+            self.plan[0], self.pays[0] = learner.plans[0], False
+            if self.graph.lay_out(world, learner.policy):
+                episodes = float(max(learner.epoch_start[0], EXACT_EPISODES)) / _PLANS_PER_MEAN
+                blocks = 1.0 if learner.improves else math.log2(episodes)
+                self.pays[0] = _ROWS_PER_PATH * blocks * self.counts.expect(episodes) >= self.cost
+        return self.pays[0]
+
+    def _leap(self, learner: Any, first: int) -> int:
+        """Draw the plan's blocks up to a boundary that it surely reaches. Returns their episodes.
+
+        It is 0 if the plan is expected to be too short for a flow.
+        """
+        counts, stream, length = self.counts, self.stream, first
+        rate = learner.flow_data.movement(self.flow) / self.flow.visits[0]  # `_pays` left the means
+        while 2 * length * rate <= _AIM * learner.hold and length < _LONGEST_LEAP:
+            length *= 2
+        if length < self.shortest or length * rate > _AIM * learner.hold:
+            return 0
+        counts.clear()
+        counts.add(stream, length)
+        if not has_grown(learner.flow_data.movement(self.flow), learner.hold):
+            counts.add(stream, length)
+            return 2 * length
+        while length > first:
+            counts.halve(stream)
+            if not has_grown(learner.flow_data.movement(self.flow), learner.hold):
+                counts.undo_halving()
+                break
+            length //= 2
+        return length
+
+    def play(self, world: World, learner: Any, is_written: bool) -> None:
+        if self.observation.flowing[0] == 0:
+            self.exact.play(world, learner, is_written)
+            return
+        flow = self.flow
+        self.rewards.draw(self.stream)
+        for step in range(flow.horizon):
+            for node in flow.pairs(step):
+                world.visits_by_pair[step, flow.labels[node]] += int(flow.visits[node])
+
+    def stored(self) -> Listing:
+        return self.exact.stored()
