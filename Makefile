@@ -5,7 +5,7 @@ BASE ?= HEAD
 # Neighbouring tests need the same kernels, so each worker takes a long stretch of them.
 WORKERS := -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
+.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-flows bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
 
 demo: $(VENV)/.has-core
 	$(BIN)/abfsim run --env riverswim:states=6,horizon=12 --algo re-lsvi --algo repo \
@@ -35,6 +35,9 @@ bench: $(VENV)/.has-bench
 
 bench-held: $(VENV)/.has-bench
 	$(BIN)/python -m bench.held
+
+bench-flows: $(VENV)/.has-bench
+	$(BIN)/python -m bench.flows
 
 bench-variants: $(VENV)/.has-bench
 	$(BIN)/python -m bench.variants

@@ -12,7 +12,7 @@ import sys
 
 from bench import compiling
 from bench.machine import pin_to_one_core, write_results
-from bench.versions import EXAMPLES, version
+from bench.versions import EXAMPLES, source_tree, version
 
 SLOWDOWN_THAT_FAILS = 1.10
 _EPISODES = {"small": 4000, "medium": 800, "river": 800, "large": 60}
@@ -26,6 +26,12 @@ _CASES += [
     ("repo:hold=0.25", "medium", 3000),
     ("re-lsvi:preset=auto", "river", 10**5),
     ("re-lsvi:preset=auto", "taxi", 30),
+]
+# Flows, whose cost follows the plans. A base without them would take days, and is not asked.
+_FLOW_CASES = [
+    ("re-lsvi:hold=1", "medium", 10**12),
+    ("repo:hold=1", "small", 10**12),
+    ("re-lsvi:preset=auto", "river", 10**12),
 ]
 # Users' parts: a noise, a bonus in a held run, and a contraction.
 _CASES += [
@@ -65,14 +71,20 @@ def median_ratio(base, current, case, turns):
     return statistics.median(ratios)
 
 
+def has_flows(ref):
+    with source_tree(ref) as tree:
+        return (tree / "kernels/abfsim_kernels/exchange/flow.py").exists()
+
+
 def run_ratios(ref, turns):
     """Each case's name, with the working tree's time over the ref's."""
     with version(ref) as earlier, version() as working:
         late = LateStretches(earlier), LateStretches(working)
-        for case in _CASES + _LATE_CASES:
+        for case in _CASES + _FLOW_CASES * has_flows(ref) + _LATE_CASES:
             is_late = case in _LATE_CASES
             base, current = (timed.seconds for timed in (late if is_late else (earlier, working)))
             name = f"{case[0].removeprefix(f'{EXAMPLES}/')} on {case[1]}" + ", late" * is_late
+            name += ", flows" * (case in _FLOW_CASES)
             if math.isnan(current(case)):  # this compiles too
                 sys.exit(f"the working tree refuses {name}")
             if math.isnan(base(case)):

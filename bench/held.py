@@ -4,6 +4,7 @@ In each round every contender plays a whole run, in turn, on one core.
 """
 
 import argparse
+import functools
 import statistics
 
 from bench.machine import pin_to_one_core, write_results
@@ -41,10 +42,11 @@ def measure(name, workload, episodes, seed):
     from bench.workloads import linear_factors, seconds, workload_env
 
     env, algorithm = workload_env(workload, seed), f"{name}:hold={HOLD}"
-    parameters = abfsim.run(env, algorithm, 10).parameters  # compiles
+    exact_run = functools.partial(abfsim.run, blocks="exact")  # as the peers play
+    parameters = exact_run(env, algorithm, 10).parameters  # compiles
     samples = []
     for _ in range(_ROUNDS[name, workload]):
-        cost = {"abfsim": seconds(abfsim.run, env, algorithm, episodes)}
+        cost = {"abfsim": seconds(exact_run, env, algorithm, episodes)}
         for library, peers in (("numpy", numpy_held), ("jax", jax_held)):
             peer = getattr(peers, name.replace("-", "").upper())(
                 *linear_factors(env), parameters, 0

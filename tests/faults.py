@@ -192,6 +192,48 @@ FAULTS = {
         "if self.fold.is_on[step]:",
         "test_skipping.py -k risen_floor",
     ),
+    "a flow's noise without the variance so far": (
+        "world/flow_rewards.py",
+        "self._fluctuation(count * variance_so_far)",
+        "self._fluctuation(0.0)",
+        "test_flows.py -k moments",
+    ),
+    "a flow's noise that does not leave a node as it came": (
+        "world/flow_rewards.py",
+        "before - stays - turns, after - turned",
+        "before - stays, after - turned",
+        "test_flows.py -k quadrillion",
+    ),
+    "rewards of one arrival without their spread": (
+        "world/flow_graph.py",
+        "variance + (1.0 - share) * distance * distance",
+        "variance",
+        "test_flows.py -k moments",
+    ),
+    "a half that is not random": (
+        "world/flow_counts.py",
+        "subset.counts[place])",
+        "flow.counts[first + place] / 2)",
+        "test_flows.py -k rare_state",
+    ),
+    "arrivals through the rows of ψ without their scatter": (
+        "held/flow_transitions.py",
+        "multiply(self.drawn, scale,",
+        "multiply(self.drawn, 0.0,",
+        "test_flows.py -k moments",
+    ),
+    "a flow's Gram matrix that keeps its rounding": (
+        "held/flow_grams.py",
+        "_DIAGONAL = 0.01",
+        "_DIAGONAL = 1e6",
+        "test_flows.py -k quadrillion",
+    ),
+    "a leap that never goes back": (
+        "world/flowing_blocks.py",
+        "while length > first:",
+        "while length < first:",
+        "test_flows.py -k boundary",
+    ),
 }
 
 

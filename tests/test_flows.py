@@ -382,6 +382,37 @@ def test_a_run_with_flows_is_the_same_however_it_is_cut(build, algorithm, tmp_pa
     assert np.array_equal(abfsim.run(env, algorithm, 10**9, diagnostics=True).regret, whole.regret)
 
 
+@entry_point
+def prepare(world, blocks, held):
+    blocks.prepare(world, held)
+
+
+def test_a_leap_ends_at_the_boundary_where_doubling_blocks_would():
+    """A plan is ended by the first visit to a rare state, and so its length has a known law."""
+    rare, lengths = 2.0**-24, []
+    table = np.zeros((4, 1, 4))
+    table[:3, 0, :3], table[3, 0, 3] = 1 / 3, 1
+    env = abfsim.TabularMDP(table, np.full(4, 0.5), 6, initial=[1 - rare, 0, 0, rare])
+    simulation = simulation_of(env, "re-lsvi:preset=practical,hold=0.25,tied=true", 10**6)
+    world, blocks, held = simulation.world, simulation.feedback, simulation.learner
+    simulation.advance()
+    assert held.rewards.active[0] == 3
+    held.rewards.covariance.root[0, 0, :3] *= 1e-6  # the other states are known for good
+    held.dynamics.store.variance[:] = 0.0
+    for start in range(10**9, 10**9 + 3000):
+        held.plans[0] += 1
+        held.episodes[0] = held.epoch_start[0] = held.block_start[0] = start
+        held.block_end[0], blocks.splitter.depth[0] = start + 1, 0
+        prepare(world, blocks, held)
+        lengths.append(held.block_end[0] - start)
+    # The leap itself has 2²² episodes if none of the first 2²¹ was rare.
+    boundaries = 2.0 ** np.arange(17, 22)
+    expected = np.diff(-np.expm1(-rare * boundaries), prepend=0, append=1) * len(lengths)
+    found = np.bincount(np.searchsorted(boundaries, lengths))
+    assert max(lengths) == 2**22
+    assert stats.chisquare(found, expected).pvalue > 1e-4
+
+
 def test_runs_that_stay_exact_say_so(tmp_path, capsys, monkeypatch):
     env, held = small(), "re-lsvi:hold=0.25"
     assert abfsim.run(env, held, 10**6, out=tmp_path, blocks="exact").blocks == "exact"

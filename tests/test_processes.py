@@ -27,6 +27,7 @@ env = "random-linear:horizon=7"
 algo = ["re-lsvi:hold={hold}", "repo:hold={hold}"]
 episodes = {episodes}
 seeds = 2
+blocks = "{blocks}"
 """
 
 
@@ -50,12 +51,14 @@ def started(*arguments, **options):
             process.kill()
 
 
-# A `hold`, and the factor on the episodes. Under HELD nearly every moment lies inside a long block.
-PLAIN, HELD = (0, 1), (30, 150)
+# A `hold`, and the factor on the episodes. Under HELD nearly every moment lies inside a long block,
+# which is played exactly.
+PLAIN, HELD, FLOWS = (0, 1), (30, 150), (0.25, 10**9)
 
 
 def study_command(tmp_path, episodes, hold=0):
-    (tmp_path / "study.toml").write_text(STUDY.format(episodes=episodes, hold=hold))
+    blocks = "flows" if hold == FLOWS[0] else "exact"
+    (tmp_path / "study.toml").write_text(STUDY.format(episodes=episodes, hold=hold, blocks=blocks))
     options = ["--checkpoint-seconds", "0.02", "--no-report", "--out", tmp_path / "out"]
     return [*COMMAND, "study", tmp_path / "study.toml", *options]
 
@@ -68,7 +71,7 @@ def assert_undisturbed(tmp_path):
 
 
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("hold", "factor"), [PLAIN, HELD])
+@pytest.mark.parametrize(("hold", "factor"), [PLAIN, HELD, FLOWS])
 def test_kills_at_random_moments_change_nothing(tmp_path, kills, hold, factor):
     command = study_command(tmp_path, 15_000 * kills * factor, hold)
     out, rng = tmp_path / "out", random.Random(0)
@@ -123,7 +126,7 @@ def cluster(tmp_path):
     assert not list(elsewhere.rglob("*.npz"))
 
 
-@pytest.mark.parametrize(("hold", "factor"), [pytest.param(*PLAIN, marks=pytest.mark.slow), HELD])
+@pytest.mark.parametrize(("hold", "factor"), [pytest.param(*PLAIN, marks=pytest.mark.slow), HELD, FLOWS])
 def test_a_dask_cluster_survives_a_killed_worker(cluster, tmp_path, hold, factor):
     workers = [cluster.add_worker() for _ in range(2)]
     command = study_command(tmp_path, 35_000 * factor, hold)

@@ -104,7 +104,7 @@ def flow_cost(model: Model, known: Knowledge, parameters: Parameters) -> int:
     size, edges = _regression_size(known, parameters), _edges(model, known.flows.mixed_rows > 0, 1)
     groups = 1 if parameters.tied else parameters.segments
     nanoseconds = (
-        2000 + edges * (90 + size / 16 * (not known.flows.mixed_rows)) + groups * size**3 / 20
+        4000 + edges * (90 + size / 16 * (not known.flows.mixed_rows)) + groups * size**3 / 20
     )
     return int(nanoseconds / episode_nanoseconds(known, parameters))
 

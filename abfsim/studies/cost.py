@@ -64,9 +64,12 @@ def _seconds_per_episode(experiment: Experiment, seconds: float) -> float:
     if not experiment.parameters.get("hold") or probe.episodes == experiment.episodes:
         return probe.seconds / probe.episodes
     # Plans grow like ln K, and the blocks at most like K.
-    planning = probe.seconds * math.log(experiment.episodes) / math.log(1 + probe.episodes)
+    growth = math.log(experiment.episodes) / math.log(1 + probe.episodes)
+    planning, plans = probe.seconds * growth, probe.plans * growth
     rarely: Any = {"hold": _RARELY}
     probe = _probe(varied(experiment, algorithm=replace(experiment.algorithm, **rarely)), seconds)
+    if probe.flowed():  # then a plan's blocks cost the same, however long they are
+        return (planning + plans * probe.seconds / probe.plans) / experiment.episodes
     is_done = probe.episodes == experiment.episodes
     played = probe.episodes if is_done else max(1, probe.learner.episodes[0])
     return planning / experiment.episodes + probe.seconds / played

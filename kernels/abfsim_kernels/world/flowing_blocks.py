@@ -25,7 +25,7 @@ SHORTEST_FLOW = 2**10
 _PLANS_PER_MEAN = 8  # a late plan lasts about this many times the mean of those before it
 _AIM = 0.9  # of `hold`, for the movement of the episodes that are drawn ahead
 _LONGEST_LEAP = 2**48
-_ROWS_PER_PATH = 3  # the cost of splitting off a trajectory, in rollouts
+_ROWS_PER_PATH = 2  # the cost of splitting off a trajectory, in rollouts
 _UNSET = -1
 
 
