@@ -64,7 +64,9 @@ class Lockstep:
         self, env, algorithm, episodes, features=None, seed=0, is_shifted=True, has_floors=False
     ):
         algorithm = algorithm if has_floors else without_floors(algorithm)
-        self.simulation = simulation_of(env, algorithm, episodes, seed, features=features, blocks="exact")
+        self.simulation = simulation_of(
+            env, algorithm, episodes, seed, features=features, blocks="exact"
+        )
         self.env, self.episodes = env, episodes
         self.parameters = dict(self.simulation.setup.blueprint.values)
         # A warm-up wraps the learner whose parts the tests look at.

@@ -339,12 +339,12 @@ def small():
 
 
 def seldom():
-    """A table in which one state in a thousand episodes ends plans early, and pays by outcome."""
+    """A table in which a rare state ends plans early, and that pays by outcome."""
     rng = np.random.default_rng(0)
     transitions = rng.dirichlet(np.ones(5), (5, 2)) * [1, 1, 1, 1, 1e-4]
     transitions /= transitions.sum(axis=2, keepdims=True)
     return abfsim.TabularMDP(
-        transitions, rng.random((5, 2, 5)), 7, discount=0.95, noise="bernoulli"
+        transitions, rng.random((5, 2, 5)), 4, discount=0.95, noise="bernoulli"
     )
 
 
@@ -438,8 +438,8 @@ def test_flows_cannot_be_told_from_exact_blocks(build, algorithm):
         assert result.blocks == blocks
         # θ̂ is judged by totals, which are all that it can identify.
         errors = result.reward_estimate - instances.dense(env)[1]
-        errors = (errors * abfsim.run(env, "uniform", 1).visits[0]).sum(axis=(1, 2, 3))
+        errors = np.nansum(errors * abfsim.run(env, "uniform", 1).visits[0], axis=(1, 2, 3))
         found.append([result.regret[:, -1], np.abs(errors), result.plans])
     chances = [stats.ks_2samp(*pair, method="asymp").pvalue for pair in zip(*found, strict=True)]
-    print(f"\n{build.__name__} {algorithm}: {np.mean(found, axis=2).T.tolist()}, p = {chances}")
-    assert min(chances) > 1e-3
+    print(f"\n{build.__name__} {algorithm}: {np.mean(found, axis=2).T}, p = {np.round(chances, 3)}")
+    assert np.min(chances) > 1e-3

@@ -126,7 +126,9 @@ def cluster(tmp_path):
     assert not list(elsewhere.rglob("*.npz"))
 
 
-@pytest.mark.parametrize(("hold", "factor"), [pytest.param(*PLAIN, marks=pytest.mark.slow), HELD, FLOWS])
+@pytest.mark.parametrize(
+    ("hold", "factor"), [pytest.param(*PLAIN, marks=pytest.mark.slow), HELD, FLOWS]
+)
 def test_a_dask_cluster_survives_a_killed_worker(cluster, tmp_path, hold, factor):
     workers = [cluster.add_worker() for _ in range(2)]
     command = study_command(tmp_path, 35_000 * factor, hold)
