@@ -19,6 +19,7 @@ from abfsim_kernels.simd.counts import Subset
 from abfsim_kernels.simd.streams import new_stream
 from abfsim_kernels.state import export_part
 from tests import instances
+from tests.conftest import ROOT
 from tests.lockstep import dense_root, simulation_of
 from tests.test_blocks import assert_law, signed, uneven_rows
 
@@ -411,6 +412,24 @@ def test_a_leap_ends_at_the_boundary_where_doubling_blocks_would():
     found = np.bincount(np.searchsorted(boundaries, lengths))
     assert max(lengths) == 2**22
     assert stats.chisquare(found, expected).pvalue > 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "algorithm",
+    [
+        *("ucbvi-ts", "psrl", "rlsvi", "lsvi-ucb", "repo-tabular", "repo:warmup=1e6"),
+        *("re-lsvi:segments=4", "repo:tied=true,segments=2", "re-lsvi:reward_features=additive"),
+        *(str(path) for path in sorted(ROOT.glob("examples/variants/*.py"))),
+    ],
+)
+def test_every_learner_that_holds_learns_from_flows(algorithm):
+    held = algorithm + ("," if ":" in algorithm else ":") + "hold=0.25"
+    base = abfsim.make_env("random-linear", states=9, actions=2, dim=2)
+    linear = abfsim.LinearMDP(base.features, base.psi[0], base.theta[0], 6)
+    for env in (table(), linear)[: 1 + ("additive" not in algorithm)]:
+        result = abfsim.run(env, held, 10**11)
+        assert (result.blocks, result.tail_regret[0] < 1e-4) == ("flows", True)
 
 
 def test_runs_that_stay_exact_say_so(tmp_path, capsys, monkeypatch):

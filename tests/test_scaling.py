@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
 import abfsim
 from abfsim.studies import slopes
@@ -26,6 +27,31 @@ def test_the_hidden_door_has_its_closed_form():
     assert (env.initial.tolist(), env.noise) == ([0.25] * 4 + [0, 0], "none")
     assert env.optimal_value == pytest.approx(4 * 0.6)
     assert abfsim.run(env, "uniform", 30).regret[0, -1] == pytest.approx(30 * 4 * 0.1 * 2 / 3)
+
+
+def test_the_rare_goal_has_its_closed_form_and_its_bound():
+    env = abfsim.make_env("rare-goal", dim=5, horizon=6, gap=0.3)
+    transitions, chance = dense(env)[0], 1.1 / 6
+    assert np.sort(transitions[2, 0, :, 1]) * 6 == pytest.approx(
+        1 + np.repeat([-3, -1, 1, 3], [1, 3, 3, 1]) / 30
+    )
+    assert env.optimal_value == pytest.approx(sum(1 - (1 - chance) ** step for step in range(6)))
+    (fit,) = abfsim.scaling("uniform", 200, 1, family="rare-goal", sweep="horizon", values=[2, 4])
+    np.testing.assert_allclose(fit.lower_bound, [np.nan, 3 * 8 * 10 / 160])
+    assert "proven lower bound" in [text.get_text() for text in fit.plot().findobj(Text)]
+
+
+def test_the_hidden_slope_leads_to_the_good_half_by_a_hidden_direction():
+    env = abfsim.make_env("hidden-slope", states=7, actions=30, dim=4, horizon=3, gap=0.2)
+    transitions, rewards = dense(env)
+    assert rewards == pytest.approx(np.broadcast_to(np.arange(7)[:, None] % 2, rewards.shape))
+    assert np.ptp(transitions[..., 1::2], axis=-1) == pytest.approx(0)
+    leads = (2 * transitions[..., 1::2].sum(axis=-1) - 1).reshape(3, -1).T
+    directions = env.features[..., :2].reshape(-1, 2) * np.sqrt(2)
+    hidden = np.linalg.lstsq(directions, leads, rcond=None)[0]
+    assert directions @ hidden == pytest.approx(leads)
+    assert np.linalg.norm(hidden, axis=0) == pytest.approx(0.2)
+    assert np.linalg.norm(env.features, axis=2) == pytest.approx(1)
 
 
 def test_the_worst_case_slope_is_that_of_the_envelope():

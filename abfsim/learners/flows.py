@@ -13,6 +13,7 @@ from abfsim_kernels.held.learner import FlowData
 from abfsim_kernels.held.rewards import HeldAdaptive, HeldMeans
 from abfsim_kernels.world.flow_graph import FlowGraph, Mixture
 
+from .. import memory
 from ..models.linear import LinearModel
 from ..models.model import Model
 from .knowledge import FlowShape, Knowledge
@@ -110,6 +111,7 @@ def flow_cost(model: Model, known: Knowledge, parameters: Parameters) -> int:
 
 
 def flow_graph(model: Model, shape: FlowShape, shows_last: bool, scale: Any) -> FlowGraph:
+    memory.require(64 * shape.edges, f"a flow on {model.name}", "Use blocks=exact.")
     weights: Floats = np.zeros((0, 0, 0))
     rows = weights
     if shape.mixed_rows:

@@ -5,6 +5,7 @@ from typing import Any
 from abfsim_kernels.estimators.adaptive import AdaptiveRegression
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.rewards import Means
+from abfsim_kernels.exchange.policies import Deterministic
 from abfsim_kernels.held.dynamics import HeldCountDynamics, HeldLinearDynamics
 from abfsim_kernels.held.learner import FlowingHeld, Held
 from abfsim_kernels.held.new_data import NewData
@@ -45,6 +46,7 @@ def held(
     rules["pace"] = fit_pace(learner.dynamics, parameters)
     if flows is None:
         return Held(learner, new_data, **rules)
+    assert improves_policy or isinstance(learner.policy, Deterministic), "the flow has no room"
     return FlowingHeld(learner, new_data, flow_data(rewards, transitions, flows, hold), **rules)
 
 
