@@ -179,7 +179,7 @@ class Auto:
             decade, visits = 10 ** len(str(self.episodes)), norms[pair] ** -2
             pairs = fit.groups * norms.size
             floors = (
-                deviation * radius(decade / 150 / visits),
+                deviation * radius(min(1, 64 / pairs) * decade / 150 / visits),
                 (1 + missed) / 2 * radius(3 * math.sqrt(decade) / pairs / visits),
             )
             spreads[pair] = self.with_floor(spread, max(floors))

@@ -22,7 +22,8 @@ from .floors import Floors, root_log
 # The weights of the terms for what has not been seen: any outcome, and the best one.
 _RARE_EVENTS, _MISSED_BEST = 0.01, 3.0
 # A pair is neglected with under this share of k visits, and starved with under this times √k / D.
-_NEGLECTED, _STARVED = 1 / 150, 3.0
+# In a table of many pairs the share falls as 1/D, or nearly all of them would count as neglected.
+_NEGLECTED, _STARVED, _MANY_PAIRS = 1 / 150, 3.0, 64
 
 
 class Widths(Part):
@@ -105,7 +106,7 @@ class TableWidths(_BernsteinWidths):
         best = self._value_outcomes(dynamics, estimate, group)
         weight = _MISSED_BEST * self.stepped_growth()
         decade = 10.0 ** math.ceil(math.log10(self.episodes[0] + 1.0))  # k, in steps as γ is
-        neglected = _NEGLECTED * decade
+        neglected = _NEGLECTED * decade * min(1.0, _MANY_PAIRS / dynamics.visits.size)
         starved = _STARVED * math.sqrt(decade) / dynamics.visits.size
         for state in range(dynamics.states):
             for action in range(dynamics.actions):
