@@ -462,3 +462,12 @@ def test_flows_cannot_be_told_from_exact_blocks(build, algorithm):
     chances = [stats.ks_2samp(*pair, method="asymp").pvalue for pair in zip(*found, strict=True)]
     print(f"\n{build.__name__} {algorithm}: {np.mean(found, axis=2).T}, p = {np.round(chances, 3)}")
     assert np.min(chances) > 1e-3
+
+
+@pytest.mark.slow
+def test_the_example_on_holding_draws_each_model():
+    from examples import holding
+
+    ratios = holding.regret_ratios(300, 1)
+    assert (ratios[..., 0] == 1).all()
+    assert len(holding.draw(ratios).axes[1].lines) == 5
