@@ -21,6 +21,7 @@ from .algorithms.relsvi import Greedy as Greedy
 from .algorithms.repo import REPO as REPO
 from .algorithms.repo import TabularREPO as TabularREPO
 from .algorithms.segment_labels import SegTS as SegTS
+from .algorithms.u_po import UPO as UPO
 from .algorithms.ucbvi_ts import UCBVITS as UCBVITS
 from .algorithms.wrappers import Argmax as Argmax
 from .algorithms.wrappers import BuildingBlock as BuildingBlock

@@ -81,6 +81,10 @@ def test_value_iteration_takes_repos_schedule_and_selector():
     assert len({chosen for *_, chosen in seen}) == 27
 
 
+def _moving(build, name):
+    return lambda: (env := build()).with_rewards([getattr(env, name) / n for n in (1, 2)], 7)
+
+
 def stored_shapes():
     cases = [(released.linear, name, {}) for name in ("re-lsvi", released.WARMED, "pr-lsvi")]
     cases += [(released.linear, "greedy", {"evaluate": 0.5})]
@@ -93,6 +97,8 @@ def stored_shapes():
     cases += [(released.table, "re-lsvi:reward_features=additive", {})]
     cases += [(released.table, "seg-ts:segments=2", {})]
     cases += [(released.linear, Stateful.name, {})]
+    cases += [(_moving(released.table, "rewards"), "u-po", {"delay": 3})]
+    cases += [(_moving(released.linear, "theta"), "u-po:known_model=true", {"corrupted": 3})]
     for build, algorithm, options in cases:
         simulation = simulation_of(build(), algorithm, **{"episodes": 50} | options)
         simulation.advance()

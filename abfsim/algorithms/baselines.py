@@ -34,6 +34,7 @@ class Uniform(Algorithm):
 
 class _Uniform(Blueprint, of=Uniform):
     feedback = Feedback
+    plays_blocks = False
 
     def build(self, seed: np.random.SeedSequence) -> FixedPolicy:
         return FixedPolicy(as_stochastic(uniform_policy(self.known.horizon, self.known.offered)))
@@ -43,6 +44,8 @@ class _Uniform(Blueprint, of=Uniform):
 
     def steady_gap(self, model: Model) -> float | None:
         """The gap of every episode. Without `hold` all starts must have the same one."""
+        if model.changes:
+            return None
         gaps = model.policy_gaps(uniform_policy(model.horizon, model.offered))
         at_starts = gaps[model.initial > 0]
         are_alike = np.ptp(at_starts) <= _ROUNDING * at_starts.max()

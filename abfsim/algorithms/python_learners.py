@@ -92,6 +92,8 @@ class HostedBlueprint(UsersBlueprint, of=PythonLearner):
         for row in range(len(curve)):
             learner.plan(int(world.start[0]))
             simulate(world, feedback, learner.stand_in, tally, curve[row : row + 1], keeps_policy)
+            if not feedback.has_arrived():
+                continue
             steps = episode.length[0]
             states, actions = episode.states[: steps + 1].copy(), episode.actions[:steps].copy()
             learner.learner.observe(states, actions, float(episode.feedback[0]))

@@ -14,6 +14,7 @@ from .preferences import PRLSVI
 from .relsvi import RELSVI, Greedy
 from .repo import REPO, TabularREPO
 from .segment_labels import SegTS
+from .u_po import UPO
 from .ucbvi_ts import UCBVITS
 from .user_files import FILE_SPEC, declared_in
 
@@ -28,6 +29,7 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
         LabelTS,
         SegTS,
         PRLSVI,
+        UPO,
         LSVIUCB,
         UCBVI,
         RLSVI,

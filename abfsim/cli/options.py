@@ -94,6 +94,12 @@ band = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 
 
+def disturbances(command: Callable[..., Any]) -> Any:
+    delay = number("--delay", default="0", help="Each total arrives so many episodes late.")
+    corrupted = number("--corrupted", default="0", help="So many first totals are mirrored.")
+    return delay(corrupted(command))
+
+
 def execution(command: Callable[..., Any]) -> Any:
     """Where the runs execute. The command gets these as one dict, `execution`."""
 
@@ -138,12 +144,14 @@ def build_env(spec: str, horizon: Any) -> "MDP":
     return grid.build_env(*_env_settings(spec, horizon))
 
 
-def build_instances(spec: str, horizon: Any) -> list[dict[str, Any]]:
+def build_instances(spec: str, horizon: Any, phases: Path | None) -> list[dict[str, Any]]:
     """The arguments of `Experiment` for each of the `instances` that a spec may ask for."""
     from ..studies import grid
 
     source, settings = _env_settings(spec, horizon)
     instance_of = spec if "instances" in settings else None
+    if phases:
+        settings["with_rewards"] = phases
     return [
         {"env": grid.build_env(source, settings | instance), "instance_of": instance_of}
         for instance in grid.pop_instances(source, settings)

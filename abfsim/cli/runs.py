@@ -36,6 +36,10 @@ _checkpoint_seconds = options.number(
     metavar="flows|exact",
     help="How a held plan's long blocks are drawn; by default as flows, where that is valid.",
 )
+@options.path(
+    "--with-rewards", "FILE.npz", "Rewards that change: arrays named rewards and lengths."
+)
+@options.disturbances
 @click.option("--record", metavar="all|A,B,…", help="The episode counts to record.")
 @click.option("--no-figure", is_flag=True, help="With --out, write no figure.")
 @options.band
@@ -47,6 +51,7 @@ def run(
     algo: tuple[str, ...],
     horizon: Any,
     out: Path | None,
+    with_rewards: Path | None,
     record: str | None,
     no_figure: bool,
     band: str | None,
@@ -66,7 +71,7 @@ def run(
     experiments = [
         abfsim.Experiment(algorithm=algorithm, record=points, **instance, **settings)
         for spec in env
-        for instance in options.build_instances(spec, horizon)
+        for instance in options.build_instances(spec, horizon, with_rewards)
         for algorithm in algorithms
     ]
     results = execute(experiments, out, Execution(**execution))

@@ -21,13 +21,14 @@ from . import options
 @click.option(
     "--family",
     metavar="NAME[:KEY=VALUE,…]",
-    help="The instances: gap, hypercube, hidden-door, rare-goal or hidden-slope. By default gap; "
-    "in a sweep, random-linear.",
+    help="The instances: gap, phases, hypercube, hidden-door, rare-goal or hidden-slope. By "
+    "default gap; in a sweep, random-linear.",
 )
 @click.option("--gaps", metavar="A,B,…", help="By default ½, ¼, … down to 1/√K.")
 @options.number("--instances", help="Average over this many of the family's seeds.")
 @options.number("--fit-from", help="Leave smaller sizes out of the exponent.")
 @options.number("--quantile", help="Fit this quantile over the seeds, such as 0.95, not the mean.")
+@options.disturbances
 @options.out()
 @options.as_json
 @options.execution
@@ -77,6 +78,7 @@ def scaling(
 @click.option(
     "--objective", default="regret", metavar="regret|tail", show_default=True, help="What to lower."
 )
+@options.disturbances
 @options.out()
 @options.as_json
 @options.execution

@@ -30,6 +30,10 @@ class Curves(Protocol):
     @property
     def regret(self) -> Floats: ...
     @property
+    def dynamic_regret(self) -> Floats: ...
+    @property
+    def rewards_change(self) -> bool: ...
+    @property
     def regret_error(self) -> Floats: ...
     @property
     def stalled(self) -> Flags: ...
@@ -40,7 +44,8 @@ class Curves(Protocol):
 Item = TypeVar("Item", bound=Curves)
 Styles = Mapping[str, int]  # for each label, the index of its colour and dashes
 
-_SKEWED = 1.5  # a mean this many times the median is owed to a few runs
+_SKEWED = 0.5  # a mean that exceeds the median by this share of it is owed to a few runs
+_ROUNDING = 1e-6
 _DIAGNOSTIC_PANELS = {
     "Share of episodes that are optimistic": {
         "optimistic_members": "a single member",
@@ -48,6 +53,7 @@ _DIAGNOSTIC_PANELS = {
     },
     "Regret and its two terms": {
         "regret": "regret",
+        "dynamic_regret": "dynamic regret",
         "optimism_term": "(i) Σ V* − V̂",
         "estimation_term": "(ii) Σ V̂ − Vπ",
     },
@@ -80,6 +86,8 @@ def styles_of(results: Iterable[Curves]) -> Styles:
 
 def regret_label(results: Sequence[Curves], what: str = "cumulative regret") -> str:
     estimated = "estimated " if any(result.is_estimate for result in results) else ""
+    if any(result.rewards_change for result in results):
+        what = f"{what.removeprefix('cumulative ')} against the best fixed policy"
     return f"{estimated}{what}" + ("" if results[0].unit == REWARD else f" in {results[0].unit}")
 
 
@@ -87,7 +95,9 @@ def _is_misrepresented(result: Curves) -> bool:
     """Whether its mean is unlike its runs: only some of them have stalled, or a few lose most."""
     finals, stalled = by_run(result.regret)[:, -1:], np.ma.compressed(result.stalled)
     is_split = stalled.any() and not stalled.all()
-    return finals.size > 0 and bool(is_split or finals.mean() > _SKEWED * np.median(finals))
+    if not finals.size:
+        return False
+    return bool(is_split or finals.mean() - np.median(finals) > _SKEWED * abs(np.median(finals)))
 
 
 def _stall_count(result: Curves) -> str:
@@ -139,31 +149,66 @@ def draw_regrets(
         if result.is_estimate and result.regret.size == len(result.episodes):
             curve, margin = result.regret.ravel(), 1.96 * result.regret_error.ravel()
             style.shade(ax, line, curve - margin, curve + margin)
-    highest = max((result.regret.max() for result in results if result.regret.size), default=0)
-    if log and highest > 0:
-        ax.set(xscale="log", yscale="log")
-        firsts = [result.regret[..., 0].mean() for result in results if result.regret.size]
-        ax.set_ylim(bottom=max(min(firsts) / 2, highest / 1e7))
+    if log:
+        _make_logarithmic(ax, [result.regret for result in results if result.regret.size])
     title = next(iter(environments)) if len(environments) == 1 else ""
     shown = "\nmedian, 50%, 90% and worst runs" * has_quantiles
     style.finish(ax, title, "episodes", regret_label(results) + shown, named)
 
 
+def _make_logarithmic(ax: Axes, regrets: list[Floats]) -> None:
+    """Where a regret is negative, the axis is linear near 0 and logarithmic on both sides."""
+    size = max((np.abs(regret).max() for regret in regrets), default=0)
+    if size == 0:
+        return
+    ax.set_xscale("log")
+    if min(regret.min() for regret in regrets) < -_ROUNDING * size:
+        ax.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(size) - 3))
+        ax.autoscale_view()
+    else:
+        ax.set_yscale("log")
+        ax.set_ylim(bottom=max(min(regret[..., 0].mean() for regret in regrets) / 2, size / 1e7))
+
+
+def _has_two_regrets(result: Curves) -> bool:
+    return not np.ma.allclose(result.regret, result.dynamic_regret, rtol=_ROUNDING)
+
+
+def _draw_dynamic_regrets(ax: Axes, results: Sequence[Curves], styles: Styles) -> None:
+    named = {
+        style.draw_band(
+            ax, result.episodes, result.dynamic_regret, styles[result.label]
+        ): result.label
+        for result in results
+    }
+    label = "estimated " * any(result.is_estimate for result in results) + "dynamic regret"
+    style.finish(ax, results[0].environment, "episodes", label, named)
+
+
 def linear_and_log_figure(
     results: Sequence[Curves], styles: Styles, band: str | None = None
 ) -> Figure:
-    """One row for each axis group: the same curves on linear and on logarithmic axes."""
+    """One row for each axis group: the same curves on linear and on logarithmic axes.
+
+    Where dynamic regret differs from them, it takes the second panel.
+    """
     groups = by_axis(results)
     figure, axes = style.new_figure(2 * len(groups), 2, width=5.4, height=3.8)
     for row, group in enumerate(groups):
         draw_regrets(axes[2 * row], group, log=False, styles=styles, band=band)
-        draw_regrets(axes[2 * row + 1], group, log=True, styles=styles, band=band)
+        if any(map(_has_two_regrets, group)):
+            _draw_dynamic_regrets(axes[2 * row + 1], group, styles)
+        else:
+            draw_regrets(axes[2 * row + 1], group, log=True, styles=styles, band=band)
         axes[2 * row].get_legend().remove()
     return figure
 
 
 def diagnostics_figure(result: Curves, diagnostics: Mapping[str, Floats]) -> Figure:
-    curves = {"regret": result.regret, **diagnostics}
+    curves = {
+        "dynamic_regret" if result.rewards_change else "regret": result.dynamic_regret,
+        **diagnostics,
+    }
     panels = {
         title: shown
         for title, names in _DIAGNOSTIC_PANELS.items()
@@ -220,7 +265,8 @@ def sweep_figure(
         ax.set_xscale("log")
     elif len(positions) <= 8:
         ax.set_xticks(positions, [f"{position:g}" for position in positions])
-    ax.set_ylim(bottom=0)
     every = [result for results in series.values() for result in results.values()]
+    if min(result.regret[..., -1].min() for result in every) >= 0:
+        ax.set_ylim(bottom=0)
     style.finish(ax, title, key.removeprefix("env "), regret_label(every, "final regret"), named)
     return figure

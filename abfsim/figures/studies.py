@@ -47,7 +47,8 @@ def _draw_scaling(ax: Axes, fits: Sequence[Any]) -> None:
     for name, exponent in _guides(fits).items():
         is_above = first.variable != "episodes" or exponent == 1
         _draw_guide(ax, fits, name, exponent, is_above)
-    ax.set(xscale="log", yscale="log" if any(fit.regret.max() > 0 for fit in fits) else "linear")
+    is_positive = max(fit.regret.max() for fit in fits) > 0 <= min(fit.regret.min() for fit in fits)
+    ax.set(xscale="log", yscale="log" if is_positive else "linear")
     y_label = "regret" if first.unit == REWARD else f"regret in {first.unit}"
     held = ", plans held" * any(fit.holds_plans for fit in fits)
     style.finish(ax, f"Exponents: {first.setting}{held}", "", y_label, named)

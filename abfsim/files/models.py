@@ -1,6 +1,6 @@
 """Reading a model from a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from abfsim_kernels.exchange.episode import UNKNOWN, ending
 
-from .. import checks
+from .. import archives, checks
 from ..errors import InputError, note, placed
+from ..models.changing import SAVED
 from ..models.distributions import check_nonnegative
 from ..models.gym import MODEL_OPTIONS
 from ..models.mdp import MDP, LinearMDP, TabularMDP, from_outcomes, model_of
@@ -56,12 +57,24 @@ def load_env(path: checks.AnyPath, horizon: int | None = None, **options: Any) -
     return env
 
 
+def read_phases(source: Any, base: Path) -> tuple[Any, Any]:
+    """The arguments of `with_rewards`, from a study's table or from an .npz file within `base`."""
+    is_table = isinstance(source, Mapping)
+    found = source if is_table else archives.read_arrays(base / str(source))
+    if sorted(found) != ["lengths", "rewards"]:
+        raise InputError(
+            f"{'with_rewards' if is_table else source} must hold just rewards and lengths, and it "
+            f"has {', '.join(found) or 'nothing'}"
+        )
+    return found["rewards"], found["lengths"]
+
+
 def _note_idle_start(path: Path, env: MDP) -> None:
     """Note a start from which every regret is 0, as a file's first state often is."""
     model = model_of(env)
     uniform = model.policy_values(uniform_policy(env.horizon, env.offered))
     can_gain = model.optimal_values - uniform > 1e-9 * model.scale.span
-    if can_gain.any() and not can_gain[start := int(env.initial.argmax())]:
+    if can_gain.any() and not model.changes and not can_gain[start := int(env.initial.argmax())]:
         note(
             f"{path}: the episode starts in state {env.state_labels[start]!r} by default, and from "
             "there every policy is worth the same. Choose another with initial="
@@ -91,7 +104,11 @@ def _read_arrays(path: Path, options: dict[str, Any]) -> tuple[MDP, dict[str, An
                 + ", or multiply each theta[h] by discount^h" * (name == "discount")
             )
     env = build(**_among(variables, *taken))
-    known = (*taken, *_NEUTRAL, *options)
+    if phases := _among(variables, *SAVED):
+        if len(phases) < len(SAVED):
+            raise InputError(f"rewards that change need both {' and '.join(SAVED)}")
+        env = env.with_rewards(*phases.values(), **_among(variables, "name", "return_bound"))
+    known = (*taken, *SAVED, *_NEUTRAL, *options)
     if unused := [name for name, meaning in meanings.items() if meaning not in known]:
         note(
             f"{path}: {', '.join(unused)} went unused. Name an array that belongs to the model, as "

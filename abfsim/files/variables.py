@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import archives, checks
 from ..errors import InputError
+from ..models.changing import SAVED
 from ..models.outcomes import Outcomes
 from .matlab import read_matlab
 
@@ -18,7 +19,7 @@ NAMED_BY_OPTION = ("transitions", "rewards", *LINEAR, "offered", *LABELS)
 VALUE_OR_NAME = ("initial", "terminal", "discount")
 
 _SCALARS = ("horizon", "discount", "can_end", "noise", "noise_scale", "return_bound", "layout")
-_OWN = {name: name for name in (*NAMED_BY_OPTION, *VALUE_OR_NAME, *OUTCOMES, *_SCALARS)}
+_OWN = {name: name for name in (*NAMED_BY_OPTION, *VALUE_OR_NAME, *OUTCOMES, *SAVED, *_SCALARS)}
 _OWN |= {"p": "transitions", "r": "rewards"}
 # The usual names, without case and underscores.
 _USUAL = {

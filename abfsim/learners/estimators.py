@@ -19,7 +19,7 @@ def count_dynamics(known: Knowledge, parameters: Parameters, **prior: Any) -> Co
     """Dynamics on counts. By default P̂ = counts / max(n, 1), with a width of 1 / √max(n, 1)."""
     sizes = (known.horizon, parameters.tied, known.offered, known.room(parameters.sees_outcomes))
     if not (parameters.sees_outcomes or parameters.measures_widths):
-        return CountDynamics(*sizes, known.transitions, **prior)
+        return CountDynamics(*sizes, known.true_model[1][0] if known.true_model else None, **prior)
     return OutcomeDynamics(
         *sizes,
         form=parameters.reward_features,

@@ -12,9 +12,11 @@ from abfsim_kernels.exchange.history_tree import HistoryTree
 from abfsim_kernels.exchange.policies import HistoryPolicy, as_stochastic
 from abfsim_kernels.world import feedback as kernels
 from abfsim_kernels.world.blocks import Blocks
+from abfsim_kernels.world.disturbances import DisturbedBatches, DisturbedSums
 from abfsim_kernels.world.flowing_blocks import FlowingBlocks
 from abfsim_kernels.world.scatter import ScatteredBlocks
 from abfsim_kernels.world.splitting import Splitter
+from abfsim_kernels.world.world import World
 
 from ..models.model import Model, uniform_policy
 from ..models.rewards import cautious_value
@@ -33,10 +35,14 @@ class Feedback:
     shows_rewards = False  # whether the learner can estimate them, in the units of `scale`
     is_scaled = True  # or the learner is shown the rewards in the user's units
     counts_queries = False
+    gives_sums = True  # which can be delayed or corrupted
+    is_linear = True  # whether a policy's worth is, in the rewards
     part: type[kernels.Sums] = kernels.Sums
 
-    def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
-        self.model, self.parameters = model, parameters
+    def __init__(
+        self, model: Model, parameters: Parameters, scale: RewardScale, corrupted: int = 0
+    ) -> None:
+        self.model, self.parameters, self.corrupted = model, parameters, corrupted
         self.scale = scale if self.is_scaled else RewardScale()
         self.optimal_values, self.uniform_value = model.optimal_values, model.uniform_value
 
@@ -48,20 +54,34 @@ class Feedback:
     def segments(self) -> int:
         return self.parameters.segments
 
-    def compile(self) -> kernels.Feedback:
-        """The part that gives this feedback to one run."""
-        low, span = self.scale.shift, self.scale.span
-        return self.part(self.optimal_values, self.model.horizon, self.segments, low, span)
+    def compile(self, world: World, known: Knowledge) -> kernels.Feedback:
+        """The part that gives this feedback to one run, an episode at a time."""
+        model, low, span = self.model, self.scale.shift, self.scale.span
+        sums = self.part(model.comparator_in(world), model.horizon, self.segments, low, span)
+        if not (known.delay or self.corrupted):
+            return sums
+        kind = DisturbedBatches if self.parameters.hold else DisturbedSums
+        return kind(
+            sums, self._corruption(), known.delay, min(known.delay, known.run_length), world
+        )
+
+    def _corruption(self) -> kernels.Corruption:
+        both_ends = self.scale.to_learner(sum(self.model.scale.range), steps=2)
+        return kernels.Corruption(self.corrupted, both_ends)
 
     def compile_blocks(
-        self, seed: np.random.SeedSequence, known: Knowledge
+        self, world: World, known: Knowledge, seed: np.random.SeedSequence
     ) -> Blocks | FlowingBlocks:
         """The part that gives these sums for blocks of episodes, to a learner that holds plans."""
         model, parameters, scale = self.model, self.parameters, (self.scale.shift, self.scale.span)
         starts = len(np.flatnonzero(model.initial))
-        splitter = Splitter(model.branches, starts, parameters.tied or parameters.sees_outcomes)
+        splitter = Splitter(
+            model.branches_in(world), starts, parameters.tied or parameters.sees_outcomes
+        )
         kind = ScatteredBlocks if parameters.measures_noise or parameters.noise_factor else Blocks
-        exact = kind(splitter, self.optimal_values, self.segments, scale, seed)
+        exact = kind(
+            splitter, model.comparator_in(world), self.segments, scale, seed, self._corruption()
+        )
         if known.flows is None:
             return exact
         graph = flows.flow_graph(model, known.flows, splitter.draws_last_step, scale)
@@ -96,17 +116,18 @@ class SegmentLabels(Feedback):
     """A label for each segment, whose logit is its sum in the user's units."""
 
     shows_rewards = True
-    is_scaled = False
+    is_scaled = gives_sums = False
     part = kernels.SegmentLabels
 
 
 class Preferences(Feedback):
     counts_queries = True
+    gives_sums = False
 
-    def compile(self) -> kernels.Feedback:
+    def compile(self, world: World, known: Knowledge) -> kernels.Feedback:
         model = self.model
         return kernels.Preferences(
-            self.optimal_values, model.horizon, model.offered, self.scale.span
+            model.comparator_in(world), model.horizon, model.offered, self.scale.span
         )
 
 
@@ -114,8 +135,11 @@ class BinaryLabels(Feedback):
     """A policy is worth its probability of the label 1. The best may depend on the history."""
 
     unit = LABEL_PROBABILITY
+    gives_sums = is_linear = False
 
-    def __init__(self, model: Model, parameters: Parameters, scale: RewardScale) -> None:
+    def __init__(
+        self, model: Model, parameters: Parameters, scale: RewardScale, corrupted: int = 0
+    ) -> None:
         self.model, self.scale, self._transitions = model, scale, model.dense_transitions()
         # The total in the learner's units, in which steps after the end pay the same as ever.
         totals, levels = np.array([model.scale.to_learner(0.0, model.horizon)]), []
@@ -143,7 +167,7 @@ class BinaryLabels(Feedback):
             values[start] = stepwise.score_policy(tree, policy, start)
         return self.model.at_start(values)
 
-    def compile(self) -> kernels.Feedback:
+    def compile(self, world: World, known: Knowledge) -> kernels.Feedback:
         return kernels.BinaryLabels(self.optimal_values, self._new_tree())
 
     def describe_policy(self, policy: Any) -> tuple[Floats, float]:

@@ -31,6 +31,8 @@ def obstacle(model: Model, known: Knowledge, parameters: Parameters, given: bool
     A flow's Σ φφᵀ is only a mean. That changes no estimate if the mean total is linear in φ.
     """
     form = parameters.reward_features
+    if model.changes:
+        return "its rewards change"
     if form != "outcome" and not set(_CONTAINS.get(form, [form])) & set(model.reward_forms):
         return f"reward_features={form} does not fit its rewards"
     if given and known.features is not None and not _fit_rewards(model, known):

@@ -35,12 +35,14 @@ class Knowledge:
     capacity: int | None = None  # store up to this many states as they are reached, not all now
     numbers_states: bool = True  # or `features` holds only the states of the episode at hand
     watches_clip: bool = False
-    transitions: Floats | None = None  # only for a learner that is told the model
+    # The start [S] and the transitions [H or 1, S, A, S + 1], for a learner that is told them.
+    true_model: tuple[Floats, Floats] | None = None
     stationary: bool = True
     reward_form: str = "outcome"  # the smallest `reward_features` that is sure to fit
     branching: Ints | None = None  # of each pair [H or 1, S·A]; it only sizes arrays
     max_outcomes: int | None = None  # without `branching`: the columns beyond one for each pair
     run_length: int = 0  # the episodes of a simulation; 0 for an agent
+    delay: int = 0  # of each total; it only sizes arrays
     flows: FlowShape | None = None  # if long blocks come as flows; it only sizes arrays
 
     @property

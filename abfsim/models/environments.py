@@ -15,6 +15,7 @@ from .mdp import MDP, LinearMDP, TabularMDP, model_of
 
 _CONCENTRATION = 0.3
 _LARGEST_HYPERCUBE = 32
+_PHASE_GROWTH, _PHASES = 1.6, 74  # so many outlast any run
 
 
 def _dirichlet(rng: np.random.Generator, *shape: int) -> Any:
@@ -94,6 +95,26 @@ def gap(
     is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
     transitions = np.full((states, actions, states), 1 / states)
     return _table(transitions, 0.5 + np.where(is_best, gap, -gap) / 2, horizon, **model)
+
+
+def phases(
+    states: int = 2,
+    actions: int = 2,
+    horizon: int = 3,
+    gap: float = 0.1,
+    seed: int = 0,
+    **model: Any,
+) -> MDP:
+    """As `gap`, but all means are low and high by turns, in phases that grow longer."""
+    _require(4 * states**2 * actions + _PHASES * states * actions)
+    is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
+    transitions, low = np.full((states, actions, states), 1 / states), gap * is_best
+    lengths = np.ceil(_PHASE_GROWTH ** np.arange(_PHASES))
+    return _table(transitions, low, horizon, **model).with_rewards(
+        [low, low + (1 - gap)] * (_PHASES // 2),
+        lengths,
+        **{key: model[key] for key in ("name", "return_bound") if key in model},
+    )
 
 
 def hypercube(dim: int = 4, horizon: int = 3, gap: float = 0.1, seed: int = 0, **model: Any) -> MDP:
@@ -233,6 +254,7 @@ ENVIRONMENTS: dict[str, Callable[..., MDP]] = {
     "riverswim": riverswim,
     "deepsea": deepsea,
     "gap": gap,
+    "phases": phases,
     "hypercube": hypercube,
     "hidden-door": hidden_door,
     "rare-goal": rare_goal,

@@ -39,6 +39,7 @@ class LinearModel(Model):
         if self.stationary:
             psi, theta = psi[:1], theta[:1]
         firsts, self._classes = distinct_rows(features)
+        self._firsts = firsts
         _normalise(features, psi, firsts, self._classes)
         distinct = features[firsts]
         _check_nonnegative(distinct, psi, firsts)
@@ -48,8 +49,11 @@ class LinearModel(Model):
         means = [np.einsum("sad,d->sa", distinct, row) for row in theta]
         self._distinct: LinearModel | None = None
         self.set_options(min(map(np.min, means)), max(map(np.max, means)), **options)
-        if len(firsts) < self.states:
-            self._distinct = self._joined(firsts, self._classes)
+        self.merge_duplicates()
+
+    def merge_duplicates(self) -> None:
+        if len(self._firsts) < self.states:
+            self._distinct = self._joined(self._firsts, self._classes)
 
     def _store(self, features: Floats, psi: Floats, theta: Floats) -> None:
         features.flags.writeable = False

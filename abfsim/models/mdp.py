@@ -1,7 +1,7 @@
 """The public faces of the models. The rest of abfsim works on the `Model` behind one."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from abfsim_kernels.arrays import Flags, Floats
 from .. import archives, checks
 from ..errors import InputError
 from .array_layouts import UNSTATED_LAYOUT, outcomes_from_arrays
+from .changing import with_rewards
 from .discounts import checked_discount, enough_steps
 from .endings import EndingTransitions, Ends
 from .features import one_hot_features
@@ -18,6 +19,8 @@ from .linear import LinearModel
 from .model import Model, Names, Start
 from .outcomes import Outcomes
 from .tabular import TabularModel
+
+Env = TypeVar("Env", bound="MDP")
 
 
 class MDP:
@@ -61,6 +64,8 @@ class MDP:
     def __init__(self, model: Model) -> None:
         self._model = model
         vars(self).update({name: getattr(model, name) for name in MDP.__annotations__})
+        if isinstance(model, LinearModel):
+            vars(self).update(psi=model.psi, theta=model.theta)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Its exact values and the kernels' arrays are worked out once, from these attributes.
@@ -100,6 +105,19 @@ class MDP:
         `policy` is probabilities [H, S, A] or [S, A], or integer actions [H, S].
         """
         return self._model.policy_value(self._model.checked_policy(policy))
+
+    def with_rewards(self: Env, rewards: ArrayLike, lengths: ArrayLike, **options: Any) -> Env:
+        """The same transitions, with `rewards[i]` for `lengths[i]` episodes, and then all again.
+
+        Each of the `rewards` is shaped as a table's, or is a linear model's θ. One number can stand
+        for all `lengths`. The options are `noise`, `noise_scale`, `return_bound` and `name`. The
+        new model's own `rewards`, `theta` and values are those of the mean over the sequence.
+        """
+        model = with_rewards(self._model, rewards, lengths, **options)
+        env = type(self).__new__(type(self))
+        MDP.__init__(env, model)
+        env.name = str(options.get("name") or self.name + " with changing rewards" * model.changes)
+        return env
 
     def save(self, path: checks.AnyPath) -> None:
         """Write the model as an .npz file that `load_env` reads."""
@@ -251,7 +269,6 @@ class LinearMDP(MDP):
         options = {"noise": noise, "noise_scale": noise_scale, "return_bound": return_bound}
         model = LinearModel(features, psi, theta, horizon, name=name, initial=initial, **options)
         super().__init__(model)
-        vars(self).update(psi=model.psi, theta=model.theta)
 
 
 def _table_model(

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.world.branches import Branches
+from abfsim_kernels.world.changing_models import TIE
 from abfsim_kernels.world.world import NOISE_KINDS, World
 
 from .. import archives, checks, memory
@@ -23,7 +24,6 @@ from .scale import RewardScale
 Start = int | str | ArrayLike
 Names = Sequence[Hashable]
 
-_TIE = 8 * sys.float_info.epsilon
 # Splitting costs a few times a rollout, so it pays once each trajectory comes this often.
 _REPEATS_THAT_PAY = 4
 
@@ -44,6 +44,7 @@ class Model(abc.ABC):
     branching: Ints | None = None  # how many outcomes each pair of a table has [H or 1, S·A]
     reward_forms: Sequence[str] = ("pair",)  # the `reward_features` that fit, the smallest first
     board: Board | None = None  # where the states are the cells of a map
+    changes = False  # whether the rewards do, from one episode to another
     discount = 1.0  # which the transitions hold already
     steps_cut = 0  # by which a time limit has shortened the horizon that was asked for
 
@@ -150,6 +151,10 @@ class Model(abc.ABC):
         """
         return self, None
 
+    def averaged(self, episodes: int) -> "Model":
+        """The model whose values are the means over a run of so many episodes."""
+        return self
+
     def naming_endings(self) -> "Model":
         """The same model, in which a learner sees the state that an episode ended in."""
         return self
@@ -191,7 +196,7 @@ class Model(abc.ABC):
             q = self.action_values(step, values)
             values = np.where(offered, q, -np.inf).max(axis=1)
             gap = values[:, None] - q
-            gaps[step] = gap * (offered & (gap > _TIE * np.abs(values[:, None])))
+            gaps[step] = gap * (offered & (gap > TIE * np.abs(values[:, None])))
         return gaps
 
     def optimal_policy(self) -> Floats:
@@ -256,8 +261,15 @@ class Model(abc.ABC):
         memory.require(size, f"holding plans on {self.name}", "Use fewer states, or hold=0.")
         return self.compile_branches(self.gaps(), self._fewest_together())
 
-    def new_world(self, seed: np.random.SeedSequence) -> World:
+    def new_world(self, seed: np.random.SeedSequence, for_blocks: bool = False) -> World:
         return World(self.compiled, self.initial, self.noise, self.noise_scale, seed)
+
+    def comparator_in(self, world: World) -> Floats:
+        """The array that has V* of the coming episode in one of its worlds [S or more]."""
+        return self.optimal_values
+
+    def branches_in(self, world: World) -> Branches:
+        return self.branches
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling would lose the alignment of the kernels' arrays, and double the size.

@@ -43,6 +43,9 @@ class Outcomes:
         """Sums over each row's outcomes [layers, S, A]."""
         return np.bincount(self.rows, weights, math.prod(self.shape)).reshape(self.shape)
 
+    def means(self) -> Floats:
+        return self.per_row(self.probabilities * self.rewards)
+
     def offered(self) -> Flags:
         return self.per_row() > 0
 
@@ -62,6 +65,15 @@ class Outcomes:
         present = (self.rows, self.next_states, self.probabilities, self.rewards)
         joined: Any = map(np.append, present, columns)
         return Outcomes(self.shape, *joined)
+
+    def repeated(self, layers: int) -> "Outcomes":
+        """With at least so many layers."""
+        if self.shape[0] >= layers:
+            return self
+        rows = (np.arange(layers)[:, None] * math.prod(self.shape) + self.rows).ravel()
+        columns = (self.next_states, self.probabilities, self.rewards)
+        tiled: Any = (np.tile(column, layers) for column in columns)
+        return Outcomes((layers, *self.shape[1:]), rows, *tiled)
 
     def discounted(self, discount: float) -> "Outcomes":
         """Each outcome that goes on ends the episode instead, with a chance of 1 − discount."""

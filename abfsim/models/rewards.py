@@ -23,7 +23,7 @@ def is_posters_setting(model: Model) -> bool:
         return False
     if _noise_width(model, _means_at(model, 0)) >= _NARROWEST:  # which spares the other steps
         return True
-    means = _distinct_means(model)
+    means = np.union1d(_distinct_means(model), getattr(model, "extremes", []))
     return max(float(np.ptp(means)), _noise_width(model, means)) >= _NARROWEST or len(means) == 1
 
 

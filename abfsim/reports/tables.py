@@ -98,6 +98,9 @@ def summary_record(pool: Pool) -> dict[str, Any]:
         # The instances of one seed sample the same episodes, so their errors may add up.
         errors = pool.regret_error[..., -1].mean(axis=0)
         record["sampling_error"] = float(np.linalg.norm(errors)) / len(errors)
+    if pool.rewards_change and has_points:
+        dynamic = map(plain, mean_and_margin(pool.dynamic_regret[..., -1]))
+        record |= zip(("dynamic_regret", "dynamic_margin"), dynamic, strict=True)
     if pool.queries is not None:
         record["queries"] = _mean(pool.queries)
     return record
@@ -115,6 +118,8 @@ def summary_table(pools: Sequence[Pool], with_environment: bool = True) -> Table
     columns = {name: cell(name) for name, is_shown in texts.items() if is_shown}
     columns |= _count_columns(records)
     columns[f"{'estimated ' * is_estimate}regret ± 95%"] = _interval("regret", "regret_margin")
+    if any(pool.rewards_change for pool in pools):
+        columns["dynamic regret"] = _interval("dynamic_regret", "dynamic_margin")
     if is_estimate:
         columns["sampling error"] = lambda r: number_text(r.get("sampling_error", 0.0), 3)
     columns["tail regret"] = cell("tail_regret", ".4f")

@@ -15,9 +15,28 @@ FEWEST_EPISODES_JUDGED = 1000
 _NEGLIGIBLE_TAIL, _POOR_TAIL = 0.02, 0.2
 # Regret growing like √K brings its rate down to 0.6 between the two windows.
 _SLOW_RATIO, _FLAT_RATIO = 0.65, 0.85
+_LONG_DELAY = 0.01  # of the episodes
 _HAVE_PRESETS = ("re-lsvi", "repo", "repo-tabular")
 _BETAS, _FLOORS = ("beta_r", "beta_p"), ("noise_factor", "spread_factor")
 _STEP = 4  # the factor by which to raise them
+_SLOW_BY_DESIGN = "it takes the small steps that any sequence of rewards allows. Try more episodes"
+
+
+def advice_on_change(described: Description, stalled: Flags) -> str | None:
+    """Where rewards change, a learner fails if it falls ever further behind a fixed policy."""
+    if not stalled.any():
+        return None
+    cause = "its estimates assume rewards that never change. u-po is made for those that do"
+    if described.algorithm == "u-po":
+        cause = _SLOW_BY_DESIGN
+    return (
+        f"{described.label} on {described.environment} has regret in proportion to the episodes"
+        f"{_in_some(stalled)}: {cause}."
+    )
+
+
+def _in_some(flags: Flags) -> str:
+    return "" if flags.all() else f" in {flags.sum()} of {len(flags)} seeds"
 
 
 class Advisor:
@@ -70,7 +89,6 @@ class Advisor:
             return None
         described, tail = self.described, self.tails[failing].mean()
         is_flat = tail > _FLAT_RATIO * self.earlier[failing].mean()
-        seeds = "" if failing.all() else f" in {failing.sum()} of {len(failing)} seeds"
         state = "has stopped learning" if is_flat else "learns slowly"
         loss, penalty = f"tail regret {tail:.2g}", ""
         if described.cautious_value > described.uniform_value:
@@ -79,7 +97,9 @@ class Advisor:
                 " One large penalty sets the rewards' range, and with it the constants. If it only "
                 "forbids an action, leave that action out of the model."
             )
-        opening = f"{described.label} on {described.environment} {state}{seeds} ({loss})"
+        opening = (
+            f"{described.label} on {described.environment} {state}{_in_some(failing)} ({loss})"
+        )
         return f"{opening}: {self._cause_and_remedy(failing)}.{penalty}"
 
     def _cause_and_remedy(self, failing: Flags) -> str:
@@ -90,6 +110,10 @@ class Advisor:
 
         if self.described.algorithm == "greedy":
             return f"it does not explore. Try {self._auto()}"
+        if cause := self._disturbance():
+            return f"{cause}. Try more episodes"
+        if self.described.algorithm == "u-po":
+            return _SLOW_BY_DESIGN
         if holds(self.explores & ~self.cannot_fit) or holds(self.optimism > 2):
             return self._exploring(holds(self.greedy_losses < self.tails / 20))
         if holds(self.cannot_fit):
@@ -98,6 +122,14 @@ class Advisor:
             return self._wrongly_sure()
         # Labels, preferences and sampled or format-1 runs leave no estimates to judge.
         return f"the cause is unknown. Try {self._default_betas(False) or 'more episodes'}"
+
+    def _disturbance(self) -> str | None:
+        """A corruption, or a delay that is long for this run."""
+        corrupted, delay = (self.described.options.get(key, 0) for key in ("corrupted", "delay"))
+        if corrupted:
+            return f"it has not yet outweighed its {corrupted:,} corrupted totals"
+        is_long = delay > _LONG_DELAY * self.described.episodes
+        return f"its totals arrive {delay:,} episodes late" if is_long else None
 
     def _exploring(self, knows_better: bool) -> str:
         remedies = [

@@ -74,6 +74,14 @@ class Pool:
         return self._stacked("regret", is_curve=True)
 
     @property
+    def dynamic_regret(self) -> Floats:
+        return self._stacked("dynamic_regret", is_curve=True)
+
+    @property
+    def rewards_change(self) -> bool:
+        return any(result.rewards_change for result in self.results)
+
+    @property
     def interval(self) -> Floats:
         """The 95% interval [2, T] of the mean regret, over instances and seeds."""
         mean, margin = mean_and_margin(self.regret)

@@ -19,7 +19,7 @@ from ..storage.checkpoint import Checkpoint
 from ..storage.description import Description
 from ..units import REWARD
 from . import seeds as of_seeds
-from .advice import FEWEST_EPISODES_JUDGED, Advisor
+from .advice import FEWEST_EPISODES_JUDGED, Advisor, advice_on_change
 from .recording import record_points
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ class Result:
     unit : str
         Of regrets and values: "reward", or "label probability".
     optimal_value, uniform_value : float
-        V*, and the value of the uniform policy.
+        V*, and the value of the uniform policy. If rewards change, V* is the best fixed policy's,
+        and every value is the mean over the run's episodes.
     failures : dict
         The message of each seed that failed.
     """
@@ -82,8 +83,21 @@ class Result:
 
     @functools.cached_property
     def regret(self) -> Floats:
-        """Cumulative regret [seeds, T]: exact, unless `is_estimate`."""
+        """Cumulative regret [seeds, T]: exact, unless `is_estimate`.
+
+        If rewards change, it is against the best fixed policy so far, and can fall.
+        """
         return self._curve("regret")
+
+    @functools.cached_property
+    def dynamic_regret(self) -> Floats:
+        """Cumulative regret against each episode's own best policy [seeds, T]."""
+        return self._curve("dynamic_regret") if self.rewards_change else self.regret
+
+    @property
+    def rewards_change(self) -> bool:
+        """Whether the model's do. If not, the two regrets are the same."""
+        return self._description.changes
 
     @property
     def is_estimate(self) -> bool:
@@ -106,8 +120,11 @@ class Result:
 
     @functools.cached_property
     def tail_regret(self) -> Floats:
-        """`late_loss` over the uniform policy's loss [seeds]: 0 is optimal, and 1 no better."""
-        return self.late_loss / self._yardstick(self.uniform_value)
+        """`late_loss` over the uniform policy's loss [seeds]: 0 is optimal, and 1 no better.
+
+        If rewards change, that loss is against each episode's best policy.
+        """
+        return self.late_loss / self._yardsticks(self.uniform_value)
 
     @functools.cached_property
     def stalled(self) -> Flags:
@@ -115,15 +132,17 @@ class Result:
 
         That is a tail regret above 0.1 which no longer falls, and a regret over five times that at
         K/10. For this, the uniform policy leaves out any action with a large penalty, beside which
-        every other loss would look small.
+        every other loss would look small. If rewards change, the whole run stands for its tail.
         """
-        yardstick = self._yardstick(self._description.cautious_value)
-        return np.array([of_seeds.has_stalled(run, yardstick) for run in self._runs], bool)
+        judge = of_seeds.is_linear if self.rewards_change else of_seeds.has_stalled
+        yardsticks = self._yardsticks(self._description.cautious_value)
+        return np.array(list(map(judge, self._runs, yardsticks)), bool)
 
-    def _yardstick(self, value: float) -> float:
-        """The loss of a policy of this value. If that is none, ∞: no loss then counts."""
-        loss = self.optimal_value - value
-        return loss if loss > 1e-12 * max(abs(self.optimal_value), abs(value)) else math.inf
+    def _yardsticks(self, value: float) -> Floats:
+        """The loss of a policy of this value [seeds]. If that is none, ∞: no loss then counts."""
+        losses = self.optimal_value - value + np.array(list(map(of_seeds.fixed_loss, self._runs)))
+        is_loss = losses > 1e-12 * max(abs(self.optimal_value), abs(value))
+        return np.where(is_loss, losses, math.inf)
 
     def _on_all_states(self, name: str, of_run: Callable[[Checkpoint], Floats | None]) -> Floats:
         """[seeds, H, S, A] from arrays on a run's distinct states. NaN where a run has none."""
@@ -176,6 +195,8 @@ class Result:
         """`visits` times V*_h(x) − Q*_h(x, a) [seeds, H, S, A]. Its sum estimates the regret."""
         if self.unit != REWARD:
             raise InputError(f"no step has a share of a regret in {self.unit}")
+        if self.rewards_change:
+            raise InputError("these rewards change, so no pair has one gap or one true reward")
         return self.visits * self._model.gaps() / (1 + self._description.counts_queries)
 
     @property
@@ -215,7 +236,7 @@ class Result:
     @functools.cached_property
     def diagnostics(self) -> dict[str, Floats]:
         """Curves [seeds, T] by name. Empty unless the run had `diagnostics=True`."""
-        names = [n for run in self._runs[:1] for n in run.curves if not n.startswith("regret")]
+        names = [n for run in self._runs[:1] for n in run.curves if "regret" not in n]
         return {n: self._curve(n) for n in names if all(n in run.curves for run in self._runs)}
 
     @property
@@ -224,9 +245,11 @@ class Result:
         is_judged = self.finished and self.planned_episodes >= FEWEST_EPISODES_JUDGED
         if not (is_judged and self._description.explores_with):
             return None
+        if self.rewards_change:
+            return advice_on_change(self._description, self.stalled)
         count, summaries = self.planned_episodes, [run.summary for run in self._runs]
         earlier = np.array([of_seeds.loss_between(r, count / 5, count / 2) for r in self._runs])
-        yardstick = self._yardstick(self._description.cautious_value)
+        yardstick = self._yardsticks(self._description.cautious_value)[0]
         return Advisor(self._description, summaries, self.late_loss, earlier, yardstick).advice()
 
     def plot(self, ax: "Axes | None" = None, *, band: str | None = None) -> "Figure":
@@ -303,7 +326,7 @@ def description_of(result: Result) -> Description:
 def has_regret_by_pair(result: Result, most_pairs: int) -> bool:
     is_small = math.prod(result._description.shape) <= most_pairs
     is_counted = result.finished and "visits" in result._runs[0].learnt
-    return is_small and is_counted and result.unit == REWARD
+    return is_small and is_counted and result.unit == REWARD and not result.rewards_change
 
 
 def result_columns(result: Result) -> dict[str, Any]:
@@ -312,6 +335,8 @@ def result_columns(result: Result) -> dict[str, Any]:
     regret = {"regret": result.regret}
     if result.is_estimate:
         regret = {"regret_estimate": result.regret, "regret_error": result.regret_error}
+    if result.rewards_change:
+        regret[f"dynamic_regret{'_estimate' * result.is_estimate}"] = result.dynamic_regret
     texts = {"environment": result.environment, "algorithm": result.label, "unit": result.unit}
     return {
         **{name: [text] * result.regret.size for name, text in texts.items()},

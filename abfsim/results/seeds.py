@@ -46,11 +46,25 @@ def has_stalled(run: Checkpoint, yardstick: float) -> bool:
     middle = end / 2 if end and run.points[0] <= end / 2 else tail_start(end)
     first = end / 20 if np.isfinite(loss_between(run, end / 20, middle)) else 0
     is_flat = loss_between(run, middle, end) > _STILL_FALLING * loss_between(run, first, middle)
+    return is_flat and _has_grown(run) and late_loss(run) > _STALLED_TAIL * yardstick
+
+
+def is_linear(run: Checkpoint, yardstick: float) -> bool:
+    """The same where rewards change. Regret then comes in bursts, so the whole run is judged."""
+    return _has_grown(run) and loss_between(run, 0, reached(run)) > _STALLED_TAIL * yardstick
+
+
+def _has_grown(run: Checkpoint) -> bool:
     regret = np.append(0.0, run.curves["regret"])
-    is_linear = (
-        regret[-1] > _GROWTH_IN_A_DECADE * regret[run.points.searchsorted(end / 10, "right")]
-    )
-    return is_flat and is_linear and late_loss(run) > _STALLED_TAIL * yardstick
+    earlier = regret[run.points.searchsorted(reached(run) / 10, "right")]
+    return regret[-1] > _GROWTH_IN_A_DECADE * earlier
+
+
+def fixed_loss(run: Checkpoint) -> float:
+    """What the best fixed policy loses in a mean episode, against that episode's best."""
+    if "dynamic_regret" not in run.curves:
+        return 0.0
+    return float(run.curves["dynamic_regret"][-1] - run.curves["regret"][-1]) / reached(run)
 
 
 def quantiles_of(samples: Any, quantiles: Any) -> Floats:

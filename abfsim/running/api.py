@@ -53,6 +53,8 @@ def run(
     executor: Executor | None = None,
     progress: bool | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    delay: int = 0,
+    corrupted: int = 0,
 ) -> Result:
     """Let an algorithm learn a model, and measure its regret exactly in every episode.
 
@@ -87,6 +89,10 @@ def run(
         By default shown in a terminal or a notebook.
     checkpoint_seconds : float
         The most work that a killed run loses. A learner of your own loses its unfinished seeds.
+    delay : int
+        The learner is shown each episode, with its total, after so many more have been played.
+    corrupted : int
+        So many first totals are mirrored in their range. Regret stays that of the true model.
     """
     experiment = Experiment(
         env,
@@ -99,6 +105,8 @@ def run(
         evaluate=evaluate,
         blocks=blocks,
         label=label,
+        delay=delay,
+        corrupted=corrupted,
     )
     (result,) = execute(
         [experiment], out, Execution(workers, executor, progress, checkpoint_seconds)
@@ -156,8 +164,18 @@ def execute(
 
 
 def _holding_hint(experiment: Experiment) -> str | None:
-    could_hold = experiment.parameters.get("hold") == 0 and setup_of(experiment).steady_gap is None
-    if not could_hold or experiment.episodes < _TOO_MANY_TO_PLAN:
+    setup = setup_of(experiment)
+    if (
+        setup.plays_blocks
+        or setup.steady_gap is not None
+        or experiment.episodes < _TOO_MANY_TO_PLAN
+    ):
+        return None
+    if not setup.blueprint.plays_blocks or setup.blueprint.known.delay:
+        return (
+            f"{experiment.label} plays each of {experiment.episodes:,} episodes, for hours or more."
+        )
+    if "hold" not in experiment.parameters:
         return None
     return (
         f"{experiment.label} plans in each of {experiment.episodes:,} episodes, which takes hours "

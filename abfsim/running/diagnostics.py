@@ -27,7 +27,9 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     """Every diagnostic that applies to this learner. The learner is only read."""
     if setup.feedback.counts_queries:
         return {"queries": float(learner.rewards.rows_used[0])}
-    measured = {"greedy_loss": greedy_loss(setup, learner)} if has_beliefs(setup) else {}
+    has_one_truth = not setup.model.changes  # for the estimates to be measured against
+    has_loss = has_one_truth and has_beliefs(setup)
+    measured = {"greedy_loss": greedy_loss(setup, learner)} if has_loss else {}
     if not setup.feedback.compares_values:
         return measured
     totals = dict(zip(TOTALS, sums, strict=True))
@@ -53,7 +55,11 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
             measured["known_share"] = np.nan if is_warming_up else _known_share(setup, learner)
     # The ratios are those of the analysis, which has fixed β's and features of pairs.
     is_analysed = parameters.has_posters_estimates and not parameters.centred_rewards
-    if is_analysed and not (setup.has_given_features or setup.blueprint.is_variant):
+    if (
+        has_one_truth
+        and is_analysed
+        and not (setup.has_given_features or setup.blueprint.is_variant)
+    ):
         if parameters.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
             beta_r = parameters.beta_r * learner.floors.on_reward()
             measured["reward_ratio"] = _reward_error(setup, learner.rewards) / beta_r

@@ -48,6 +48,12 @@ class Setup:
     has_given_features: bool
     steady_gap: float | None  # the regret of every episode, if none needs to be played
     why_exact: str | None  # what keeps a long held run from drawing flows
+    plays_blocks: bool  # or single episodes, as a held learner does whose totals come late
+
+    @property
+    def stops_at_points(self) -> bool:
+        """Whether what is recorded needs the learner or the world as they then stand."""
+        return self.diagnostics or self.model.changes
 
 
 class Experiment:
@@ -73,7 +79,13 @@ class Experiment:
         grid: Mapping[str, str | float] | None = None,
         instance_of: str | None = None,
         blocks: str = "flows",
+        delay: int = 0,
+        corrupted: int = 0,
     ) -> None:
+        self._disturbances = {
+            name: checks.whole_number(name, count, 0, checks.MOST_EPISODES)
+            for name, count in (("delay", delay), ("corrupted", corrupted))
+        }
         self._blocks = checks.choice("blocks", blocks, ("flows", "exact"))
         self.env, self.algorithm = env, as_algorithm(algorithm)
         self._model = model_of(env)
@@ -102,7 +114,9 @@ class Experiment:
 
     def _set_up(self, algorithm: Algorithm, evaluate: float, diagnostics: bool) -> Setup:
         env, features = self.env, self._features
-        kind, model, classes = blueprint_class(algorithm), self._model, None
+        kind, model, classes = blueprint_class(algorithm), self._model.averaged(self.episodes), None
+        delay, corrupted = self._disturbances.values()
+        _require_meaning(algorithm, model, self._disturbances)
         chosen = presets.choices(algorithm)
         form, is_bernstein = chosen["reward_features"], chosen["transition_widths"] == "bernstein"
         needs_counts = (form != "pair" or is_bernstein) and model.features is None
@@ -141,11 +155,12 @@ class Experiment:
             can_end=env.can_end,
             capacity=model.states if evaluate < 1 and features is not None else None,
             watches_clip=diagnostics,
-            transitions=model.dense_transitions()[0] if is_told_model else None,
+            true_model=(model.initial, model.dense_transitions()) if is_told_model else None,
             stationary=env.stationary,
             reward_form=form,
             branching=model.branching,
             run_length=self.episodes,
+            delay=delay,
         )
         blueprint = kind(algorithm, known)
         if blueprint.parameters.tied and not env.stationary:
@@ -160,7 +175,8 @@ class Experiment:
                 "leave out evaluate, or give hold=0"
             )
         steady_gap, why_exact = blueprint.steady_gap(model) if evaluate == 1 else None, None
-        if blueprint.parameters.hold and self.episodes > EXACT_EPISODES and steady_gap is None:
+        plays_blocks = bool(blueprint.parameters.hold and kind.plays_blocks and not delay)
+        if plays_blocks and self.episodes > EXACT_EPISODES:
             why_exact = "blocks=exact was asked for" if self._blocks == "exact" else None
             is_given = self._features is not None
             why_exact = why_exact or flows.obstacle(model, known, blueprint.parameters, is_given)
@@ -168,18 +184,23 @@ class Experiment:
                 shape = flows.flow_shape(model, known, is_stochastic=kind.improves_policy)
                 blueprint = kind(algorithm, replace(known, flows=shape))
         blueprint.require_memory(_COPIES_OF_A_LEARNER)
+        waiting = (
+            8 * min(delay, self.episodes) * (2 * env.horizon + 2 + blueprint.parameters.segments)
+        )
+        memory.require(_COPIES_OF_A_LEARNER * waiting, f"delay={delay:,}", "Use a shorter one.")
         blueprint.require_valid_code()
         return Setup(
             model,
             classes,
             blueprint,
-            feedback=kind.feedback(model, blueprint.parameters, scale),
+            feedback=kind.feedback(model, blueprint.parameters, scale, corrupted),
             episodes=self.episodes,
             evaluate=evaluate,
             diagnostics=diagnostics,
             has_given_features=self._features is not None,
             steady_gap=steady_gap,
             why_exact=why_exact,
+            plays_blocks=plays_blocks,
         )
 
     @property
@@ -189,6 +210,18 @@ class Experiment:
 
     def __repr__(self) -> str:
         return f"<Experiment {self.label} on {self.env.name}: {self.episodes:,} episodes>"
+
+
+def _require_meaning(algorithm: Algorithm, model: Model, disturbances: dict[str, int]) -> None:
+    feedback = blueprint_class(algorithm).feedback
+    if model.changes and not feedback.is_linear:
+        raise NotApplicableError(
+            f"{algorithm} cannot run on rewards that change: its regret is in {feedback.unit}, "
+            "which is not linear in them, so their sum gives no best policy in hindsight"
+        )
+    for name in (name for name, count in disturbances.items() if count):
+        if not feedback.gives_sums:
+            raise NotApplicableError(f"{name} acts on totals, and {algorithm} is shown none")
 
 
 def setup_of(experiment: Experiment) -> Setup:
@@ -212,7 +245,7 @@ def result_bytes(experiment: Experiment) -> int:
     """Each seed's curves, policy, visits and rewards, with the copies made on their way."""
     model, points = experiment._setup.model, experiment.episodes * (experiment._record == "all")
     policy = 8 * model.horizon * model.states * model.actions
-    each = (300 if experiment._setup.diagnostics else 48) * points + 3 * policy
+    each = (300 if experiment._setup.stops_at_points else 48) * points + 3 * policy
     return len(experiment.seeds) * each + 64 * points + 4 * policy
 
 
@@ -222,7 +255,7 @@ def varied(experiment: Experiment, **changes: Any) -> Experiment:
     kept = {name: getattr(base, name) for name in ("env", "algorithm", "episodes", "seeds")}
     kept |= {"record": base._record, "features": base._features, "grid": base._grid}
     kept |= {"diagnostics": setup.diagnostics, "evaluate": setup.evaluate}
-    kept |= {"instance_of": base._instance_of, "blocks": base._blocks}
+    kept |= {"instance_of": base._instance_of, "blocks": base._blocks} | base._disturbances
     kept |= {"label": base.label if "algorithm" in changes else base._label}
     return Experiment(**kept | changes)
 
@@ -251,7 +284,12 @@ def describe(experiment: Experiment) -> Description:
         options["shifted"] = False
     if experiment._blocks == "exact" and setup.blueprint.parameters.hold:
         options["blocks"] = "exact"
+    disturbances = {name: count for name, count in experiment._disturbances.items() if count}
+    options |= disturbances | ({"changing": True} if model.changes else {})
     grid = dict(experiment._grid)
+    if "environment" in grid:
+        fixed = {name: n for name, n in disturbances.items() if f"env {name}" not in grid}
+        grid["environment"] = _disturbed(str(grid["environment"]), fixed)
     is_auto = setup.blueprint.parameters.preset == "auto"
     if "algorithm" in grid and is_auto and "preset" not in grid:
         grid["algorithm"] = _naming_auto(str(grid["algorithm"]), experiment.algorithm)
@@ -263,11 +301,11 @@ def describe(experiment: Experiment) -> Description:
         options=options,
         episodes=experiment.episodes,
         label=experiment.label,
-        environment=env.name,
+        environment=_disturbed(env.name, disturbances),
         seeds=list(experiment.seeds),
         record=list(record) if isinstance(record, tuple) else record,
         grid=grid,
-        instance_of=experiment._instance_of,
+        instance_of=experiment._instance_of and _disturbed(experiment._instance_of, disturbances),
         explores_with=next(iter(setup.blueprint.tuned), None),
         counts_queries=setup.feedback.counts_queries,
         unit=setup.feedback.unit,
@@ -280,6 +318,12 @@ def describe(experiment: Experiment) -> Description:
         board=model.board,
         failures={},
     )
+
+
+def _disturbed(name: str, disturbances: dict[str, int]) -> str:
+    """An environment's name, under which results are grouped, with what disturbs its totals."""
+    listed = ", ".join(f"{key}={count}" for key, count in disturbances.items())
+    return f"{name} ({listed})" if listed else name
 
 
 def store_inputs(experiment: Experiment, described: Identity, path: Callable[[str], Path]) -> None:

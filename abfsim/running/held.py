@@ -21,14 +21,16 @@ class HeldSimulation(Simulation):
     """
 
     def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
-        return self.setup.feedback.compile_blocks(seed, self.setup.blueprint.known), HeldTally(
-            tally
-        )
+        known = self.setup.blueprint.known
+        return self.setup.feedback.compile_blocks(self.world, known, seed), HeldTally(tally)
 
     def resume(self, checkpoint: Checkpoint) -> None:
         super().resume(checkpoint)
         observed, end = self.learner.episodes[0], self.learner.block_end[0]
-        is_whole = self.feedback.splitter.waiting_episodes() in (0, end - observed)
+        is_whole = self.feedback.splitter.waiting_episodes() in (
+            0,
+            self.feedback.alike_episodes(self.world, self.learner),
+        )
         require(is_whole and observed <= self.episodes <= end, "its block under way is invalid")
 
     def advance(self, seconds: float = math.inf, watcher: Watcher | None = None) -> None:
@@ -58,10 +60,6 @@ class HeldSimulation(Simulation):
         rows = np.searchsorted(block_ends, points)
         self.record({"regret": earlier[rows] + gaps[rows] * (points - plan_starts[rows])})
         return taken, elapsed
-
-    @property
-    def plans(self) -> int:
-        return int(self.learner.plans[0])
 
     def flowed(self) -> int:
         return super().flowed() + int(getattr(self.learner, "flowed", [0])[0])

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.held.learner import Held
 from abfsim_kernels.state import export_state, import_state, require
 from abfsim_kernels.tally import Tally
+from abfsim_kernels.world.changing_world import fixed_policys_loss
 
 from ..archives import Arrays
 from ..storage.checkpoint import Checkpoint, Summary
@@ -39,7 +41,7 @@ class Simulation:
         world_seed, learner_seed, tally_seed, feedback_seed = (
             np.random.SeedSequence(seed, spawn_key=(stream,)) for stream in range(4)
         )
-        self.world = setup.model.new_world(world_seed)
+        self.world = setup.model.new_world(world_seed, setup.plays_blocks)
         self.learner = setup.blueprint.new_learner(learner_seed)
         scale = setup.feedback.scale
         diagnoses = setup.diagnostics and setup.feedback.compares_values
@@ -50,11 +52,11 @@ class Simulation:
         self._pieces: dict[str, list[Floats]] = {}
 
     def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
-        return self.setup.feedback.compile(), tally
+        return self.setup.feedback.compile(self.world, self.setup.blueprint.known), tally
 
     @property
     def plans(self) -> int:
-        return self.episodes
+        return int(self.learner.plans[0]) if isinstance(self.learner, Held) else self.episodes
 
     def totals(self) -> Floats:
         """The tally's sums over the episodes so far."""
@@ -99,10 +101,9 @@ class Simulation:
         return int(self._points.searchsorted(self.episodes, side="right"))
 
     def next_stop(self) -> int:
-        """The episode count at which to stop next. Diagnostics need the learner at each point."""
-        return (
-            int(self._points[self._recorded()]) if self.setup.diagnostics else self.setup.episodes
-        )
+        """The episode count at which to stop next."""
+        stops = self.setup.stops_at_points
+        return int(self._points[self._recorded()]) if stops else self.setup.episodes
 
     def play(self, count: int, keeps_policy: bool) -> float:
         """One chunk. Returns the seconds that it took."""
@@ -129,6 +130,9 @@ class Simulation:
     def record(self, curves: dict[str, Floats]) -> None:
         """The values at the points just passed."""
         if len(curves["regret"]):
+            if self.setup.model.changes:
+                dynamic, loss = curves["regret"], fixed_policys_loss(self.world, self.episodes)
+                curves = curves | {"regret": dynamic - loss, "dynamic_regret": dynamic}
             measured = (
                 measure(self.setup, self.learner, self.totals()) if self.setup.diagnostics else {}
             )

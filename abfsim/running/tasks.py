@@ -13,7 +13,7 @@ from .simulation import Simulation, Watcher
 def new_simulation(setup: Setup, seed: int, points: Ints) -> Simulation:
     if setup.steady_gap is not None:
         return SteadySimulation(setup, seed, points)
-    kind = HeldSimulation if setup.blueprint.parameters.hold else Simulation
+    kind = HeldSimulation if setup.plays_blocks else Simulation
     return kind(setup, seed, points)
 
 

@@ -93,6 +93,7 @@ class Checkpoint:
             "its episode counts are invalid",
         )
         needed = ["regret", "regret_error"] if described.options["evaluate"] < 1 else ["regret"]
+        needed += ["dynamic_regret"] * bool(described.changes and len(points))
         for name in [*needed, *self.curves]:
             _require_floats(name, self.curves[name], len(points))
         if classes is not None:

@@ -29,6 +29,11 @@ class Identity:
         for name in self.parameters.keys() & PARAMETERS.keys():
             checked(name, self.parameters[name])
 
+    @property
+    def changes(self) -> bool:
+        """Whether the model's rewards change. Its values are then means over the episodes."""
+        return "changing" in self.options
+
     def facts(self) -> dict[str, Any]:
         """The identity as flat named values. An absent parameter has its value for that case."""
         parameters = {name: field.default for name, field in PARAMETERS.items()} | self.parameters

@@ -90,7 +90,8 @@ class Folder:
     def _extended(self, name: str, wanted: Description) -> Description:
         stored = self.experiments[name]
         values = [(d.optimal_value, d.uniform_value) for d in (stored, wanted)]
-        if math.dist(*values) > 1e-9 * max(1, math.hypot(*values[0])):
+        are_comparable = not wanted.changes or wanted.episodes == stored.episodes
+        if are_comparable and math.dist(*values) > 1e-9 * max(1, math.hypot(*values[0])):
             raise InputError(
                 f"{self.path} holds another {wanted.environment}: its optimal value and that of "
                 f"the uniform policy are {values[0]}, not {values[1]}. Choose another folder"
@@ -113,7 +114,10 @@ class Folder:
         added = [name for name in wanted.parameters if name not in stored.parameters]
         defaulted = None if stored.defaulted is None else stored.defaulted + added
         kept = {"seeds": seeds, "record": record, "defaulted": defaulted}
-        return dataclasses.replace(wanted, episodes=episodes, **kept)  # type: ignore[arg-type]
+        if episodes != wanted.episodes:
+            names = ("episodes", "optimal_value", "uniform_value", "cautious_value")
+            kept |= {name: getattr(stored, name) for name in names}
+        return dataclasses.replace(wanted, **kept)  # type: ignore[arg-type]
 
     def write_manifest(self) -> None:
         versions = {name: metadata.version(name) for name in ("numpy", "numba", "scipy")}

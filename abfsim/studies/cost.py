@@ -56,12 +56,13 @@ def _kind(experiment: Experiment) -> tuple[object, ...]:
     sizes = (known.states, known.actions, known.dim, known.horizon)
     structure = (parameters.get(key) for key in ("ensemble_size", "tied", "segments", "hold"))
     length = experiment.episodes if parameters.get("hold") else None
-    return (experiment.algorithm.name, type(experiment.env), *sizes, *structure, length)
+    changes = experiment.env.name if setup_of(experiment).model.changes else bool(known.delay)
+    return (experiment.algorithm.name, type(experiment.env), changes, *sizes, *structure, length)
 
 
 def _seconds_per_episode(experiment: Experiment, seconds: float) -> float:
     probe = _probe(experiment, seconds)
-    if not experiment.parameters.get("hold") or probe.episodes == experiment.episodes:
+    if not setup_of(experiment).plays_blocks or probe.episodes == experiment.episodes:
         return probe.seconds / probe.episodes
     # Plans grow like ln K, and the blocks at most like K.
     growth = math.log(experiment.episodes) / math.log(1 + probe.episodes)

@@ -21,7 +21,7 @@ _SIZES: dict[str, dict[str, tuple[int, ...]]] = {
     "hidden-slope": {"dim": (4, 6, 10, 18)},
 }
 # Their seed only renames actions, so one instance stands for all.
-_SYMMETRIC = ("gap", "hypercube", "hidden-door", "rare-goal")
+_SYMMETRIC = ("gap", "phases", "hypercube", "hidden-door", "rare-goal")
 _INSTANCES = 4
 
 

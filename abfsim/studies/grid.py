@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .. import checks
 from ..algorithms.registry import parse_algorithm, with_parameters
 from ..errors import InputError, placed
-from ..files.models import SUFFIXES, load_env
+from ..files.models import SUFFIXES, load_env, read_phases
 from ..files.text import read_text
 from ..models.environments import environment_defaults, make_env
 from ..models.features import perturbed
@@ -26,6 +26,7 @@ else:
 Settings = dict[str, Any]
 
 MOST_EXPERIMENTS = 100_000
+DISTURBANCES = ("delay", "corrupted")
 _FILE_SPEC = re.compile(rf"(.*(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(.*))?", re.IGNORECASE)
 
 
@@ -55,6 +56,11 @@ def _is_file(source: str) -> bool:
 
 
 def build_env(source: str, settings: Mapping[str, Any], base: Path = Path()) -> MDP:
+    if "with_rewards" in settings:
+        rest = {key: value for key, value in settings.items() if key != "with_rewards"}
+        named = {key: value for key, value in rest.items() if key in ("name", "return_bound")}
+        phases = read_phases(settings["with_rewards"], base)
+        return build_env(source, rest, base).with_rewards(*phases, **named)
     if _is_file(source):
         return load_env(base / source, **{"name": spec_text(source, settings), **settings})
     return make_env(source, **settings)
@@ -102,17 +108,20 @@ def env_points(entries: Any, base: Path, horizon: int | None) -> Iterator[Point]
         with placed(place):
             source, written = parse_env_spec(text)
             settings = written | settings
+            run = {key: settings.pop(key) for key in DISTURBANCES if key in settings}
+            grid = {f"env {key}": value for key, value in varying.items()}
+            varying = {key: value for key, value in varying.items() if key not in run}
             shift = checks.number("misspecification", settings.pop("misspecification", 0), 0)
             shown = {"misspecification": shift} if shift else {}
             family, _ = _names(source, label, settings, varying)
             _, whole = _names(source, label, settings | shown, varying)
-            grid = {"environment": family} | {f"env {key}": v for key, v in varying.items()}
+            grid = {"environment": family} | grid
             for instance in pop_instances(source, settings):
                 _, name = _names(source, label, settings | instance | shown, varying | instance)
                 env = build_env(source, given | settings | instance | {"name": name}, base)
                 features = perturbed(env.features, shift) if shift else None
                 arguments = {"features": features, "instance_of": whole if instance else None}
-                yield Point({"env": env, **arguments}, grid)
+                yield Point({"env": env, **arguments, **run}, grid)
 
 
 def algorithm_points(entries: Any, base: Path) -> Iterator[Point]:
@@ -126,6 +135,9 @@ def algorithm_points(entries: Any, base: Path) -> Iterator[Point]:
 
 def _names(name: str, label: Any, settings: Settings, varying: Settings) -> tuple[str, str]:
     """The name of all the points of an entry, and the name of this point."""
+    if isinstance(settings.get("with_rewards"), Mapping):  # too long for a name
+        settings = settings | {"with_rewards": "listed"}
+        varying = {key: settings[key] for key in varying}
     if label:
         return str(label), spec_text(str(label), varying)
     fixed = {key: value for key, value in settings.items() if key not in varying}

@@ -105,6 +105,8 @@ def scaling(
     instances: int | None = None,
     fit_from: int | float | None = None,
     quantile: float | None = None,
+    delay: int = 0,
+    corrupted: int = 0,
 ) -> list[Scaling]:
     """Fit each algorithm's regret exponent.
 
@@ -126,13 +128,15 @@ def scaling(
     gaps : list
         By default ½, ¼, … down to 1/√K.
     instances : int
-        Average over this many of the family's seeds. By default 4, or 1 for `gap`, `hypercube`,
-        `hidden-door` and `rare-goal`, whose seed only renames actions.
+        Average over this many of the family's seeds. By default 4, or 1 for `gap`, `phases`,
+        `hypercube`, `hidden-door` and `rare-goal`, whose seed only renames actions.
     fit_from : int
         Leave smaller sizes out of the exponent. They are still shown.
     quantile : float
         Take this quantile over the seeds in place of their mean. The poster's bounds hold with
         high probability, so 0.95 is what they speak of. Give it many seeds.
+    delay, corrupted : int
+        As for `run`.
     """
     listed = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
     settings, count = [as_algorithm(algorithm) for algorithm in listed], checks.episodes(episodes)
@@ -148,7 +152,8 @@ def scaling(
         raise InputError("env fixes the instance, so it goes with no family, sweep or values")
     else:
         chosen = Family(model_of(env).name, lambda: env)
-    design = Design(chosen, count, sweep or None, values, gaps, instances, quantile)
+    run = {name: n for name, n in (("delay", delay), ("corrupted", corrupted)) if n}
+    design = Design(chosen, count, sweep or None, values, gaps, instances, quantile, **run)
     fitted = [_fitted(design.sizes(algorithm), fit_from) for algorithm in settings]
     by_algorithm = [_under_one_preset(design, algorithm, seeds) for algorithm in settings]
     # Two seeds of a family may give the same model, which is then run once.
@@ -193,8 +198,8 @@ def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted:
     if design.gaps:
         worst_gaps = np.array(design.gaps)[by_gap.argmax(axis=0)]
         warning = _edge_warning(design, sizes[is_fitted], worst_gaps[is_fitted])
-    if not worst[is_fitted].all():
-        warning = "the regret is 0 at some size, so it has no exponent."
+    if (least := worst[is_fitted].min()) <= 0:
+        warning = f"the regret is {'negative' if least else 0} at some size, so it has no exponent."
     return Scaling(
         label,
         results[0].unit,
@@ -207,7 +212,9 @@ def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted:
         poster_exponent=_POSTER_EXPONENTS.get(algorithm.name, {}).get(design.variable),
         worst_gaps=worst_gaps,
         warning=warning and f"{label}: {warning}",
-        regret_interval=np.maximum(slopes.interval(worst, resampled, np.asarray), 0),
+        regret_interval=np.maximum(
+            slopes.interval(worst, resampled, np.asarray), np.where(regrets.min() < 0, -np.inf, 0)
+        ),
         local_slopes=slopes.local_slopes(sizes, worst, 10 if design.variable == "episodes" else 1),
         fitted_from=int(sizes[is_fitted][0]),
         holds_plans=bool(results[0].parameters.get("hold")),

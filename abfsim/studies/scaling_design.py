@@ -35,8 +35,9 @@ class Design:
         gaps: Sequence[float] | None,
         instances: int | None,
         quantile: float | None,
+        **disturbances: Any,
     ) -> None:
-        self.family, self.episodes = family, episodes
+        self.family, self.episodes, self._disturbances = family, episodes, disturbances
         self.quantile = None if quantile is None else checks.number("quantile", quantile, 0, 1)
         self.variable = "episodes" if sweep is None else checks.choice("sweep", sweep, SWEEPS)
         self.instances = checks.whole_number(
@@ -62,6 +63,7 @@ class Design:
         if self.gaps:
             parts = ["worst case over the gaps" + f" of {parts[0]}" * (parts != ["gap"])]
         parts += [f"{self.quantile} quantile of the seeds"] * (self.quantile is not None)
+        parts += [f"{name}={count}" for name, count in self._disturbances.items()]
         parts += [f"mean of {self.instances} instances"] * (self.instances > 1)
         return ", ".join(parts + [f"K={self.episodes:,}"] * bool(self._swept))
 
@@ -102,13 +104,15 @@ class Design:
         env = self._envs[key]
         if not self._swept and self._runs_each_size(algorithm):
             count = point["episodes"]
-            return Experiment(env, algorithm, count, seeds, label=f"{algorithm}, K={count}")
+            return Experiment(
+                env, algorithm, count, seeds, label=f"{algorithm}, K={count}", **self._disturbances
+            )
         grid: dict[str, Any] = {}
         if varied:
             axis, value = varied.popitem()
             family = spec_text(self.family.name, varied)
             grid = {"environment": family, f"env {axis}": value, "algorithm": str(algorithm)}
-        return Experiment(env, algorithm, self.episodes, seeds, grid=grid)
+        return Experiment(env, algorithm, self.episodes, seeds, grid=grid, **self._disturbances)
 
     def regrets(self, algorithm: Algorithm, results: Sequence[Result]) -> Floats:
         """[gap, size, instance, seed], from the results of `experiments`."""

@@ -20,7 +20,7 @@ from ..storage.folder import safe_name
 from . import grid
 from .tuning import Search, SearchBudget
 
-_RUN_KEYS = ("record", "diagnostics", "evaluate", "blocks")
+_RUN_KEYS = ("record", "diagnostics", "evaluate", "blocks", *grid.DISTURBANCES)
 _NEEDED_KEYS = ("env", "algo", "episodes")
 _GRID_KEYS = (*_NEEDED_KEYS, "seeds", "horizon", *_RUN_KEYS, "skip_inapplicable")
 _KEYS = ("title", *_GRID_KEYS, "tune", "reference", "band", "section")
@@ -91,7 +91,7 @@ class Study:
             groups.setdefault((*key, experiment.algorithm), []).append(experiment)
         tuned: dict[Any, Any] = {}
         for instances in groups.values():
-            name = safe_name(f"{given_label(instances[0])} {instances[0].env.name}")
+            name = safe_name(f"{given_label(instances[0])} {describe(instances[0]).environment}")
             search = Search(instances, budget, out, name)
             best = search.best(execution)
             label = search.base.label + TUNED * bool(search.defaults)
@@ -127,7 +127,7 @@ def _experiments(settings: Mapping[str, Any], base: Path, skipped: list[str]) ->
     checks.whole_number("the size of the grid", size, 1, grid.MOST_EXPERIMENTS)
     experiments = []
     for place, point in itertools.product(envs, algorithms):
-        arguments = place.arguments | point.arguments | shared
+        arguments = shared | place.arguments | point.arguments
         try:
             experiments.append(Experiment(**arguments, grid=place.grid | point.grid))
         except NotApplicableError as error:

@@ -240,6 +240,8 @@ def tune(
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    delay: int = 0,
+    corrupted: int = 0,
 ) -> Tuning:
     """Search the constants that `algorithm` leaves at their defaults. Needs Optuna.
 
@@ -248,7 +250,7 @@ def tune(
     The first trial is the defaults. The best is then run on `seeds`, which no trial has seen.
     The other arguments are those of `run`.
     """
-    default = Experiment(env, algorithm, episodes, seeds)
+    default = Experiment(env, algorithm, episodes, seeds, delay=delay, corrupted=corrupted)
     table = {"trials": trials, "seeds": tuning_seeds, "objective": objective}
     search = Search([default], SearchBudget.from_table(table, default.episodes), out, "trials")
     if not search.defaults:

@@ -29,6 +29,7 @@ def simulate(
         if tally.record(learner, curve[turn]):
             return turn + 1
         feedback.play(world, learner, is_written)
-        learner.observe(feedback.observation)
-        world.draw_start()
+        if feedback.has_arrived():
+            learner.observe(feedback.observation)
+        world.end_turn(feedback.episodes())
     return len(curve)

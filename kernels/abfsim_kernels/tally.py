@@ -49,7 +49,7 @@ class Tally(Part):
         return self.value_low + self.value_span * forecast_value
 
     def add_regret(self, optimal: float, played: float) -> None:
-        """Regret = Σ_k V*(x₁) − V^{π_k}(x₁)."""
+        """Regret = Σ_k V*(x₁) − V^{π_k}(x₁). If rewards change, V* is each episode's own."""
         gap = max(optimal - played, 0.0)  # an optimal policy may round above V*
         regret = 1.0 / self.evaluated_share * gap
         self.totals[_REGRET] += regret
@@ -94,6 +94,7 @@ class HeldTally(Part):
     """The tally of held plans, under which each sum grows by the same amount in every episode.
 
     So a block is counted as soon as it begins, and is played only if the run goes on beyond it.
+    A change of the rewards counts as a new plan here, and ends what is known of the block.
     """
 
     def __init__(self, each: Tally) -> None:
@@ -102,6 +103,7 @@ class HeldTally(Part):
         self.plans, self.plan_start = integers(1), integers(1)
         self.is_written = flags(1)  # the policy is not stored, so a resumed run writes it again
         self.last_episode, self.last_plan = integers(1), integers(1)  # at which to pause
+        self.known_end = integers(1)  # the episodes up to which the sums are known
 
     def score(self, world: World, feedback: Blocks, learner: Held, keeps_policy: bool) -> bool:
         each, is_new = self.each, learner.plans[0] != self.plans[0]
@@ -109,7 +111,7 @@ class HeldTally(Part):
             learner.write_policy(range(world.horizon), range(world.states))
             feedback.rollouts.read_policy(learner.policy)
             self.is_written[0] = True
-        if is_new:
+        if is_new or world.phase_start[0] > self.plan_start[0]:
             for term in range(len(self.earlier)):
                 self.earlier[term] += each.totals[term] * (learner.episodes[0] - self.plan_start[0])
             self.plans[0], self.plan_start[0] = learner.plans[0], learner.episodes[0]
@@ -120,13 +122,14 @@ class HeldTally(Part):
                 optimal = feedback.optimal_values[world.start[0]]
                 each.add_terms(learner.forecast, optimal, optimal - gap)
         feedback.prepare(world, learner)
+        self.known_end[0] = min(learner.block_end[0], world.phase_end[0])
         return True
 
     def record(self, learner: Held, row: Floats) -> bool:
         """Write the regret before this plan, its gap, where it began, and where its block ends."""
         row[0], row[1] = self.earlier[_REGRET], self.each.totals[_REGRET]
-        row[2], row[3] = self.plan_start[0], learner.block_end[0]
-        return learner.block_end[0] >= self.last_episode[0] or self.plans[0] >= self.last_plan[0]
+        row[2], row[3] = self.plan_start[0], self.known_end[0]
+        return self.known_end[0] >= self.last_episode[0] or self.plans[0] >= self.last_plan[0]
 
     def totals_at(self, episodes: int) -> Floats:
         """The sums after an episode of the present plan."""

@@ -53,7 +53,13 @@ class Batch(Part):
         return self.episodes() == size and sum_integers(self.lengths[:size]) == size * self.horizon
 
     def set_episode(self, episode: Episode) -> None:
-        """Hold just this one. For Python only."""
+        """Hold just this one."""
         self.size[0], self.counts[0], self.lengths[0] = 1, 1, episode.length[0]
-        self.states[:, 0], self.actions[:, 0] = episode.states, episode.actions
-        self.feedback[:, 0] = episode.feedback
+        self.states[self.horizon, 0] = episode.states[self.horizon]
+        for step in range(self.horizon):
+            self.states[step, 0], self.actions[step, 0] = (
+                episode.states[step],
+                episode.actions[step],
+            )
+        for segment in range(self.segments):
+            self.feedback[segment, 0] = episode.feedback[segment]

@@ -5,6 +5,7 @@ number, each array's address and shape, and the records of the inner parts. Pass
 thus costs no more than passing an integer, to Numba's compiler as well as at run time.
 """
 
+import copy
 import functools
 import inspect
 import struct
@@ -65,6 +66,13 @@ class Part(Stateful):
             with _publishing:
                 self._compiled = getattr(self, "_compiled", typed_record)
         return self._compiled
+
+
+def replaced(part: Any, **attributes: Any) -> Any:
+    """A part that shares all but these attributes with another."""
+    twin = copy.copy(part)
+    vars(twin).update(attributes)
+    return twin
 
 
 def _typed_record(part: Part) -> "tuple[PartType, bytes]":

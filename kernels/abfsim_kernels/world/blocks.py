@@ -9,7 +9,6 @@ from ..arrays import Floats, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import segment_starts
 from ..exchange.policies import Policy
-from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.counts import binomial
 from ..simd.lanes import as_floats, where_greater
@@ -18,6 +17,7 @@ from ..simd.memory import load, store
 from ..simd.streams import RandomWords, as_uniforms, next_words, normal
 from ..state import Listing
 from .branches import TableBranches
+from .feedback import Corruption, Feedback
 from .rollouts import FactorRollouts, TableRollouts
 from .splitting import Splitter
 from .world import BERNOULLI, GAUSSIAN, World
@@ -25,7 +25,7 @@ from .world import BERNOULLI, GAUSSIAN, World
 _BATCH_SIZE = 129 * PACK  # an odd number of cache lines, so that a column fits the cache
 
 
-class Blocks(Part):
+class Blocks(Feedback):
     """Sums of rewards, a batch at a time. Episodes stay together while that saves work."""
 
     def __init__(
@@ -35,7 +35,9 @@ class Blocks(Part):
         segments: int,
         scale: tuple[float, float],
         seed: np.random.SeedSequence,
+        corruption: Corruption,
     ) -> None:
+        self.corruption = corruption
         self.splitter, self.branches = splitter, splitter.branches
         self.observation = Batch(_BATCH_SIZE, splitter.horizon, segments)
         self.optimal_values = optimal_values
@@ -59,10 +61,32 @@ class Blocks(Part):
     def play(self, world: World, learner: Any, is_written: bool) -> None:
         """The next batch of the learner's block."""
         if self.splitter.depth[0] == 0:
-            self.splitter.begin(world, learner.block_end[0] - learner.episodes[0])
+            self.splitter.begin(world, self.alike_episodes(world, learner))
         self.splitter.fill(world, learner.policy, self.observation, self.rewards)
         self.rollouts.play(world, learner.policy)
         self.sum_rewards(world)
+        if learner.episodes[0] < self.corruption.episodes:
+            self.mirror_sums()
+
+    def alike_episodes(self, world: World, learner: Any) -> int:
+        """What is left of the block, up to any change in the rewards or in their corruption."""
+        stop, played = min(learner.block_end[0], world.phase_end[0]), learner.episodes[0]
+        if played < self.corruption.episodes:
+            stop = min(stop, self.corruption.episodes)
+        return stop - played
+
+    def episodes(self) -> int:
+        return self.observation.episodes()
+
+    def mirror_sums(self) -> None:
+        batch, starts = self.observation, self.segment_starts
+        for segment in range(batch.segments):
+            sums = batch.feedback[segment]
+            for column in range(batch.size[0]):
+                steps = min(starts[segment + 1], batch.lengths[column]) - starts[segment]
+                sums[column] = self.corruption.mirror(
+                    sums[column], steps * float(batch.counts[column])
+                )
 
     def sum_rewards(self, world: World) -> None:
         batch, starts = self.observation, self.segment_starts

@@ -30,6 +30,24 @@ class Feedback(Part):
     def play(self, world: World, learner: Learner, is_written: bool) -> None:
         """Roll out the learner's policy, and fill in `observation`."""
 
+    def has_arrived(self) -> bool:
+        """Whether the last `play` has left an `observation`."""
+        return True
+
+    def episodes(self) -> int:
+        """How many it has played."""
+        return 1
+
+
+class Corruption(Part):
+    """In the first `episodes`, a reward r counts as `both_ends` − r, its mirror in its range."""
+
+    def __init__(self, episodes: int = 0, both_ends: float = 0.0) -> None:
+        self.episodes, self.both_ends = episodes, both_ends
+
+    def mirror(self, summed: float, steps: float) -> float:
+        return max(steps, 0) * self.both_ends - summed
+
 
 class Sums(Feedback):
     """The sum of (r − low) / span in each segment. One segment is aggregate bandit feedback."""

@@ -9,10 +9,10 @@ from ..arrays import flags, full, zeros
 from ..estimators.rewards import has_grown
 from ..exchange.flow import BatchOrFlow
 from ..exchange.policies import Policy
-from ..jit.parts import Part
 from ..simd.streams import derive_stream, new_stream
 from ..state import Listing
 from .blocks import Blocks
+from .feedback import Feedback
 from .flow_counts import FlowCounts
 from .flow_graph import FlowGraph
 from .flow_rewards import FlowRewards
@@ -27,9 +27,11 @@ _AIM = 0.9  # of `hold`, for the movement of the episodes that are drawn ahead
 _LONGEST_LEAP = 2**48
 _ROWS_PER_PATH = 2  # the cost of splitting off a trajectory, in rollouts
 _UNSET = -1
+# A flow lacks the noise that a misfit brings, so corrupted totals must first have become few.
+_PER_CORRUPTED = 64
 
 
-class FlowingBlocks(Part):
+class FlowingBlocks(Feedback):
     """Plays a block as a flow if it has the `cost` in episodes or more, and otherwise as `exact`.
 
     Value iteration's blocks double until the data have moved, and movement only rises. So a plan
@@ -50,12 +52,19 @@ class FlowingBlocks(Part):
         self.counts = FlowCounts(graph)
         self.rewards = FlowRewards(graph, exact.observation.segments)
         self.cost, self.shortest = cost, max(cost, SHORTEST_FLOW)
+        self.first = max(EXACT_EPISODES, _PER_CORRUPTED * exact.corruption.episodes)
         self.key, self.stream = new_stream(seed), zeros(4, dtype=np.uint64)
         # The block last prepared, the plan last laid out, and whether flows pay for that plan.
         self.block, self.plan, self.pays = full(_UNSET, 1), full(_UNSET, 1), flags(1)
 
     def gap(self, world: World, policy: Policy) -> float:
         return self.exact.gap(world, policy)
+
+    def episodes(self) -> int:
+        return self.observation.flowing[0] or self.exact.episodes()
+
+    def alike_episodes(self, world: World, learner: Any) -> int:
+        return self.exact.alike_episodes(world, learner)
 
     def prepare(self, world: World, learner: Any) -> None:
         """Draw the counts of a block that begins, if it is to flow. A leap makes it longer."""
@@ -66,7 +75,7 @@ class FlowingBlocks(Part):
         length, first = learner.block_end[0] - start, learner.first_block()
         may_leap = start == learner.epoch_start[0] and not learner.improves
         likely = max(length, may_leap * _PLANS_PER_MEAN * start // learner.plans[0])
-        is_due = start == learner.episodes[0] >= EXACT_EPISODES and self.splitter.depth[0] == 0
+        is_due = start == learner.episodes[0] >= self.first and self.splitter.depth[0] == 0
         if not (is_due and likely >= self.shortest and self._pays(world, learner)):
             return
         derive_stream(self.key, start, self.stream)

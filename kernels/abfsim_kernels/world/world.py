@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Bits, Floats, integers, zeros
+from ..arrays import Bits, Floats, full, integers, zeros
 from ..exchange.episode import Episode
 from ..exchange.learner import Learner
 from ..exchange.policies import draw_action
@@ -14,6 +14,7 @@ from .models import TrueModel
 
 NOISE_KINDS = ("none", "bernoulli", "gaussian")
 BERNOULLI, GAUSSIAN = NOISE_KINDS.index("bernoulli"), NOISE_KINDS.index("gaussian")
+_NEVER = 2**62
 
 
 class World(Part):
@@ -42,11 +43,17 @@ class World(Part):
         self.visits = integers(self.horizon, self.states, self.actions)  # by all rollouts
         self.visits_by_pair = self.visits.reshape(self.horizon, self.states * self.actions)
         self.masses = zeros(2, model.scratch_size)  # scratch for exact evaluation
+        # The episodes between which the rewards stay as they are.
+        self.phase_start, self.phase_end = integers(1), full(_NEVER, 1)
 
     def stored(self) -> Listing:
         yield "stream", self.stream
         yield "start", Stored(self.start, least=0, most=self.states - 1)
         yield "visits", Stored(self.visits, least=0, most=2e15)
+
+    def end_turn(self, episodes: int) -> None:
+        """So many more episodes have been played."""
+        self.draw_start()
 
     def draw_start(self) -> None:
         place = search(self.start_cumulative, 0, len(self.start_states), uniform(self.stream))

@@ -1,0 +1,74 @@
+"""A world that goes through a sequence of rewards, again and again."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Ints, integers
+from ..jit.compiling import entry_point
+from ..state import Listing, Stored
+from .changing_models import ChangingModel, Optimum
+from .hindsight import Hindsight
+from .world import World
+
+
+@entry_point
+def _enter_phase(world: Any) -> None:
+    world.enter_phase()
+
+
+@entry_point
+def fixed_policys_loss(world: Any, episodes: int) -> float:
+    """Dynamic regret less regret, after so many episodes. Those not played are of this phase."""
+    return world.hindsight.loss(episodes - world.episodes[0])
+
+
+class ChangingWorld(World):
+    """Phase i lasts `lengths[i]` episodes. The second of the `models` is a spare one.
+
+    A world `for_blocks` keeps the gaps that they need, and takes the mean over the starts.
+    """
+
+    model: ChangingModel
+
+    def __init__(
+        self,
+        models: tuple[ChangingModel, ChangingModel],
+        lengths: Ints,
+        for_blocks: bool,
+        initial: Floats,
+        *rest: Any,
+    ) -> None:
+        super().__init__(models[0], initial, *rest)
+        self.lengths, self.phase, self.episodes = lengths, integers(1), integers(1)
+        self.optimum = Optimum(self.model, keeps_gaps=for_blocks)
+        self.hindsight = Hindsight(self.optimum, models[1], initial, by_start=not for_blocks)
+        _enter_phase(self)
+
+    def end_turn(self, episodes: int) -> None:
+        """No turn reaches beyond the end of a phase."""
+        self.hindsight.count(self.start[0], episodes)
+        self.episodes[0] += episodes
+        if self.episodes[0] == self.phase_end[0]:
+            self.hindsight.end_phase()
+            self.phase[0] = (self.phase[0] + 1) % len(self.lengths)
+            self.phase_start[0] = self.episodes[0]
+            self.enter_phase()
+        self.draw_start()
+
+    def enter_phase(self) -> None:
+        self.phase_end[0] = self.phase_start[0] + self.lengths[self.phase[0]]
+        self.model.set_phase(self.phase[0])
+        self.optimum.solve()
+
+    def stored(self) -> Listing:
+        yield from super().stored()
+        yield "episodes", Stored(self.episodes, least=0, counts_episodes=True)
+        yield "hindsight", self.hindsight
+
+    def restored(self) -> None:
+        ends = np.cumsum(self.lengths, dtype=float)  # exact, as far as any run goes
+        into_cycle = self.episodes[0] % ends[-1]
+        phase = self.phase[0] = ends.searchsorted(into_cycle, side="right")
+        self.phase_start[0] = self.episodes[0] - into_cycle + (ends[phase - 1] if phase else 0)
+        _enter_phase(self)
