@@ -270,13 +270,16 @@ def test_phases_alternate_and_grow():
     assert totals.tolist() == np.repeat([0.75, 3, 0.75, 3, 0.75], [1, 2, 3, 5, 7]).tolist()
 
 
-def test_advice_names_the_change():
-    result = abfsim.run(switching((1500, 8500)), "greedy", 10_000, seeds=2)
-    stuck = abfsim.run(switching((1500, 8500)), fixed([[0]]), 10_000)
-    assert stuck.stalled.all()
+def test_a_learner_that_has_caught_up_is_advised_but_not_stalled():
+    env = switching((2000, 8000))
+    assert abfsim.run(env, fixed([[0]]), 10_000).stalled.all()
+    result = abfsim.run(
+        abfsim.make_env("gap", gap=0.8).with_rewards([np.eye(2), 1 - np.eye(2)], [1e4, 4e4]),
+        "re-lsvi",
+        5e4,
+    )
     assert not result.stalled.any()
-    sure = abfsim.run(switching((1500, 8500), noise="none"), "re-lsvi:hold=1e6,beta_r=0", 10_000)
-    assert "assume rewards that never change" in sure.advice
+    assert "assume rewards that never change" in result.advice
     with pytest.raises(abfsim.InputError, match="these rewards change"):
         result.plot_policy()
 

@@ -22,16 +22,16 @@ _STEP = 4  # the factor by which to raise them
 _SLOW_BY_DESIGN = "it takes the small steps that any sequence of rewards allows. Try more episodes"
 
 
-def advice_on_change(described: Description, stalled: Flags) -> str | None:
-    """Where rewards change, a learner fails if it falls ever further behind a fixed policy."""
-    if not stalled.any():
+def advice_on_change(described: Description, is_behind: Flags) -> str | None:
+    """The advice where rewards change, for the seeds that are far behind."""
+    if not is_behind.any():
         return None
     cause = "its estimates assume rewards that never change. u-po is made for those that do"
     if described.algorithm == "u-po":
         cause = _SLOW_BY_DESIGN
     return (
-        f"{described.label} on {described.environment} has regret in proportion to the episodes"
-        f"{_in_some(stalled)}: {cause}."
+        f"{described.label} on {described.environment} is far behind the best fixed policy"
+        f"{_in_some(is_behind)}: {cause}."
     )
 
 

@@ -132,9 +132,11 @@ class Result:
 
         That is a tail regret above 0.1 which no longer falls, and a regret over five times that at
         K/10. For this, the uniform policy leaves out any action with a large penalty, beside which
-        every other loss would look small. If rewards change, the whole run stands for its tail.
+        every other loss would look small.
         """
-        judge = of_seeds.is_linear if self.rewards_change else of_seeds.has_stalled
+        return self._judged(of_seeds.has_stalled)
+
+    def _judged(self, judge: Callable[[Checkpoint, float], bool]) -> Flags:
         yardsticks = self._yardsticks(self._description.cautious_value)
         return np.array(list(map(judge, self._runs, yardsticks)), bool)
 
@@ -246,7 +248,7 @@ class Result:
         if not (is_judged and self._description.explores_with):
             return None
         if self.rewards_change:
-            return advice_on_change(self._description, self.stalled)
+            return advice_on_change(self._description, self._judged(of_seeds.is_far_behind))
         count, summaries = self.planned_episodes, [run.summary for run in self._runs]
         earlier = np.array([of_seeds.loss_between(r, count / 5, count / 2) for r in self._runs])
         yardstick = self._yardsticks(self._description.cautious_value)[0]

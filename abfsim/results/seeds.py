@@ -42,15 +42,17 @@ def has_stalled(run: Checkpoint, yardstick: float) -> bool:
     A learner that tests an old belief late in the run looks the same for a while. So the regret
     must also have grown nearly in proportion to the episodes.
     """
-    end = reached(run)
+    end, is_losing = reached(run), late_loss(run) > _STALLED_TAIL * yardstick
+    if "dynamic_regret" in run.curves:
+        return is_losing and is_far_behind(run, yardstick)
     middle = end / 2 if end and run.points[0] <= end / 2 else tail_start(end)
     first = end / 20 if np.isfinite(loss_between(run, end / 20, middle)) else 0
     is_flat = loss_between(run, middle, end) > _STILL_FALLING * loss_between(run, first, middle)
-    return is_flat and _has_grown(run) and late_loss(run) > _STALLED_TAIL * yardstick
+    return is_flat and _has_grown(run) and is_losing
 
 
-def is_linear(run: Checkpoint, yardstick: float) -> bool:
-    """The same where rewards change. Regret then comes in bursts, so the whole run is judged."""
+def is_far_behind(run: Checkpoint, yardstick: float) -> bool:
+    """Whether the whole run lost that much. Where rewards change, regret comes in bursts."""
     return _has_grown(run) and loss_between(run, 0, reached(run)) > _STALLED_TAIL * yardstick
 
 
