@@ -1,1 +1,16 @@
-"""Held plans: a learner that keeps its plan, and sums the new data apart until the next one."""
+"""A learner that holds its plans, and the sums of its data since the last one.
+
+`Held` says when the learner plans, and how long a block is. `NewData` keeps the sums apart from the
+estimators, and merges them before the next plan. `FlowData` adds a flow's sums to them.
+
+After 10¹² rows the ridge is below the rounding of Λ, so Λ is never formed. New rows are whitened by
+the current root of Λ⁻¹ before they are merged with it. A flow becomes rows by a Cholesky factor of
+its Σφφᵀ, which drops directions under 10⁻¹³ of the diagonal.
+
+An episode of an exact block takes H draws. Summing it costs up to D²/2 in a panel of `PendingRows`,
+or H²/2 for one-hot features. `PathSums` needs H²·d/2 additions, or H²/2 counts where each step
+visits at most 64 pairs, but serves neither tied steps, segments, early ends nor over 65,536 pairs.
+`MovementBound` proves of most blocks that they do not end the plan, so that their episodes are
+summed with later ones. Without the bound a default run on the medium model takes 1.14 times as
+long, and without the paths' sums 2.3 times.
+"""
