@@ -234,6 +234,24 @@ FAULTS = {
         "while length < first:",
         "test_flows.py -k boundary",
     ),
+    "a block that runs into the next phase": (
+        "world/blocks.py",
+        "min(learner.block_end[0], world.phase_end[0])",
+        "min(learner.block_end[0], world.phase_end[0] + 1)",
+        "test_changing.py -k means_over_the_starts",
+    ),
+    "hindsight that mixes up the starts": (
+        "world/hindsight.py",
+        "self.counts[self.row_of[start]]",
+        "self.counts[0]",
+        "test_changing.py -k both_regrets",
+    ),
+    "a late total with the newest occupancy": (
+        "learners/u_functions.py",
+        "self.observed[0] % len",
+        "(self.planned[0] - 1) % len",
+        "test_u_po.py -k twin",
+    ),
 }
 
 

@@ -115,6 +115,43 @@ def test_a_held_runs_regrets_are_means_over_the_starts(case):
     assert_close(results[-1].dynamic_regret[0], dynamic)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_the_uniform_policy_needs_no_episodes(case):
+    env, transitions, means = moving(case)
+    result = abfsim.run(env, "uniform:hold=1", 30, record="all")
+    played = by_episode(means, LENGTHS, 30), [result.policy[0]] * 30, [env.initial] * 30
+    expected = both_regrets(transitions, *played, env.offered[0])
+    assert_close([result.regret[0], result.dynamic_regret[0]], expected)
+
+
+def test_it_reaches_any_length_however_short_the_phases():
+    assert abfsim.run(abfsim.make_env("phases"), "uniform", 1e15).regret[0, -1] == pytest.approx(
+        1.5e14
+    )
+    quick = abfsim.run(switching(1), "uniform", 1001, record=[])
+    assert_close([quick.regret[0, -1], quick.dynamic_regret[0, -1]], [0.4, 400.4])
+
+
+@pytest.mark.parametrize("layout", ["sas", "ass", "ssa"])
+def test_rewards_of_outcomes_have_the_models_layout(layout):
+    rng = np.random.default_rng(0)
+    transitions, rewards = np.full((3, 3, 3), 1 / 3), rng.uniform(size=(3, 3, 3))
+    env = abfsim.TabularMDP(transitions, rewards, 5, layout=layout)
+    assert_close(env.with_rewards([rewards, 3 * rewards], 1).rewards, 2 * env.rewards)
+
+
+def test_a_study_tells_listed_sequences_apart():
+    listed = [{"rewards": [[1, 0], [0, 1]], "lengths": n} for n in (1, [9, 1])]
+    env = {
+        "name": "random-tabular:states=2",
+        "instances": 2,
+        "with_rewards": listed,
+        "misspecification": [0, 0.1],
+    }
+    pools = abfsim.pool(abfsim.run_study({"env": env, "algo": "re-lsvi", "episodes": 10}))
+    assert [len(pooled.instances) for pooled in pools] == [2] * 4
+
+
 def test_a_learner_is_paid_each_episodes_own_rewards():
     env, _, _ = moving("by outcome")
     given, seen = np.random.default_rng(1).uniform(size=(4, 4, 2, 4)), []
@@ -169,7 +206,7 @@ def test_regret_in_closed_form_falls_and_turns_negative():
     result = abfsim.run(env, abfsim.PythonLearner(Clairvoyant), 1200, seeds=2)
     assert_close(result.regret[:, -1], -480)
     assert_close(result.dynamic_regret, 0)
-    assert_close([result.late_loss[0], result.tail_regret[0]], [-0.8, -2])
+    assert_close([result.late_loss[0], result.tail_regret[0], uniform.tail_regret[0]], [0, 0, 1])
     assert not result.stalled.any()
     (ax,) = abfsim.plot([result], log=True).axes
     assert ax.get_yscale() == "symlog"
@@ -210,7 +247,7 @@ def test_so_does_a_first_phase_that_outlasts_the_run(build, algorithm):
 SEEING_SUMS = ["repo", "repo-tabular:hold=1", "ucbvi-ts", "psrl", "re-lsvi:preset=auto", "u-po"]
 
 
-@pytest.mark.parametrize("algorithm", [*SEEING_SUMS, "uniform:hold=1", "pr-lsvi", "seg-ts"])
+@pytest.mark.parametrize("algorithm", [*SEEING_SUMS, "uniform", "pr-lsvi", "seg-ts"])
 def test_a_resumed_run_is_an_undisturbed_one(algorithm):
     env, _, _ = moving("ending", [40, 1, 23])
     whole, first, resumed = (simulation_of(env, algorithm, 200, diagnostics=True) for _ in range(3))
@@ -222,7 +259,7 @@ def test_a_resumed_run_is_an_undisturbed_one(algorithm):
     np.testing.assert_equal(resumed.checkpoint(False).curves, whole.checkpoint(False).curves)
 
 
-@pytest.mark.parametrize("algorithm", ["re-lsvi", "re-lsvi:hold=1"])
+@pytest.mark.parametrize("algorithm", ["re-lsvi", "re-lsvi:hold=1", "uniform:hold=1"])
 @pytest.mark.parametrize("case", ["by outcome", "signed"])
 def test_a_folder_extends_and_loads(case, algorithm, tmp_path):
     env, _, _ = moving(case, [40, 1, 23])
@@ -311,5 +348,7 @@ def test_the_command_takes_a_file_of_rewards(cli, tmp_path):
     line = "run --env gap --algo uniform --episodes 100 --json --with-rewards"
     (record,) = json.loads(cli(line, tmp_path / "r.npz")[1])
     assert (record["regret"], record["dynamic_regret"]) == pytest.approx((60, 150))
+    spec = f"gap:with_rewards={tmp_path / 'r.npz'}"
+    assert cli("run --algo uniform --episodes 100 --env", spec)[0] == 0
     np.savez(tmp_path / "r.npz", rewards=[np.eye(2)])
     assert "must hold just rewards and lengths" in cli(line, tmp_path / "r.npz")[2]

@@ -55,6 +55,12 @@ def test_corruption_moves_the_estimate_by_its_share(settings):
     assert "20,000 corrupted totals" in result.advice
 
 
+def test_a_slight_disturbance_takes_no_blame():
+    timid = "re-lsvi:beta_r=0,beta_p=0,hold=0.25"
+    result = abfsim.run(abfsim.make_env("riverswim"), timid, 10_000, corrupted=1)
+    assert "wrongly sure" in result.advice
+
+
 def test_a_held_block_is_corrupted_only_up_to_the_count():
     arm = abfsim.TabularMDP([[[1.0]]], [[1.0]], 1)
     result = abfsim.run(arm, "re-lsvi:hold=1e-3", 1e8, corrupted=25_000_001)

@@ -34,7 +34,6 @@ class Uniform(Algorithm):
 
 class _Uniform(Blueprint, of=Uniform):
     feedback = Feedback
-    plays_blocks = False
 
     def build(self, seed: np.random.SeedSequence) -> FixedPolicy:
         return FixedPolicy(as_stochastic(uniform_policy(self.known.horizon, self.known.offered)))
@@ -43,12 +42,11 @@ class _Uniform(Blueprint, of=Uniform):
         return self.build(seed)
 
     def steady_gap(self, model: Model) -> float | None:
-        """The gap of every episode. Without `hold` all starts must have the same one."""
-        if model.changes:
-            return None
+        """The gap of a mean episode. Without `hold` all starts must have the same one."""
         gaps = model.policy_gaps(uniform_policy(model.horizon, model.offered))
         at_starts = gaps[model.initial > 0]
         are_alike = np.ptp(at_starts) <= _ROUNDING * at_starts.max()
+        are_alike = len(at_starts) == 1 if model.changes else are_alike
         return model.at_start(gaps) if are_alike or self.parameters.hold else None
 
 

@@ -86,7 +86,7 @@ def styles_of(results: Iterable[Curves]) -> Styles:
 
 def regret_label(results: Sequence[Curves], what: str = "cumulative regret") -> str:
     estimated = "estimated " if any(result.is_estimate for result in results) else ""
-    if any(result.rewards_change for result in results):
+    if "dynamic" not in what and any(result.rewards_change for result in results):
         what = f"{what.removeprefix('cumulative ')} against the best fixed policy"
     return f"{estimated}{what}" + ("" if results[0].unit == REWARD else f" in {results[0].unit}")
 
@@ -127,6 +127,7 @@ def draw_regrets(
     log: bool,
     styles: Styles | None = None,
     band: str | None = None,
+    is_dynamic: bool = False,
 ) -> None:
     has_quantiles = band == "quantiles" if band else any(map(_is_misrepresented, results))
     indices = [styles[result.label] for result in results] if styles else []
@@ -137,23 +138,25 @@ def draw_regrets(
         drawn: label for drawn in ax.lines if not (label := str(drawn.get_label())).startswith("_")
     }
     for index, result in zip(indices, results, strict=True):
-        if has_quantiles and result.regret.size:
-            line = style.draw_quantiles(ax, result.episodes, by_run(result.regret), index)
+        regret = result.dynamic_regret if is_dynamic else result.regret
+        if has_quantiles and regret.size:
+            line = style.draw_quantiles(ax, result.episodes, by_run(regret), index)
         else:
-            line = style.draw_band(ax, result.episodes, result.regret, index)
+            line = style.draw_band(ax, result.episodes, regret, index)
         where = f" on {result.environment}" if len(environments) > 1 else ""
         state = _stall_count(result) if result.finished else " (unfinished)"
         named[line] = result.label + where + state
         line.set_label(named[line])
         # With more than one run, the band holds the error of sampling.
         if result.is_estimate and result.regret.size == len(result.episodes):
-            curve, margin = result.regret.ravel(), 1.96 * result.regret_error.ravel()
+            curve, margin = regret.ravel(), 1.96 * result.regret_error.ravel()
             style.shade(ax, line, curve - margin, curve + margin)
     if log:
         _make_logarithmic(ax, [result.regret for result in results if result.regret.size])
     title = next(iter(environments)) if len(environments) == 1 else ""
     shown = "\nmedian, 50%, 90% and worst runs" * has_quantiles
-    style.finish(ax, title, "episodes", regret_label(results) + shown, named)
+    label = regret_label(results, "dynamic regret") if is_dynamic else regret_label(results)
+    style.finish(ax, title, "episodes", label + shown, named)
 
 
 def _make_logarithmic(ax: Axes, regrets: list[Floats]) -> None:
@@ -174,17 +177,6 @@ def _has_two_regrets(result: Curves) -> bool:
     return not np.ma.allclose(result.regret, result.dynamic_regret, rtol=_ROUNDING)
 
 
-def _draw_dynamic_regrets(ax: Axes, results: Sequence[Curves], styles: Styles) -> None:
-    named = {
-        style.draw_band(
-            ax, result.episodes, result.dynamic_regret, styles[result.label]
-        ): result.label
-        for result in results
-    }
-    label = "estimated " * any(result.is_estimate for result in results) + "dynamic regret"
-    style.finish(ax, results[0].environment, "episodes", label, named)
-
-
 def linear_and_log_figure(
     results: Sequence[Curves], styles: Styles, band: str | None = None
 ) -> Figure:
@@ -196,10 +188,8 @@ def linear_and_log_figure(
     figure, axes = style.new_figure(2 * len(groups), 2, width=5.4, height=3.8)
     for row, group in enumerate(groups):
         draw_regrets(axes[2 * row], group, log=False, styles=styles, band=band)
-        if any(map(_has_two_regrets, group)):
-            _draw_dynamic_regrets(axes[2 * row + 1], group, styles)
-        else:
-            draw_regrets(axes[2 * row + 1], group, log=True, styles=styles, band=band)
+        is_dynamic = any(map(_has_two_regrets, group))
+        draw_regrets(axes[2 * row + 1], group, not is_dynamic, styles, band, is_dynamic)
         axes[2 * row].get_legend().remove()
     return figure
 
@@ -263,6 +253,8 @@ def sweep_figure(
     positions = sorted(set(positions))
     if min(positions) > 0 and max(positions) > 30 * min(positions):
         ax.set_xscale("log")
+    elif positions[0] == 0 and positions[-1] > 30 * positions[1]:
+        ax.set_xscale("symlog", linthresh=positions[1])
     elif len(positions) <= 8:
         ax.set_xticks(positions, [f"{position:g}" for position in positions])
     every = [result for results in series.values() for result in results.values()]

@@ -35,7 +35,6 @@ class Blueprint(abc.ABC):
     is_built_in: ClassVar[bool] = True  # a user's learner sees every state, and has no checkpoint
     is_variant: ClassVar[bool] = False  # RE-LSVI or REPO with parts of a user's
     improves_policy: ClassVar[bool] = False  # by small steps, in place of value iteration
-    plays_blocks: ClassVar[bool] = True  # if it is to hold its plans
     tuned: ClassVar[tuple[str, ...]] = ()  # what `tune` searches; the first drives exploration
 
     def __init_subclass__(cls, of: type[Algorithm] | None = None) -> None:

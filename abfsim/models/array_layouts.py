@@ -115,7 +115,7 @@ def _terminal_table(
     is_by_pair = given.shape == shape[:2] and min(given.shape) > 1
     if is_by_pair or given.ndim == 3:
         flags = checks.finite_array("terminal", given) != 0
-        flags = flags[..., None] if is_by_pair else _in_sas_order(flags, layout)
+        flags = flags[..., None] if is_by_pair else in_sas_order(flags, layout)
         if is_by_pair or flags.shape == shape:
             return np.broadcast_to(flags, shape), np.asarray(flags.all(axis=2))
     if np.squeeze(given).ndim > 1:
@@ -186,7 +186,7 @@ def _is_sparse(value: Any) -> bool:
     return any(hasattr(matrix, "tocoo") for matrix in matrices)
 
 
-def _in_sas_order(array: Floats, layout: str) -> Floats:
+def in_sas_order(array: Floats, layout: str) -> Floats:
     leading = array.ndim - 3
     return array.transpose(*range(leading), *(leading + axis for axis in LAYOUTS[layout]))
 
@@ -203,7 +203,7 @@ def _dense_entries(
             f"transitions must have shape {_AXIS_NAMES[layout]}, or that with H in front, "
             f"or list the next states [S, A], not {np.shape(transitions)}.{hint}"
         )
-    ordered = _in_sas_order(given, layout)
+    ordered = in_sas_order(given, layout)
     layered = ordered.reshape(-1, *ordered.shape[-3:])
     require_room(layered.shape[:3], 2 * int(np.count_nonzero(layered)))
     entries: Any = np.nonzero(layered)
@@ -212,7 +212,7 @@ def _dense_entries(
 
 
 def _is_square(array: Floats, layout: str) -> bool:
-    shape = _in_sas_order(array, layout).shape
+    shape = in_sas_order(array, layout).shape
     return shape[-3] == shape[-1]
 
 
@@ -265,7 +265,7 @@ def _reward_table(
         places = (state * actions + action, next_state)
         return scipy.sparse.csr_matrix((paid, places), shape=(states * actions, states))
     given = checks.finite_array("rewards", rewards, also=-np.inf)
-    by_outcome = given.ndim in (3, 4) and _in_sas_order(given, layout).shape in (
+    by_outcome = given.ndim in (3, 4) and in_sas_order(given, layout).shape in (
         (states, actions, states),
         (horizon, states, actions, states),
     )
@@ -278,7 +278,7 @@ def _reward_table(
     if by_step or given.shape == (states, actions):
         return given.reshape(-1, states, actions, 1)
     if by_outcome:
-        return _in_sas_order(given, layout).reshape(-1, states, actions, states)
+        return in_sas_order(given, layout).reshape(-1, states, actions, states)
     if given.shape in ((states,), (states, 1), (1, states)):
         return given.reshape(1, states, 1, 1)
     raise InputError(

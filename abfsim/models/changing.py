@@ -21,6 +21,7 @@ from abfsim_kernels.world.changing_world import ChangingWorld
 
 from .. import archives, checks, memory
 from ..errors import InputError
+from .array_layouts import in_sas_order
 from .linear import LinearModel
 from .model import Model
 from .outcomes import Outcomes
@@ -82,7 +83,7 @@ class Changing(Model):
         )
 
     def given_sequence(self) -> Floats:
-        """As `with_rewards` takes it, in a shape that has one reading."""
+        """As `with_rewards` takes it."""
         return self.sequence
 
     def defining_arrays(self) -> archives.Arrays:
@@ -101,6 +102,7 @@ class ChangingTable(Changing, TabularModel):
     ) -> None:
         self.lay_out(placed, first.horizon, first.discount)
         self.sequence, self.lengths, self.first = sequence, lengths, first
+        self.board, self.steps_cut = first.board, first.steps_cut
         self.take_mean(self.mean_over(None))
         self._highest = sequence.max(axis=0)
         lowest = _paying(self.outcomes, sequence.min(axis=0)).rewards
@@ -127,7 +129,7 @@ class ChangingTable(Changing, TabularModel):
         return ChangingOutcomes(self.compiled, self.sequence.reshape(len(self.sequence), -1))
 
     def given_sequence(self) -> Floats:
-        return self.sequence[..., : self.states]
+        return self.sequence[..., :-1] if self.sequence.shape[-1] > 1 else self.sequence[..., 0]
 
 
 class ChangingLinear(Changing, LinearModel):
@@ -170,17 +172,18 @@ def with_rewards(model: Model, rewards: ArrayLike, lengths: ArrayLike, **given: 
     """The model with other rewards. If all phases are alike, it is an ordinary one."""
     for key in given:
         checks.choice("option of with_rewards", key, OPTIONS)
+    given = {key: value for key, value in given.items() if value is not None}
     model = model.first if isinstance(model, Changing) else model
     sequence: Floats = checks.finite_array("rewards", rewards, also=-np.inf)
     is_table = isinstance(model, TabularModel)
     sequence = _of_table(model, sequence) if is_table else _of_linear(model, sequence)
-    if (sequence == sequence[:, :1]).all():
-        sequence = np.ascontiguousarray(sequence[:, :1])
+    is_stationary = (sequence == sequence[:, :1]).all()
+    sequence = np.ascontiguousarray(sequence[:, :1] if is_stationary else sequence)
     counts = _checked_lengths(lengths, len(sequence))
     options: dict[str, Any] = {"noise": model.noise, "initial": model.initial, "name": model.name}
     if given.get("noise", model.noise) == model.noise == "gaussian":
         options["noise_scale"] = model.noise_scale
-    options |= {key: value for key, value in given.items() if value is not None}
+    options |= given
     is_constant = (sequence == sequence[:1]).all()
     if is_constant and _is_own(model, sequence[0]) and given.keys() <= {"name"}:
         return model
@@ -192,8 +195,8 @@ def with_rewards(model: Model, rewards: ArrayLike, lengths: ArrayLike, **given: 
     options |= {"state_labels": model.state_labels, "action_labels": model.action_labels}
     placed = _placed(model.listed_outcomes(), sequence)
     table = TabularModel(_paying(placed, sequence[0]), model.horizon, model.discount, **options)
+    table.board, table.steps_cut, table.layout = model.board, model.steps_cut, model.layout
     table = table if is_constant else ChangingTable(placed, sequence, counts, table, **options)
-    table.board, table.steps_cut = model.board, model.steps_cut
     return table
 
 
@@ -234,32 +237,28 @@ def _of_linear(model: Model, sequence: Floats) -> Floats:
 
 def _of_table(model: Any, sequence: Floats) -> Floats:
     """[phases, H or 1, S, A, 1], or with each next state last, and 0 for an end without one."""
-    horizon, states, actions, shape = model.horizon, model.states, model.actions, sequence.shape[1:]
-    by_outcome = states, actions, states
-    if shape == (horizon, states, actions) == by_outcome and "pair" not in model.reward_forms:
+    horizon, states, actions = model.horizon, model.states, model.actions
+    shape, steps = sequence.shape[1:], [(), (1,), (horizon,)]
+    ordered = in_sas_order(sequence, model.layout) if len(shape) >= 3 else sequence
+    by_outcome = ordered.shape[1:] in [(*n, states, actions, states) for n in steps]
+    by_pair = shape in [(*n, states, actions) for n in steps]
+    if by_pair and by_outcome and "pair" not in model.reward_forms:
         raise InputError(
-            f"rewards of shape {shape} may be [H, S, A] or [S, A, S]. Give them as [H, S, A, S]"
+            f"rewards of shape {shape} may be [H, S, A], or shaped like the transitions. Give them "
+            "all four axes: step, state, action and next state"
         )
-    readings: dict[Any, tuple[int, ...]] = {
-        (states,): (1, states, 1, 1),
-        (states, actions): (1, states, actions, 1),
-        by_outcome: (1, *by_outcome),
-        **{(n, states, actions): (n, states, actions, 1) for n in (1, horizon)},
-        **{
-            (n, states, actions, m): (n, states, actions, m)
-            for n in (1, horizon)
-            for m in (1, states)
-        },
-    }
-    if shape not in readings:
-        raise InputError(
-            f"rewards must list each phase's, of shape [S], [S, A] = {(states, actions)} or "
-            f"[S, A, S], the last two also with H = {horizon} in front. So they cannot have the "
-            f"shape {sequence.shape}"
-        )
-    sequence = sequence.reshape(-1, *readings[shape])
-    sequence = np.broadcast_to(sequence, (*sequence.shape[:3], actions, sequence.shape[4]))
-    return np.pad(sequence, [(0, 0)] * 4 + [(0, int(sequence.shape[4] > 1))])
+    if shape == (states,):
+        return np.repeat(sequence[:, None, :, None, None], actions, axis=3)
+    if by_pair:
+        return sequence.reshape(len(sequence), -1, states, actions, 1)
+    if by_outcome:
+        ordered = ordered.reshape(len(sequence), -1, states, actions, states)
+        return np.pad(ordered, [(0, 0)] * 4 + [(0, 1)])
+    raise InputError(
+        f"rewards must list each phase's, of shape [S], [S, A] = {(states, actions)} or that of "
+        f"the transitions, the last two also with H = {horizon} in front. So they cannot have the "
+        f"shape {sequence.shape}"
+    )
 
 
 def _placed(outcomes: Outcomes, sequence: Floats) -> Outcomes:
@@ -269,9 +268,9 @@ def _placed(outcomes: Outcomes, sequence: Floats) -> Outcomes:
     arrivals = outcomes.next_states
     arrivals = np.where(arrivals < ENDED, ending(arrivals), arrivals) % width
     places = outcomes.rows % (layers * states * actions) * width + arrivals
-    flat = sequence.reshape(len(sequence), -1)
-    flat[:, np.setdiff1d(np.arange(flat.shape[1]), places)] = 0.0
-    if flat.min() == -np.inf:
+    is_used = np.isin(np.arange(sequence[0].size), places).reshape(sequence[0].shape)
+    sequence[:, ~is_used] = 0.0
+    if sequence.min() == -np.inf:
         phase, _, state, action, _ = checks.first_place(sequence == -np.inf)
         raise InputError(
             f"rewards[{phase}] is -inf for state {state}, action {action}, which the model offers. "

@@ -212,6 +212,7 @@ class TabularMDP(MDP):
             state_labels=state_labels,
             action_labels=action_labels,
         )
+        model.layout = str(layout)
         super().__init__(model)
 
     @property

@@ -15,7 +15,7 @@ FEWEST_EPISODES_JUDGED = 1000
 _NEGLIGIBLE_TAIL, _POOR_TAIL = 0.02, 0.2
 # Regret growing like √K brings its rate down to 0.6 between the two windows.
 _SLOW_RATIO, _FLAT_RATIO = 0.65, 0.85
-_LONG_DELAY = 0.01  # of the episodes
+_LARGE_DISTURBANCE = 0.01  # of the episodes
 _HAVE_PRESETS = ("re-lsvi", "repo", "repo-tabular")
 _BETAS, _FLOORS = ("beta_r", "beta_p"), ("noise_factor", "spread_factor")
 _STEP = 4  # the factor by which to raise them
@@ -26,7 +26,10 @@ def advice_on_change(described: Description, is_behind: Flags) -> str | None:
     """The advice where rewards change, for the seeds that are far behind."""
     if not is_behind.any():
         return None
-    cause = "its estimates assume rewards that never change. u-po is made for those that do"
+    cause = (
+        "its estimates assume rewards that never change. To see whether that is the cause, compare "
+        "a run on fixed rewards, and u-po"
+    )
     if described.algorithm == "u-po":
         cause = _SLOW_BY_DESIGN
     return (
@@ -89,7 +92,9 @@ class Advisor:
             return None
         described, tail = self.described, self.tails[failing].mean()
         is_flat = tail > _FLAT_RATIO * self.earlier[failing].mean()
-        state = "has stopped learning" if is_flat else "learns slowly"
+        state = (
+            "has stopped learning" if is_flat and described.algorithm != "u-po" else "learns slowly"
+        )
         loss, penalty = f"tail regret {tail:.2g}", ""
         if described.cautious_value > described.uniform_value:
             loss = f"a late episode loses {self.late[failing].mean():.2g}"
@@ -124,12 +129,13 @@ class Advisor:
         return f"the cause is unknown. Try {self._default_betas(False) or 'more episodes'}"
 
     def _disturbance(self) -> str | None:
-        """A corruption, or a delay that is long for this run."""
+        """A corruption or a delay that is large for this run."""
         corrupted, delay = (self.described.options.get(key, 0) for key in ("corrupted", "delay"))
-        if corrupted:
+        if max(corrupted, delay) <= _LARGE_DISTURBANCE * self.described.episodes:
+            return None
+        if corrupted >= delay:
             return f"it has not yet outweighed its {corrupted:,} corrupted totals"
-        is_long = delay > _LONG_DELAY * self.described.episodes
-        return f"its totals arrive {delay:,} episodes late" if is_long else None
+        return f"its totals arrive {delay:,} episodes late"
 
     def _exploring(self, knows_better: bool) -> str:
         remedies = [

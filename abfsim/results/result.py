@@ -85,7 +85,8 @@ class Result:
     def regret(self) -> Floats:
         """Cumulative regret [seeds, T]: exact, unless `is_estimate`.
 
-        If rewards change, it is against the best fixed policy so far, and can fall.
+        If rewards change, it is against the best fixed policy so far, and can fall. That policy is
+        the best from the start distribution, and is valued at each episode's own start.
         """
         return self._curve("regret")
 
@@ -115,15 +116,12 @@ class Result:
 
     @functools.cached_property
     def late_loss(self) -> Floats:
-        """The mean regret of an episode in the last tenth, in your units [seeds]."""
+        """The mean dynamic regret of an episode in the last tenth, in your units [seeds]."""
         return np.array([of_seeds.late_loss(run) for run in self._runs])
 
     @functools.cached_property
     def tail_regret(self) -> Floats:
-        """`late_loss` over the uniform policy's loss [seeds]: 0 is optimal, and 1 no better.
-
-        If rewards change, that loss is against each episode's best policy.
-        """
+        """`late_loss` over the uniform policy's loss [seeds]: 0 is optimal, and 1 no better."""
         return self.late_loss / self._yardsticks(self.uniform_value)
 
     @functools.cached_property

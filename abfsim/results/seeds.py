@@ -19,9 +19,9 @@ _STILL_FALLING = 0.8
 _GROWTH_IN_A_DECADE = 5
 
 
-def loss_between(run: Checkpoint, first: float, last: float) -> float:
+def loss_between(run: Checkpoint, first: float, last: float, curve: str = "regret") -> float:
     """An episode's mean regret, between the recorded points at or below two episode counts."""
-    points, regret = np.append(0, run.points), np.append(0.0, run.curves["regret"])
+    points, regret = np.append(0, run.points), np.append(0.0, run.curves[curve])
     low, high = np.searchsorted(points, [first, last], side="right") - 1
     if high == low:
         return np.nan
@@ -33,7 +33,9 @@ def reached(run: Checkpoint) -> int:
 
 
 def late_loss(run: Checkpoint) -> float:
-    return loss_between(run, tail_start(reached(run)), reached(run))
+    """Against each episode's own best policy, so that it is never negative."""
+    curve = "dynamic_regret" if "dynamic_regret" in run.curves else "regret"
+    return loss_between(run, tail_start(reached(run)), reached(run), curve)
 
 
 def has_stalled(run: Checkpoint, yardstick: float) -> bool:
@@ -42,7 +44,8 @@ def has_stalled(run: Checkpoint, yardstick: float) -> bool:
     A learner that tests an old belief late in the run looks the same for a while. So the regret
     must also have grown nearly in proportion to the episodes.
     """
-    end, is_losing = reached(run), late_loss(run) > _STALLED_TAIL * yardstick
+    end = reached(run)
+    is_losing = loss_between(run, tail_start(end), end) > _STALLED_TAIL * yardstick
     if "dynamic_regret" in run.curves:
         return is_losing and is_far_behind(run, yardstick)
     middle = end / 2 if end and run.points[0] <= end / 2 else tail_start(end)

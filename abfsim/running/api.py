@@ -171,12 +171,10 @@ def _holding_hint(experiment: Experiment) -> str | None:
         or experiment.episodes < _TOO_MANY_TO_PLAN
     ):
         return None
-    if not setup.blueprint.plays_blocks or setup.blueprint.known.delay:
+    if setup.blueprint.known.delay or "hold" not in experiment.parameters:
         return (
             f"{experiment.label} plays each of {experiment.episodes:,} episodes, for hours or more."
         )
-    if "hold" not in experiment.parameters:
-        return None
     return (
         f"{experiment.label} plans in each of {experiment.episodes:,} episodes, which takes hours "
         "or more. With hold=0.25 it holds its plans."

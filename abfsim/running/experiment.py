@@ -175,7 +175,7 @@ class Experiment:
                 "leave out evaluate, or give hold=0"
             )
         steady_gap, why_exact = blueprint.steady_gap(model) if evaluate == 1 else None, None
-        plays_blocks = bool(blueprint.parameters.hold and kind.plays_blocks and not delay)
+        plays_blocks = bool(blueprint.parameters.hold and steady_gap is None and not delay)
         if plays_blocks and self.episodes > EXACT_EPISODES:
             why_exact = "blocks=exact was asked for" if self._blocks == "exact" else None
             is_given = self._features is not None

@@ -9,6 +9,7 @@ import numpy as np
 from abfsim_kernels.arrays import Floats
 from abfsim_kernels.state import require
 from abfsim_kernels.tally import HeldTally
+from abfsim_kernels.world.changing_world import follow_policy
 
 from ..storage.checkpoint import Checkpoint
 from .simulation import Simulation, Watcher, next_chunk
@@ -87,3 +88,16 @@ class SteadySimulation(Simulation):
 
     def rolled_out(self) -> int:
         return 0
+
+
+class PhasedSimulation(SteadySimulation):
+    """The same where rewards change, so that its loss is steady within each phase."""
+
+    def advance(self, seconds: float = math.inf, watcher: Watcher | None = None) -> None:
+        deadline = time.perf_counter() + seconds
+        parts = self.world, self.setup.model.branches_in(self.world), self.learner.policy
+        while (before := self.episodes) < self.setup.episodes:
+            reached, regret = follow_policy(*parts, self.next_stop(), self.tally.totals)
+            self.record({"regret": np.full(len(self.pass_points(reached)), regret)})
+            if (watcher and watcher(reached - before)) or time.perf_counter() > deadline:
+                break

@@ -41,7 +41,8 @@ class Simulation:
         world_seed, learner_seed, tally_seed, feedback_seed = (
             np.random.SeedSequence(seed, spawn_key=(stream,)) for stream in range(4)
         )
-        self.world = setup.model.new_world(world_seed, setup.plays_blocks)
+        for_blocks = setup.plays_blocks or setup.steady_gap is not None
+        self.world = setup.model.new_world(world_seed, for_blocks)
         self.learner = setup.blueprint.new_learner(learner_seed)
         scale = setup.feedback.scale
         diagnoses = setup.diagnostics and setup.feedback.compares_values

@@ -6,13 +6,13 @@ from abfsim_kernels.arrays import Ints
 
 from ..storage.checkpoint import Checkpoint
 from .experiment import Setup
-from .held import HeldSimulation, SteadySimulation
+from .held import HeldSimulation, PhasedSimulation, SteadySimulation
 from .simulation import Simulation, Watcher
 
 
 def new_simulation(setup: Setup, seed: int, points: Ints) -> Simulation:
     if setup.steady_gap is not None:
-        return SteadySimulation(setup, seed, points)
+        return (PhasedSimulation if setup.model.changes else SteadySimulation)(setup, seed, points)
     kind = HeldSimulation if setup.plays_blocks else Simulation
     return kind(setup, seed, points)
 

@@ -1,5 +1,6 @@
 """From a study's settings, in which lists are grids, to its environments and algorithms."""
 
+import hashlib
 import itertools
 import math
 import re
@@ -8,12 +9,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import checks
 from ..algorithms.registry import parse_algorithm, with_parameters
 from ..errors import InputError, placed
 from ..files.models import SUFFIXES, load_env, read_phases
 from ..files.text import read_text
-from ..models.environments import environment_defaults, make_env
+from ..models.environments import ENVIRONMENTS, environment_defaults, make_env
 from ..models.features import perturbed
 from ..models.mdp import MDP
 from ..specs import parse_settings, parse_spec, spec_text
@@ -46,7 +49,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_env_spec(text: str) -> tuple[str, dict[str, Any]]:
     """A name or a file, each with optional settings. A path may itself hold a colon."""
-    if is_file := _FILE_SPEC.fullmatch(text):
+    if text.partition(":")[0] not in ENVIRONMENTS and (is_file := _FILE_SPEC.fullmatch(text)):
         return is_file[1], parse_settings(is_file[2] or "", text)
     return parse_spec(text)
 
@@ -57,10 +60,10 @@ def _is_file(source: str) -> bool:
 
 def build_env(source: str, settings: Mapping[str, Any], base: Path = Path()) -> MDP:
     if "with_rewards" in settings:
-        rest = {key: value for key, value in settings.items() if key != "with_rewards"}
-        named = {key: value for key, value in rest.items() if key in ("name", "return_bound")}
-        phases = read_phases(settings["with_rewards"], base)
-        return build_env(source, rest, base).with_rewards(*phases, **named)
+        rest = dict(settings)
+        phases, bound = read_phases(rest.pop("with_rewards"), base), rest.pop("return_bound", None)
+        env = build_env(source, rest, base)
+        return env.with_rewards(*phases, name=rest.get("name"), return_bound=bound)
     if _is_file(source):
         return load_env(base / source, **{"name": spec_text(source, settings), **settings})
     return make_env(source, **settings)
@@ -109,7 +112,7 @@ def env_points(entries: Any, base: Path, horizon: int | None) -> Iterator[Point]
             source, written = parse_env_spec(text)
             settings = written | settings
             run = {key: settings.pop(key) for key in DISTURBANCES if key in settings}
-            grid = {f"env {key}": value for key, value in varying.items()}
+            grid = {f"env {key}": value for key, value in _shown(varying).items()}
             varying = {key: value for key, value in varying.items() if key not in run}
             shift = checks.number("misspecification", settings.pop("misspecification", 0), 0)
             shown = {"misspecification": shift} if shift else {}
@@ -135,10 +138,18 @@ def algorithm_points(entries: Any, base: Path) -> Iterator[Point]:
 
 def _names(name: str, label: Any, settings: Settings, varying: Settings) -> tuple[str, str]:
     """The name of all the points of an entry, and the name of this point."""
-    if isinstance(settings.get("with_rewards"), Mapping):  # too long for a name
-        settings = settings | {"with_rewards": "listed"}
-        varying = {key: settings[key] for key in varying}
+    settings, varying = _shown(settings), _shown(varying)
     if label:
         return str(label), spec_text(str(label), varying)
     fixed = {key: value for key, value in settings.items() if key not in varying}
     return spec_text(name, fixed), spec_text(name, settings)
+
+
+def _shown(settings: Settings) -> Settings:
+    """Listed rewards are too long for a name, so a digest stands for them."""
+    if not isinstance(listed := settings.get("with_rewards"), Mapping):
+        return settings
+    digest = hashlib.sha256(
+        repr([np.asarray(v, object).tolist() for v in listed.values()]).encode()
+    )
+    return settings | {"with_rewards": f"#{digest.hexdigest()[:6]}"}

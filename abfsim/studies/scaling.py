@@ -151,7 +151,8 @@ def scaling(
     elif sweep or family is not None or gaps:
         raise InputError("env fixes the instance, so it goes with no family, sweep or values")
     else:
-        chosen = Family(model_of(env).name, lambda: env)
+        model_of(env)  # refuses what is no model
+        chosen = Family(env.name, lambda: env)
     run = {name: n for name, n in (("delay", delay), ("corrupted", corrupted)) if n}
     design = Design(chosen, count, sweep or None, values, gaps, instances, quantile, **run)
     fitted = [_fitted(design.sizes(algorithm), fit_from) for algorithm in settings]

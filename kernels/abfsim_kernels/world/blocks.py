@@ -50,9 +50,7 @@ class Blocks(Feedback):
 
     def gap(self, world: World, policy: Policy) -> float:
         """V* − V^π in the mean over the starts. Subtracting would leave rounding, times 10¹⁵."""
-        fill_array(world.masses, 0.0)
-        for place in range(len(world.start_states)):
-            world.masses[0, world.start_states[place]] = world.start_masses[place]
+        world.write_start_masses()
         return self.branches.expected_gap(policy, world.masses)
 
     def prepare(self, world: World, learner: Any) -> None:

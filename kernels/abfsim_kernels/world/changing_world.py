@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Ints, integers
+from ..exchange.policies import Policy
 from ..jit.compiling import entry_point
 from ..state import Listing, Stored
+from .branches import Branches
 from .changing_models import ChangingModel, Optimum
 from .hindsight import Hindsight
 from .world import World
+
+_PHASES_AT_ONCE = 256
 
 
 @entry_point
@@ -21,6 +25,25 @@ def _enter_phase(world: Any) -> None:
 def fixed_policys_loss(world: Any, episodes: int) -> float:
     """Dynamic regret less regret, after so many episodes. Those not played are of this phase."""
     return world.hindsight.loss(episodes - world.episodes[0])
+
+
+@entry_point
+def follow_policy(
+    world: Any, branches: Branches, policy: Policy, episodes: int, regret: Floats
+) -> tuple[int, float]:
+    """Go on towards so many episodes of a fixed policy, drawing none, for a short while.
+
+    Returns the episodes reached and their dynamic regret. `regret[0]` has that of whole phases.
+    """
+    for _ in range(_PHASES_AT_ONCE):
+        world.write_start_masses()
+        gap = branches.expected_gap(policy, world.masses)
+        if episodes <= world.phase_end[0]:
+            return episodes, regret[0] + gap * (episodes - world.episodes[0])
+        length = world.phase_end[0] - world.episodes[0]
+        regret[0] += gap * length
+        world.end_turn(length)
+    return world.episodes[0], regret[0]
 
 
 class ChangingWorld(World):

@@ -8,6 +8,7 @@ from ..exchange.learner import Learner
 from ..exchange.policies import draw_action
 from ..jit.compiling import kernel
 from ..jit.parts import Part
+from ..simd.copying import fill_array
 from ..simd.streams import normal, search, uniform
 from ..state import Listing, Stored
 from .models import TrueModel
@@ -50,6 +51,12 @@ class World(Part):
         yield "stream", self.stream
         yield "start", Stored(self.start, least=0, most=self.states - 1)
         yield "visits", Stored(self.visits, least=0, most=2e15)
+
+    def write_start_masses(self) -> None:
+        """Make `masses` ready for an evaluation in the mean over the starts."""
+        fill_array(self.masses, 0.0)
+        for place in range(len(self.start_states)):
+            self.masses[0, self.start_states[place]] = self.start_masses[place]
 
     def end_turn(self, episodes: int) -> None:
         """So many more episodes have been played."""
