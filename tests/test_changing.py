@@ -282,11 +282,46 @@ def test_a_saved_or_pickled_model_is_the_same(case, tmp_path):
         assert instances.fingerprint(twin) == instances.fingerprint(env)
 
 
+@pytest.mark.process
+def test_a_dask_cluster_plays_the_same():
+    from distributed import Client
+
+    env, options = moving("by outcome")[0], {"seeds": 2, "delay": 5, "corrupted": 9}
+    local = abfsim.run(env, "u-po", 3000, **options)
+    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+        remote = abfsim.run(env, "u-po", 3000, executor=client, checkpoint_seconds=1e-3, **options)
+    np.testing.assert_equal(remote.regret, local.regret)
+
+
+def test_a_compiled_learner_gets_late_totals_of_their_own_phase():
+    seen = np.zeros(11)
+
+    def plan(state, initial_state, policy):
+        policy[0, 0, 0] = 1.0
+
+    def observe(state, states, actions, total_reward):
+        state[-1] += 1
+        state[int(state[-1]) - 1] = total_reward
+
+    learner = abfsim.CompiledLearner(lambda problem, rng: seen, plan, observe)
+    result = abfsim.run(switching((2, 3), noise="none"), learner, 10, delay=3, corrupted=1)
+    assert_close(seen, [0.1, 0.9, 0.1, 0.1, 0.1, 0.9, 0.9, 0, 0, 0, 7])
+    assert_close(result.regret[0, -1], 1.6)
+
+
 def test_a_sampled_regret_estimates_the_exact_one():
     env, _, _ = moving("linear")
     exact, sampled = (abfsim.run(env, "re-lsvi", 2000, evaluate=share) for share in (1, 0.3))
     assert 0 < abs(exact.regret[0, -1] - sampled.regret[0, -1]) < 4 * sampled.regret_error[0, -1]
     assert_close(exact.dynamic_regret - exact.regret, sampled.dynamic_regret - sampled.regret)
+
+
+def test_a_models_own_rewards_keep_its_bound():
+    rng = np.random.default_rng(0)
+    rewards = rng.uniform(size=(4, 2))
+    env = abfsim.TabularMDP(rng.dirichlet(np.ones(4), (4, 2)), rewards, 3, return_bound=2.9)
+    assert env.with_rewards([rewards], 1).return_bound == 2.9
+    assert env.with_rewards([rewards, 1 - rewards], 1).return_bound is None
 
 
 def test_the_range_and_the_preset_cover_every_phase():

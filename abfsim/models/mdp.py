@@ -11,13 +11,13 @@ from abfsim_kernels.arrays import Flags, Floats
 from .. import archives, checks
 from ..errors import InputError
 from .array_layouts import UNSTATED_LAYOUT, outcomes_from_arrays
-from .changing import with_rewards
 from .discounts import checked_discount, enough_steps
 from .endings import EndingTransitions, Ends
 from .features import one_hot_features
 from .linear import LinearModel
 from .model import Model, Names, Start
 from .outcomes import Outcomes
+from .sequences import with_rewards
 from .tabular import TabularModel
 
 Env = TypeVar("Env", bound="MDP")
