@@ -234,10 +234,10 @@ FAULTS = {
         "while length < first:",
         "test_flows.py -k boundary",
     ),
-    "a block that runs into the next phase": (
-        "world/blocks.py",
-        "min(learner.block_end[0], world.phase_end[0])",
-        "min(learner.block_end[0], world.phase_end[0] + 1)",
+    "a held plan that keeps the last phase's gap": (
+        "tally.py",
+        "if is_new or world.phase_start[0] > self.plan_start[0]:",
+        "if is_new:",
         "test_changing.py -k means_over_the_starts",
     ),
     "hindsight that mixes up the starts": (

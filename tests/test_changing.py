@@ -288,7 +288,8 @@ def test_a_dask_cluster_plays_the_same():
 
     env, options = moving("by outcome")[0], {"seeds": 2, "delay": 5, "corrupted": 9}
     local = abfsim.run(env, "u-po", 3000, **options)
-    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+    cluster = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with Client(set_as_default=False, **cluster) as client:
         remote = abfsim.run(env, "u-po", 3000, executor=client, checkpoint_seconds=1e-3, **options)
     np.testing.assert_equal(remote.regret, local.regret)
 
