@@ -10,7 +10,8 @@ HORIZON = 20
 def learn(episodes):
     lake = gymnasium.make("FrozenLake-v1")
     lake.reset(seed=0)
-    agent = abfsim.RELSVI(tied=True).agent(abfsim.one_hot_features(16, 4), HORIZON, return_bound=1)
+    settings = abfsim.RELSVI(preset="auto")  # since its reward depends on the next state
+    agent = settings.agent(abfsim.one_hot_features(16, 4), HORIZON, return_bound=1)
     for _ in range(episodes):
         states, actions, total, ended = [lake.reset()[0]], [], 0.0, False
         while len(actions) < HORIZON and not ended:

@@ -160,7 +160,8 @@ def test_the_inverses_barely_drift_in_ten_million_episodes():
     # Whole-number counts of which pairs met give Λ with no error from summing.
     together = np.zeros((horizon * pairs, horizon * pairs), np.int64)
     _count_pairs(simulation, together, episodes)
-    embedding = np.kron(np.eye(horizon), env.features.reshape(pairs, dim)).astype(np.longdouble)
+    features = simulation.setup.blueprint.known.features  # as they were scaled
+    embedding = np.kron(np.eye(horizon), features.reshape(pairs, dim)).astype(np.longdouble)
     gram = (embedding.T @ together @ embedding).astype(float)
     rewards, dynamics, errors = simulation.learner.rewards, simulation.learner.dynamics, []
     fresh = np.linalg.inv(gram + horizon * np.eye(len(gram)))[np.ix_(rewards.order, rewards.order)]
