@@ -202,7 +202,7 @@ FAULTS = {
         "world/flow_rewards.py",
         "before - stays - turns, after - turned",
         "before - stays, after - turned",
-        "test_flows.py -k quadrillion",
+        "test_flows.py -k moments",
     ),
     "rewards of one arrival without their spread": (
         "world/flow_graph.py",
