@@ -165,11 +165,8 @@ def execute(
 
 def _holding_hint(experiment: Experiment) -> str | None:
     setup = setup_of(experiment)
-    if (
-        setup.plays_blocks
-        or setup.steady_gap is not None
-        or experiment.episodes < _TOO_MANY_TO_PLAN
-    ):
+    skips_episodes = setup.plays_blocks or setup.steady_gap is not None
+    if skips_episodes or experiment.episodes < _TOO_MANY_TO_PLAN:
         return None
     if setup.blueprint.known.delay or "hold" not in experiment.parameters:
         return (

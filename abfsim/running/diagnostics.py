@@ -55,11 +55,8 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
             measured["known_share"] = np.nan if is_warming_up else _known_share(setup, learner)
     # The ratios are those of the analysis, which has fixed β's and features of pairs.
     is_analysed = parameters.has_posters_estimates and not parameters.centred_rewards
-    if (
-        has_one_truth
-        and is_analysed
-        and not (setup.has_given_features or setup.blueprint.is_variant)
-    ):
+    is_analysed &= has_one_truth
+    if is_analysed and not (setup.has_given_features or setup.blueprint.is_variant):
         if parameters.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
             beta_r = parameters.beta_r * learner.floors.on_reward()
             measured["reward_ratio"] = _reward_error(setup, learner.rewards) / beta_r

@@ -184,9 +184,8 @@ class Experiment:
                 shape = flows.flow_shape(model, known, is_stochastic=kind.improves_policy)
                 blueprint = kind(algorithm, replace(known, flows=shape))
         blueprint.require_memory(_COPIES_OF_A_LEARNER)
-        waiting = (
-            8 * min(delay, self.episodes) * (2 * env.horizon + 2 + blueprint.parameters.segments)
-        )
+        episode_bytes = 8 * (2 * env.horizon + 2 + blueprint.parameters.segments)
+        waiting = min(delay, self.episodes) * episode_bytes
         memory.require(_COPIES_OF_A_LEARNER * waiting, f"delay={delay:,}", "Use a shorter one.")
         blueprint.require_valid_code()
         return Setup(

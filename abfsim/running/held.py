@@ -28,10 +28,8 @@ class HeldSimulation(Simulation):
     def resume(self, checkpoint: Checkpoint) -> None:
         super().resume(checkpoint)
         observed, end = self.learner.episodes[0], self.learner.block_end[0]
-        is_whole = self.feedback.splitter.waiting_episodes() in (
-            0,
-            self.feedback.alike_episodes(self.world, self.learner),
-        )
+        alike = self.feedback.alike_episodes(self.world, self.learner)
+        is_whole = self.feedback.splitter.waiting_episodes() in (0, alike)
         require(is_whole and observed <= self.episodes <= end, "its block under way is invalid")
 
     def advance(self, seconds: float = math.inf, watcher: Watcher | None = None) -> None:

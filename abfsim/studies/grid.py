@@ -149,7 +149,5 @@ def _shown(settings: Settings) -> Settings:
     """Listed rewards are too long for a name, so a digest stands for them."""
     if not isinstance(listed := settings.get("with_rewards"), Mapping):
         return settings
-    digest = hashlib.sha256(
-        repr([np.asarray(v, object).tolist() for v in listed.values()]).encode()
-    )
-    return settings | {"with_rewards": f"#{digest.hexdigest()[:6]}"}
+    text = repr([np.asarray(values, object).tolist() for values in listed.values()])
+    return settings | {"with_rewards": f"#{hashlib.sha256(text.encode()).hexdigest()[:6]}"}
