@@ -6,12 +6,10 @@ than the model's own, so less work can be skipped, and an ordinary run on that m
 
 import argparse
 import statistics
-import subprocess
-import sys
 
 import numpy as np
 
-from bench.machine import peak_memory, pin_to_one_core, write_results
+from bench.machine import in_own_process, peak_memory, pin_to_one_core, write_results
 
 _EPISODES = {"small": 10**5, "medium": 10**5, "river": 3 * 10**4, "large": 2000}
 _PHASES, _TURNS = 10, 5
@@ -58,11 +56,6 @@ def print_peak_memory(episodes):
     print(peak_memory())
 
 
-def memory_alone(episodes):
-    script = f"from bench.changing import print_peak_memory; print_peak_memory({episodes})"
-    return float(subprocess.check_output([sys.executable, "-c", script]))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the random instances")
@@ -75,7 +68,8 @@ def main():
             workload, {name: round(ratio, 2) for name, ratio in rows[workload].items()}, flush=True
         )
     if not arguments.workload:
-        _, short, long = map(memory_alone, (10**4, 10**4, 10**7))  # the first compiles
+        lengths = 10**4, 10**4, 10**7  # the first compiles
+        _, short, long = (in_own_process("changing", "print_peak_memory", k) for k in lengths)
         rows["memory_1e7_over_1e4"] = long / short
         print(f"Peak memory at K = 1e7 over 1e4: {long / short:.2f}")
     write_results("changing", rows)

@@ -6,10 +6,8 @@ plays two lengths with few plans, and their difference is nearly all rollouts.
 
 import argparse
 import json
-import subprocess
-import sys
 
-from bench.machine import peak_memory, pin_to_one_core, write_results
+from bench.machine import in_own_process, peak_memory, pin_to_one_core, write_results
 from bench.versions import RELEASE, version
 
 _CASES = [("re-lsvi", "medium"), ("repo", "medium"), ("re-lsvi", "large")]
@@ -27,9 +25,7 @@ def play(algorithm, workload, episodes, seed):
 
 def alone(*arguments):
     """The seconds and the peak memory of a run in a process of its own."""
-    script = f"from bench.flows import play; play(*{arguments!r})"
-    done = subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.PIPE)
-    return json.loads(done.stdout)
+    return in_own_process("flows", "play", *arguments)
 
 
 def measure(release, name, workload, seed):

@@ -4,6 +4,8 @@ import json
 import os
 import platform
 import re
+import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -19,6 +21,12 @@ def pin_to_one_core():
 def peak_memory():
     """In bytes. getrusage would report the peak of the parent process, if that is higher."""
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def in_own_process(module, function, *arguments):
+    """What a function of `bench` prints as JSON in a new process, whose peak memory is its own."""
+    script = f"from bench.{module} import {function}; {function}(*{arguments!r})"
+    return json.loads(subprocess.check_output([sys.executable, "-c", script]))
 
 
 def write_results(name, content):

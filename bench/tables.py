@@ -5,10 +5,8 @@ Further models, given as for `abfsim run --env`, each play a million episodes.
 
 import argparse
 import json
-import subprocess
-import sys
 
-from bench.machine import peak_memory, pin_to_one_core, write_results
+from bench.machine import in_own_process, peak_memory, pin_to_one_core, write_results
 
 AUTO = "re-lsvi:preset=auto"
 
@@ -57,10 +55,8 @@ def play(spec, algorithm, episodes):
 
 def alone(spec, algorithm, episodes):
     """In a process of its own, after another has compiled, so that the peak is this run's."""
-    for count in (1, episodes):
-        script = f"from bench.tables import play; play({spec!r}, {algorithm!r}, {count})"
-        done = subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.PIPE)
-    return json.loads(done.stdout)
+    in_own_process("tables", "play", spec, algorithm, 1)
+    return in_own_process("tables", "play", spec, algorithm, episodes)
 
 
 def main():

@@ -5,7 +5,6 @@ range, and whatever else a learner is told, covers every phase.
 """
 
 import abc
-import copy
 import functools
 from dataclasses import replace
 from typing import Any
@@ -49,9 +48,7 @@ class Changing(Model):
         return np.einsum("n,n...->...", counts / counts.sum(), self.sequence)
 
     def averaged(self, episodes: int) -> Model:
-        model = copy.copy(self)
-        for cached in ("optimal_values", "uniform_value"):
-            vars(model).pop(cached, None)
+        model = self.unsolved_copy()
         model.take_mean(self.mean_over(episodes))
         return model
 
@@ -111,9 +108,6 @@ class ChangingTable(Changing, TabularModel):
     def best_outcomes(self) -> Outcomes:
         return paying(self.outcomes, self._highest)
 
-    def pays_in_few_steps(self, share: float) -> bool:
-        return self.largest_total() < share * self.horizon * self.extremes[1]
-
     @functools.cached_property
     def reward_forms(self) -> list[str]:  # type: ignore[override]
         """The forms are linear, so one that fits a random blend of the phases fits each."""
@@ -130,7 +124,7 @@ class ChangingTable(Changing, TabularModel):
 
 class ChangingLinear(Changing, LinearModel):
     def __init__(self, sequence: Floats, lengths: Ints, first: LinearModel, **options: Any) -> None:
-        vars(self).update(vars(copy.copy(first)))
+        vars(self).update(vars(first.unsolved_copy()))
         self.sequence, self.lengths, self.first = sequence, lengths, first
         self.stationary &= sequence.shape[1] == 1
         self.extremes = _extremes(first.merged(None)[0].features, sequence)
@@ -140,8 +134,6 @@ class ChangingLinear(Changing, LinearModel):
 
     def take_mean(self, rewards: Floats) -> None:
         self.theta = np.broadcast_to(rewards, self.theta.shape)
-        for cached in ("optimal_values", "uniform_value", "fingerprint"):
-            vars(self).pop(cached, None)
         self.merge_duplicates()
 
     def for_one_run(self, for_blocks: bool) -> ChangingFactors:

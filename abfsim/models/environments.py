@@ -27,6 +27,11 @@ def _signs(count: int) -> Any:
     return 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
 
 
+def _hidden_actions(states: int, actions: int, seed: int) -> Any:
+    """Flags [S, A] for one random action of each state."""
+    return np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
+
+
 def _require(numbers: int) -> None:
     # The arrays themselves, their checked copies, and the kernels'.
     memory.require(32 * numbers, "this environment", "Choose smaller sizes.")
@@ -92,7 +97,7 @@ def gap(
 ) -> MDP:
     """Uniform transitions; in each state one hidden action pays `gap` more than the others."""
     _require(4 * states**2 * actions)
-    is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
+    is_best = _hidden_actions(states, actions, seed)
     transitions = np.full((states, actions, states), 1 / states)
     return _table(transitions, 0.5 + np.where(is_best, gap, -gap) / 2, horizon, **model)
 
@@ -107,7 +112,7 @@ def phases(
 ) -> MDP:
     """As `gap`, but all means are low and high by turns, in phases that grow longer."""
     _require(4 * states**2 * actions + _PHASES * states * actions)
-    is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
+    is_best = _hidden_actions(states, actions, seed)
     transitions, low = np.full((states, actions, states), 1 / states), gap * is_best
     lengths = np.ceil(_PHASE_GROWTH ** np.arange(_PHASES))
     return _table(transitions, low, horizon, **model).with_rewards(
@@ -140,7 +145,7 @@ def hidden_door(
     """From a random start, one hidden action is likelier to reach the only state that pays."""
     starts = checks.whole_number("states", states, least=3) - 2
     _require(4 * states**2 * actions)
-    is_door = np.random.default_rng(seed).integers(actions, size=(starts, 1)) == np.arange(actions)
+    is_door = _hidden_actions(starts, actions, seed)
     to_good = np.vstack([0.5 + is_door * gap / 2, np.ones(actions), np.zeros(actions)])
     transitions, rewards = np.zeros((states, actions, states)), np.zeros((states, actions))
     transitions[:, :, -2], transitions[:, :, -1], rewards[-2] = to_good, 1 - to_good, 1.0
@@ -200,7 +205,7 @@ def good_bad(
     """A cycle of good and bad states. One hidden action is likely to reach the next good one."""
     states = 2 * size + 1
     _require(4 * states**2 * actions)
-    is_best = np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
+    is_best = _hidden_actions(states, actions, seed)
     every, transitions = np.arange(states), np.zeros((states, actions, states))
     next_good = 1 + 2 * ((every + 1) // 2 % size)  # the start is 0, and each bad state is even
     transitions[every, :, next_good] = np.where(is_best, 0.9, 0.1)

@@ -1,6 +1,5 @@
 """Models given by features and their factors. Nothing here forms an S×S matrix."""
 
-import copy
 import functools
 from typing import Any
 
@@ -124,9 +123,7 @@ class LinearModel(Model):
 
     def _joined(self, firsts: Ints, classes: Ints) -> "LinearModel":
         """States with the same features have the same future, so their columns of ψ add up."""
-        joined = copy.copy(self)
-        for cached in ("optimal_values", "uniform_value", "fingerprint"):
-            vars(joined).pop(cached, None)
+        joined = self.unsolved_copy()
         joined.states = len(firsts)
         psi = np.array([[np.bincount(classes, row) for row in p] for p in self._layers(self.psi)])
         joined._store(self.features[firsts], psi, self._layers(self.theta))

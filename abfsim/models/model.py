@@ -1,6 +1,7 @@
 """What tabular and linear models share, behind the public classes in `mdp`."""
 
 import abc
+import copy
 import functools
 import hashlib
 import sys
@@ -150,6 +151,13 @@ class Model(abc.ABC):
         States that `features` tells apart stay apart. The index is None if none merged.
         """
         return self, None
+
+    def unsolved_copy(self) -> Any:
+        """A copy whose arrays may be replaced, since it keeps nothing that follows from them."""
+        model = copy.copy(self)
+        for cached in ("optimal_values", "uniform_value", "fingerprint"):
+            vars(model).pop(cached, None)
+        return model
 
     def averaged(self, episodes: int) -> "Model":
         """The model whose values are the means over a run of so many episodes."""

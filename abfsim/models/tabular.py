@@ -81,7 +81,7 @@ class TabularModel(Model):
         return "additive"
 
     def pays_in_few_steps(self, share: float) -> bool:
-        limit = share * self.horizon * self.outcomes.rewards.max()
+        limit = share * self.horizon * self.best_outcomes().rewards.max()
         return bool(self.optimal_value < limit and self.largest_total() < limit)
 
     def largest_total(self) -> float:

@@ -35,10 +35,10 @@ class UFunctionLearner(Learner):
         self.forecast, self.policy = Forecast(), Stochastic(*shape)
         self.losses = zeros(*shape)  # Σ (Û − B)
         self.planned, self.observed, self.gamma = integers(1), integers(1), zeros(1)
-        # The largest and the least chance of each state under the last plan, and the end last.
-        self.highest, self.lowest = (zeros(self.horizon, self.states + 1) for _ in range(2))
+        # The largest and the least chance of each state under the last plan.
+        self.highest, self.lowest = (zeros(self.horizon, self.states) for _ in range(2))
         self.divisors = zeros(longest_delay + 1, *shape)  # μ⁺ + γ of the episodes not yet observed
-        self.bonus_values = zeros(2, self.states + 1)  # scratch
+        self.bonus_values = zeros(2, self.states)  # scratch
 
     def plan(self, start: int) -> None:
         """π_h(a|x) ∝ exp(−η Σ (Û − B)), with η = 1/(H√(SAk) + H²√k) and γ = 2Hη."""
