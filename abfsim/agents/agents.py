@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Floats
 from abfsim_kernels.estimators.outcome_dynamics import OUTCOME
+from abfsim_kernels.estimators.placing import place_states
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, ending
 from abfsim_kernels.state import export_part, export_state, import_state
 
@@ -264,7 +265,9 @@ class FunctionAgent(_BaseAgent):
         episode.states[:steps] = np.arange(steps)
         self._make_room(self.stored_states + steps)
         self._store.catalogue[: len(features)] = features
-        stepwise.place_states(self._driver.learner.dynamics, episode)
+        learner = self._driver.learner
+        sums = learner.new_data.transitions if self.parameters["hold"] else learner.dynamics
+        place_states(learner.dynamics, sums, episode, self.episodes)
         return episode
 
     def _has_wrong_shift(self, features: Floats) -> bool:

@@ -45,7 +45,7 @@ class FeatureStore(StateStore):
         self.features[:, :, self.dim :] = 1.0
         self.slot_of = full(NOT_STORED, self.states)
         self.state_of = integers(self.capacity)
-        self.distances = zeros(PACK)  # scratch
+        self.distances, self.copied = zeros(PACK), zeros(self.actions, self.dim)  # scratch
         if self.holds_all and not is_measuring():
             self._hold_rows(np.arange(self.states))
 
@@ -87,6 +87,21 @@ class FeatureStore(StateStore):
         self.copy_state(state, slot)
         return slot
 
+    def replace_state(self, slot: int, heir: int, state: int) -> None:
+        """Store a state in a used slot. The states that shared it now share the `heir`."""
+        for other in range(self.states):
+            if self.slot_of[other] == slot:
+                self.slot_of[other] = heir
+        self.slot_of[state] = slot
+        self.copy_state(state, slot)
+
+    def neighbour(self, slot: int) -> tuple[int, float]:
+        """The nearest other slot, and its squared distance."""
+        for action in range(self.actions):
+            for j in range(self.dim):
+                self.copied[action, j] = self.features[packed(action, slot, j)]
+        return self.nearest(self.copied, slot)
+
     def pass_through(self, state: int) -> int:
         """Copy a state and its neighbours into the reserved pack, and return its slot there."""
         first = pack_start(state)
@@ -114,18 +129,18 @@ class FeatureStore(StateStore):
             store(self.variance, packed(group, slot, action), variance)
             store(self.variance, packed(group, slot, other), other_variance)
 
-    def nearest(self, state: int) -> tuple[int, float]:
-        """The slot whose features are nearest to a state's, and their squared distance."""
+    def nearest(self, features: Floats, left_out: int) -> tuple[int, float]:
+        """The slot whose features are nearest to these, and their squared distance."""
         nearest, smallest = 0, math.inf
         for first in range(FIRST_SLOT, self.stop_slot(), PACK):
             squares = full_pack(0.0)
             for action in range(self.actions):
                 for j in range(self.dim):
-                    difference = self.feature(first, action, j) - self.catalogue[state, action, j]
+                    difference = self.feature(first, action, j) - features[action, j]
                     squares = fma(difference, difference, squares)
             store(self.distances, (0,), squares)
             for slot in range(first, min(first + PACK, self.stop_slot())):
-                if self.distances[slot - first] < smallest:
+                if self.distances[slot - first] < smallest and slot != left_out:
                     nearest, smallest = slot, self.distances[slot - first]
         return nearest, smallest
 

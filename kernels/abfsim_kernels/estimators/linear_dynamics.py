@@ -143,18 +143,23 @@ class LinearDynamics(Part):
         if self.needs_bonus and not self.is_frozen[0]:
             self._update_variances(steps)
 
-    def place_states(self, episode: Episode) -> None:
-        """Find a slot for each state that an episode reached, where states have no numbers.
+    def move_arrivals(self, slot: int, heir: int) -> None:
+        """Count all that led to one stored state as having led to another."""
+        for group in range(self.groups):
+            for j in range(self.dim):
+                self.psi[packed(group, heir, j)] += self.psi[packed(group, slot, j)]
+                self.psi[packed(group, slot, j)] = 0.0
+            if self.store.is_reached[group, slot]:
+                self.store.mark_reached(group, heir)
+            if self.centres:
+                self.arrivals[group, heir] += self.arrivals[group, slot]
+                self.arrivals[group, slot] = 0.0
 
-        A state shares the slot of an identical one. Once the store is full, it shares that of
-        the nearest.
-        """
-        for step in range(1, episode.length[0] + 1):
-            state = episode.states[step]
-            if state >= 0:
-                self.store.slot_of[state], distance = self.store.nearest(state)
-                if distance > 0.0 and self.store.count[0] < self.store.capacity:
-                    self.add_state(state)
+    def replace_state(self, slot: int, heir: int, state: int) -> None:
+        """Store a state in a slot whose arrivals have moved to the `heir`."""
+        self.store.replace_state(slot, heir, state)
+        for group in range(self.groups):
+            self.measure(group, pack_start(slot))
 
     def freeze_known(self, threshold: float) -> None:
         self.frozen_covariance.copy_from(self.covariance)

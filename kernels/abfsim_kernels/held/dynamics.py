@@ -161,6 +161,15 @@ class HeldLinearDynamics(HeldEstimator):
         for place in range(before, self.listed[group]):
             self.norms[group, place] = dot(whitened[place], whitened[place])
 
+    def move_arrivals(self, slot: int, heir: int) -> None:
+        """As the dynamics' own, with the new data too."""
+        self.dynamics.move_arrivals(slot, heir)
+        for group in range(self.dynamics.groups):
+            add_multiple(self.arrivals[group, heir], 1.0, self.arrivals[group, slot], self.size)
+            fill_array(self.arrivals[group, slot], 0.0)
+            self.arrival_counts[group, heir] += self.arrival_counts[group, slot]
+            self.arrival_counts[group, slot] = 0.0
+
     def _forget_places(self, group: int) -> None:
         for pair in self.pairs[group, : self.listed[group]]:
             self.places[group, pair] = _NOT_LISTED
