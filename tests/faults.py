@@ -36,6 +36,24 @@ FAULTS = {
         "pass",
         "test_repo.py",
     ),
+    "a warm start from the warm-up": (
+        "learners/warm_up.py",
+        "fill_array(explorer.weights.array, 0.0)",
+        "pass",
+        "test_repo.py -k warm",
+    ),
+    "REPO's clip ignored": (
+        "planning/softmax.py",
+        "self.clip.limits(at.step)",
+        "-math.inf, math.inf",
+        "test_repo.py -k clip",
+    ),
+    "new data left with a state that was replaced": (
+        "held/dynamics.py",
+        "fill_array(self.arrivals[group, slot], 0.0)",
+        "pass",
+        "test_placing.py",
+    ),
     "an off-by-one in the step": (
         "estimators/state_store.py",
         "self.group(step - 1)",

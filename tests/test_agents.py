@@ -199,6 +199,10 @@ def test_cart_pole_is_learnt_from_totals():
 
 
 @pytest.mark.slow
-def test_cart_pole_stays_learnt():
-    """Under a loose clip, half of these seeds fall back to returns below 70."""
-    assert cart_pole.learn(1000, range(4, 10)).returns[:, -300:].mean(axis=1).min() > 97
+@pytest.mark.parametrize("name", ["re-lsvi", "repo"])
+def test_cart_pole_stays_learnt(name):
+    """It needs the clip, a store of states that stays spread out, and REPO's warm start."""
+    late = cart_pole.learn(1000, range(100, 110), name).returns[:, -300:].mean(axis=1)
+    print(f"\n{name}: {late.mean():.2f}", late.round(1), end="")
+    assert late.mean() >= 99.5
+    assert late.min() > 98

@@ -172,6 +172,15 @@ def test_gymnasium_supplies_what_its_table_says_of_the_rewards():
     assert returns.returns[:, 1000:].mean() > 0.1e-4
 
 
+@pytest.mark.parametrize("name", ["re-lsvi", "repo"])
+@pytest.mark.parametrize("unit", [50, -50])
+def test_without_a_table_random_episodes_show_the_range_of_the_rewards(name, unit):
+    pole = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda r: unit * r)
+    features = abfsim.FourierFeatures([-3] * 4, [3] * 4, actions=2, count=4)
+    (agent,) = abfsim.run_gymnasium(pole, name, features, horizon=5, episodes=20).agents
+    assert agent.value == pytest.approx(5 * unit, rel=0.3)
+
+
 def test_gymnasium_says_when_a_learner_is_no_better_than_uniform():
     with pytest.warns(UserWarning, match="no better than uniform.*preset=auto"):
         abfsim.run_gymnasium(

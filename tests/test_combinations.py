@@ -30,6 +30,8 @@ PARAMETERS = {
     "clip": "tight",
     "selector": "argmax",
     "warmup": 10,
+    "warm_start": True,
+    "clipped_values": True,
 }
 ARGUMENTS = {"evaluate": 0.5, "diagnostics": True, "features": released.features(4, 3)}
 PARTS = {

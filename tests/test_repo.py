@@ -9,6 +9,7 @@ from tests.lockstep import Lockstep, assert_close, assert_greedy
 from tests.reference.repo import REPO
 
 WARMUP = {"warmup": 25, "known_threshold": 0.42}
+WARM = {"warm_start": True}
 CASES = {
     "linear": (instances.linear, "repo", {}),
     "signed features": (instances.signed_linear, "repo", {"eta_policy": 3}),
@@ -25,6 +26,10 @@ CASES = {
     "tabular": (instances.tabular, "repo-tabular", {}),
     "tabular, tied": (instances.ending, "repo-tabular", {"tied": True}),
     "tabular, segments": (instances.ending, "repo-tabular", {"segments": 3}),
+    "warm start": (instances.linear, "repo", {"warm_start": True, "eta_policy": 3}),
+    "warm start after a warm-up": (lambda: instances.tabular(3, 2), "repo", WARMUP | WARM),
+    "warm start, actions missing": (instances.ending, "repo-tabular", WARM),
+    "a clip that is met": (instances.linear, "repo", {"clipped_values": True, "beta_r": 9}),
     "no policy step": (instances.ending, "repo-tabular", {"eta_policy": 0}),
 }
 
@@ -37,7 +42,7 @@ def new_reference(run, tabular=False, kind=REPO, **own):
         eta_o=run.parameters["eta_policy"],
         eta_x=run.parameters["eta_hedge"],
         tabular=tabular,
-        **run.pick(*names),
+        **run.pick(*names, "warm_start", "clipped_values"),
         **run.known,
         **own,
     )

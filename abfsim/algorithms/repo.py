@@ -33,6 +33,8 @@ class REPO(StepwiseAlgorithm):
     eta_policy: float | None = None
     eta_hedge: float | None = None
     selector: str | None = None
+    warm_start: bool | None = None
+    clipped_values: bool | None = None
     warmup: int | None = None
     known_threshold: float | None = None
     tied: bool | None = None
@@ -53,6 +55,9 @@ class REPOBlueprint(Blueprint, of=REPO):
     def defaults(self, given: REPO) -> Values:
         known, values = self.known, presets.shared(self.known, given, auto_hold=0.25)
         values |= {"ridge_p": 1.0, "selector": "hedge", "known_threshold": 0.5}
+        is_auto = given.preset == "auto"
+        # A feature function only approximates V, and without a clip the backups can diverge.
+        values |= {"warm_start": is_auto, "clipped_values": is_auto and not known.numbers_states}
         if given.preset == "theory":
             episodes = presets.planned_episodes(known)
             eta = math.sqrt(known.dim / (known.horizon * episodes))

@@ -61,8 +61,7 @@ class Assembly:
         bonus: Any = ProportionalBonus(parameters.beta_p, floors)
         if self.bonus:
             bonus = BonusAdapter(self.bonus, floors)
-        clip = Clip(known.horizon, *known.scale.limits(*parameters.clip_limits))
-        sweep = Sweep(GreedyBackup(dynamics, widths, bonus, clip), dynamics, ensemble)
+        sweep = Sweep(GreedyBackup(dynamics, widths, bonus, self._clip()), dynamics, ensemble)
         if self.bonus is None or self.bonus.is_rising:
             sweep = sweeps.greedy_sweep(sweep, known, parameters, floors)
         return self._learner(
@@ -74,7 +73,6 @@ class Assembly:
             noise=RewardNoise(parameters.beta_r, floors),
             selector=Argmax(),
             schedule=Schedule(),
-            watches_clip=known.watches_clip,
         )
 
     def policy_optimisation(self, dynamics: Dynamics) -> EnsembleLearner:
@@ -87,10 +85,9 @@ class Assembly:
         if self.contraction:
             top_reward = known.scale.limits(0.0, 1.0)[1]
             contracted = ContractedFeatures(dynamics, self.contraction, top_reward)
-        backup: Any = ContractedBackup if contracted else SoftmaxBackup
-        full = Sweep(
-            backup(contracted or dynamics, ensemble, parameters.eta_policy), dynamics, ensemble
-        )
+        kind: Any = ContractedBackup if contracted else SoftmaxBackup
+        backup = kind(contracted or dynamics, ensemble, parameters.eta_policy, self._clip())
+        full = Sweep(backup, dynamics, ensemble)
         hedge = Hedge(parameters.ensemble_size, parameters.eta_hedge, hedge_seed)
         return self._learner(
             self._regression(dynamics, LOG_TWO),
@@ -101,7 +98,11 @@ class Assembly:
             noise=RewardAndTransitionNoise(parameters.beta_r, parameters.beta_p, widths, floors),
             selector=hedge if parameters.selector == "hedge" else Argmax(),
             schedule=Epochs(dynamics, DeterminantDoubling(fit_pace(dynamics, parameters))),
+            warm_start=parameters.warm_start,
         )
+
+    def _clip(self) -> Clip:
+        return Clip(self.known.horizon, *self.known.scale.limits(*self.parameters.clip_limits))
 
     def _regression(self, dynamics: Dynamics, movement_needed: float) -> Rewards:
         needed = math.inf if self.epoch_rule else movement_needed
@@ -138,4 +139,8 @@ class Assembly:
             parts["selector"] = SelectorAdapter(self.selector, Random(seeds[1]))
         if self.epoch_rule:
             parts["schedule"] = Epochs(sweep.dynamics, self.epoch_rule)
-        return EnsembleLearner(rewards, sweep, **parts, ended_reward=self.known.scale.ended_reward)
+        watches_clip = self.known.watches_clip and math.isfinite(sweep.backup.clip.high)
+        ended_reward = self.known.scale.ended_reward
+        return EnsembleLearner(
+            rewards, sweep, **parts, ended_reward=ended_reward, watches_clip=watches_clip
+        )

@@ -20,20 +20,23 @@ from .parameters import Parameters
 
 _SIZE_OF_A_CHEAP_FIT = 40  # which costs about as much as an episode
 _FREE_FITS_PER_PAIR, _COST_OF_FREE_FITS = 4, 10**6
+_FEWEST_FITS, _FITS_PER_ACTION = 20, 2
 
 
 def fit_pace(dynamics: Any, parameters: Parameters) -> FitPace:
     """How a held adaptive regression's fits are spaced.
 
-    The first are not, since a model without chance shows only one new pair to each plan. No limit
-    on memory counts, which must not change a run.
+    The first are not, since a model without chance shows only one new pair to each plan. Later a
+    plan still tries only one action in each state of a table, so more actions need more plans.
+    No limit on memory counts, which must not change a run.
     """
     if not (parameters.measures_noise and parameters.hold):
         return FitPace()
-    size = dynamics.pairs if isinstance(dynamics, CountDynamics) else dynamics.dim
-    size *= dynamics.groups
+    is_table = isinstance(dynamics, CountDynamics)
+    size = dynamics.groups * (dynamics.pairs if is_table else dynamics.dim)
     cost = min(size**3 // _SIZE_OF_A_CHEAP_FIT**3, 10**15)
-    return FitPace(cost, min(_FREE_FITS_PER_PAIR * size, _COST_OF_FREE_FITS // max(cost, 1)))
+    free = min(_FREE_FITS_PER_PAIR * size, _COST_OF_FREE_FITS // max(cost, 1))
+    return FitPace(cost, free, max(_FEWEST_FITS, _FITS_PER_ACTION * dynamics.actions * is_table))
 
 
 def held(

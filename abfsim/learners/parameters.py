@@ -54,6 +54,10 @@ class Parameters:
     eta_policy: float = _parameter(0.0, _step_size, "step size of the members' policies, η_o")
     eta_hedge: float = _parameter(0.0, _step_size, "step size of Hedge, η_x")
     selector: str = _choice(("hedge", "argmax"), "hedge, or argmax of each episode's values")
+    warm_start: bool = _parameter(False, checks.flag, "begin an epoch from the last plan's Q")
+    clipped_values: bool = _parameter(
+        False, checks.flag, "give REPO's V the loose clip, with β̄ = 1"
+    )
     warmup: int = _parameter(0, _episodes, "episodes of reward-free exploration")
     known_threshold: float = _parameter(0.5, _scale, "the largest uncertainty of a known state")
     tied: bool = _parameter(False, checks.flag, "share the estimates between the steps")
@@ -96,8 +100,9 @@ class Parameters:
     @property
     def clip_limits(self) -> tuple[float, float]:
         """The lowest and highest value allowed for each step that remains."""
-        loose = (-self.beta_clip, self.beta_clip)
-        return {"loose": loose, "tight": (0.0, 1.0), "none": (-math.inf, math.inf)}[self.clip]
+        bound = 1.0 if self.clipped_values else self.beta_clip
+        limits = {"loose": (-bound, bound), "tight": (0.0, 1.0), "none": (-math.inf, math.inf)}
+        return limits[self.clip]
 
 
 PARAMETERS = {field.name: field for field in dataclasses.fields(Parameters)}

@@ -30,6 +30,9 @@ def greedy_sweep(full: Sweep, known: Knowledge, parameters: Parameters, floors: 
 
 
 def softmax_sweep(full: Sweep, known: Knowledge, parameters: Parameters, floors: Floors) -> Sweep:
+    # The proof takes each epoch from the uniform policy, and V for linear in Q.
+    if parameters.warm_start or parameters.clipped_values:
+        return full
     if not _can_skip(full, known, parameters, _MOST_SOFTMAX_ENTRIES):
         return full
     if full.features is full.dynamics:

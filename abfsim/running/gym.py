@@ -106,6 +106,7 @@ def run_gymnasium(
     **agent_options
         As for `RELSVI.agent`: `reward_range`, `max_states` and the rest. Under preset=auto, an
         environment that publishes its table supplies `reward_range` and `reward_features`.
+        For any other, the range is [0, 1] widened to what 20 random episodes pay.
     """
     settings = as_algorithm(algorithm)
     if not isinstance(settings, StepwiseAlgorithm):
@@ -128,6 +129,8 @@ def run_gymnasium(
             options = {"reward_range": model.centred_scale.range if needs_range else None} | options
             if needs_form and not callable(features) and is_one_hot(np.asarray(features)):
                 told = replace(told, reward_features=model.affordable_reward_form())
+        elif needs_range and options.get("reward_range") is None:
+            options["reward_range"] = player.reward_range()
         agents = [told.agent(features, horizon, seed, **options) for seed in listed]
         returns, uniform = np.zeros((2, len(listed), count))
         with Progress(returns.size, progress).shown() as bar:
@@ -140,7 +143,7 @@ def run_gymnasium(
                 system.reset(seed=seed)
                 # The environment draws from the plain seed, and the agent from its first two keys.
                 rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2,)))
-                uniform[row] = player.uniform_returns(count, rng)
+                uniform[row] = [rewards.sum() for rewards in player.uniform_rewards(count, rng)]
     observed = Returns(name, str(settings), listed, returns, uniform, agents)
     if observed.advice:
         warnings.warn(observed.advice, stacklevel=2)

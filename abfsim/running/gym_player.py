@@ -1,7 +1,7 @@
 """Playing a Gymnasium environment's episodes, and numbering what it shows."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from abfsim_kernels.exchange.episode import segment_starts
 
 from ..errors import InputError
 from ..models.features import one_hot_features
+
+_TRIAL_EPISODES = 20
 
 
 def _old_api(name: str, sign: str) -> InputError:
@@ -129,6 +131,13 @@ class Player:
         agent.observe(states, actions, sums, ended=ended)
         return float(rewards.sum())
 
-    def uniform_returns(self, episodes: int, rng: np.random.Generator) -> list[float]:
+    def uniform_rewards(self, episodes: int, rng: np.random.Generator) -> Iterator[Floats]:
+        """Each step's, for each episode of the uniform policy."""
         actions = self.system.action_space.n
-        return [self._play(lambda *_: int(rng.integers(actions)))[2].sum() for _ in range(episodes)]
+        return (self._play(lambda *_: int(rng.integers(actions)))[2] for _ in range(episodes))
+
+    def reward_range(self) -> tuple[float, float]:
+        """[0, 1], widened to what a few random episodes pay. It is the same for every seed."""
+        self.system.reset(seed=0)
+        rewards = np.array(list(self.uniform_rewards(_TRIAL_EPISODES, np.random.default_rng(1))))
+        return float(rewards.min(initial=0.0)), float(rewards.max(initial=1.0))

@@ -2,7 +2,6 @@
 
 from .arrays import Bits, Floats
 from .estimators.adaptive import AdaptiveRegression
-from .estimators.linear_dynamics import LinearDynamics
 from .exchange.batch import Batch
 from .exchange.episode import Episode
 from .exchange.history_tree import HistoryTree
@@ -38,11 +37,6 @@ def commit(new_data: HeldEstimator) -> None:
 @entry_point
 def refit(rewards: AdaptiveRegression) -> None:
     rewards.refit()
-
-
-@entry_point
-def place_states(dynamics: LinearDynamics, episode: Episode) -> None:
-    dynamics.place_states(episode)
 
 
 @entry_point

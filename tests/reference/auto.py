@@ -103,7 +103,8 @@ class Auto:
         self.fitted_at, self.transition_grams = self.episodes, fit.transition_grams()
         cost = (fit.groups * fit.dimension) ** 3 // 40**3
         free = min(4 * fit.groups * fit.dimension, 10**6 // max(cost, 1))
-        self.waits.append(min(max(self.episodes - free, 0) // 20, cost) if self.hold else 0)
+        fits = max(20, 2 * self.offered.shape[1]) if self.is_table else 20
+        self.waits.append(min(max(self.episodes - free, 0) // fits, cost) if self.hold else 0)
 
     def count_plan(self):
         self.plans += 1
@@ -293,6 +294,7 @@ class AutoREPO(Auto):
         of_columns, of_pairs = noise
         if self.new_epoch:
             self.summed_q = np.zeros((len(of_columns), *self.spreads.shape))
+            self.summed_q += self.last_plan.q if self.epochs > 1 else 0
             self.summed_values = np.zeros(len(of_columns))
         deviation = math.sqrt(self.estimators.variance)
         logits = np.where(self.offered, self.eta_policy / deviation * self.summed_q, -np.inf)

@@ -33,6 +33,8 @@ class REPO:
         warmup=0,
         known_threshold=0.5,
         beta_p=0.0,
+        warm_start=False,
+        clipped_values=False,
         tied=False,
         segments=1,
         ended_reward=0.0,
@@ -46,6 +48,7 @@ class REPO:
         self.warmup, self.known_threshold, self.beta_p = warmup, known_threshold, beta_p
         self.ended_reward, self.offered = ended_reward, offered_mask(features, offered)
         self.known = np.ones((horizon, len(features)), bool)
+        self.warm_start, self.clipped_values = warm_start, clipped_values
         self.episodes = self.epochs = 0
 
     def noise_covariance(self, beta_r, beta_p):
@@ -64,10 +67,12 @@ class REPO:
         policies = np.exp(self.log_policies)
         thetas = self.estimators.reward_estimate() + self.noise
         q = np.array([self.evaluate(*pair) for pair in zip(policies, thetas, strict=True)])
+        values = (policies * q).sum(axis=-1)[:, 0, start]
+        bound = self.horizon if self.clipped_values else np.inf
         self.last_plan = HedgePlan(
             policy=policies[member],
             q=np.where(self.offered, q, -np.inf),
-            values=(policies * q).sum(axis=-1)[:, 0, start],
+            values=np.clip(values, -bound, bound),
             hedge=np.exp(self.log_hedge),
             new_epoch=new_epoch,
         )
@@ -95,7 +100,10 @@ class REPO:
         for h in reversed(range(self.horizon)):
             rewards = fit.features @ theta[fit.group(h)]
             q[h] = self.known[h, :, None] * (rewards + self.expected_next(h, values))
-            values = with_ended((policy[h] * q[h]).sum(axis=1), self.horizon - h, self.ended_reward)
+            values = (policy[h] * q[h]).sum(axis=1)
+            if self.clipped_values:
+                values = np.clip(values, h - self.horizon, self.horizon - h)
+            values = with_ended(values, self.horizon - h, self.ended_reward)
         return q
 
     def expected_next(self, h, next_values):
@@ -122,6 +130,8 @@ class REPO:
         self.noise = np.array(noise)
         uniform = log_softmax(np.where(self.offered, 0, -np.inf), axis=-1)
         self.log_policies = np.tile(uniform, (len(noise), self.horizon, 1, 1))
+        if self.warm_start and self.epochs > 1:
+            self.log_policies = log_softmax(self.eta_o * self.last_plan.q, axis=-1)
         self.log_hedge = log_softmax(np.zeros(len(noise)))
 
     def warming_up(self):

@@ -20,7 +20,10 @@ from ..state import Listing
 
 
 class EnsembleLearner(Learner):
-    """A learner made of parts. `ended_reward` is what each step pays after an episode's end."""
+    """A learner made of parts. `ended_reward` is what each step pays after an episode's end.
+
+    With a `warm_start`, an epoch's policies begin one step from uniform, on the last plan's Q.
+    """
 
     def __init__(
         self,
@@ -35,11 +38,12 @@ class EnsembleLearner(Learner):
         schedule: Schedule,
         ended_reward: float,
         watches_clip: bool = False,
+        warm_start: bool = False,
     ) -> None:
         self.clock, self.floors, self.rewards = clock, floors, rewards
         self.dynamics, self.ensemble, self.widths = sweep.dynamics, sweep.ensemble, widths
         self.noise, self.backup = noise, sweep.backup
-        self.selector, self.schedule = selector, schedule
+        self.selector, self.schedule, self.warm_start = selector, schedule, warm_start
         self.weights = sweep.weights  # w + ζ of the last plan
         self.played = sweep.played  # what determines the chosen member's policy
         self.summed_values = zeros(self.ensemble.members)  # ΣV̂ⁱ(x₁) over the epoch
@@ -57,6 +61,8 @@ class EnsembleLearner(Learner):
         if self.began_epoch[0]:
             self.noise.draw(rewards, dynamics, ensemble)
             backup.restart()
+            if self.warm_start:
+                backup.improve(self.weights, 1.0 / rewards.deviation())
             sweep.restart()
             fill_array(self.summed_values, 0.0)
         forecast.clipped[0] = False
@@ -96,5 +102,5 @@ class EnsembleLearner(Learner):
         self.improve(1)
 
     def stored(self) -> Listing:
-        scratch = ("policy", "ended_reward", "began_epoch")
+        scratch = ("policy", "ended_reward", "warm_start", "began_epoch")
         return ((name, value) for name, value in vars(self).items() if name not in scratch)

@@ -11,6 +11,7 @@ from ..planning.floors import Floors
 from ..planning.greedy import GreedyBackup
 from ..planning.sweep import Sweep
 from ..planning.widths import Widths
+from ..simd.copying import fill_array
 from ..state import Listing, Stored
 from .ensemble_learner import EnsembleLearner
 
@@ -37,6 +38,8 @@ class WarmedUp(Learner):
     def plan(self, start: int) -> None:
         explorer, horizon = self.explorer, self.dynamics.horizon
         if self.remaining[0] == 0:
+            if self.learner.clock.episodes[0] == self.episodes:
+                fill_array(explorer.weights.array, 0.0)  # they are no Q for a warm start
             self.learner.plan(start)
             return
         self.began_epoch[0] = True

@@ -11,7 +11,6 @@ from ..simd.copying import copy_array
 from ..state import Listing, Stored
 
 LOG_TWO = math.log(2)
-_SHARE_BETWEEN_FITS = 20
 
 
 class Schedule(Part):
@@ -72,14 +71,17 @@ class Epochs(Schedule):
 
 
 class FitPace(Part):
-    """Spaces fits that each `cost` as much as so many episodes, after the first `free` episodes."""
+    """Spaces fits that each `cost` as much as so many episodes, after the first `free` episodes.
 
-    def __init__(self, cost: int = 0, free: int = 0) -> None:
-        self.cost, self.free = cost, free
+    While the episodes grow by a factor of e, it allows at least `fits` of them.
+    """
+
+    def __init__(self, cost: int = 0, free: int = 0, fits: int = 1) -> None:
+        self.cost, self.free, self.fits = cost, free, fits
 
     def wait(self, episodes: int) -> int:
-        """A twentieth of the episodes since the free ones, but no more than a fit costs."""
-        return min(max(episodes - self.free, 0) // _SHARE_BETWEEN_FITS, self.cost)
+        """A share of the episodes since the free ones, but no more than a fit costs."""
+        return min(max(episodes - self.free, 0) // self.fits, self.cost)
 
 
 class DeterminantDoubling(Part):

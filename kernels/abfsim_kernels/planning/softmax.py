@@ -8,7 +8,7 @@ from ..estimators.protocols import Dynamics
 from ..exchange.policies import Stochastic
 from ..simd.copying import fill_array
 from ..simd.elementary import NEGLIGIBLE_EXPONENT, softmax_weight
-from ..simd.lanes import Lanes, fma, greater_bits, height, maximum
+from ..simd.lanes import Lanes, fma, greater_bits, height, maximum, minimum
 from ..simd.layout import PACK
 from ..simd.memory import load, load_row, load_tile, spread, store
 from ..state import Listing
@@ -24,8 +24,8 @@ class SoftmaxBackup(Backup):
     φ̄ is φ at known states, and 0 at the others.
     """
 
-    def __init__(self, dynamics: Dynamics, ensemble: Ensemble, eta: float) -> None:
-        self.eta, self.clip = eta, Clip(dynamics.horizon)
+    def __init__(self, dynamics: Dynamics, ensemble: Ensemble, eta: float, clip: Clip) -> None:
+        self.eta, self.clip = eta, clip
         self.summed = MemberWeights(dynamics, ensemble)
         self.odds = zeros(dynamics.actions, PACK, ensemble.columns)  # scratch: π of one tile
         self.weighted = integers(dynamics.actions)  # scratch: the actions that have any odds
@@ -35,7 +35,7 @@ class SoftmaxBackup(Backup):
         return weights.dot(dynamics, at, action, weights.full(0.0))
 
     def value(self, dynamics: Dynamics, weights: MemberWeights, at: At) -> Lanes:
-        """V_h(x) = Σ_a π_h(a|x) Q_h(x, a), which is 0 at a state that is not known."""
+        """V_h(x) = Σ_a π_h(a|x) Q_h(x, a), or 0 at an unknown state. The poster has no clip."""
         value = mass = weights.full(0.0)
         top = self._write_logits(dynamics, at)
         for action in self.weighted[: self._write_odds(dynamics, at, top)]:
@@ -43,7 +43,8 @@ class SoftmaxBackup(Backup):
             odds = load_tile(q, self.odds, (action, 0, 0))
             value, mass = fma(odds, q, value), mass + odds
         is_known = spread(value, dynamics.store.known, (dynamics.store.group(at.step), at.slot))
-        return value * is_known / mass
+        low, high = self.clip.limits(at.step)
+        return minimum(maximum(value * is_known / mass, low), high)
 
     def improve(self, weights: MemberWeights, episodes: float) -> None:
         """π_h(a|x) ∝ π_h(a|x) exp(η Q_h(x, a)), as a sum in the exponent."""

@@ -11,6 +11,7 @@ from ..arrays import Floats, zeros
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.parts import Part
+from ..planning.clip import Clip
 from ..planning.softmax import SoftmaxBackup
 from ..planning.weights import MemberWeights
 from ..simd.copying import fill_array
@@ -75,8 +76,10 @@ class ContractedFeatures(Part):
 
 
 class ContractedBackup(SoftmaxBackup):
-    def __init__(self, features: ContractedFeatures, ensemble: Ensemble, eta: float) -> None:
-        super().__init__(features.dynamics, ensemble, eta)
+    def __init__(
+        self, features: ContractedFeatures, ensemble: Ensemble, eta: float, clip: Clip
+    ) -> None:
+        super().__init__(features.dynamics, ensemble, eta, clip)
         self.features = features
 
     def q(self, dynamics: Any, weights: MemberWeights, at: At, action: int) -> Lanes:
