@@ -86,6 +86,27 @@ def test_random_models(algorithm):
     assert np.mean(stalled) <= 1 / 200
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_auto_on_a_table_with_many_actions(name):
+    """It has shorter waits between fits there, and REPO less noise."""
+    env = abfsim.make_env("random-tabular", states=2, actions=30, horizon=2, seed=77)
+    assert stalls(env, f"{name}:preset=auto", 1e6, range(5000, 5200)).mean() <= 1 / 200
+
+
+@pytest.mark.parametrize("algorithm", [*NAMES, *HELD])
+def test_the_hidden_slope(algorithm):
+    """Unheld REPO needs a minute for each seed."""
+    env = abfsim.make_env("hidden-slope", states=200, gap=0.1)
+    seeds = range(5000, 5004 if algorithm in NAMES else 5200)
+    assert stalls(env, algorithm, 1e6, seeds).mean() <= 1 / 200
+
+
+@pytest.mark.parametrize("algorithm", [*NAMES, *HELD])
+def test_a_feature_ten_times_as_large(algorithm):
+    env, episodes = in_units(ten_states(), [10, 1, 1, 1, 1]), 1e6 if algorithm in NAMES else 1e7
+    assert stalls(env, algorithm, episodes, range(5000, 5200)).mean() <= 1 / 200
+
+
 @pytest.mark.parametrize("algorithm", HELD)
 def test_a_feature_in_other_units(algorithm):
     regrets = [
@@ -94,7 +115,6 @@ def test_a_feature_in_other_units(algorithm):
     ]
     error = np.std(regrets[0]) * np.sqrt(2 / 100)
     assert np.ptp(np.mean(regrets, axis=1)) < 4 * error
-    assert not stalls(in_units(ten_states(), [10, 1, 1, 1, 1]), algorithm, 1e7, 20).any()
 
 
 @pytest.mark.parametrize("algorithm", [*NAMES, *HELD])

@@ -78,7 +78,9 @@ class REPOBlueprint(Blueprint, of=REPO):
                 "warmup": 0,
             }
         # The best of the members draws about two deviations, so half a width is enough.
-        return presets.with_measured(values, known, {"beta_p": 0.5})
+        # In a table each action has a noise of its own, and the best of many draws further still.
+        draws = max(2.0, math.log(known.actions)) if known.features is None else 2.0
+        return presets.with_measured(values, known, {"beta_p": 1 / draws})
 
     def new_dynamics(self) -> Dynamics:
         return estimators.ridge_dynamics(self.known, self.parameters, self.parameters.warmup > 0)
