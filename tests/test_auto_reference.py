@@ -320,10 +320,11 @@ def test_a_costly_fit_waits(build, name):
     assert name == "re-lsvi" or not reference.is_table or reference.postponed > 0
 
 
-def test_a_table_with_many_actions_waits_less():
-    run, reference = check("re-lsvi", instances.tabular(2, 16, 2), 500, tied=False, hold=0.1)
+@pytest.mark.parametrize(("name", "fits"), [("re-lsvi", 32), ("repo", 48)])
+def test_a_table_with_many_actions_waits_less(name, fits):
+    run, reference = check(name, instances.tabular(2, 16, 2), 500, tied=False, hold=0.1)
     pace = run.simulation.learner.pace
-    assert [pace.wait(pace.free + episodes) for episodes in (31, 32, 64)] == [0, 1, 2]
+    assert [pace.wait(pace.free + episodes) for episodes in (fits - 1, fits, 2 * fits)] == [0, 1, 2]
     assert max(reference.waits) == 4
 
 

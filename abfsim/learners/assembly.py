@@ -89,6 +89,7 @@ class Assembly:
         backup = kind(contracted or dynamics, ensemble, parameters.eta_policy, self._clip())
         full = Sweep(backup, dynamics, ensemble)
         hedge = Hedge(parameters.ensemble_size, parameters.eta_hedge, hedge_seed)
+        pace = fit_pace(dynamics, parameters, improves_policy=True)
         return self._learner(
             self._regression(dynamics, LOG_TWO),
             sweeps.softmax_sweep(full, known, parameters, floors),
@@ -97,7 +98,7 @@ class Assembly:
             widths=widths,
             noise=RewardAndTransitionNoise(parameters.beta_r, parameters.beta_p, widths, floors),
             selector=hedge if parameters.selector == "hedge" else Argmax(),
-            schedule=Epochs(dynamics, DeterminantDoubling(fit_pace(dynamics, parameters))),
+            schedule=Epochs(dynamics, DeterminantDoubling(pace)),
             warm_start=parameters.warm_start,
         )
 

@@ -20,14 +20,15 @@ from .parameters import Parameters
 
 _SIZE_OF_A_CHEAP_FIT = 40  # which costs about as much as an episode
 _FREE_FITS_PER_PAIR, _COST_OF_FREE_FITS = 4, 10**6
-_FEWEST_FITS, _FITS_PER_ACTION = 20, 2
+_FEWEST_FITS = 20
 
 
-def fit_pace(dynamics: Any, parameters: Parameters) -> FitPace:
+def fit_pace(dynamics: Any, parameters: Parameters, improves_policy: bool) -> FitPace:
     """How a held adaptive regression's fits are spaced.
 
     The first are not, since a model without chance shows only one new pair to each plan. Later a
     plan still tries only one action in each state of a table, so more actions need more plans.
+    REPO needs more again, since its noise may miss an action that a bonus would try.
     No limit on memory counts, which must not change a run.
     """
     if not (parameters.measures_noise and parameters.hold):
@@ -36,7 +37,8 @@ def fit_pace(dynamics: Any, parameters: Parameters) -> FitPace:
     size = dynamics.groups * (dynamics.pairs if is_table else dynamics.dim)
     cost = min(size**3 // _SIZE_OF_A_CHEAP_FIT**3, 10**15)
     free = min(_FREE_FITS_PER_PAIR * size, _COST_OF_FREE_FITS // max(cost, 1))
-    return FitPace(cost, free, max(_FEWEST_FITS, _FITS_PER_ACTION * dynamics.actions * is_table))
+    fits_per_action = 3 if improves_policy else 2
+    return FitPace(cost, free, max(_FEWEST_FITS, fits_per_action * dynamics.actions * is_table))
 
 
 def held(
@@ -46,7 +48,7 @@ def held(
     sums_paths = isinstance(rewards, HeldRegression) and isinstance(transitions, HeldLinearDynamics)
     new_data = PathSums(rewards, transitions, hold) if sums_paths else NewData(rewards, transitions)
     rules: Any = {"hold": hold, "improves": improves_policy, "warmup": parameters.warmup}
-    rules["pace"] = fit_pace(learner.dynamics, parameters)
+    rules["pace"] = fit_pace(learner.dynamics, parameters, improves_policy)
     if flows is None:
         return Held(learner, new_data, **rules)
     assert improves_policy or isinstance(learner.policy, Deterministic), "the flow has no room"

@@ -103,7 +103,7 @@ class Auto:
         self.fitted_at, self.transition_grams = self.episodes, fit.transition_grams()
         cost = (fit.groups * fit.dimension) ** 3 // 40**3
         free = min(4 * fit.groups * fit.dimension, 10**6 // max(cost, 1))
-        fits = max(20, 2 * self.offered.shape[1]) if self.is_table else 20
+        fits = max(20, self.fits_per_action * self.offered.shape[1]) if self.is_table else 20
         self.waits.append(min(max(self.episodes - free, 0) // fits, cost) if self.hold else 0)
 
     def count_plan(self):
@@ -211,6 +211,8 @@ def moments(values, counts):
 
 
 class AutoRELSVI(Auto):
+    fits_per_action = 2
+
     def __init__(self, *arguments, clip, beta_clip, lowest_reward, **settings):
         """The clip's limits are measured from `lowest_reward`, as they are from 0 elsewhere."""
         super().__init__(*arguments, **settings)
@@ -252,6 +254,8 @@ class AutoRELSVI(Auto):
 
 
 class AutoREPO(Auto):
+    fits_per_action = 3
+
     def __init__(self, *arguments, eta_policy, eta_hedge, **settings):
         super().__init__(*arguments, **settings)
         self.eta_policy, self.eta_hedge = eta_policy, eta_hedge
