@@ -30,6 +30,24 @@ FAULTS = {
         "min(stop, max(i + 4 - i % 4, i + height(tile)))",
         "test_relsvi.py -k full_covariance",
     ),
+    "an update that forgets the earlier strips": (
+        "estimators/sparse_update.py",
+        "multiply(change, -1.0,",
+        "multiply(change, 0.0,",
+        "test_large_tables.py -k few_columns",
+    ),
+    "a change that is added twice": (
+        "estimators/large_adaptive.py",
+        "fitted[i, j] = gram[i, j]",
+        "fitted[i, i] = gram[i, i]",
+        "test_large_tables.py -k rounding",
+    ),
+    "a resumed fit without its old sums": (
+        "estimators/large_adaptive.py",
+        "np.copyto(fitted, gram, where=~self._changes())",
+        "pass",
+        "test_long_runs.py -k any_batch",
+    ),
     "a skipped reset": (
         "planning/softmax.py",
         "fill_array(self.summed.array, 0.0)",

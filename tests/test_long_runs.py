@@ -32,6 +32,7 @@ CASES = {
     "psrl:hold=1": (instances.ending, 10**6),
     "re-lsvi:preset=auto": (instances.ending, 10**7),
     "re-lsvi:preset=auto,segments=2": (instances.signed_linear, 30_000),
+    "re-lsvi:preset=auto,tied=true": (lambda: instances.tabular(16, 32), 1000),
     "repo:preset=auto,tied=false,hold=1": (instances.ending, 10**4),
     "re-lsvi:hold=1,reward_features=additive": (instances.ending, 10**5),
 }

@@ -5,6 +5,7 @@ from typing import Any
 from abfsim_kernels.estimators.adaptive import AdaptiveRegression
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
 from abfsim_kernels.estimators.feature_store import FeatureStore
+from abfsim_kernels.estimators.large_adaptive import LargeAdaptiveRegression
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.estimators.protocols import Dynamics
@@ -13,6 +14,8 @@ from abfsim_kernels.estimators.rewards import UNSEEN_VARIANCE, Means, Regression
 from .knowledge import Knowledge
 from .parameters import Parameters
 from .presets import widens_pairs
+
+_LARGE_TABLE = 512  # pairs
 
 
 def count_dynamics(known: Knowledge, parameters: Parameters, **prior: Any) -> CountDynamics:
@@ -53,7 +56,8 @@ def regression(
     if parameters.measures_noise:
         # In a table, Bernstein's widths allow for that variance at just the neglected pairs.
         is_by_pair = widens_pairs(vars(parameters), known)
-        return AdaptiveRegression(
+        is_large = known.features is None and dynamics.groups * known.dim >= _LARGE_TABLE
+        return (LargeAdaptiveRegression if is_large else AdaptiveRegression)(
             dynamics,
             tied,
             segments,

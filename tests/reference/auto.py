@@ -24,9 +24,10 @@ TOP_REWARD = 0.5
 class AdaptiveEstimators(OutcomeEstimators):
     """`theta`, `gram` and `variance` are those of the last fit, and `ridge_r` is its lambda."""
 
-    def __init__(self, features, horizon, *, total_bound, ridge_r, unseen, **settings):
+    def __init__(self, features, horizon, *, total_bound, ridge_r, unseen, is_table, **settings):
         super().__init__(features, horizon, **settings)
-        self.unseen = unseen
+        self.unseen, self.ridges = unseen, set()
+        self.is_large = is_table and self.groups * self.dimension >= 512
         self.precision, self.prior = ridge_r, total_bound / (4 * self.segments)
         self.variance, self.squares, self.segments_played = self.prior, 0.0, 0
 
@@ -38,7 +39,10 @@ class AdaptiveEstimators(OutcomeEstimators):
                 self.squares += squares[segment]
 
     def refit(self):
-        self.ridge_r = self.precision * self.variance
+        due = self.precision * self.variance
+        if not (self.is_large and self.ridges and 1 / 1.1 < due / self.ridge_r < 1.1):
+            self.ridge_r = due
+        self.ridges.add(self.ridge_r)
         self.gram, self.theta = self.reward_gram(), self.column_estimate()
         self.inverse, self.rows_fitted = np.linalg.inv(self.gram), len(self.reward_rows)
         freedom = len(self.gram) - self.ridge_r * np.trace(self.inverse)
@@ -76,7 +80,9 @@ class Auto:
         settings["unseen"] = 0.25 if noise_factor and not is_table else 0.0
         self.noise_factor, self.spread_factor = noise_factor, spread_factor
         self.measurements, self.noise_floor = Measurements(), 0.0
-        self.estimators = AdaptiveEstimators(features, horizon, total_bound=total_bound, **settings)
+        self.estimators = AdaptiveEstimators(
+            features, horizon, total_bound=total_bound, is_table=is_table, **settings
+        )
         self.horizon, self.is_table, self.total_bound = horizon, is_table, total_bound
         self.ended_reward, self.offered = ended_reward, offered
         self.beta_r, self.beta_p, self.hold, self.growth = beta_r, beta_p, hold, growth

@@ -16,7 +16,7 @@ from .root_update import RootUpdate
 
 # Added to each diagonal entry of Σ φφᵀ as a share of itself, so that rounding never outweighs the
 # ridge. It only shortens θ̂'s step, which the next fit makes up.
-_DAMPING = 1e-13
+DAMPING = 1e-13
 
 
 class AdaptiveRegression(Regression):
@@ -37,7 +37,8 @@ class AdaptiveRegression(Regression):
         precision: float,
         enough: float,
     ) -> None:
-        super().__init__(dynamics, tied, segments, ridge=1.0)
+        ridge = precision * prior_squares
+        super().__init__(dynamics, tied, segments, ridge)
         groups, size = self.covariance.groups, self.covariance.size
         self.prior_squares, self.precision, self.enough = prior_squares, precision, enough
         self.unseen_variance = unseen_variance
@@ -48,7 +49,7 @@ class AdaptiveRegression(Regression):
         self.squares = zeros(1)  # RSS = Σ (v − φᵀθ̂)²
         self.row_count = zeros(1)
         self.variance = full(prior_squares, 1)  # σ̂²
-        self.ridge, self.moved = full(1.0, 1), zeros(1)  # of the last fit, and since it
+        self.ridge, self.moved = full(ridge, 1), zeros(1)  # of the last fit, and since it
         self.factor, self.product = matrices(size, size), zeros(padded(size))  # scratch
 
     def regress(self, group: int, total: float) -> None:
@@ -74,26 +75,29 @@ class AdaptiveRegression(Regression):
         return self.moved[0]
 
     def refit(self) -> None:
-        self.ridge[0], self.moved[0], freedom = self.precision * self.variance[0], 0.0, 0.0
+        self.ridge[0] = self.precision * self.variance[0]
         for group in range(len(self.gram)):
-            freedom += self._factorise(group, self.ridge[0])
-            self._solve(group, self.ridge[0])
-        unspent = max(self.row_count[0] - freedom, 0.0)
-        measured = (self.prior_squares + self.squares[0]) / (1.0 + unspent)
-        self.variance[0] = measured + self.unseen_variance
+            self.factorise(group)
+        self.conclude_fit()
 
-    def _factorise(self, group: int, ridge: float) -> float:
-        """Λ ← λI + Σ φφᵀ. Returns the degrees of freedom, D − λ tr Λ⁻¹."""
-        gram, active, freedom = self.gram[group], self.active[group], 0.0
+    def factorise(self, group: int) -> None:
+        """Λ ← λI + Σ φφᵀ."""
+        gram, active, ridge = self.gram[group], self.active[group], self.ridge[0]
         for i in range(padded(active)):
             for j in range(pack_start(i), active, PACK):
                 store(self.factor, (i, j), load(gram, (i, j)) * (1.0 / ridge))
-            self.factor[i, i] *= 1.0 + _DAMPING
+            self.factor[i, i] *= 1.0 + DAMPING
         self.update.replace(group, self.factor, padded(active), ridge)
-        for i in range(active):
-            column = self.update.lower[i, : pack_start(i) + PACK]
-            freedom += 1.0 - ridge * dot(column, column)
-        return freedom
+
+    def conclude_fit(self) -> None:
+        """From Λ to θ̂ and σ̂. The degrees of freedom are D − λ tr Λ⁻¹."""
+        self.moved[0], ridge, freedom = 0.0, self.ridge[0], 0.0
+        for group, active in enumerate(self.active):
+            freedom += active - ridge * self.covariance.trace(group, active)
+            self._solve(group, ridge)
+        unspent = max(self.row_count[0] - freedom, 0.0)
+        measured = (self.prior_squares + self.squares[0]) / (1.0 + unspent)
+        self.variance[0] = measured + self.unseen_variance
 
     def _solve(self, group: int, ridge: float) -> None:
         """θ̂ += δ = Λ⁻¹ (moment − λθ̂). Sums of residuals do not cancel, as sums of totals would."""

@@ -90,6 +90,17 @@ class Covariance(Part):
                 gain = fma(load(self.root, packed(group, first, j)), self.whitened[j], gain)
             store(self.gain, (first,), gain)
 
+    def trace(self, group: int, active: int) -> float:
+        """tr Λ⁻¹ over the active coordinates."""
+        summed = 0.0
+        for first in range(0, active, PACK):
+            squares = full_pack(0.0)
+            for j in range(first, active):
+                column = load(self.root, packed(group, first, j))
+                squares = fma(column, column, squares)
+            summed += total(squares)
+        return summed
+
     def add_row(self, group: int, row: Floats, active: int) -> float:
         """Λ += xxᵀ. Sets `gain`, and returns Sherman and Morrison's denominator 1 + xᵀΛ⁻¹x.
 
