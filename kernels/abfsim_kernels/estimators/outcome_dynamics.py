@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints, full, zeros
-from ..exchange.episode import ENDED
 from ..simd.lanes import Lanes, fma, full_row, maximum, width
-from ..simd.layout import padded, unsigned
+from ..simd.layout import padded
 from ..simd.memory import load_row, store
 from ..simd.tiles import choose_tile
 from ..state import Listing, Stored
 from .count_dynamics import NONE, CountDynamics
 from .ensemble import Ensemble
-from .state_store import FIRST_SLOT
+from .transition_list import TransitionList
 
 REWARD_FORMS = ("pair", "next-state", "additive", "outcome")
 PAIR, NEXT_STATE, ADDITIVE, OUTCOME = range(4)
@@ -49,7 +48,9 @@ class OutcomeDynamics(CountDynamics):
         lanes = padded(choose_tile(members)[1])
         self.columns = zeros(self.groups, self.capacity * (self.form == OUTCOME), dtype=np.int32)
         self.columns_used = full(self.pairs, self.groups)
-        self.rewards = zeros(self.pairs, lanes)  # scratch: r̂ of the group last fitted
+        # Scratch, by the weights' row: r̂ and the transitions of the group last fitted.
+        self.rewards = zeros(self.weight_rows, lanes)
+        self.listed = TransitionList(self.rows, self.weight_rows, self.capacity)
 
     def begin_entry(self, group: int, pair: int, entry: int) -> None:
         if self.form == OUTCOME:
@@ -98,24 +99,25 @@ class OutcomeDynamics(CountDynamics):
     def fit_weights(self, step: int, estimate: Floats, ensemble: Ensemble, out: Floats) -> None:
         """w + ζ = r̂_h + P̂_h V, for every member."""
         tile, group, is_last = ensemble.tile, self.store.group(step), step == self.horizon - 1
-        successors, counts, weights = self.successors[group], self.counts[group], out[step]
+        listed, weights = self.listed, out[step]
         if is_last or self.groups > 1:
+            listed.fill(self, group, estimate[group * self.dim :], self.form != PAIR)
             self._fit_rewards(group, estimate, ensemble)
         for lane in range(0, ensemble.lanes, width(tile)):
             best = self._best_future(step, ensemble, lane)
-            for pair in range(self.pairs):
-                w = load_row(tile, self.rewards, (pair, lane))
-                if self.successor_count[group, pair] == 0:
+            for row, mass in enumerate(listed.masses):
+                if listed.pairs[row] == NONE:
+                    continue
+                w = load_row(tile, self.rewards, (row, lane))
+                if mass == 0.0:
                     w = w + best
                 elif not is_last:
-                    future, mass = full_row(tile, 0.0), self.shrinkage
-                    for entry in self.entries(group, pair):
-                        slot = FIRST_SLOT + max(successors[unsigned(entry)], ENDED)
-                        value = load_row(tile, ensemble.values, (slot, lane))
-                        future = fma(value, counts[unsigned(entry)], future)
-                        mass += counts[unsigned(entry)]
-                    w = fma(future, 1.0 / mass, w)
-                store(weights, (self.rows[pair], lane), w)
+                    future = full_row(tile, 0.0)
+                    for place in listed.of(row):
+                        value = load_row(tile, ensemble.values, (listed.slots[place], lane))
+                        future = fma(value, listed.counts[place], future)
+                    w = fma(future, 1.0 / (self.shrinkage + mass), w)
+                store(weights, (row, lane), w)
 
     def _best_future(self, step: int, ensemble: Ensemble, lane: int) -> Lanes:
         """What follows a pair that has led nowhere yet."""
@@ -147,7 +149,7 @@ class OutcomeDynamics(CountDynamics):
                     reward = full_row(tile, self.top_reward)
                 if ensemble.pair_noise.size:
                     reward = reward + load_row(tile, ensemble.pair_noise, (group, pair, lane))
-                store(self.rewards, (pair, lane), reward)
+                store(self.rewards, (self.rows[pair], lane), reward)
 
     def add_group_noise(self, ensemble: Ensemble, group: int, scale: float) -> None:
         """Add the transitions' noise to `pair_noise`, since it belongs to pairs and not columns."""

@@ -69,8 +69,8 @@ class EnsembleLearner(Learner):
         for step in range(horizon - 1, -1, -1):
             sweep.set_ended_value((horizon - 1 - step) * self.ended_reward)
             self.floors.measure(dynamics, ensemble, step)
-            self.widths.measure(dynamics, rewards.estimate, ensemble, step)
             sweep.fit_weights(step, rewards.estimate)
+            self.widths.measure(dynamics, ensemble, step)
             sweep.back_up(step, start)
             if forecast.watches_clip:
                 forecast.clipped[0] |= sweep.meets_clip(step)

@@ -3,18 +3,19 @@
 import math
 from typing import Any
 
-from ..arrays import Floats, zeros
+from ..arrays import zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.linear_dynamics import LinearDynamics
-from ..estimators.outcome_dynamics import PAIR, OutcomeDynamics
+from ..estimators.outcome_dynamics import OutcomeDynamics
 from ..estimators.protocols import Dynamics
 from ..estimators.state_store import FIRST_SLOT
-from ..exchange.episode import ENDED
+from ..estimators.transition_list import TransitionList
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..simd.lanes import Lanes
+from ..simd.elementary import log
+from ..simd.lanes import Lanes, full_pack, greater_bits, maximum, minimum, sqrt, where_greater
 from ..simd.layout import PACK, by_item, packed, packs
-from ..simd.memory import load
+from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .clock import Clock
 from .floors import Floors, root_log
@@ -32,8 +33,8 @@ class Widths(Part):
     These are the poster's elliptical widths: ‖φ‖ in the norm of Λ_h⁻¹.
     """
 
-    def measure(self, dynamics: Any, estimate: Floats, ensemble: Ensemble, step: int) -> None:
-        """Called before each step's backup, while `ensemble.values` holds V of the next."""
+    def measure(self, dynamics: Any, ensemble: Ensemble, step: int) -> None:
+        """Called after a step's `fit_weights`, while `ensemble.values` holds V of the next."""
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
         """The widths at the pack of states from `slot` on."""
@@ -95,55 +96,48 @@ class TableWidths(_BernsteinWidths):
     ) -> None:
         super().__init__(dynamics, total_bound, clock, caution)
         self.store = dynamics.store
-        self.outcome_values = zeros(dynamics.capacity)  # scratch
+        self.moments = zeros(2, dynamics.weight_rows)  # scratch: each row's mean and variance
         self.deviations = zeros(self.horizon, packs(self.store.slots), dynamics.actions, PACK)
 
-    def measure(
-        self, dynamics: OutcomeDynamics, estimate: Floats, ensemble: Ensemble, step: int
-    ) -> None:
+    def measure(self, dynamics: OutcomeDynamics, ensemble: Ensemble, step: int) -> None:
         self.average_members(dynamics, ensemble, step)
-        group, reach = self.store.group(step), min(self.total_bound, self.horizon - step)
-        best = self._value_outcomes(dynamics, estimate, group)
+        reach = min(self.total_bound, self.horizon - step)
+        best = self._find_moments(dynamics.listed)
         weight = _MISSED_BEST * self.stepped_growth()
         decade = 10.0 ** math.ceil(math.log10(self.episodes[0] + 1.0))  # k, in steps as γ is
         neglected = _NEGLECTED * decade * min(1.0, _MANY_PAIRS / dynamics.visits.size)
         starved = _STARVED * math.sqrt(decade) / dynamics.visits.size
-        for state in range(dynamics.states):
+        for first in range(0, dynamics.states, PACK):
             for action in range(dynamics.actions):
-                entries = dynamics.entries(group, dynamics.pair(state, action))
-                if len(entries) > 0:
-                    mean, deviation = self._moments(dynamics.counts[group], entries)
-                    norm = self._norm(group, state, action)
-                    missed = min(max(best - mean, 0.0), reach)
-                    # The second floor takes the largest deviation that a reward and V could have.
-                    least = deviation * _radius(neglected * norm * norm)
-                    least = max(least, (1.0 + missed) / 2 * _radius(starved * norm * norm))
-                    deviation += weight * norm * math.sqrt(norm) * missed
-                    deviation = max(deviation, self.caution * least / self.growth[0])
-                    self.deviations[packed(step, FIRST_SLOT + state, action)] = deviation
+                row, slot = dynamics.rows[dynamics.pair(first, action)], FIRST_SLOT + first
+                mean, visits = load(self.moments, (0, row)), load(dynamics.listed.masses, (row,))
+                deviation = where_greater(visits, 0.0, sqrt(load(self.moments, (1, row))), 0.0)
+                norm = where_greater(visits, 0.0, self.store.norms(step, slot, action), 0.0)
+                missed = minimum(maximum(best - mean, 0.0), reach)
+                # The second floor takes the largest deviation that a reward and V could have.
+                least = deviation * _radius(neglected * norm * norm)
+                least = maximum(least, (1.0 + missed) / 2 * _radius(starved * norm * norm))
+                deviation = deviation + weight * norm * sqrt(norm) * missed
+                deviation = maximum(deviation, self.caution / self.growth[0] * least)
+                store(self.deviations, packed(step, slot, action), deviation)
 
-    def _norm(self, group: int, state: int, action: int) -> float:
-        return math.sqrt(self.store.variance[packed(group, FIRST_SLOT + state, action)])
-
-    def _value_outcomes(self, dynamics: OutcomeDynamics, estimate: Floats, group: int) -> float:
-        """Fill in `outcome_values`, and return the largest."""
+    def _find_moments(self, listed: TransitionList) -> float:
+        """Fill in `moments`, and return the largest value of any outcome."""
         best = -math.inf
-        for pair in range(dynamics.pairs):
-            for entry in dynamics.entries(group, pair):
-                value = self.means[FIRST_SLOT + max(dynamics.successors[group, entry], ENDED)]
-                if dynamics.form != PAIR:
-                    value += estimate[group * dynamics.dim + dynamics.entry_column(group, entry)]
-                self.outcome_values[entry], best = value, max(best, value)
+        for row, mass in enumerate(listed.masses):
+            if mass > 0.0:
+                # Sums about one of the values hardly cancel.
+                origin, summed, squares = self._value(listed, listed.firsts[row]), 0.0, 0.0
+                for place in listed.of(row):
+                    value = self._value(listed, place)
+                    weighted, best = listed.counts[place] * (value - origin), max(best, value)
+                    summed, squares = summed + weighted, squares + weighted * (value - origin)
+                self.moments[0, row] = origin + summed / mass
+                self.moments[1, row] = max(squares - summed * summed / mass, 0.0) / mass
         return best
 
-    def _moments(self, counts: Floats, entries: range) -> tuple[float, float]:
-        origin = self.outcome_values[entries.start]  # sums about one of the values hardly cancel
-        mass = summed = squares = 0.0
-        for entry in entries:
-            count, distance = counts[entry], self.outcome_values[entry] - origin
-            mass, summed = mass + count, summed + count * distance
-            squares += count * distance * distance
-        return origin + summed / mass, math.sqrt(max(squares - summed * summed / mass, 0.0) / mass)
+    def _value(self, listed: TransitionList, place: Any) -> float:
+        return self.means[listed.slots[place]] + listed.rewards[place]
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
         norms = self.store.norms(step, slot, action)
@@ -157,7 +151,7 @@ class TableWidths(_BernsteinWidths):
             variance = 0.0
             for step in range(group, group + steps):
                 variance += self.deviations[packed(step, FIRST_SLOT + state, action)] ** 2
-            norm = self._norm(group, state, action)
+            norm = math.sqrt(self.store.variance[packed(group, FIRST_SLOT + state, action)])
             width = norm * self.factor(group, math.sqrt(variance / steps), norm)
             ensemble.add_pair_noise(group, pair, scale * width)
 
@@ -166,9 +160,11 @@ class TableWidths(_BernsteinWidths):
 
 
 @kernel
-def _radius(shortfall: float) -> float:
-    """In standard errors, for a pair whose visits fall short by this factor."""
-    return math.sqrt(2.0 * math.log(shortfall)) if shortfall > 1.0 else 0.0
+def _radius(shortfall: Lanes) -> Lanes:
+    """In standard errors, for pairs whose visits fall short by these factors."""
+    if greater_bits(shortfall, 1.0):  # most packs have none, and need no logarithm
+        return sqrt(2.0 * log(maximum(shortfall, 1.0)))
+    return full_pack(0.0)
 
 
 class PooledWidths(_BernsteinWidths):
@@ -183,9 +179,7 @@ class PooledWidths(_BernsteinWidths):
         super().__init__(dynamics, total_bound, clock, caution)
         self.deviations = zeros(self.horizon)
 
-    def measure(
-        self, dynamics: LinearDynamics, estimate: Floats, ensemble: Ensemble, step: int
-    ) -> None:
+    def measure(self, dynamics: LinearDynamics, ensemble: Ensemble, step: int) -> None:
         self.average_members(dynamics, ensemble, step)
         group = dynamics.store.group(step)
         slots = dynamics.store.reached[group, : dynamics.store.reached_count[group]]
