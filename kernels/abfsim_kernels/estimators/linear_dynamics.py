@@ -19,6 +19,8 @@ from .state_store import ENDED_SLOT, FIRST_SLOT
 # Subtracting from a variance cancels at most the factor by which det Λ_h has grown.
 _LOG_GROWTH_BEFORE_REMEASURING = math.log(1e3)
 
+_VALUES_IN_CACHE = 64  # states whose V stays in the first cache, while ψ̂'s rows pass over it
+
 
 class LinearDynamics(Part):
     """ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, with a column for each stored state. It is a `Dynamics`.
@@ -89,12 +91,18 @@ class LinearDynamics(Part):
             if self.centres:
                 mean = self._centre(slots, group, ensemble, lane)
             for j in range(0, self.dim, height(tile)):
-                w = spread(tile, estimate, (first + j,))
-                w = w + load_tile(tile, ensemble.noise, (first + j, lane))
-                for place in range(unsigned(len(slots))):
-                    psi = spread_column(tile, self.psi, packed(group, slots[place], j))
-                    w = fma(psi, load_row(tile, ensemble.values, (slots[place], lane)), w)
-                store(out, (step, j, lane), w)
+                theta = spread(tile, estimate, (first + j,))
+                store(
+                    out, (step, j, lane), theta + load_tile(tile, ensemble.noise, (first + j, lane))
+                )
+            for done in range(0, len(slots), _VALUES_IN_CACHE):
+                some = slots[done : done + _VALUES_IN_CACHE]
+                for j in range(0, self.dim, height(tile)):
+                    w = load_tile(tile, out, (step, j, lane))
+                    for place in range(unsigned(len(some))):
+                        psi = spread_column(tile, self.psi, packed(group, some[place], j))
+                        w = fma(psi, load_row(tile, ensemble.values, (some[place], lane)), w)
+                    store(out, (step, j, lane), w)
             if self.centres:
                 store(out, (step, self.dim, lane), mean)
 
