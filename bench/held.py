@@ -40,8 +40,10 @@ def measure(name, workload, episodes, seed):
     import abfsim
     from bench.peers import jax_held, numpy_held
     from bench.workloads import linear_factors, seconds, workload_env
+    from tests.instances import with_fixed_betas
 
-    env, algorithm = workload_env(workload, seed), f"{name}:hold={HOLD}"
+    env = workload_env(workload, seed)
+    algorithm = with_fixed_betas(env, f"{name}:hold={HOLD}")  # as the peers have them
     exact_run = functools.partial(abfsim.run, blocks="exact")  # as the peers play
     parameters = exact_run(env, algorithm, 10).parameters  # compiles
     samples = []

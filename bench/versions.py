@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-RELEASE = "94978cc"
+RELEASE = "b75f812"
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples/variants"
 

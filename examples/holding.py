@@ -1,6 +1,6 @@
 """What holding a plan costs, against planning in every episode as the poster does.
 
-A held learner has larger constants by default. Here it has the others', so only holding differs.
+Held RE-LSVI has more noise by default. Here it has the unheld one's, so only holding differs.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ MODELS = {
 
 def regret_ratios(episodes, seeds, out=None):
     """Mean final regret over that of hold=0 [model, algorithm, hold]."""
-    shared = {"preset": "practical", "growth": False, "hold": HOLDS}
+    shared = {"preset": "practical", "hold": HOLDS}
     algo = [{"name": "re-lsvi", "noise_factor": 0.19, **shared}, {"name": "repo", **shared}]
     study = {"env": list(MODELS.values()), "algo": algo, "episodes": episodes, "seeds": seeds}
     means = [result.regret[:, -1].mean() for result in abfsim.run_study(study, out=out)]

@@ -20,8 +20,8 @@ FAULTS = {
     ),
     "a dropped bonus": (
         "planning/bonuses.py",
-        "self.beta_p * self.floors",
-        "0.0 * self.floors",
+        "self.beta_p[step] * widths",
+        "0.0 * widths",
         "test_relsvi.py",
     ),
     "block-diagonal noise": (
@@ -212,7 +212,7 @@ FAULTS = {
     ),
     "a variant's noise that does not grow": (
         "variants/perturbation.py",
-        "_scale_noise(zeta, zeta._floors.on_reward())",
+        "_scale_noise(zeta, _reward_factor(zeta._betas))",
         "_scale_noise(zeta, 1.0)",
         "test_variants.py -k built_in_choices",
     ),
@@ -220,13 +220,13 @@ FAULTS = {
         "held/rewards.py",
         "residual * residual + batch.scatter[segment, column]",
         "residual * residual",
-        "test_floors.py",
+        "test_betas.py",
     ),
     "a span that is measured on skipped values": (
         "skipping/greedy_sweep.py",
         "if self.fold.is_on[step] and not is_measuring:",
         "if self.fold.is_on[step]:",
-        "test_skipping.py -k risen_floor",
+        "test_skipping.py -k wide_default",
     ),
     "a flow's noise without the variance so far": (
         "world/flow_rewards.py",

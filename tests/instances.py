@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 
 import abfsim
+from abfsim.learners.defaults import Resolver
 from abfsim.models.mdp import model_of
+from abfsim.running.experiment import setup_of
 
 
 def linear(states=11, actions=3, dim=4, horizon=4, seed=0, **options):
@@ -30,6 +32,21 @@ def signed_linear():
         initial=rng.dirichlet(np.ones(base.states)),
         noise="gaussian",
     )
+
+
+def random_basis(rng, dim, redundant=0):
+    """[d, d + redundant] for simplex features: a condition up to 1e6, and offsets up to 1e3."""
+    left, right = (np.linalg.qr(rng.standard_normal((dim, dim)))[0] for _ in range(2))
+    basis = left * np.geomspace(1, 10 ** -rng.uniform(0, 6), dim) @ right
+    if rng.random() < 0.5:  # as in (1, 1000 + x), since simplex features sum to 1
+        basis = left + 10 ** rng.uniform(0, 3) * rng.standard_normal(dim)
+    return np.hstack([basis, basis @ rng.standard_normal((dim, redundant))])
+
+
+def in_basis(env, basis, **options):
+    inverse = np.linalg.pinv(basis)
+    psi, theta = inverse @ env.psi, env.theta @ inverse.T
+    return abfsim.LinearMDP(env.features @ basis, psi, theta, **options)
 
 
 def tabular(states=5, actions=3, horizon=4, seed=0, **options):
@@ -85,12 +102,30 @@ def dense(env):
     return transitions, np.einsum("sad,hd->hsa", env.features, env.theta)
 
 
-def without_floors(algorithm, **others):
-    """The settings with fixed β's, and `practical` if they name no preset. `auto` is left alone."""
+def with_fixed_betas(env, algorithm, features=None, **others):
+    """The settings with the changelog's fixed constants in place of those that were left out.
+
+    They are `practical` if they name no preset. `auto` and `theory` are left alone.
+    """
     settings = abfsim.make_algorithm(algorithm) if isinstance(algorithm, str) else algorithm
-    if (preset := getattr(settings, "preset", None)) == "auto":
+    if getattr(settings, "preset", "") is None:
+        settings = dataclasses.replace(settings, preset="practical")
+    if getattr(settings, "preset", "practical") != "practical":
         return settings
-    changes = {"preset": preset or "practical", "noise_factor": 0, "spread_factor": 0} | others
-    return dataclasses.replace(
-        settings, **{k: v for k, v in changes.items() if hasattr(settings, k)}
-    )
+    blueprint = setup_of(abfsim.Experiment(env, settings, 1, features=features)).blueprint
+    bound, dim = blueprint.known.total_bound, blueprint.known.dim
+    repo = {"beta_r": bound**0.5 / 2, "beta_p": bound / 10, "ridge_p": 1.0}
+    relsvi = {"beta_r": bound**0.5 / 4, "beta_p": bound / 4, "ridge_p": 0.05 / dim}
+    fixed = {
+        **dict.fromkeys(("re-lsvi", "greedy", "lsvi-ucb", "ucbvi"), relsvi),
+        **dict.fromkeys(("repo", "repo-tabular"), repo),
+        "ucbvi-ts": repo | {"beta_p": bound / 4 * (not blueprint.parameters.known_model)},
+        "rlsvi": {"beta_r": bound / 4, "ridge_p": 0.05},
+        "psrl": {"beta_r": 0.5},
+    }.get(Resolver(settings).learner or settings.name, {})
+    fixed |= {"ridge_r": float(env.horizon)} if fixed else {}
+    fixed |= {"clip_factor": 0, "growth": bool(blueprint.parameters.hold)}
+    fixed |= {"scaled_features": blueprint.parameters.scaled_features}
+    changes = {name: value for name, value in fixed.items() if getattr(settings, name, 0) is None}
+    changes |= {name: value for name, value in others.items() if hasattr(settings, name)}
+    return dataclasses.replace(settings, **changes)

@@ -13,7 +13,7 @@ from abfsim_kernels.exchange.policies import HistoryPolicy
 from abfsim_kernels.jit.compiling import entry_point
 from abfsim_kernels.simd.streams import fill_normals
 from abfsim_kernels.state import export_part
-from tests.instances import dense, without_floors
+from tests.instances import dense, with_fixed_betas
 from tests.reference.dynamic_programming import optimal_values, policy_values
 
 TOLERANCE = 1e-9
@@ -58,12 +58,12 @@ def coming_normals(ensemble):
 
 
 class Lockstep:
-    """Under `practical` the β's are fixed, unless `has_floors`: test_floors.py follows those."""
+    """Under `practical` the β's are fixed, unless `has_defaults`: test_betas.py follows those."""
 
     def __init__(
-        self, env, algorithm, episodes, features=None, seed=0, is_shifted=True, has_floors=False
+        self, env, algorithm, episodes, features=None, seed=0, is_shifted=True, has_defaults=False
     ):
-        algorithm = algorithm if has_floors else without_floors(algorithm)
+        algorithm = algorithm if has_defaults else with_fixed_betas(env, algorithm, features)
         self.simulation = simulation_of(
             env, algorithm, episodes, seed, features=features, blocks="exact"
         )
@@ -76,9 +76,11 @@ class Lockstep:
         self.classes = np.arange(env.states) if classes is None else classes
         self.firsts = np.unique(self.classes, return_index=True)[1]
         features = env.features if features is None else features
-        if self.parameters.get("scaled_features"):
-            features = features / np.abs(features).max(axis=(0, 1))
-        self.features = features / max(1, np.linalg.norm(features, axis=2).max())
+        basis = self.simulation.setup.encoding.basis
+        if basis and self.parameters.get("scaled_features"):
+            self.features = features @ basis.matrix  # which test_bases.py checks
+        else:
+            self.features = features / max(1, np.linalg.norm(features, axis=2).max())
         self.groups = 1 if self.parameters["tied"] else env.horizon
         self.low, high = env.reward_range
         self.span, self.low = high - self.low, self.low * is_shifted
@@ -235,7 +237,7 @@ class UnheldLockstep(Lockstep):
         return self.regret_of(policy, self.start)
 
     def plans(self):
-        return self.learner.clock.episodes[0]
+        return self.learner.betas.episodes[0]
 
 
 def columns(batch):

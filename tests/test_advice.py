@@ -35,8 +35,9 @@ FAILURES = {
     "no exploration": (river, "greedy", 3000, "does not explore"),
     "no noise or bonus": (river, "re-lsvi:beta_r=0,beta_p=0", 3000, SURE),
     "a bonus too small": (small, "re-lsvi:beta_r=0.05,beta_p=0.1", 1e4, SURE),
-    "a ridge that hides actions": (small, "re-lsvi:ridge_p=100", 1e4, SURE),
-    "a short warm-up": (river, "repo:warmup=50", 3000, SURE),
+    "a ridge that hides actions": (small, "re-lsvi:beta_p=1,ridge_p=100", 1e4, SURE),
+    "a bonus that outweighs a ridge": (small, "re-lsvi:ridge_p=100", 1e4, EXPLORING),
+    "a short warm-up": (river, "repo:warmup=50", 3000, "left states unknown"),
     "a fixed bonus": (lambda: abfsim.make_env("hidden-door"), "re-lsvi:beta_p=1.25", 3e4, SURE),
     "a timid baseline": (river, "ucbvi:beta_p=0", 3000, SURE),
     "a timid auto": (tasks.queue, "re-lsvi:preset=auto,beta_r=0,beta_p=0", 3e4, SURE),
@@ -69,24 +70,33 @@ def test_the_cause_is_named_and_the_first_remedy_lowers_the_regret(case):
     build, algorithm, episodes, cause = FAILURES[case]
     result = abfsim.run(env := build(), algorithm, episodes, 4)
     assert re.search(cause, result.advice)
+    assert not (EXPLORING in result.advice and "stopped learning" in result.advice)
     remedy = re.search(r"Try (?:[^:,]*: )?([\w-]+(?::\S*[^\s,.])?)", result.advice)[1]
     followed = abfsim.run(env, remedy, episodes, 4)
     assert followed.regret[:, -1].mean() < 0.7 * result.regret[:, -1].mean()
 
 
 @pytest.mark.parametrize("algorithm", ["re-lsvi", "repo", "lsvi-ucb", "re-lsvi:preset=auto"])
-def test_no_remedy_lowers_a_default_beta(algorithm):
+def test_no_remedy_leads_away_from_the_default_betas(algorithm):
     """These arms are so close that most runs are still exploring."""
-    arms, advised = tasks.bandit([0.89, 0.9]), 0
-    for seed in range(30):
-        result = abfsim.run(arms, algorithm, 5000, [seed])
-        advised += result.advice is not None
-        for spec in re.findall(r"[\w-]+:\S*=\S*[^\s,.]", (result.advice or "").partition("Try")[2]):
-            remedy = abfsim.Experiment(arms, spec, 1).parameters
-            if remedy.get("preset") == result.parameters.get("preset"):
-                for name in ("beta_r", "beta_p", "noise_factor", "spread_factor"):
-                    assert remedy.get(name, 0) >= result.parameters.get(name, 0)
-    assert advised > 3
+    arms = abfsim.make_env("gap", states=1, horizon=1, gap=0.01)
+    given = [abfsim.run(arms, algorithm, 5000, [seed]).advice for seed in range(30)]
+    assert given.count(None) < 27
+    for advice in filter(None, given):
+        assert not re.search("beta_|_factor|stopped learning", advice)
+
+
+@pytest.mark.parametrize("algorithm", ["repo", "repo:preset=practical", "repo:beta_r=1,beta_p=1"])
+def test_a_learner_that_is_still_uniform_is_not_called_sure(algorithm):
+    result = abfsim.run(tasks.queue(room=39), algorithm, 2000, 4)
+    assert not re.search(f"{SURE}|stopped learning", result.advice or "")
+
+
+def test_a_small_beta_is_not_blamed_for_exploring():
+    result = abfsim.run(tiny_rewards(), "re-lsvi:beta_r=0.1,beta_p=0.01", 3000, 4)
+    assert (
+        "default beta" not in result.advice.partition(EXPLORING)[2] and EXPLORING in result.advice
+    )
 
 
 def test_features_that_cannot_fit():

@@ -35,7 +35,7 @@ def play(agent, episodes, seed=0, as_state=int):
 def test_an_agent_is_the_simulators_learner(build, name):
     env = build()
     settings = abfsim.make_algorithm(name, preset="practical")
-    run = Lockstep(env, settings, 40, has_floors=True)
+    run = Lockstep(env, settings, 40, has_defaults=True)
     agent = settings.agent(
         env.features,
         env.horizon,
@@ -63,8 +63,8 @@ def test_a_plan_holds_for_its_episode():
 
 @pytest.mark.parametrize("tied", [False, True])
 def test_the_last_state_is_optional_on_counts_as_on_features(tied):
-    settings, rng = abfsim.RELSVI(tied=tied, beta_r=0, ridge_p=0.5), np.random.default_rng(0)
-    one_hot = abfsim.one_hot_features(3, 2)
+    settings = abfsim.RELSVI(tied=tied, beta_r=0, beta_p=0.75, spread_factor=0.5, ridge_p=0.5)
+    one_hot, rng = abfsim.one_hot_features(3, 2), np.random.default_rng(0)
     # A column of zeros sends the same features down the linear path.
     agents = [settings.agent(f, 3) for f in (one_hot, np.pad(one_hot, [(0, 0), (0, 0), (0, 1)]))]
     for episode in range(30):

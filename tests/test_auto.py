@@ -37,12 +37,6 @@ def test_it_chooses_only_what_was_not_given():
     assert (replaced, chosen(env, replaced)) == (abfsim.RELSVI(preset="auto"), chosen(env, AUTO))
 
 
-@pytest.mark.parametrize(("actions", "beta_p"), [(7, 0.5), (55, 0.25)])
-def test_repo_has_less_noise_in_a_table_with_many_actions(actions, beta_p):
-    parameters = abfsim.Experiment(instances.tabular(2, actions), "repo:preset=auto", 1).parameters
-    assert parameters["beta_p"] == pytest.approx(beta_p, abs=1e-3)
-
-
 @pytest.mark.parametrize("name", ["re-lsvi", "repo"])
 def test_the_preset_only_fills_in_values(name):
     auto = abfsim.run(env := tasks.machine(), f"{name}:preset=auto", 2000)

@@ -149,7 +149,7 @@ def follow(run, reference, check_plan):
 
 
 def follow_relsvi(run):
-    reference = new_reference(run, AutoRELSVI, "clip", "beta_clip")
+    reference = new_reference(run, AutoRELSVI, "clip", "beta_clip", "clip_factor")
     fit = reference.estimators
 
     def check_plan(block, normals):
@@ -305,7 +305,7 @@ def test_own_features_on_a_model_that_ends(has_constant, tied, name):
 def test_a_clip_that_is_reached(settings, build):
     _, clipped = check("re-lsvi", build(), 60, **settings)
     _, free = check("re-lsvi", build(), 60, clip="none")
-    assert not np.allclose(clipped.spreads, free.spreads)
+    assert not np.allclose(clipped.first_values[:6], free.first_values[:6])
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -340,9 +340,9 @@ def test_a_table_with_many_actions_waits_less(name, fits):
 )
 def test_the_constants_grow_in_a_long_run(build, growth, name):
     steps = {"eta_policy": 0.02, "eta_hedge": 0.02} if name == "repo" else {}
-    run, reference = check(name, build(), 4000, hold=6, growth=growth, **steps)
+    _, reference = check(name, build(), 4000, hold=6, growth=growth, **steps)
     assert reference.fitted_at > 1500
-    assert (run.learner.clock.growth[0] > 1.02) == growth
+    assert (reference.factor > 1.02) == growth
 
 
 @pytest.mark.parametrize("build", [instances.tabular, instances.linear])
@@ -353,8 +353,8 @@ def test_repo_with_its_own_step_sizes(build):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_the_constants_grow_without_holding_too(name):
     steps = {"eta_policy": 0.02, "eta_hedge": 0.02} if name == "repo" else {}
-    run, _ = check(name, instances.tabular(2, 2, 2), 1300, hold=0, **steps)
-    assert run.learner.clock.growth[0] > 1.01
+    run, _ = check(name, instances.tabular(2, 2, 2), 1300, hold=0, growth=True, **steps)
+    assert run.learner.betas.steps[0] > 1.01 * run.parameters["beta_p"]
 
 
 def practical_reference(run, name):
@@ -372,7 +372,7 @@ class Practical:
 
     def __init__(self, run, learner):
         self.run, self.fit = run, learner.estimators
-        self.is_repo = isinstance(learner, OutcomeREPO)
+        self.is_repo, self.factor = isinstance(learner, OutcomeREPO), 1.0
 
     def check_regression(self):
         self.same = column_map(self.run, self.fit)
@@ -382,6 +382,7 @@ class Practical:
     def check_plan(self, played, reference, normals, factor=1.0):
         run, fit = self.run, self.fit
         noise, own = mapped_noise(run, fit, self.same), run.parameters
+        last_factor, self.factor = self.factor, factor  # ζ is drawn before this plan's β_p is set
         if not self.is_repo:
             assert_close(run.noise(), factor * own["beta_r"] * self.reward_noise(normals))
             plan = reference.plan(played.start, noise)
@@ -398,7 +399,7 @@ class Practical:
             draws = [
                 fit.uncertainty(h).ravel() * normals(fit.dimension).T for h in range(fit.groups)
             ]
-            self.of_pairs = factor * own["beta_p"] * np.stack(draws, axis=1)
+            self.of_pairs = last_factor * own["beta_p"] * np.stack(draws, axis=1)
         assert_close(run.noise(), self.of_columns)
         assert_close(pair_noise(run), self.of_pairs)
         assert_hedge_plan(run, played, plan)
@@ -454,6 +455,6 @@ def test_held_practical_constants_with_rewards_of_outcomes(name, form, settings)
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_held_practical_constants_grow_with_rewards_of_outcomes(name):
-    algorithm = practical(name, "outcome", hold=6, tied=True)
+    algorithm = practical(name, "outcome", hold=6, tied=True, growth=True)
     follow_practical(run := HeldLockstep(tasks.machine(grades=2, horizon=3), algorithm, 5000), name)
-    assert run.learner.clock.growth[0] > 1.02
+    assert run.learner.betas.reward[0] > 1.02 * run.parameters["beta_r"]

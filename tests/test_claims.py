@@ -35,7 +35,7 @@ def test_the_best_of_m_is_optimistic_as_independent_members_would_be(optimism):
 
 @pytest.mark.parametrize("build", [instances.linear, instances.ending])
 def test_regret_is_the_sum_of_two_terms_and_the_first_falls_while_optimistic(build):
-    result = abfsim.run(build(), "re-lsvi", 400, 2, record="all", diagnostics=True)
+    result = abfsim.run(build(), "re-lsvi:preset=practical", 400, 2, record="all", diagnostics=True)
     measured = result.diagnostics
     assert_close(measured["optimism_term"] + measured["estimation_term"], result.regret)
     was_optimistic = (
@@ -63,12 +63,16 @@ def test_concentration_holds_under_the_theory_preset_and_not_under_small_constan
 
 
 def test_the_loose_clip_is_not_reached_and_the_tight_one_is():
-    def hits(clip):
-        result = abfsim.run(instances.linear(), abfsim.RELSVI(clip=clip), 2000, diagnostics=True)
-        return result.diagnostics["clip_hits"][0, -1]
+    """In the first episodes, a direction that was never tried has a bonus above any clip."""
 
-    assert hits("loose") < 0.001
-    assert hits("tight") > 0.05
+    def later_hits(clip):
+        options = {"record": [10, 2000], "diagnostics": True}
+        result = abfsim.run(instances.linear(), abfsim.RELSVI(clip=clip), 2000, **options)
+        hits = np.round(result.diagnostics["clip_hits"][0] * result.episodes)
+        return hits[-1] - hits[0]
+
+    assert later_hits("loose") == 0
+    assert later_hits("tight") > 100
 
 
 @pytest.mark.parametrize("build", [instances.linear, instances.tabular])
@@ -79,9 +83,8 @@ def test_the_reward_ratio_matches_the_reference(build):
     for played in run:
         reference.observe(*run.observed(played))
     measured = measure(run.simulation.setup, run.learner, run.simulation.totals())
-    estimators, is_linear = reference.estimators, isinstance(env, abfsim.LinearMDP)
-    theta = env.theta if is_linear else env.rewards.reshape(env.horizon, -1)
-    theta = theta * (env.features.max(axis=(0, 1)) / run.features.max(axis=(0, 1)))
+    estimators, rows = reference.estimators, run.features.reshape(-1, env.dim)
+    theta = np.linalg.lstsq(rows, run.rewards.reshape(env.horizon, -1).T, rcond=None)[0].T
     error = (theta - estimators.reward_estimate()).ravel()
     expected = np.sqrt(error @ estimators.reward_gram() @ error)
     assert_close(measured["reward_ratio"] * run.parameters["beta_r"], expected)

@@ -56,7 +56,7 @@ def test_claims_draws_its_figures(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("abfsim.studies.claims._OPTIMISM_EPISODES", 100)
     status, text, _ = cli("claims --episodes 200 --seeds 2 --out", tmp_path)
     assert (status, len(list(tmp_path.glob("*.png")))) == (0, 5)
-    assert "repo:selector=argmax" in text
+    assert "repo:preset=practical,selector=argmax" in text
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import abfsim
+from abfsim.learners.defaults import BETAS, FACTORS
 from abfsim.models.mdp import model_of
 from tests import instances, tasks
 from tests.conftest import ROOT
-from tests.lockstep import assert_close
 
 
 def next_state_rewards():
@@ -27,10 +27,12 @@ POSTERS = {
     "linear": instances.linear,
     "no noise": lambda: abfsim.make_env("hidden-door"),
     "both forms fit": lambda: abfsim.make_env("combination-lock"),
-    "a small gap in noise": lambda: tasks.bandit([0.5, 0.501], noise="gaussian"),
+    "a linear model of one's own": instances.stationary_linear,
 }
 OTHERS = {
     "costs": tasks.queue,
+    "any table of one's own": lambda: tasks.bandit([0.2, 0.8]),
+    "a built-in table with tiny rewards": lambda: abfsim.make_env("gap", gap=0.01, noise="none"),
     "signed linear": instances.signed_linear,
     "next states pay": next_state_rewards,
     "tiny rewards": lambda: tasks.bandit([1e-4, 5e-4], noise="none"),
@@ -56,13 +58,50 @@ def test_the_model_decides_the_preset_and_the_label_says_so(case, name):
 @pytest.mark.parametrize(
     "spec",
     [
-        *(f"re-lsvi:{given}" for given in ("beta_p=1", "clip=loose", "ensemble_size=27")),
-        *(f"repo:{given}" for given in ("ridge_p=1", "selector=hedge", "delta=0.05")),
+        *(f"re-lsvi:{given}" for given in ("beta_p=1", "clip=loose", "beta_clip=10")),
+        *(f"repo:{given}" for given in ("ridge_p=1", "beta_r=1", "clipped_values=true")),
         str(ROOT / "examples/variants/block_noise.py"),
     ],
 )
-def test_a_constant_or_a_part_keeps_practical_even_at_its_usual_value(spec):
-    assert abfsim.Experiment(tasks.queue(), spec, 10).parameters["preset"] == "practical"
+def test_a_beta_a_ridge_a_clip_or_a_part_selects_practical_and_the_label_says_so(spec):
+    experiment = abfsim.Experiment(tasks.queue(), spec, 10)
+    assert experiment.parameters["preset"] == "practical"
+    assert ":preset=practical" in experiment.label
+
+
+@pytest.mark.parametrize(
+    "spec", ["re-lsvi:ensemble_size=27", "repo:selector=hedge", "repo:noise_factor=0.33"]
+)
+def test_another_setting_at_its_usual_value_changes_nothing(spec):
+    plain = abfsim.Experiment(tasks.queue(), spec.partition(":")[0], 10)
+    assert abfsim.Experiment(tasks.queue(), spec, 10).parameters == plain.parameters
+
+
+def test_the_practical_values_are_those_of_the_manual():
+    env = instances.linear(dim=5, horizon=4, return_bound=3.9)
+    found = abfsim.Experiment(env, "re-lsvi:segments=2", 10).parameters
+    expected = {"ridge_r": 2, "ridge_p": 1e-4, "beta_r": 0.19, "beta_p": 3.9 * 0.0005**0.5}
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert not abfsim.Experiment(env, "re-lsvi:hold=0.25", 10).parameters["growth"]
+
+
+@pytest.mark.parametrize("spec", ["re-lsvi", "repo", "re-lsvi:preset=practical", "lsvi-ucb"])
+def test_with_a_discount_a_constant_reward_changes_no_episode(spec):
+    table = instances.tabular()
+    rewards, moves = np.round(8 * table.rewards[0]) / 4, table.transitions[0]  # sums stay exact
+    plain, raised = (
+        abfsim.run(tasks.table(moves, rewards + constant, 12, "", discount=0.75), spec, 2000)
+        for constant in (0, 1024)
+    )
+    np.testing.assert_allclose(raised.regret, plain.regret, rtol=1e-6)
+
+
+@pytest.mark.parametrize("spec", ["re-lsvi", "repo:hold=1", "lsvi-ucb", "re-lsvi:preset=auto"])
+def test_a_tuned_learner_keeps_its_growth(spec):
+    tuning = abfsim.tune(instances.linear(), spec, 200, 2, trials=3)
+    for trial in tuning.trials:
+        assert trial["settings"].keys() & {*BETAS, *FACTORS} == set(FACTORS)
+    assert all(tuning.tuned.parameters[factor] > 0 for factor in FACTORS)
 
 
 def test_a_sampled_run_gets_auto_without_holding():
@@ -111,16 +150,6 @@ def test_the_unit_of_a_feature_changes_no_episode(spec):
         for units in (1, 2.0 ** np.array([10, 0, -10, 3]))
     )
     assert np.array_equal(plain.regret, scaled.regret)
-
-
-def test_estimates_are_in_the_units_of_the_users_features():
-    env, units = instances.stationary_linear(), np.array([1e3, 1, 1e-3, 1])
-    log, estimates = abfsim.simulate_log(env, episodes=300), []
-    for features in (env.features, env.features * units):
-        (agent := abfsim.RELSVI().agent(features, env.horizon)).observe_log(log)
-        fit = abfsim.fit_offline(log, features)
-        estimates.append(np.array([agent.reward_estimate, fit.reward_estimate]))
-    assert_close(estimates[1] * units, estimates[0])
 
 
 def test_a_feature_function_cannot_be_scaled():

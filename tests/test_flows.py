@@ -94,7 +94,7 @@ class Case:
         monkeypatch.setattr("abfsim.learners.flows._STATES_PER_MIXED_ROW", 1)
         build, options = MODELS[name]
         self.env = env = build()
-        simulation = simulation_of(env, algorithm + options, 10**6)
+        simulation = simulation_of(env, f"{algorithm},ridge_p=1{options}", 10**6)
         self.world, self.blocks, self.held = (
             simulation.world,
             simulation.feedback,

@@ -40,7 +40,7 @@ def test_finished_runs_are_not_run_again(folder):
 def test_numpy_alone_reads_it(folder):
     manifest = json.loads((folder / "abfsim.json").read_text())
     ((name, description),) = manifest["experiments"].items()
-    assert (manifest["format"], description["parameters"]["beta_r"]) == (3, 0.5)
+    assert (manifest["format"], description["parameters"]["beta_r"]) == (4, 0.19)
     with np.load(folder / "runs" / name / "seed-1.npz", allow_pickle=False) as stored:
         assert np.array_equal(stored["regret"], abfsim.load(folder)[0].regret[1])
         assert stored["state.packed"]["learner.rewards.estimate"].any()
@@ -58,7 +58,7 @@ def test_a_model_without_a_recipe_is_stored(build, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"algorithm": "re-lsvi:beta_r=2"}, "beta_r is 0.5 there and 2 here"),
+        ({"algorithm": "re-lsvi:beta_r=2"}, "beta_r is 0.19 there and 2 here"),
         ({"algorithm": "repo"}, "algorithm is re-lsvi there and repo here"),
         ({"env": instances.linear(seed=1)}, "seed is 0 there and 1 here"),
         ({"evaluate": 0.5}, "evaluate is 1 there and 0.5 here"),
@@ -125,7 +125,7 @@ def test_a_second_writer_is_turned_away_and_a_reader_is_not(folder):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "message"), [('{"format": 4}', "format 4.*Upgrade"), ('{"form', "is damaged")]
+    ("manifest", "message"), [('{"format": 5}', "format 5.*Upgrade"), ('{"form', "is damaged")]
 )
 def test_a_newer_or_damaged_folder_is_left_alone(folder, manifest, message):
     (folder / "abfsim.json").write_text(manifest)

@@ -298,7 +298,7 @@ def test_an_observation_changed_in_place_does_not_corrupt_the_episode():
 def test_blackjacks_tuples_are_states():
     options = {"horizon": 4, "episodes": 300, "reward_range": (-1, 1)}
     (agent,) = abfsim.run_gymnasium(
-        "Blackjack-v1", "repo-tabular:tied=true,ensemble_size=2", **options
+        "Blackjack-v1", "repo-tabular:preset=practical,tied=true,ensemble_size=2", **options
     ).agents
     learnt = agent.reward_estimate[0].reshape(32, 11, 2, 2) != -1
     assert set(np.nonzero(learnt)[0]) <= set(range(4, 22))

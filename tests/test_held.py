@@ -22,7 +22,9 @@ def follow(run, reference, check_plan):
     for block in run:
         assert block.is_new == reference.is_due
         if block.is_new:
-            assert_close(run.learner.clock.growth[0], reference.factor)
+            betas = run.learner.betas
+            assert_close(betas.reward[0], reference.factor * run.parameters.get("beta_r", 0))
+            assert_close(betas.steps, reference.factor * run.parameters.get("beta_p", 0))
             check_plan(block)
         assert block.length == reference.block_length()
         regret += block.length * run.expected_gap(block.policy)

@@ -18,8 +18,7 @@ from abfsim_kernels.exchange.policies import as_stochastic, draw_action
 from abfsim_kernels.jit import units
 from abfsim_kernels.jit.compiling import entry_point
 from abfsim_kernels.jit.kernels import compiled
-from abfsim_kernels.planning.clock import Clock
-from abfsim_kernels.planning.floors import Floors
+from abfsim_kernels.planning.betas import Betas, Rule
 from abfsim_kernels.planning.sweep import Sweep
 from abfsim_kernels.simd import elementary, streams
 from abfsim_kernels.simd.layout import pad_last_axis, padded
@@ -245,6 +244,6 @@ def test_a_users_bonus_is_vectorised():
             return width * width
 
     replace, norms = njit(lambda bonus, norms: bonus.replace(0, norms)), np.arange(100.0)
-    replace(BonusAdapter(Squared(), Floors(Clock(grows=False), 1)), norms)
+    replace(BonusAdapter(Squared(), Betas(1, Rule(1.0), Rule(1.0))), norms)
     assert np.array_equal(norms, np.arange(100.0) ** 2)
     assert re.search(r"fmul <\d+ x double>", replace.inspect_llvm(replace.signatures[0]))

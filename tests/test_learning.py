@@ -139,6 +139,17 @@ def test_auto_repo_learns_untuned(task):
     assert tails(REAL_TASKS[task][0](), "repo:preset=auto").mean() <= 0.03
 
 
+def test_the_price_of_one_sum_grows_with_the_horizon():
+    prices = []
+    for horizon in (4, 16, 32):
+        env = abfsim.make_env("hypercube", gap=0.25, horizon=horizon)
+        runs = (abfsim.run(env, f"re-lsvi:hold=0.25,segments={m}", 1e7, 8) for m in (1, horizon))
+        prices.append(np.divide(*(np.median(run.regret[:, -1]) for run in runs)))
+    print(f"\n{np.round(prices, 1)}", end="")
+    assert prices == sorted(prices)
+    assert prices[-1] >= 8
+
+
 def test_frozen_lake():
     env = abfsim.from_gymnasium("FrozenLake-v1", horizon=20)
     assert tails(env, "re-lsvi:preset=practical,tied=true", 50_000).max() <= 0.1

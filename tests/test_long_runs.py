@@ -180,7 +180,7 @@ def test_after_a_trillion_episodes_the_regression_agrees_with_exact_arithmetic(b
 def test_a_held_agent_is_the_simulators_learner(build, name):
     run = HeldLockstep(env := build(), name, 400)
     options = {"reward_range": env.reward_range, "return_bound": env.return_bound}
-    algorithm = instances.without_floors(name)  # the agent's totals below have no scatter
+    algorithm = instances.with_fixed_betas(env, name)  # the agent's totals below have no scatter
     agent = algorithm.agent(env.features, env.horizon, offered=env.offered, **options)
     for block in run:
         for count, states, actions, sums in run.rows():

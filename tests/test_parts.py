@@ -63,8 +63,7 @@ def test_value_iteration_takes_repos_schedule_and_selector():
     simulation.learner = learner = EnsembleLearner(
         own.rewards,
         own.sweep,
-        clock=own.clock,
-        floors=own.floors,
+        betas=own.betas,
         widths=own.widths,
         noise=own.noise,
         selector=Hedge(27, 0.0, seed),
@@ -107,6 +106,6 @@ def stored_shapes():
                 yield f"{algorithm} {name} {array.dtype} {list(array.shape)}"
 
 
-def test_format_3_has_the_pinned_names_and_shapes():
+def test_format_4_has_the_pinned_names_and_shapes():
     """S = 11 or 3, A = 3 or 2, d = 4, H = 3 and m = 27. Nothing is padded."""
-    assert list(stored_shapes()) == (ROOT / "tests/data/format-3.txt").read_text().splitlines()
+    assert list(stored_shapes()) == (ROOT / "tests/data/format-4.txt").read_text().splitlines()

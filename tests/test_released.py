@@ -11,7 +11,7 @@ import pytest
 import abfsim
 from abfsim.learners.parameters import PARAMETERS
 from tests import released
-from tests.instances import without_floors
+from tests.instances import with_fixed_betas
 from tests.lockstep import assert_close
 from tests.released import CONTINUED, FORMAT_1, STORED
 from tests.test_agents import play
@@ -33,7 +33,7 @@ def test_the_changelogs_settings_give_the_released_curves(build, algorithm):
     points = 1 if (build, algorithm) == (released.from_file, "label-ucbvi") else None
     with np.load(FORMAT_1 / "curves.npz") as curves:
         expected = curves[f"{build.__name__} {algorithm}"]
-    settings = without_floors(algorithm, scaled_features=False)
+    settings = with_fixed_betas(build(), algorithm, scaled_features=False)
     assert_close(released.curve(build, settings)[:, :points], expected[:, :points])
 
 
@@ -98,13 +98,17 @@ def test_an_agent_saved_between_episodes_continues(name):
 
 @pytest.mark.parametrize("name", released.AGENTS)
 def test_an_agent_saved_within_an_episode_continues(name, continued):
-    _, features, _, episodes = released.AGENTS[name]
+    algorithm, features, options, episodes = released.AGENTS[name]
     function = features() if callable(features()) else None
     agent, actions = abfsim.load_agent(FORMAT_1 / f"agent-{name}.npz", function), []
     if episodes:
         actions = [agent.act(1, state) for state in range(11)]
         agent.observe([5, 1, 2], [0, 1], 0.7)
-    assert_close(np.concatenate([actions, *play(agent, 25, seed=1)]), continued[f"agent {name}"])
+    expected = continued[f"agent {name}"]
+    if not episodes:  # it had seen no features, and so had worked out no default
+        fresh = abfsim.make_algorithm(algorithm).agent(function, 4, **options)
+        expected = np.concatenate(play(fresh, 25, seed=1))
+    assert_close(np.concatenate([actions, *play(agent, 25, seed=1)]), expected)
 
 
 @pytest.mark.parametrize("name", ["table", "linear"])

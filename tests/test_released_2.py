@@ -14,6 +14,7 @@ from abfsim.running.resuming import Run
 from abfsim.running.tasks import new_simulation
 from abfsim.storage.documents import read_document, write_document
 from abfsim.storage.folder import Folder
+from abfsim.storage.records import FORMAT
 from abfsim_kernels import stepwise
 from abfsim_kernels.state import export_part
 from tests import released_2
@@ -42,11 +43,11 @@ def assert_statistics(learner, statistics, prefix):
         assert_close(found, statistics[f"{prefix} {part}.{name}"])
 
 
-def only(name, kind, target):
+def only(name, kind, target, source=FORMAT_2):
     """A copy of a stored folder with just one of its experiments, and that one's directory."""
-    manifest = json.loads((FORMAT_2 / kind / "abfsim.json").read_text())
+    manifest = json.loads((source / kind / "abfsim.json").read_text())
     (key,) = (key for key, stored in manifest["experiments"].items() if stored["label"] == name)
-    shutil.copytree(FORMAT_2 / kind / "runs" / key, target / "runs" / key)
+    shutil.copytree(source / kind / "runs" / key, target / "runs" / key)
     manifest["experiments"] = {key: manifest["experiments"][key]}
     (target / "abfsim.json").write_text(json.dumps(manifest))
     return key
@@ -85,12 +86,15 @@ def test_a_run_goes_on(name, kind, tmp_path, capsys):
     assert np.array_equal(result.regret[0, shared[0]], stored.regret[0, shared[1]])
     assert shared[1].mean() > 0.9
     assert result.visits[0, 0].sum() == pytest.approx(experiment.episodes)
-    # A learner that had lost its statistics would lose as much again.
+    # A learner that had lost its statistics would lose as much again. A table's widths are wider
+    # than that release's for neglected pairs, which a finished run therefore tries once more.
     each_before = stored.regret[0, -1] / stored.episodes[-1]
-    assert result.regret[0, -1] / experiment.episodes < each_before * (
-        1.1 if "labels" in name else 1
-    )
-    assert json.loads((tmp_path / "abfsim.json").read_text())["format"] == 3
+    each = result.regret[0, -1] / experiment.episodes
+    if (name, kind) == ("auto", "finished"):
+        np.testing.assert_allclose(result.reward_estimate, stored.reward_estimate, atol=0.1)
+        each = result.late_loss[0]
+    assert each < each_before * (1.1 if "labels" in name else 1)
+    assert json.loads((tmp_path / "abfsim.json").read_text())["format"] == FORMAT
     assert np.array_equal(abfsim.load(tmp_path)[0].regret, result.regret)
 
 

@@ -80,7 +80,7 @@ def test_matches_the_reference_over_300_episodes_with_little_noise():
 def test_own_features_on_a_model_that_ends(tied, has_constant):
     features = np.random.default_rng(0).standard_normal((4, 3, 5))
     features[:, :, 0] = 1 if has_constant else features[:, :, 0]
-    settings = abfsim.RELSVI(tied=tied)
+    settings = abfsim.RELSVI(tied=tied, ridge_p=0.05, scaled_features=True)
     assert_matches(Lockstep(instances.ending(), settings, 40, features, is_shifted=has_constant))
 
 

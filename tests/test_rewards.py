@@ -8,7 +8,6 @@ import scipy.sparse
 
 import abfsim
 from abfsim.models.scale import RewardScale
-from abfsim.running import experiment
 from tests.instances import fingerprint
 from tests.lockstep import Lockstep, assert_close, assert_greedy
 from tests.reference.relsvi import RELSVI
@@ -112,8 +111,7 @@ def test_work_stored_with_the_wrong_shift_opens_and_says_why_it_cannot_go_on(tmp
         return abfsim.run(signed(2), "re-lsvi", episodes, features=FEATURES, out=out).regret
 
     with monkeypatch.context() as patch:
-        patch.setattr(experiment, "spans_constant", lambda *_: True)
-        patch.setattr("abfsim.agents.agents.spans_constant", lambda *_: True)
+        patch.setattr("abfsim.learners.encoding.spans_constant", lambda *_: True)
         stored = run(100, tmp_path)
         abfsim.RELSVI().agent(FEATURES, 4, reward_range=RANGE).save(tmp_path / "agent.npz")
         patch.setattr(RewardScale, "unshifted", lambda scale: scale)

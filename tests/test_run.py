@@ -44,12 +44,17 @@ def test_a_result():
 
 def test_the_presets():
     practical = abfsim.Experiment(instances.linear(horizon=4), "re-lsvi:beta_p=0.3", 10).parameters
-    expected = {"ensemble_size": 27, "beta_r": 0.5, "beta_p": 0.3, "ridge_r": 4, "ridge_p": 0.0125}
+    expected = {
+        "ensemble_size": 27,
+        "beta_r": 0.19,
+        "beta_p": 0.3,
+        "ridge_r": 4,
+        "spread_factor": 0,
+    }
     assert expected.items() <= practical.items()
     lake = abfsim.from_gymnasium("FrozenLake-v1", 20)
-    assert (
-        abfsim.Experiment(lake, "repo:preset=practical", 10).parameters["beta_r"] == 0.5
-    )  # B is 1
+    beta_p = abfsim.Experiment(lake, "repo:preset=practical", 10).parameters["beta_p"]
+    assert beta_p == pytest.approx(0.0005**0.5)  # B is 1
     assert abfsim.Experiment(ENV, "repo:preset=theory", 1e4).parameters["ensemble_size"] == 110
 
 
@@ -94,7 +99,8 @@ def test_merging_identical_states_changes_no_value():
     assert simulation_of(env, "re-lsvi").setup.model.states == 3
     finer = np.concatenate([env.features, np.tile(np.arange(50)[:, None, None] % 2, (1, 2, 1))], 2)
     setup = simulation_of(env, "re-lsvi", features=finer).setup
-    assert setup.blueprint.known.features[setup.state_classes] == pytest.approx(finer / np.sqrt(2))
+    shown = setup.blueprint.known.features[setup.state_classes]
+    assert shown == pytest.approx(finer @ setup.encoding.basis.matrix)
 
 
 @pytest.mark.parametrize("algorithm", ["re-lsvi", "repo:warmup=40,known_threshold=0.25"])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import abfsim
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
+from abfsim_kernels.planning.betas import Betas, Rule
 from abfsim_kernels.planning.noise import RewardNoise
 from abfsim_kernels.planning.sweep import Sweep
 from abfsim_kernels.skipping.late import FIRST_SKIPPING_EPISODE
@@ -129,7 +130,7 @@ def test_both_clips_and_their_count(clip):
 
 
 @pytest.mark.parametrize("name", ["re-lsvi", "repo"])
-def test_a_risen_floor_plays_as_with_the_full_sweep(name):
+def test_a_wide_default_beta_plays_as_with_the_full_sweep(name):
     assert assert_same_as_the_full_sweep(plain, 1, f"{name}:spread_factor=3") > 0
 
 
@@ -140,11 +141,11 @@ class PlacedMembers:
         self.simulation = started(build, seed, f"re-lsvi:beta_p={beta_p}")
         self.simulation.play(LONG, keeps_policy=False)
         own, self.beta_p = self.simulation.learner, beta_p
-        kept = ("clock", "floors", "widths", "selector", "schedule", "ended_reward")
+        kept = ("betas", "widths", "selector", "schedule", "ended_reward")
         self.simulation.learner = self.learner = EnsembleLearner(
             own.rewards,
             own.sweep,
-            noise=RewardNoise(0.0, own.floors),  # which leaves ζ as we set it
+            noise=RewardNoise(Betas(1, Rule(0.0), Rule(0.0))),  # which leaves ζ as we set it
             **{name: getattr(own, name) for name in kept},
         )
         self.sweep, self.store = own.sweep, own.dynamics.store

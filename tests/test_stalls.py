@@ -1,35 +1,33 @@
-"""The defaults do not stall. These are long statistical runs: `make test-slow`."""
+"""The defaults do not stall. Most of these are long statistical runs: `make test-slow`.
+
+No K is round, since a formula with a step there would hide behind one.
+"""
 
 import numpy as np
 import pytest
 
 import abfsim
-from tests import tasks
-
-pytestmark = pytest.mark.slow
+from tests import instances, tasks
 
 NAMES = ("re-lsvi", "repo")
-HELD = [f"{name}:{setting}" for setting in ("hold=0.25", "preset=auto") for name in NAMES]
-
-
-def in_units(env, units, **options):
-    units = np.asarray(units, float)
-    psi, theta = env.psi / units[:, None], env.theta / units
-    return abfsim.LinearMDP(env.features * units, psi, theta, **options)
+UNHELD = [f"{name}:preset=practical" for name in NAMES]
+HELD = [f"{name}:preset={preset}" for preset in ("practical,hold=0.25", "auto") for name in NAMES]
+SHORT, LONG = 1_300_000, 1_300_000_000_000
 
 
 def gaussian(deviation):
     return {"noise": "gaussian", "noise_scale": deviation}
 
 
-def ten_states():
-    return abfsim.make_env("random-linear", states=10, horizon=4)
+def discounted():
+    table = instances.tabular(3, 2, seed=5)
+    return tasks.table(table.transitions[0], table.rewards[0] + 1000, 5, "", discount=0.6)
 
 
-# On each of these, fixed β's or a bonus by the measured variance alone leave seeds stalled.
+# On each of these, fixed β's, a fixed clip or a bonus by the variance alone leave seeds stalled.
 SMALL = {
     "hidden door": lambda: abfsim.make_env("hidden-door"),
-    "noisy arms": lambda: tasks.bandit([0.4, 0.6], 3, **gaussian(1)),
+    "noisy arms": lambda: abfsim.make_env("gap", states=1, gap=0.2, **gaussian(1)),
     "noisy table": lambda: abfsim.make_env(
         "random-tabular", states=3, actions=2, horizon=3, **gaussian(2)
     ),
@@ -37,92 +35,148 @@ SMALL = {
     "mixed arms": lambda: abfsim.LinearMDP(
         [[[1, 0], [0.5, 0.5], [0, 1]]], [[1.0], [1.0]], [0.8, 0.9], horizon=1
     ),
+    "deviation 100": lambda: abfsim.make_env("gap", states=1, horizon=2, gap=1, **gaussian(100)),
+    "discount": discounted,
 }
 
 
 def random_model(number):
-    """A table or a linear model in mixed units, with noise of a deviation up to 5."""
+    """A table, or a linear model in a random basis, with noise of a deviation up to 100."""
     rng = np.random.default_rng([2027, number])
     states, actions, horizon, dim = rng.integers([1, 2, 1, 2], [7, 5, 7, 6]).tolist()
-    noise = [{}, {"noise": "none"}, gaussian(rng.uniform(0, 1)), gaussian(rng.uniform(1, 5))]
+    noises = [{}, {"noise": "none"}, gaussian(rng.uniform(0, 5)), gaussian(10 ** rng.uniform(0, 2))]
     sizes = {"states": states, "actions": actions, "horizon": horizon, "seed": 1000 + number}
     if number % 2:
-        return abfsim.make_env("random-tabular", **sizes, **noise[rng.integers(4)])
-    env = abfsim.make_env("random-linear", dim=dim, **sizes)
-    return in_units(env, 10 ** rng.uniform(-3, 3, dim), **noise[rng.integers(4)])
+        return abfsim.make_env("random-tabular", **sizes, **noises[rng.integers(4)])
+    env, noise = abfsim.make_env("random-linear", dim=dim, **sizes), noises[rng.integers(4)]
+    return instances.in_basis(env, instances.random_basis(rng, dim, rng.integers(2)), **noise)
 
 
-def stalls(env, algorithm, episodes, seeds):
-    result = abfsim.run(env, algorithm, episodes, seeds)
-    print(
-        f"\n{result.label}, K={episodes:g}: {result.stalled.sum()} of {len(result.seeds)}", end=""
-    )
-    return result.stalled
+def stalled(env, algorithm, episodes, seeds, least=0.0):
+    """Whose regret is above `least`, and has grown in proportion to K since K/10 and since K/2.
+
+    Under √K the two ratios below would be 2.2 and 1.4.
+    """
+    points = [episodes // 10, episodes // 2, episodes]
+    result = abfsim.run(env, algorithm, episodes, seeds, record=points)
+    tenth, half, whole = result.regret[:, np.isin(result.episodes, points)].T
+    return (half > 4 * tenth) & (whole > 1.8 * half) & (whole > least)
+
+
+def share(flags):
+    print(f"\n{np.sum(flags)} of {np.size(flags)} ", end="")
+    return np.mean(flags)
+
+
+def hidden_by_noise(env, episodes):
+    """σ√(dHK). A gap that is tiny beside the noise makes any learner's regret linear up to that."""
+    deviation = max(env.noise_scale if env.noise == "gaussian" else 0, 0.5) * env.horizon**0.5
+    return deviation * np.sqrt(env.dim * env.horizon * episodes)
+
+
+def test_fixed_betas_are_found_to_stall():
+    timid = "re-lsvi:hold=0.25,beta_r=0.5,beta_p=0.5"
+    assert stalled(SMALL["deviation 100"](), timid, LONG, 20).mean() > 0.3
 
 
 @pytest.mark.parametrize("algorithm", HELD)
-@pytest.mark.parametrize("model", SMALL)
-def test_held_runs_on_small_models(model, algorithm):
-    seeds = range(5000, 6000)
-    assert stalls(SMALL[model](), algorithm, 1e6, seeds).mean() <= 1 / 200
-    assert not stalls(SMALL[model](), algorithm, 1e12, seeds).any()
+@pytest.mark.parametrize("model", ["hidden door", "deviation 100", "discount"])
+def test_a_few_held_seeds(model, algorithm):
+    assert not stalled(SMALL[model](), algorithm, 2_300_000_000, 12).any()
 
 
-@pytest.mark.parametrize("algorithm", NAMES)
-@pytest.mark.parametrize("model", SMALL)
-def test_unheld_runs_on_small_models(model, algorithm):
-    episodes = 1e5 if model == "hidden door" else 1e6
-    assert stalls(SMALL[model](), algorithm, episodes, range(5000, 5200)).mean() <= 1 / 200
-
-
-@pytest.mark.parametrize("algorithm", [*NAMES, *HELD])
-def test_random_models(algorithm):
-    count = 2 if algorithm in NAMES else 10
-    stalled = [
-        abfsim.run(random_model(n), algorithm, 1e6, range(n * count, (n + 1) * count)).stalled
-        for n in range(100)
-    ]
-    print(f"\n{algorithm}: {np.sum(stalled)} of {np.size(stalled)}", np.nonzero(stalled)[0], end="")
-    assert np.mean(stalled) <= 1 / 200
+@pytest.mark.parametrize("algorithm", HELD)
+def test_a_few_random_models(algorithm):
+    for env in map(random_model, range(6)):
+        least = hidden_by_noise(env, episodes := 230_000_000)
+        assert not stalled(env, algorithm, episodes, 2, least).any()
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_a_tables_regret_has_no_step_at_a_round_k(name):
+    """It would be a tenth of K that loses several times as much as those around it."""
+    points = np.arange(5, 16) * 10**4
+    env = tasks.inventory(3, room=8, orders=4, horizon=6)
+    result = abfsim.run(env, name, points[-1], 8, record=points)
+    losses = np.diff(result.regret[:, np.isin(result.episodes, points)].mean(axis=0))
+    assert losses[5:].mean() < 1.5 * losses[:5].mean()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("episodes", [SHORT, LONG])
+@pytest.mark.parametrize("algorithm", HELD)
+@pytest.mark.parametrize("model", SMALL)
+def test_held_runs_on_small_models(model, algorithm, episodes):
+    least = hidden_by_noise(env := SMALL[model](), episodes) * (episodes == SHORT)
+    flags = stalled(env, algorithm, episodes, range(5000, 6000), least)
+    assert share(flags) <= (1 / 200 if episodes == SHORT else 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", UNHELD)
+@pytest.mark.parametrize("model", SMALL)
+def test_unheld_runs_on_small_models(model, algorithm):
+    env, episodes = SMALL[model](), SHORT // 10 if model in ("hidden door", "discount") else SHORT
+    least = hidden_by_noise(env, episodes)
+    assert share(stalled(env, algorithm, episodes, range(5000, 5200), least)) <= 1 / 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
+def test_random_models(algorithm):
+    count, episodes = (2, SHORT) if algorithm in UNHELD else (10, 1000 * SHORT)
+    flags = []
+    for number, env in enumerate(map(random_model, range(100))):
+        seeds, least = range(number * count, (number + 1) * count), hidden_by_noise(env, episodes)
+        flags.append(stalled(env, algorithm, episodes, seeds, least))
+    assert share(flags) <= 1 / 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
 def test_auto_on_a_table_with_many_actions(name):
-    """It has shorter waits between fits there, and REPO less noise."""
+    """It has shorter waits between fits there."""
     env = abfsim.make_env("random-tabular", states=2, actions=30, horizon=2, seed=77)
-    assert stalls(env, f"{name}:preset=auto", 1e6, range(5000, 5200)).mean() <= 1 / 200
+    least = hidden_by_noise(env, SHORT)
+    assert share(stalled(env, f"{name}:preset=auto", SHORT, range(5000, 5200), least)) <= 1 / 200
 
 
-@pytest.mark.parametrize("algorithm", [*NAMES, *HELD])
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
 def test_the_hidden_slope(algorithm):
     """Unheld REPO needs a minute for each seed."""
     env = abfsim.make_env("hidden-slope", states=200, gap=0.1)
-    seeds = range(5000, 5004 if algorithm in NAMES else 5200)
-    assert stalls(env, algorithm, 1e6, seeds).mean() <= 1 / 200
+    seeds = range(5000, 5004 if algorithm in UNHELD else 5200)
+    assert share(stalled(env, algorithm, SHORT, seeds, hidden_by_noise(env, SHORT))) <= 1 / 200
 
 
-@pytest.mark.parametrize("algorithm", [*NAMES, *HELD])
-def test_a_feature_ten_times_as_large(algorithm):
-    env, episodes = in_units(ten_states(), [10, 1, 1, 1, 1]), 1e6 if algorithm in NAMES else 1e7
-    assert stalls(env, algorithm, episodes, range(5000, 5200)).mean() <= 1 / 200
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
+def test_a_random_basis_has_the_regret_of_the_simplex(algorithm):
+    """The models are also given the basis as `features`. No seed's regret is linear."""
+    episodes, regrets = SHORT // 10 if algorithm in UNHELD else 1000 * SHORT, []
+    for number in range(60):
+        rng = np.random.default_rng([2028, number])
+        env = instances.linear(*rng.integers([3, 2, 2, 2], [12, 5, 6, 5]).tolist(), 2000 + number)
+        basis = instances.random_basis(rng, env.dim, number % 3)
+        cases = (env, None), (instances.in_basis(env, basis), None), (env, env.features @ basis)
+        runs = [abfsim.run(model, algorithm, episodes, 2, features=own) for model, own in cases]
+        regrets.append([run.regret[:, -1] for run in runs])
+        assert np.max(regrets[-1]) < 10 * hidden_by_noise(env, episodes)
+    logs = np.log1p(regrets).mean(axis=2)
+    excess = logs[:, 1:] - logs[:, :1]
+    print(f"\n{np.exp(excess.mean(axis=0)).round(3)} times the simplex's ", end="")
+    assert (np.abs(excess.mean(axis=0)) < 4 * excess.std(axis=0) / np.sqrt(len(excess))).all()
 
 
-@pytest.mark.parametrize("algorithm", HELD)
-def test_a_feature_in_other_units(algorithm):
-    regrets = [
-        abfsim.run(in_units(ten_states(), [unit, 1, 1, 1, 1]), algorithm, 1e6, 100).regret[:, -1]
-        for unit in (1, 1e-3, 1e3)
-    ]
-    error = np.std(regrets[0]) * np.sqrt(2 / 100)
-    assert np.ptp(np.mean(regrets, axis=1)) < 4 * error
-
-
-@pytest.mark.parametrize("algorithm", [*NAMES, *HELD])
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
 def test_one_large_penalty_is_learnt_around(algorithm):
     result = abfsim.run(tasks.penalised_river(), algorithm, 1e5, 20)
     assert (result.greedy_value > 0.95 * result.optimal_value).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", HELD)
 @pytest.mark.parametrize("family", ["gap", "hypercube", "hidden-door"])
 def test_the_worst_case_exponent(family, algorithm, tmp_path):

@@ -27,19 +27,15 @@ EDITS = [
         "    warmup: int =",
         '    gain: float = _parameter(1.0, _scale, "a factor on the noise")\n    warmup: int =',
     ),
-    (
-        "learners/assembly.py",
-        "(parameters.beta_r, floors",
-        "(parameters.beta_r * parameters.gain, floors",
-    ),
+    ("learners/betas.py", "Rule(beta_r, ", "Rule(beta_r * parameters.gain, "),
     (
         "algorithms/relsvi.py",
         "    segments: int = 1\n    hold: float | None = None",
         "    segments: int = 1\n    hold: float | None = None\n    gain: float = 3",
     ),
-    ("algorithms/repo.py", '"ridge_p": 1.0', '"ridge_p": 0.1'),
-    ("algorithms/repo.py", "total_bound / 10", "total_bound / 5"),
-    ("learners/presets.py", "PRACTICAL_RIDGE_P = 0.05", "PRACTICAL_RIDGE_P = 0.5"),
+    ("learners/defaults.py", '{"spread_factor": 0.2', '{"spread_factor": 0.4'),
+    ("learners/defaults.py", "horizon / v.segments", "horizon / v.segments / 3"),
+    ("learners/defaults.py", "0.0005 / v.known.dim", "0.5 / v.known.dim"),
 ]
 
 
@@ -72,7 +68,7 @@ def fresh_regrets():
 
 
 @pytest.mark.process
-@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("version", [1, 4])
 def test_a_new_parameter_and_changed_defaults_leave_stored_work_alone(version, tmp_path):
     shutil.copytree(ROOT / "abfsim", tmp_path / "abfsim")
     for name, old, new in EDITS:

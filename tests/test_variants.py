@@ -220,7 +220,8 @@ def test_a_noise_reads_the_covariances_of_the_reward_columns_that_it_perturbs(ma
     seen = dynamics.seen_transitions()
     columns = dynamics.dim - dynamics.states + dynamics.successors[seen]
     visits = np.bincount(columns, dynamics.counts[seen], dynamics.dim)
-    assert_close(read, rewards.variance * root @ root.T if marginal else np.diag(1 / (1 + visits)))
+    of_pairs = np.diag(1 / (simulation.setup.blueprint.parameters.ridge_p + visits))
+    assert_close(read, rewards.variance * root @ root.T if marginal else of_pairs)
 
 
 class Signs(parts.Noise):

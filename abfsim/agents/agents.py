@@ -1,6 +1,7 @@
 """The two public agents: on states that can be listed, and on states known only by features."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +20,12 @@ from ..archives import Arrays
 from ..errors import InputError, note
 from ..learners.beliefs import Beliefs
 from ..learners.blueprint import blueprint_class
-from ..learners.presets import choices
-from ..models.features import (
-    constant_direction,
-    distinct_rows,
-    feature_divisors,
-    is_one_hot,
-    misses_constant,
-    spans_constant,
-)
+from ..learners.encoding import Encoding
+from ..models.features import constant_direction, distinct_rows, is_one_hot, misses_constant
 from ..models.model import as_probabilities
 from ..models.scale import WRONG_SHIFT
 from ..offline.log import Log
+from ..storage.migration import basis_of
 from .driver import AgentOptions, Driver, as_list, indices
 from .logs import checked_episodes
 from .saving import SavedAgent, save_agent
@@ -105,19 +100,20 @@ class Agent(_BaseAgent):
         self._offered = checks.offered_actions(options.offered, options.horizon, states, actions)
         self._start, self._noted = 0, set[str]()
         self._classes = np.arange(states)
-        self._divisor: Floats | float = 1.0
-        self._is_tabular = is_one_hot(table) or not blueprint_class(driver.algorithm).uses_features
-        if self._is_tabular:
-            driver.build(None, self._offered)
+        scale, offered = driver.scale, self._offered
+        if is_one_hot(table) or not blueprint_class(driver.algorithm).uses_features:
+            self._encoding = Encoding(scale, offered)
+            driver.build(None, offered)
             return
-        if driver.scale.shift != 0 and not spans_constant(table, self._offered):
-            driver.has_wrong_shift = not may_unshift
-            driver.scale = driver.scale.unshifted() if may_unshift else driver.scale
-        by_state = self._offered.transpose(1, 0, 2).reshape(states, -1)
+        by_state = offered.transpose(1, 0, 2).reshape(states, -1)
         firsts, self._classes = distinct_rows(np.hstack([table.reshape(states, -1), by_state]))
-        self._divisor = feature_divisors(table, choices(driver.algorithm)["scaled_features"])
+        find_basis, offered = basis_of(driver.algorithm, driver.whitens), offered[:, firsts]
+        self._encoding = Encoding.of(scale, offered, table[firsts], find_basis)
+        if not (may_unshift or self._encoding.scale.is_shifted):
+            driver.has_wrong_shift, self._encoding = True, replace(self._encoding, scale=scale)
+        driver.scale = self._encoding.scale
         capacity = len(firsts) if len(firsts) > _MOST_STATES_LISTED else None
-        driver.build(table[firsts] / self._divisor, self._offered[:, firsts], capacity=capacity)
+        driver.build(self._encoding.features, offered, capacity=capacity)
 
     def policy(self, initial_state: int = 0) -> Floats:
         """Plan this episode, unless that is done, and return the probabilities [H, S, A]."""
@@ -193,13 +189,7 @@ class Agent(_BaseAgent):
         bias it unless `reward_features` fits them. Trust the totals that it predicts, more than
         its entries.
         """
-        scale = self._driver.scale
-        estimate = self._driver.estimate() * (scale.span / self._divisor)
-        if self._is_tabular or scale.shift == 0:
-            return estimate + scale.shift
-        return estimate + scale.shift * constant_direction(
-            self._features[self._offered.any(axis=0)]
-        )
+        return self._encoding.users_estimate(self._driver.estimate())
 
     def _checked_state(self, name: str, state: Any) -> int:
         return checks.whole_number(name, state, 0, len(self._classes) - 1)
@@ -226,7 +216,8 @@ class FunctionAgent(_BaseAgent):
             name = driver.algorithm.name
             raise InputError(f"{name} counts states, so it needs an array of features")
         if getattr(driver.algorithm, "scaled_features", None):
-            raise InputError("scaled_features needs an array of features, which shows their sizes")
+            raise InputError("scaled_features needs an array of features, which shows them all")
+        driver.algorithm = replace(driver.algorithm, scaled_features=False)
         self._driver, self._function, self._capacity = driver, features, 0
         if driver.scale.shift != 0:  # only all the features could show whether they express it
             driver.scale = driver.scale.unshifted()
@@ -350,6 +341,7 @@ def restored_agent(saved: SavedAgent, algorithm: Any, function: Any) -> Agent | 
     if function is None:
         options |= {"offered": arrays["offered"], "feature_norm": None}
     driver = Driver(algorithm, AgentOptions.checked(horizon, seed, options, function is not None))
+    driver.whitens = saved.header.whitens
     if function is None:
         agent = Agent(driver, arrays["features"], may_unshift=not saved.header.is_shifted)
         agent._start = agent._checked_state("start", arrays["start"].item())

@@ -17,9 +17,9 @@ from abfsim_kernels.simd.streams import new_stream
 
 from .. import checks
 from ..errors import InputError
-from ..learners import presets
 from ..learners.beliefs import reward_weights
 from ..learners.blueprint import Blueprint, blueprint_class
+from ..learners.defaults import Resolver
 from ..learners.knowledge import Knowledge
 from ..models.scale import WRONG_SHIFT, RewardScale
 
@@ -64,12 +64,13 @@ class AgentOptions:
 class Driver:
     def __init__(self, algorithm: Any, options: AgentOptions) -> None:
         self.algorithm, self.options = algorithm, options
-        is_centred = presets.choices(algorithm)["centred_rewards"]
+        is_centred = Resolver(algorithm).centred_rewards
         self.scale = RewardScale.from_range(options.reward_range, is_centred)
         self.stream = new_stream(np.random.SeedSequence(options.seed, spawn_key=(0,)))
         self.blueprint: Blueprint | None = None
         self.learner: Any = None
         self.episodes, self.is_planned, self.value = 0, False, math.nan
+        self.whitens = True  # but for an agent of format 3, which keeps its basis
         self.has_wrong_shift = self._has_noted_range = False
         self._batch: Batch | None = None  # for a learner that holds its plans
 
@@ -84,6 +85,7 @@ class Driver:
             options.return_bound,
             options.planned_episodes,
             stationary=len(offered) == 1,
+            reward_form="outcome" if features is None else "pair",
             max_outcomes=options.max_outcomes,
             **storage,
         )

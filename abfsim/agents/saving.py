@@ -12,6 +12,7 @@ from ..learners.settings import values_of
 from ..storage.documents import Document, read_document, write_document
 from ..storage.format_1 import records as format_1
 from ..storage.format_2 import records as format_2
+from ..storage.format_3 import records as format_3
 from ..storage.migration import upgraded_state
 from ..storage.records import upgraded_record
 from ..version import __version__
@@ -26,6 +27,7 @@ class Header:
     options: dict[str, Any]
     episodes: int
     is_shifted: bool
+    whitens: bool  # whether that is what `scaled_features` means for it
     is_planned: bool
     value: float | None
 
@@ -38,6 +40,7 @@ def save_agent(path: Path, driver: Driver, agent_arrays: Arrays) -> None:
         vars(driver.options) | {"offered": None},
         driver.episodes,
         driver.scale.is_shifted,
+        driver.whitens,
         driver.is_planned,
         None if math.isnan(driver.value) else driver.value,
     )
@@ -49,7 +52,7 @@ def save_agent(path: Path, driver: Driver, agent_arrays: Arrays) -> None:
 class SavedAgent:
     def __init__(self, path: Path) -> None:
         header, self.arrays, self._state, self._version = read_document(path, "agent")
-        upgrades = format_1.agent, format_2.settings
+        upgrades = format_1.agent, format_2.settings, format_3.agent
         self.header = upgraded_record(Header, header, self._version, upgrades)
 
     def restore(self, driver: Driver) -> None:

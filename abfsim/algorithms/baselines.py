@@ -9,14 +9,13 @@ from abfsim_kernels.exchange.fixed import FixedPolicy
 from abfsim_kernels.exchange.policies import as_stochastic
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.learners.psrl import PosteriorSampling
-from abfsim_kernels.planning.clock import Clock
 
-from ..learners import estimators, presets
+from ..learners import estimators
 from ..learners.assembly import Assembly
+from ..learners.betas import new_betas
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Feedback, StepRewards
-from ..learners.floors import new_floors
-from ..learners.settings import Algorithm, Values
+from ..learners.settings import Algorithm
 from ..models.model import Model, uniform_policy
 
 _ALL_BUT_INFINITE = 1e200
@@ -84,13 +83,6 @@ class _LSVIUCB(_PerStepRidge, of=LSVIUCB):
     clip = "tight"
     tuned = ("beta_p", "ridge_p")
 
-    def defaults(self, given: LSVIUCB) -> Values:
-        known, floors = self.known, presets.floor_factors(given, noise=1.0, spread=0.5)
-        return floors | {
-            "beta_p": known.total_bound / 4,
-            "ridge_p": presets.optimistic_ridge(known),
-        }
-
 
 @dataclass(frozen=True, kw_only=True)
 class RLSVI(Algorithm):
@@ -112,10 +104,6 @@ class _RLSVI(_PerStepRidge, of=RLSVI):
     clip = "none"
     tuned = ("beta_r", "ridge_p")
 
-    def defaults(self, given: RLSVI) -> Values:
-        floors = presets.floor_factors(given, noise=0.5, spread=0.25)
-        return floors | {"beta_r": self.known.total_bound / 4, "ridge_p": presets.PRACTICAL_RIDGE_P}
-
 
 @dataclass(frozen=True, kw_only=True)
 class UCBVI(Algorithm):
@@ -135,10 +123,6 @@ class _UCBVI(Blueprint, of=UCBVI):
     feedback = StepRewards
     uses_features = False
     tuned = ("beta_p",)
-
-    def defaults(self, given: UCBVI) -> Values:
-        floors = presets.floor_factors(given, noise=1.0, spread=0.5)
-        return floors | {"beta_p": self.known.total_bound / 4}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         parameters = replace(self.parameters, clip="tight")
@@ -168,21 +152,15 @@ class _PSRL(Blueprint, of=PSRL):
     uses_features = False
     tuned = ("beta_r", "prior")
 
-    def defaults(self, given: PSRL) -> Values:
-        return {"beta_r": 0.5, "noise_factor": 0.5 if given.beta_r is None else 0.0}
-
     def build(self, seed: np.random.SeedSequence) -> PosteriorSampling:
         known, parameters = self.known, self.parameters
-        dynamics, clock = estimators.count_dynamics(known, parameters), Clock(parameters.growth)
+        dynamics = estimators.count_dynamics(known, parameters)
+        rewards = Means(dynamics, parameters.tied, ridge=1.0, prior=0.5)  # one imagined reward
         return PosteriorSampling(
-            Means(
-                dynamics, parameters.tied, ridge=1.0, prior=0.5
-            ),  # one imagined reward of ½ a pair
+            rewards,
             dynamics,
             seed,
-            clock=clock,
-            floors=new_floors(known, parameters, clock, has_bonus=False),
-            beta_r=parameters.beta_r,
+            betas=new_betas(parameters, known, has_bonus=False),
             prior=parameters.prior,
             can_end=known.can_end,
             ended_reward=known.scale.ended_reward,

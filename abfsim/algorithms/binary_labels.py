@@ -11,11 +11,12 @@ from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.learners.label_ucbvi import LabelPlanner
 
 from ..errors import NotApplicableError
-from ..learners import estimators, presets
+from ..learners import defaults, estimators
 from ..learners.assembly import Assembly
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import BinaryLabels
-from ..learners.settings import Algorithm, Values
+from ..learners.knowledge import Knowledge
+from ..learners.settings import Algorithm
 from ..models.scale import RewardScale
 
 MOST_TRAJECTORIES = 2_000_000
@@ -34,22 +35,21 @@ class _LabelBlueprint(Blueprint):
     uses_features = False
     tuned = ("beta_p", "beta_r")
 
-    def defaults(self, given: _LabelAlgorithm) -> Values:
-        known = self.known
+    def __init__(self, algorithm: _LabelAlgorithm, known: Knowledge) -> None:
+        super().__init__(algorithm, known)
         digits = known.horizon * math.log10(known.states * known.actions)
         if digits > math.log10(MOST_TRAJECTORIES):
             raise NotApplicableError(
-                f"{given.name}: exact regret under labels needs the tree of all histories, and "
+                f"{algorithm.name}: exact regret under labels needs the tree of all histories, and "
                 f"(S·A)^H is about 10^{digits:.1f} here; the limit is {MOST_TRAJECTORIES:,}. "
                 "Use a shorter horizon or a smaller model"
             )
-        return {"offset": known.horizon / 2}
 
     def new_estimators(self) -> tuple[LogisticRewards, CountDynamics]:
         known, parameters = self.known, self.parameters
         dynamics, rows = (
             estimators.count_dynamics(known, parameters),
-            presets.planned_episodes(known),
+            defaults.planned_episodes(known),
         )
         # While every episode has H steps, the one-hot features absorb the logit's constant.
         rewards = LogisticRewards(

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from .. import checks
 from ..errors import InputError, placed
-from ..learners.presets import choices as preset_choices
 from ..learners.settings import Algorithm
 from .registry import ALGORITHMS, DECLARED
 
@@ -18,7 +17,9 @@ Kind = TypeVar("Kind", bound=type)
 
 # Studies and results use these names, or they switch on what the base may not have.
 _RESERVED = {"name", "label", "source", "agent", "preset", "hold", "growth", "segments", "tied"}
-_RESERVED |= {"warmup", "known_model", "noise_factor", "spread_factor", *preset_choices(None)}
+_RESERVED |= {"warmup", "known_model", "noise_factor", "spread_factor", "clip_factor"}
+_RESERVED |= {"reward_features", "reward_regression", "transition_widths", "centred_rewards"}
+_RESERVED |= {"scaled_features"}
 
 
 class Declared(Algorithm):

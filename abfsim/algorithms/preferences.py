@@ -7,10 +7,10 @@ import numpy as np
 from abfsim_kernels.estimators.logistic import LogisticRewards
 from abfsim_kernels.learners.prlsvi import PreferenceLearner
 
-from ..learners import estimators, presets
+from ..learners import defaults, estimators
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Preferences
-from ..learners.settings import Algorithm, Values
+from ..learners.settings import Algorithm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,11 +33,8 @@ class _PRLSVI(Blueprint, of=PRLSVI):
     feedback = Preferences
     tuned = ("beta_p", "beta_r", "truncation")
 
-    def defaults(self, given: PRLSVI) -> Values:
-        return {"ridge_r": 1.0, "ridge_p": presets.PRACTICAL_RIDGE_P}
-
     def build(self, seed: np.random.SeedSequence) -> PreferenceLearner:
-        parameters, rows = self.parameters, presets.planned_episodes(self.known)
+        parameters, rows = self.parameters, defaults.planned_episodes(self.known)
         known = replace(self.known, capacity=None)  # it plans at every state
         dynamics = estimators.ridge_dynamics(known, parameters, needs_bonus=True)
         return PreferenceLearner(

@@ -1,6 +1,5 @@
 """REPO, for linear and for tabular models."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,8 @@ from abfsim_kernels.estimators.protocols import Dynamics
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.learners.warm_up import WarmedUp
 
-from ..learners import estimators, presets
+from ..learners import estimators
 from ..learners.blueprint import Blueprint
-from ..learners.settings import Values
 from .stepwise import StepwiseAlgorithm
 
 
@@ -51,36 +49,6 @@ class REPO(StepwiseAlgorithm):
 class REPOBlueprint(Blueprint, of=REPO):
     improves_policy = True
     tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
-
-    def defaults(self, given: REPO) -> Values:
-        known, values = self.known, presets.shared(self.known, given, auto_hold=0.25)
-        values |= {"ridge_p": 1.0, "selector": "hedge", "known_threshold": 0.5}
-        is_auto = given.preset == "auto"
-        # A feature function only approximates V, and without a clip the backups can diverge.
-        values |= {"warm_start": is_auto, "clipped_values": is_auto and not known.numbers_states}
-        if given.preset == "theory":
-            episodes = presets.planned_episodes(known)
-            eta = math.sqrt(known.dim / (known.horizon * episodes))
-            values |= {
-                "beta_p": float(known.dim * known.horizon),
-                "eta_policy": eta,
-                "eta_hedge": eta,
-                "warmup": math.ceil(math.sqrt(episodes)) if self.uses_features else 0,
-            }
-        else:
-            noise = 0.27 if values["reward_regression"] == "adaptive" else 0.33
-            spread = 0.85 if presets.widens_pairs(values, known) else 0.2
-            values |= presets.floor_factors(given, noise, spread) | {
-                "beta_r": math.sqrt(known.total_bound) / 2,
-                "beta_p": known.total_bound / 10,
-                "eta_policy": 30.0,
-                "eta_hedge": 30.0,
-                "warmup": 0,
-            }
-        # The best of the members draws about two deviations, so half a width is enough.
-        # In a table each action has a noise of its own, and the best of many draws further still.
-        draws = max(2.0, math.log(known.actions)) if known.features is None else 2.0
-        return presets.with_measured(values, known, {"beta_p": 1 / draws})
 
     def new_dynamics(self) -> Dynamics:
         return estimators.ridge_dynamics(self.known, self.parameters, self.parameters.warmup > 0)

@@ -9,11 +9,11 @@ import numpy as np
 from abfsim_kernels.estimators.logistic import LogisticRewards
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
-from ..learners import estimators, presets
+from ..learners import defaults, estimators
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import SegmentLabels
 from ..learners.knowledge import Knowledge
-from ..learners.settings import Algorithm, Values
+from ..learners.settings import Algorithm
 from ..models.scale import RewardScale
 
 
@@ -35,18 +35,13 @@ class _SegTS(Blueprint, of=SegTS):
     tuned = ("beta_p", "beta_r")
 
     def __init__(self, algorithm: SegTS, known: Knowledge) -> None:
+        super().__init__(algorithm, known)
         self._scale = known.scale  # the learner works without it, in the user's units
-        super().__init__(algorithm, replace(known, scale=RewardScale()))
-
-    def defaults(self, given: SegTS) -> Values:
-        return {"beta_p": self._scale.span, "tied": self.known.stationary}
+        self.known = replace(known, scale=RewardScale())
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        parameters, known, episodes = (
-            self.parameters,
-            self.known,
-            presets.planned_episodes(self.known),
-        )
+        parameters, known = self.parameters, self.known
+        episodes = defaults.planned_episodes(known)
         # P̂ gives an untried pair no future, so its bonus must be all that the future could pay.
         untried = max(1.0, known.horizon * self._scale.range[1] / (parameters.beta_p or math.inf))
         dynamics = estimators.count_dynamics(known, parameters, untried_variance=untried**2)

@@ -10,7 +10,7 @@ from abfsim_kernels.learners.u_functions import UFunctionLearner
 from .. import checks
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Feedback
-from ..learners.settings import Algorithm, Values
+from ..learners.settings import Algorithm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +27,16 @@ class UPO(Algorithm):
     beta_p: float | None = None
     delta: float = 0.05
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.eta_policy is not None:
+            checks.number("eta_policy of u-po", self.eta_policy, 1e-12, 1e12)
+
 
 class _UPO(Blueprint, of=UPO):
     feedback = Feedback
     uses_features = False
     tuned = ("eta_policy", "beta_p")
-
-    def defaults(self, given: UPO) -> Values:
-        if given.eta_policy is not None:
-            checks.number("eta_policy of u-po", given.eta_policy, 1e-12, 1e12)
-        return {"eta_policy": 1.0, "beta_p": 0.0 if given.known_model else 1.0}
 
     def build(self, seed: np.random.SeedSequence) -> UFunctionLearner:
         known, parameters = self.known, self.parameters

@@ -1,6 +1,5 @@
 """UCBVI with Thompson sampling, after Efroni, Merlis and Mannor (2021)."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ from abfsim_kernels.estimators.rewards import RarelySwitching
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
 from ..errors import InputError
-from ..learners import estimators, presets
+from ..learners import estimators
 from ..learners.blueprint import Blueprint
 from ..learners.settings import Algorithm, Values
 
@@ -30,25 +29,25 @@ class UCBVITS(Algorithm):
     hold: float = 0.0
     growth: bool | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.hold and self.switch_factor > 1:
+            raise InputError(f"{self}: hold and switch_factor both say when to refresh; give one")
+
 
 class _UCBVITS(Blueprint, of=UCBVITS):
     uses_features = False
     tuned = ("beta_p", "beta_r")
 
-    def defaults(self, given: UCBVITS) -> Values:
-        if given.hold and given.switch_factor > 1:
-            raise InputError(f"{given}: hold and switch_factor both say when to refresh; give one")
-        bound = self.known.total_bound
-        return presets.floor_factors(given, noise=0.5, spread=0.5 * (not given.known_model)) | {
-            "beta_r": math.sqrt(bound) / 2,
-            "beta_p": 0.0 if given.known_model else bound / 4,
-            "ridge_r": float(self.known.horizon),
-            "tied": True,
-        }
+    def fixed_values(self) -> Values:
+        return {"tied": True}
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
-        parameters = self.parameters
-        dynamics = estimators.count_dynamics(self.known, parameters)
+        parameters, width = self.parameters, 1.0
+        if parameters.spread_factor and parameters.beta_p:
+            # P̂ gives an untried pair no future, so a default bonus must be all that one could pay.
+            width = max(width, self.known.total_bound / parameters.beta_p)
+        dynamics = estimators.count_dynamics(self.known, parameters, untried_variance=width**2)
         rewards = (
             RarelySwitching(dynamics, parameters.ridge_r, parameters.switch_factor)
             if parameters.switch_factor > 1

@@ -38,7 +38,7 @@ class UsersBlueprint(Blueprint):
     def code(self) -> list[Any]:
         return user_code(self.algorithm)
 
-    def defaults(self, given: Any) -> Values:
+    def fixed_values(self) -> Values:
         # A results folder thus refuses to mix runs from before and after an edit.
         return {"source": code_fingerprint(*self.code())}
 

@@ -16,6 +16,7 @@ from abfsim_kernels.variants.random_numbers import Random
 
 from ..errors import InputError, NotApplicableError
 from ..learners.assembly import Assembly
+from ..learners.betas import beta_rules
 from ..learners.blueprint import Blueprint
 from ..learners.knowledge import Knowledge
 from ..learners.settings import Values, values_of
@@ -52,7 +53,8 @@ class _Variant(Declared):
 class VariantOfRELSVI(_Variant, RELSVI):
     """Has RE-LSVI's parameters. Override the `new_…` method of each part that is to be yours.
 
-    In those methods no parameter is None: each has its value for the problem.
+    In those methods no parameter is None: each has its value for the problem. A β that follows
+    the data is 1 there, and your part's result is multiplied by the β of each plan.
     """
 
     def new_bonus(self, problem: Problem) -> Bonus:
@@ -70,12 +72,15 @@ class VariantOfREPO(_Variant, REPO):
 class _VariantBlueprint(Blueprint):
     is_variant = True
 
-    def defaults(self, given: Any) -> Values:
-        return super().defaults(given) | {"source": code_fingerprint(*written_members(given))}
+    def fixed_values(self) -> Values:
+        return {"source": code_fingerprint(*written_members(self.algorithm))}
 
     @functools.cached_property
     def _resolved(self) -> Any:
+        """The settings that make a part. A β that follows the data is 1, and multiplies that."""
         values = {name: self.values[name] for name in values_of(self.algorithm)}
+        of_r, of_p = beta_rules(self.parameters, self.known, not self.improves_policy)
+        values |= {"beta_r": of_r.unit, "beta_p": of_p.unit}
         return dataclasses.replace(self.algorithm, **values)
 
     def users_part(self, kind: Any) -> Any:

@@ -13,8 +13,7 @@ from abfsim_kernels.exchange.learner import Forecast
 from abfsim_kernels.planning import selectors
 
 from .. import checks
-from ..learners import presets
-from ..learners.settings import Values
+from ..learners.defaults import Resolver
 from .problem import Problem
 from .python_learners import HostedBlueprint, Learner, require_methods
 from .users_learners import WrappedCode
@@ -78,13 +77,12 @@ class _Wrapper(WrappedCode):
         return f"{type(self).__name__.lower()}({super().name})"
 
 
-def _members(wrapper: _Wrapper) -> int:
-    return wrapper.ensemble_size or presets.ensemble_size(wrapper.delta)
-
-
 class _WrapperBlueprint(HostedBlueprint, of=_Wrapper):
-    def defaults(self, given: _Wrapper) -> Values:
-        return super().defaults(given) | {"ensemble_size": _members(given)}
+    pass
+
+
+def _members(wrapper: _Wrapper) -> int:
+    return Resolver(wrapper).ensemble_size
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.estimators.protocols import Dynamics
 from abfsim_kernels.estimators.rewards import Rewards
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
+from abfsim_kernels.planning.betas import Betas
 from abfsim_kernels.planning.bonuses import ProportionalBonus
 from abfsim_kernels.planning.clip import Clip
-from abfsim_kernels.planning.clock import Clock
 from abfsim_kernels.planning.greedy import GreedyBackup
 from abfsim_kernels.planning.noise import RewardAndTransitionNoise, RewardNoise
 from abfsim_kernels.planning.schedules import LOG_TWO, DeterminantDoubling, Epochs, Schedule
 from abfsim_kernels.planning.selectors import Argmax, Hedge
 from abfsim_kernels.planning.softmax import SoftmaxBackup
 from abfsim_kernels.planning.sweep import Sweep
-from abfsim_kernels.planning.widths import PooledWidths, TableWidths, Widths
+from abfsim_kernels.planning.widths import TableWidths, Widths
 from abfsim_kernels.variants.adapters import BonusAdapter, NoiseAdapter, SelectorAdapter
 from abfsim_kernels.variants.contraction import ContractedBackup, ContractedFeatures
 from abfsim_kernels.variants.kinds import Bonus, Contraction, EpochRule, Noise, Selector
@@ -28,7 +28,7 @@ from abfsim_kernels.variants.perturbation import Perturbation
 from abfsim_kernels.variants.random_numbers import Random
 
 from . import estimators, sweeps
-from .floors import new_floors
+from .betas import has_table_widths, new_betas
 from .holding import fit_pace
 from .knowledge import Knowledge
 from .parameters import Parameters
@@ -54,56 +54,58 @@ class Assembly:
 
     def value_iteration(self, rewards: Rewards, dynamics: Dynamics) -> EnsembleLearner:
         """RE-LSVI's composition, on any two estimators."""
-        known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
-        floors = new_floors(known, parameters, clock, has_bonus=True)
+        known, parameters = self.known, self.parameters
+        betas = new_betas(parameters, known, has_bonus=True)
         ensemble = self._ensemble(dynamics, self.seed, has_transition_noise=self.noise is not None)
-        widths = self._widths(dynamics, clock)
-        bonus: Any = ProportionalBonus(parameters.beta_p, floors)
+        widths = self._widths(dynamics)
+        bonus: Any = ProportionalBonus(betas)
         if self.bonus:
-            bonus = BonusAdapter(self.bonus, floors)
-        sweep = Sweep(GreedyBackup(dynamics, widths, bonus, self._clip()), dynamics, ensemble)
+            bonus = BonusAdapter(self.bonus, betas)
+        backup = GreedyBackup(dynamics, widths, bonus, self._clip(betas))
+        sweep = Sweep(backup, dynamics, ensemble)
         if self.bonus is None or self.bonus.is_rising:
-            sweep = sweeps.greedy_sweep(sweep, known, parameters, floors)
+            sweep = sweeps.greedy_sweep(sweep, known, parameters, betas)
         return self._learner(
             rewards,
             sweep,
-            clock=clock,
-            floors=floors,
+            betas=betas,
             widths=widths,
-            noise=RewardNoise(parameters.beta_r, floors),
+            noise=RewardNoise(betas),
             selector=Argmax(),
             schedule=Schedule(),
         )
 
     def policy_optimisation(self, dynamics: Dynamics) -> EnsembleLearner:
         """REPO's composition."""
-        known, parameters, clock = self.known, self.parameters, Clock(self.parameters.growth)
-        floors = new_floors(known, parameters, clock, has_bonus=False)
+        known, parameters = self.known, self.parameters
+        betas = new_betas(parameters, known, has_bonus=False)
         noise_seed, hedge_seed = self.seed.spawn(2)
         ensemble = self._ensemble(dynamics, noise_seed, has_transition_noise=True)
-        widths, contracted = self._widths(dynamics, clock), None
+        widths, contracted = self._widths(dynamics), None
         if self.contraction:
             top_reward = known.scale.limits(0.0, 1.0)[1]
             contracted = ContractedFeatures(dynamics, self.contraction, top_reward)
         kind: Any = ContractedBackup if contracted else SoftmaxBackup
-        backup = kind(contracted or dynamics, ensemble, parameters.eta_policy, self._clip())
+        backup = kind(contracted or dynamics, ensemble, parameters.eta_policy, self._clip(betas))
         full = Sweep(backup, dynamics, ensemble)
         hedge = Hedge(parameters.ensemble_size, parameters.eta_hedge, hedge_seed)
         pace = fit_pace(dynamics, parameters, improves_policy=True)
         return self._learner(
             self._regression(dynamics, LOG_TWO),
-            sweeps.softmax_sweep(full, known, parameters, floors),
-            clock=clock,
-            floors=floors,
+            sweeps.softmax_sweep(full, known, parameters, betas),
+            betas=betas,
             widths=widths,
-            noise=RewardAndTransitionNoise(parameters.beta_r, parameters.beta_p, widths, floors),
+            noise=RewardAndTransitionNoise(betas, widths),
             selector=hedge if parameters.selector == "hedge" else Argmax(),
             schedule=Epochs(dynamics, DeterminantDoubling(pace)),
             warm_start=parameters.warm_start,
         )
 
-    def _clip(self) -> Clip:
-        return Clip(self.known.horizon, *self.known.scale.limits(*self.parameters.clip_limits))
+    def _clip(self, betas: Betas) -> Clip:
+        parameters = self.parameters
+        per_beta = parameters.clip_factor / math.sqrt(parameters.ridge_r)
+        low, high = self.known.scale.limits(*parameters.clip_limits)
+        return Clip(betas, low, high, per_beta if parameters.clip == "loose" else 0.0)
 
     def _regression(self, dynamics: Dynamics, movement_needed: float) -> Rewards:
         needed = math.inf if self.epoch_rule else movement_needed
@@ -116,12 +118,10 @@ class Assembly:
         pairs = dynamics.states * dynamics.actions * is_apart
         return Ensemble(self.parameters.ensemble_size, dynamics.dim, dynamics.store, seed, pairs)
 
-    def _widths(self, dynamics: Any, clock: Clock) -> Any:
-        if not self.parameters.measures_widths:
-            return Widths()
-        kind = TableWidths if self.known.features is None else PooledWidths
-        caution = self.parameters.spread_factor / (self.parameters.beta_p or math.inf)
-        return kind(dynamics, self.known.total_bound, clock, caution)
+    def _widths(self, dynamics: Any) -> Widths:
+        if has_table_widths(self.parameters, self.known):
+            return TableWidths(dynamics, self.known.total_bound)
+        return Widths()
 
     def _learner(self, rewards: Rewards, sweep: Sweep, **parts: Any) -> EnsembleLearner:
         """The learner of these parts, but for those that a user replaces in either composition."""
@@ -132,7 +132,7 @@ class Assembly:
                 sweep.dynamics,
                 sweep.ensemble,
                 parts["widths"],
-                parts["floors"],
+                parts["betas"],
                 Random(seeds[0]),
             )
             parts["noise"] = NoiseAdapter(self.noise, zeta)

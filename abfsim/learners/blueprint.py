@@ -14,12 +14,12 @@ from .. import checks, memory
 from ..errors import InputError, NotApplicableError
 from ..models.model import Model
 from .assembly import Assembly
+from .defaults import resolve
 from .feedback import Feedback, Totals
 from .holding import held
-from .knowledge import Knowledge
+from .knowledge import FlowShape, Knowledge
 from .parameters import PARAMETERS, Parameters
-from .presets import choices
-from .settings import Algorithm, Values, values_of
+from .settings import Algorithm, Values
 
 _blueprints: dict[type, type["Blueprint"]] = {}
 
@@ -44,13 +44,7 @@ class Blueprint(abc.ABC):
     def __init__(self, algorithm: Algorithm, known: Knowledge) -> None:
         checks.require_compiler()
         self.algorithm, self.known = algorithm, known
-        given = {name: value for name, value in values_of(algorithm).items() if value is not None}
-        self.values = self.defaults(algorithm) | given  # as results show and store them
-        if hasattr(algorithm, "growth"):
-            self.values.setdefault("growth", self.values["hold"] > 0)
-        if hasattr(algorithm, "scaled_features"):
-            is_scaled = choices(algorithm)["scaled_features"]
-            self.values["scaled_features"] = is_scaled and known.numbers_states
+        self.values = resolve(algorithm, known) | self.fixed_values()  # as results store them
         self.parameters = Parameters(**{n: v for n, v in self.values.items() if n in PARAMETERS})
         if self.parameters.warmup and self.parameters.centred_rewards:
             raise InputError(
@@ -67,9 +61,13 @@ class Blueprint(abc.ABC):
                 f"{algorithm}: segments cannot exceed the horizon, {known.horizon}"
             )
 
-    def defaults(self, given: Any) -> Values:
-        """The values of the parameters that the settings `given` leave at None."""
+    def fixed_values(self) -> Values:
+        """What else identifies its runs, beside the parameters of its settings."""
         return {}
+
+    def take_flows(self, shape: FlowShape) -> None:
+        """Give its learners room for long blocks that come as flows."""
+        self.known = dataclasses.replace(self.known, flows=shape)
 
     @abc.abstractmethod
     def build(self, seed: np.random.SeedSequence) -> Any:

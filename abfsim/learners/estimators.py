@@ -11,9 +11,9 @@ from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.estimators.protocols import Dynamics
 from abfsim_kernels.estimators.rewards import UNSEEN_VARIANCE, Means, Regression, Rewards
 
+from .betas import has_table_widths
 from .knowledge import Knowledge
 from .parameters import Parameters
-from .presets import widens_pairs
 
 _LARGE_TABLE = 512  # pairs
 
@@ -54,8 +54,8 @@ def regression(
     """θ̂. An adaptive regression measures its movement only as far as that is needed."""
     tied, segments, ridge = parameters.tied, parameters.segments, parameters.ridge_r
     if parameters.measures_noise:
-        # In a table, Bernstein's widths allow for that variance at just the neglected pairs.
-        is_by_pair = widens_pairs(vars(parameters), known)
+        # A table's own widths allow for that variance at just the neglected pairs.
+        is_by_pair = has_table_widths(parameters, known)
         is_large = known.features is None and dynamics.groups * known.dim >= _LARGE_TABLE
         return (LargeAdaptiveRegression if is_large else AdaptiveRegression)(
             dynamics,

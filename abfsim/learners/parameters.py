@@ -48,6 +48,7 @@ class Parameters:
     noise_factor: float = _parameter(0.0, _scale, "β_r is at least this times σ√ln k")
     spread_factor: float = _parameter(0.0, _scale, "β_p is at least this times V's span · √ln k")
     beta_clip: float = _parameter(math.inf, _positive, "the loose clip for each remaining step, β̄")
+    clip_factor: float = _parameter(0.0, _scale, "β̄ is at least this times β_r/√λ_r")
     clip: str = _choice(("loose", "tight", "none"), "loose, tight or none")
     ridge_r: float = _parameter(1.0, _positive, "ridge of the reward regression, λ_r")
     ridge_p: float = _parameter(1.0, _positive, "ridge of the transition regression, λ_p")
@@ -68,7 +69,7 @@ class Parameters:
     reward_regression: str = _choice(("ridge", "adaptive"), "ridge, or adaptive to the noise")
     transition_widths: str = _choice(("elliptical", "bernstein"), "elliptical or bernstein")
     centred_rewards: bool = _parameter(False, checks.flag, "map the rewards' range to [-½, ½]")
-    scaled_features: bool = _parameter(False, checks.flag, "bring the features to one size")
+    scaled_features: bool = _parameter(False, checks.flag, "whiten the features")
     known_model: bool = _parameter(False, checks.flag, "plan in the true transitions")
     switch_factor: float = _parameter(
         1.0, _factor, "growth of det Λ between refreshes; 1 refreshes always"

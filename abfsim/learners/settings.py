@@ -59,6 +59,10 @@ def values_of(algorithm: Algorithm) -> Values:
     return {field.name: getattr(algorithm, field.name) for field in _parameter_fields(algorithm)}
 
 
+def given_values(algorithm: Algorithm) -> Values:
+    return {name: value for name, value in values_of(algorithm).items() if value is not None}
+
+
 def defaulted_names(algorithm: Algorithm) -> list[str]:
     """The parameters that the user left alone."""
     fields = _parameter_fields(algorithm)

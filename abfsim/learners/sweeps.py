@@ -1,7 +1,7 @@
 """Choosing a sweep that skips work, where one applies."""
 
 from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
-from abfsim_kernels.planning.floors import Floors
+from abfsim_kernels.planning.betas import Betas
 from abfsim_kernels.planning.sweep import Sweep
 from abfsim_kernels.skipping.candidates import Candidates
 from abfsim_kernels.skipping.folding import Fold
@@ -19,17 +19,17 @@ _FEWEST_PAIRS_PER_FEATURE = 4  # with fewer, the checks cost more than the backu
 _MOST_GREEDY_ENTRIES, _MOST_SOFTMAX_ENTRIES = 2**27, 2**25
 
 
-def greedy_sweep(full: Sweep, known: Knowledge, parameters: Parameters, floors: Floors) -> Sweep:
+def greedy_sweep(full: Sweep, known: Knowledge, parameters: Parameters, betas: Betas) -> Sweep:
     # The proof measures by the noise's spread, and needs a bonus that never grows.
     if parameters.beta_r == 0 or parameters.growth:
         return full
     # V's mean, if that is taken apart, needs every value.
     if _can_skip(full, known, parameters, _MOST_GREEDY_ENTRIES) and not full.dynamics.centres:
-        return GreedySweep(full, floors)
+        return GreedySweep(full, betas)
     return full
 
 
-def softmax_sweep(full: Sweep, known: Knowledge, parameters: Parameters, floors: Floors) -> Sweep:
+def softmax_sweep(full: Sweep, known: Knowledge, parameters: Parameters, betas: Betas) -> Sweep:
     # The proof takes each epoch from the uniform policy, and V for linear in Q.
     if parameters.warm_start or parameters.clipped_values:
         return full
@@ -37,8 +37,8 @@ def softmax_sweep(full: Sweep, known: Knowledge, parameters: Parameters, floors:
         return full
     if full.features is full.dynamics:
         lists, fold = ListedDynamics(full.dynamics), Fold(full.dynamics)
-        return SoftmaxSweep(full, floors, Candidates(full), lists, fold)
-    return full if full.dynamics.centres else contracted_sweep(full, floors)
+        return SoftmaxSweep(full, betas, Candidates(full), lists, fold)
+    return full if full.dynamics.centres else contracted_sweep(full, betas)
 
 
 def _can_skip(full: Sweep, known: Knowledge, parameters: Parameters, most_entries: int) -> bool:

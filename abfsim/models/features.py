@@ -22,19 +22,6 @@ def is_one_hot(features: Floats) -> bool:
     return is_square and np.count_nonzero(rows) == len(rows) and bool((rows.diagonal() == 1).all())
 
 
-def feature_divisors(features: Floats, each_alone: bool) -> Floats:
-    """What brings every ‖φ‖ within 1, as the ridges assume [d]. Rounding alone changes nothing.
-
-    With `each_alone` every feature is first given the largest size 1, so that no unit matters.
-    """
-    sizes = np.maximum(features.max(axis=(0, 1)), -features.min(axis=(0, 1)))
-    units = np.where(each_alone & (sizes > 0), sizes, 1.0)
-    scaled = features / units if each_alone else features
-    largest = float(np.sqrt(np.einsum("sad,sad->sa", scaled, scaled).max()))
-    checks.number("the largest norm of the features", largest)
-    return units * largest if largest > 1 + 1e-9 else units
-
-
 def distinct_rows(array: Floats) -> tuple[Ints, Ints]:
     """The first index of each distinct `array[i]`, ascending, and each i's place among them."""
     rows = array.reshape(len(array), -1)

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import sys
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class Model(abc.ABC):
     board: Board | None = None  # where the states are the cells of a map
     changes = False  # whether the rewards do, from one episode to another
     discount = 1.0  # which the transitions hold already
+    only_discount_ends = False  # an episode early, so that all policies take as many steps
     steps_cut = 0  # by which a time limit has shortened the horizon that was asked for
 
     def set_options(
@@ -84,6 +86,7 @@ class Model(abc.ABC):
             )
         seen = (0.0, 1.0) if self.noise == "bernoulli" else (lowest, highest)
         self.centred_scale = RewardScale.covering(*seen, self.can_end, is_centred=True)
+        self._paid = seen
         if noise_scale is not None and self.noise != "gaussian":
             raise InputError("noise_scale applies only to noise='gaussian'")
         # Half the range is the largest deviation that a bounded reward can have.
@@ -166,6 +169,21 @@ class Model(abc.ABC):
     def naming_endings(self) -> "Model":
         """The same model, in which a learner sees the state that an episode ended in."""
         return self
+
+    def discounted_scale(self, is_centred: bool) -> RewardScale:
+        """The scale for a learner if only the discount ends episodes.
+
+        Every policy then takes the same expected number of steps. So what the steps after the end
+        pay changes no gap, and the range need not include 0. They pay its middle, which keeps the
+        totals and the values closest together.
+        """
+        scale = RewardScale.covering(*self._paid, can_end=False, is_centred=is_centred)
+        return replace(scale, after_end=scale.low + scale.span / 2)
+
+    @property
+    def steps_cut_by_discount(self) -> float:
+        """H less the expected steps of an episode that only the discount ends."""
+        return self.horizon - float(np.sum(self.discount ** np.arange(self.horizon)))
 
     @property
     def reward_form(self) -> str:

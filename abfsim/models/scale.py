@@ -29,6 +29,7 @@ class RewardScale:
     span: float = 1.0
     is_shifted: bool = True
     is_centred: bool = False
+    after_end: float = 0.0  # what a step after an episode's end counts as, in the user's units
 
     @classmethod
     def covering(
@@ -85,7 +86,7 @@ class RewardScale:
     @property
     def ended_reward(self) -> float:
         """What the learner is paid for each step after an episode has ended."""
-        return self.to_learner(0.0, steps=1)
+        return self.to_learner(self.after_end, steps=1)
 
     def to_learner(self, total: Any, steps: Any) -> Any:
         return (total - steps * self.shift) / self.span

@@ -32,6 +32,7 @@ class TabularModel(Model):
     def lay_out(self, outcomes: Outcomes, horizon: int, discount: float) -> None:
         self.discount, self._undiscounted = discount, outcomes.canonical() if discount < 1 else None
         if self._undiscounted:
+            self.only_discount_ends = bool((self._undiscounted.next_states >= 0).all())
             outcomes = self._undiscounted.discounted(discount)
         # Only learners that ask are told endings apart, since that changes the draws.
         self._with_endings = outcomes if (outcomes.next_states < ENDED).any() else None

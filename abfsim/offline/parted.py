@@ -13,8 +13,10 @@ from abfsim_kernels.exchange.episode import ENDED
 
 from .. import checks, memory
 from ..errors import InputError
+from ..learners.encoding import Encoding
 from ..learners.parameters import PARAMETERS, Parameters, checked
-from ..models.features import constant_direction, feature_divisors, is_one_hot, spans_constant
+from ..models.bases import shrunk, whitened
+from ..models.features import is_one_hot
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
 from .estimators import Regression, TransitionFit, fit_rewards, transition_counts
@@ -146,8 +148,8 @@ def fit_offline(
     beta_r, beta_p : float
         The penalties on uncertain rewards and transitions. Both 0 is no pessimism.
     ridge_r, ridge_p : float
-        By default 1, on features that are each brought to one size. A ridge that is given takes
-        the features in their own units. Tied rewards of outcomes have λ_r = 0.001.
+        By default 1, on whitened features. A ridge that is given takes
+        the features in their own basis. Tied rewards of outcomes have λ_r = 0.001.
     reward_range : (float, float)
         Of one step's reward. By default the range of the episodes' average rewards.
     offered : bool array [S, A] or [H, S, A]
@@ -174,8 +176,6 @@ def fit_offline(
             offered, table = np.ones((states, actions), bool) if offered is None else offered, None
         elif reward_features:
             raise InputError(f"reward_features={reward_features} needs one-hot features")
-    divisor = 1.0 if table is None else feature_divisors(table, scales_features)
-    rows = None if table is None else table.reshape(states * actions, -1) / divisor
     checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_SUM)
     averages = log.totals / log.lengths
     scale = RewardScale.from_range(
@@ -188,8 +188,9 @@ def fit_offline(
         offered = (visits.sum(axis=0) > 0) | (visits.sum(axis=(0, 2)) == 0)[:, None]
     flags = checks.offered_actions(offered, *shape)
     scale.note_outliers(log.totals, log.lengths)
-    if table is not None and scale.low != 0 and not spans_constant(table, flags):
-        scale = scale.unshifted()
+    encoding = Encoding.of(scale, flags, table, whitened if scales_features else shrunk)
+    scale, rows = encoding.scale, encoding.features
+    rows = None if rows is None else rows.reshape(states * actions, -1)
 
     regressed, totals = pairs if tied else cells, scale.to_learner(log.totals, log.lengths)
     sizes = (1 if tied else horizon, states * actions)
@@ -213,14 +214,11 @@ def fit_offline(
     policy, values = _plan(log, cells, pessimistic, rows, flags, scale, Parameters(**parameters))
 
     first_states = log.states[np.cumsum(log.lengths) - log.lengths]
-    shift: Any = scale.shift
-    if table is not None and shift:
-        shift = shift * constant_direction(table[flags.any(axis=0)])
     return OfflineFit(
         policy,
         float(scale.to_user(values[first_states].mean(), horizon)),
         np.broadcast_to(scale.to_user(rewards, 1).reshape(-1, states, actions), shape),
-        np.broadcast_to(theta * (scale.span / divisor) + shift, (horizon, theta.shape[1])),
+        np.broadcast_to(encoding.users_estimate(theta), (horizon, theta.shape[1])),
         visits,
         flags,
         log.state_labels,

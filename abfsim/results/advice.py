@@ -7,8 +7,9 @@ import numpy as np
 
 from abfsim_kernels.arrays import Flags, Floats
 
+from ..learners.defaults import SET_THE_BETAS
 from ..specs import spec_text
-from ..storage.checkpoint import Summary
+from ..storage.checkpoint import Checkpoint
 from ..storage.description import Description
 
 FEWEST_EPISODES_JUDGED = 1000
@@ -17,8 +18,7 @@ _NEGLIGIBLE_TAIL, _POOR_TAIL = 0.02, 0.2
 _SLOW_RATIO, _FLAT_RATIO = 0.65, 0.85
 _LARGE_DISTURBANCE = 0.01  # of the episodes
 _HAVE_PRESETS = ("re-lsvi", "repo", "repo-tabular")
-_BETAS, _FLOORS = ("beta_r", "beta_p"), ("noise_factor", "spread_factor")
-_STEP = 4  # the factor by which to raise them
+_SETTLED = 0.9  # the chance of a policy's likeliest action
 _SLOW_BY_DESIGN = "it takes the small steps that any sequence of rewards allows. Try more episodes"
 
 
@@ -42,22 +42,33 @@ def _in_some(flags: Flags) -> str:
     return "" if flags.all() else f" in {flags.sum()} of {len(flags)} seeds"
 
 
+def _is_settled(run: Checkpoint) -> bool:
+    """Whether the last policy hardly draws its actions, in the states that were visited."""
+    if "visits" not in run.learnt:
+        return False
+    return np.average(run.policy.max(axis=2), weights=run.learnt["visits"].sum(axis=2)) > _SETTLED
+
+
 class Advisor:
     """`late` and `earlier` are each seed's loss in an episode, late and in the middle of the run.
 
     Every loss here is a share of `yardstick`, that of random actions without large penalties.
-    No remedy lowers a β below its default: that helps most seeds, and stalls some for ever.
+    No remedy leads away from the default β's, so none can undo another. Lower ones help most seeds
+    and stall some for ever, and the defaults already widen until a learner tries everything.
     """
 
     def __init__(
         self,
         described: Description,
-        summaries: Sequence[Summary],
+        runs: Sequence[Checkpoint],
         late: Floats,
         earlier: Floats,
         yardstick: float,
     ) -> None:
         self.described, self.late, self.yardstick = described, late, yardstick
+        summaries = [run.summary for run in runs]
+        self.is_settled = np.array([_is_settled(run) for run in runs])
+        self.has_wide_betas = np.array([seed.has_wide_betas for seed in summaries])
         self.tails = tails = late / yardstick
         self.earlier = earlier / yardstick
         self.parameters, self.misfits = described.parameters, [seed.misfit for seed in summaries]
@@ -91,10 +102,9 @@ class Advisor:
         if np.isnan(self.earlier).any() or not (failing := self._failing()).any():
             return None
         described, tail = self.described, self.tails[failing].mean()
+        cause, lasts = self._cause_and_remedy(failing)
         is_flat = tail > _FLAT_RATIO * self.earlier[failing].mean()
-        state = (
-            "has stopped learning" if is_flat and described.algorithm != "u-po" else "learns slowly"
-        )
+        state = "has stopped learning" if is_flat and lasts else "learns slowly"
         loss, penalty = f"tail regret {tail:.2g}", ""
         if described.cautious_value > described.uniform_value:
             loss = f"a late episode loses {self.late[failing].mean():.2g}"
@@ -105,28 +115,36 @@ class Advisor:
         opening = (
             f"{described.label} on {described.environment} {state}{_in_some(failing)} ({loss})"
         )
-        return f"{opening}: {self._cause_and_remedy(failing)}.{penalty}"
+        return f"{opening}: {cause}.{penalty}"
 
-    def _cause_and_remedy(self, failing: Flags) -> str:
-        """Why the seeds that lose the most do so, and what to try."""
+    def _cause_and_remedy(self, failing: Flags) -> tuple[str, bool]:
+        """Why the seeds that lose the most do so and what to try, and whether that cause lasts."""
 
         def holds(flags: Flags) -> bool:
             return bool(self.tails[failing & flags].sum() > self.tails[failing].sum() / 2)
 
         if self.described.algorithm == "greedy":
-            return f"it does not explore. Try {self._auto()}"
+            return f"it does not explore. Try {self._auto()}", True
         if cause := self._disturbance():
-            return f"{cause}. Try more episodes"
+            return f"{cause}. Try more episodes", False
         if self.described.algorithm == "u-po":
-            return _SLOW_BY_DESIGN
+            return _SLOW_BY_DESIGN, False
         if holds(self.explores & ~self.cannot_fit) or holds(self.optimism > 2):
-            return self._exploring(holds(self.greedy_losses < self.tails / 20))
+            knows_better = holds(self.greedy_losses < self.tails / 20)
+            cause = ", though its estimates already give a far better policy" * knows_better
+            remedy = self._remedy(SET_THE_BETAS if holds(self.has_wide_betas) else ())
+            return f"it is still exploring{cause}. {remedy}", False
         if holds(self.cannot_fit):
-            return self._misfit(self.misfits[np.argmax(failing & self.cannot_fit)])
-        if holds(np.isfinite(self.greedy_losses)) or holds(self.optimism < self.tails / 10):
-            return self._wrongly_sure()
-        # Labels, preferences and sampled or format-1 runs leave no estimates to judge.
-        return f"the cause is unknown. Try {self._default_betas(False) or 'more episodes'}"
+            return self._misfit(self.misfits[np.argmax(failing & self.cannot_fit)]), True
+        if self.parameters.get("warmup"):
+            cause = "its warm-up may have left states unknown, which are worth 0 for ever"
+            return f"{cause}. Try no warmup: {self._changed(warmup=0)}", True
+        hopes_for_no_more = self.is_settled & (self.optimism < self.tails / 10)
+        given = () if holds(self.has_wide_betas) else (*SET_THE_BETAS, "ridge_r")
+        if holds(hopes_for_no_more & (self.greedy_losses > self.tails / 2)):
+            cause = "it is wrongly sure, and its estimates favour a poor policy"
+            return f"{cause}. {self._remedy(given)}", bool(self._given(given))
+        return f"the cause is unknown. {self._remedy(given)}", False
 
     def _disturbance(self) -> str | None:
         """A corruption or a delay that is large for this run."""
@@ -137,14 +155,18 @@ class Advisor:
             return f"it has not yet outweighed its {corrupted:,} corrupted totals"
         return f"its totals arrive {delay:,} episodes late"
 
-    def _exploring(self, knows_better: bool) -> str:
-        remedies = [
-            self._auto() * self._could_be_auto(),
-            self._default_betas(True),
-            "more episodes",
-        ]
-        cause = ", though its estimates already give a far better policy" * knows_better
-        return f"it is still exploring{cause}. Try {', or '.join(filter(None, remedies))}"
+    def _remedy(self, suspects: Sequence[str]) -> str:
+        """The defaults of those suspects that the user gave, preset=auto, or more episodes."""
+        remedies = [self._auto()] * self._could_be_auto()
+        if given := self._given(suspects):
+            settings = self._changed(**dict.fromkeys(given))
+            remedies.insert(0, f"the default {' and '.join(given)}: {settings}")
+        return f"Try {', or '.join([*remedies, 'more episodes'])}"
+
+    def _given(self, names: Sequence[str]) -> list[str]:
+        """Format 1 does not say which parameters were given, so there none counts."""
+        left_out = self.described.defaulted or names
+        return [name for name in names if name in self.parameters and name not in left_out]
 
     def _misfit(self, form: str | None) -> str:
         if form == "features":
@@ -154,14 +176,6 @@ class Advisor:
             remedy = self._auto()
         cause = f"its reward model cannot fit, since these rewards need reward_features={form}"
         return f"{cause}. Try {remedy}"
-
-    def _wrongly_sure(self) -> str:
-        remedies = [self._auto()] * self._could_be_auto()
-        if self.parameters.get("warmup"):
-            remedies.append(f"no warmup: {self._changed(warmup=0)}")
-        else:
-            remedies.append(self._default_betas(False) or self._higher_betas())
-        return f"it is wrongly sure, and settled too early. Try {', or '.join(remedies)}"
 
     def _has(self, choice: str) -> bool:
         return choice in map(self.parameters.get, ("reward_regression", "transition_widths"))
@@ -175,28 +189,6 @@ class Advisor:
         settings = {"preset": "auto"} | ({"segments": segments} if segments > 1 else {})
         settings |= {"hold": 0} if self.described.options["evaluate"] < 1 else {}
         return spec_text(name if name in _HAVE_PRESETS else "re-lsvi", settings)
-
-    def _default_betas(self, are_large: bool) -> str:
-        """The remedy of leaving out the β's that were given above, or not above, the usual ones."""
-        horizon, defaulted = self.described.shape[0], self.described.defaulted
-        usual = {
-            "beta_r": 1.0 if self._has("adaptive") else max(horizon**0.5 / 2, horizon / 4),
-            "beta_p": 1.0 if self._has("bernstein") else horizon / 4,
-        }
-        given = [
-            name
-            for name in usual.keys() & self.parameters.keys() - set(defaulted or usual)
-            if (self.parameters[name] > usual[name]) == are_large
-        ]
-        if not given:
-            return ""
-        return f"the default {' and '.join(sorted(given))}: {self._changed(**dict.fromkeys(given))}"
-
-    def _higher_betas(self) -> str:
-        """The remedy of raising the β's, and their floors with them."""
-        names = [name for name in (*_BETAS, *_FLOORS) if self.parameters.get(name)]
-        raised = {name: float(f"{_STEP * self.parameters[name]:.2g}") for name in names}
-        return f"a higher {self.described.explores_with}: {self._changed(**raised)}"
 
     def _changed(self, **changes: Any) -> str:
         """The user's own settings under the same preset, but for these. None leaves one out."""

@@ -7,11 +7,12 @@ from typing import Any
 from .. import checks
 
 TUNED = " (tuned)"
+_ADDED_PRESET = re.compile(r"(?<=:)preset=(auto|practical),|:preset=(auto|practical)$")
 
 
 def as_given(label: str) -> str:
     """A label without those additions."""
-    return re.sub(r"(?<=:)preset=auto,|:preset=auto$", "", label.removesuffix(TUNED))
+    return _ADDED_PRESET.sub("", label.removesuffix(TUNED))
 
 
 def reference_label(name: Any, candidates: Sequence[Any]) -> str:

@@ -247,10 +247,10 @@ class Result:
             return None
         if self.rewards_change:
             return advice_on_change(self._description, self._judged(of_seeds.is_far_behind))
-        count, summaries = self.planned_episodes, [run.summary for run in self._runs]
+        count = self.planned_episodes
         earlier = np.array([of_seeds.loss_between(r, count / 5, count / 2) for r in self._runs])
         yardstick = self._yardsticks(self._description.cautious_value)[0]
-        return Advisor(self._description, summaries, self.late_loss, earlier, yardstick).advice()
+        return Advisor(self._description, self._runs, self.late_loss, earlier, yardstick).advice()
 
     def plot(self, ax: "Axes | None" = None, *, band: str | None = None) -> "Figure":
         """Draw the regret on `ax` or in a new figure. `band` is as for `abfsim.plot`."""

@@ -10,8 +10,8 @@ from concurrent.futures import CancelledError, Executor
 from typing import Any
 
 from ..algorithms.declaring import Declared
-from .experiment import Setup
 from .progress import say
+from .setup import Setup
 
 _SECONDS_BETWEEN_COUNTS = 2.0
 _SECONDS_BETWEEN_REMINDERS = 60.0

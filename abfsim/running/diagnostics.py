@@ -17,10 +17,9 @@ from abfsim_kernels.state import export_part
 from abfsim_kernels.tally import TOTALS
 
 from ..learners.beliefs import Beliefs, on_pairs
-from ..models.features import feature_divisors
 from ..models.linear import LinearModel
 from .examining import greedy_loss, has_beliefs
-from .experiment import Setup
+from .setup import Setup
 
 
 def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
@@ -44,10 +43,11 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     if not isinstance(learner, EnsembleLearner):
         return measured
     parameters, holds_all = setup.blueprint.parameters, setup.blueprint.known.capacity is None
-    if (clip := learner.backup.clip).high < np.inf:
+    low, high = learner.backup.clip.of_one_step()
+    if high < np.inf:
         measured["clip_hits"] = totals["clip_hits"] / evaluated
-        if clip.low < 0 and not parameters.sees_outcomes:
-            measured["clip_ratio"] = _largest_reward(setup, learner) / clip.high
+        if low < 0 and not parameters.sees_outcomes:
+            measured["clip_ratio"] = _largest_reward(setup, learner) / high
     if isinstance(learner.schedule, Epochs):
         measured["epochs"] = float(learner.schedule.epochs[0])
         measured["hedge_entropy"] = _entropy(learner.summed_values, parameters.eta_hedge)
@@ -58,7 +58,7 @@ def measure(setup: Setup, learner: Any, sums: Floats) -> dict[str, float]:
     is_analysed &= has_one_truth
     if is_analysed and not (setup.has_given_features or setup.blueprint.is_variant):
         if parameters.beta_r > 0 and isinstance(learner.rewards, Regression | Means):
-            beta_r = parameters.beta_r * learner.floors.on_reward()
+            beta_r = learner.betas.reward[0]
             measured["reward_ratio"] = _reward_error(setup, learner.rewards) / beta_r
         if parameters.beta_p > 0 and holds_all:
             measured["transition_ratio"] = _transition_ratio(setup, learner)
@@ -85,20 +85,20 @@ def _largest_reward(setup: Setup, learner: Any) -> float:
     return max(np.abs(on_pairs(known, theta)).max() for theta in perturbed.transpose(1, 2, 0))
 
 
-def _divisors(setup: Setup) -> Floats:
-    """The model's features over the learner's [d]."""
-    assert setup.model.features is not None
-    return feature_divisors(setup.model.features, setup.blueprint.parameters.scaled_features)
+def _for_the_learner(setup: Setup, weights: Floats) -> Floats:
+    """Weights on the model's features [d], as weights on the learner's."""
+    assert setup.encoding.basis
+    return setup.encoding.basis.inverse @ weights
 
 
 def _true_theta(setup: Setup, step: int) -> Floats:
     """θ_h for the learner's features and units."""
-    model = setup.model
+    model, scale = setup.model, setup.encoding.scale
     if setup.blueprint.known.features is None:
-        return model.scale.to_learner(model.mean_rewards(step), 1).ravel()
+        return scale.to_learner(model.mean_rewards(step), 1).ravel()
     assert isinstance(model, LinearModel)
     constant = model.psi[step].sum(axis=1)  # φᵀ constant = 1
-    return model.scale.to_learner(model.theta[step], constant) * _divisors(setup)
+    return _for_the_learner(setup, scale.to_learner(model.theta[step], constant))
 
 
 def _norm(root: Floats, vector: Floats) -> float:
@@ -119,21 +119,15 @@ def _reward_error(setup: Setup, rewards: Regression | Means) -> float:
     return float(np.linalg.norm(list(map(_norm, state["covariance.root"], by_group))))
 
 
-def _betas_p(setup: Setup, learner: EnsembleLearner) -> Floats:
-    """β_p of the last plan [H]."""
-    factors = list(map(learner.floors.on_step, range(setup.model.horizon)))
-    return setup.blueprint.parameters.beta_p * np.array(factors)
-
-
 def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
     """V̂_h of the member played, at every step and state [H, S]."""
-    store, clip = learner.dynamics.store, learner.backup.clip
+    store, (low, high) = learner.dynamics.store, learner.backup.clip.of_one_step()
     weights = export_part(learner.weights)["vectors"][learner.forecast.chosen[0]]
     q = np.moveaxis(on_pairs(setup.blueprint.known, weights.T), -1, 0)
     if isinstance(learner.backup, GreedyBackup):
-        q = q + _betas_p(setup, learner)[:, None, None] * np.sqrt(store.variances())
+        q = q + learner.betas.steps[:, None, None] * np.sqrt(store.variances())
     remaining = np.arange(len(q), 0, -1)[:, None, None]
-    q = np.clip(q, remaining * clip.low, remaining * clip.high)
+    q = np.clip(q, remaining * low, remaining * high)
     return (learner.policy.as_probabilities() * q).sum(axis=2) * export_part(store)["known"]
 
 
@@ -151,6 +145,6 @@ def _transition_ratio(setup: Setup, learner: EnsembleLearner) -> float:
             errors.append(np.sqrt(((dynamics.visits[group] + dynamics.ridge) * error**2).sum()))
         else:
             assert isinstance(model, LinearModel)
-            error = model.psi[step] @ values * _divisors(setup) - estimated
+            error = _for_the_learner(setup, model.psi[step] @ values) - estimated
             errors.append(_norm(covariance["root"][group], error))
-    return float(max(errors / _betas_p(setup, learner)[:-1], default=0.0))
+    return float(max(errors / learner.betas.steps[:-1], default=0.0))

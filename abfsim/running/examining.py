@@ -1,5 +1,7 @@
 """What a finished learner has learnt, and what its model cannot fit."""
 
+import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,13 @@ from abfsim_kernels.arrays import Floats
 
 from ..archives import Arrays
 from ..learners.beliefs import Beliefs
+from ..learners.betas import beta_rules
+from ..learners.blueprint import Blueprint
+from ..learners.defaults import SET_THE_BETAS
+from ..learners.settings import Values, given_values
 from ..models.model import as_probabilities
 from ..results.advice import FEWEST_EPISODES_JUDGED
-from .experiment import Setup
+from .setup import Setup
 
 _FEW_VISITS = 100
 _FITTING = {"pair": ("pair", "additive"), "next-state": ("next-state", "additive")}
@@ -38,7 +44,23 @@ def examine(setup: Setup, learner: Any) -> tuple[Arrays, dict[str, Any]]:
     is_judged = setup.feedback.compares_values and setup.episodes >= FEWEST_EPISODES_JUDGED
     misfit = _misfit(setup, beliefs, value) if is_judged else None
     learnt: Arrays = {"greedy_actions": actions, "reward_estimate": beliefs.rewards()}
-    return learnt, {"greedy_value": value, "misfit": misfit}
+    is_wide = is_judged and _has_wide_betas(setup.blueprint, learner)
+    return learnt, {"greedy_value": value, "misfit": misfit, "has_wide_betas": is_wide}
+
+
+def _has_wide_betas(blueprint: Blueprint, learner: Any) -> bool:
+    """Whether a β exceeds the most that the default rule could give by now."""
+    algorithm, known = blueprint.algorithm, blueprint.known
+    given: Values = dict.fromkeys(given_values(algorithm).keys() & set(SET_THE_BETAS))
+    if not (given and blueprint.is_built_in and hasattr(algorithm, "noise_factor")):
+        return False
+    usual = type(blueprint)(dataclasses.replace(algorithm, **given), known).parameters
+    deviation = math.sqrt(learner.rewards.noise_variance()) / learner.rewards.deviation()
+    mine, theirs = (
+        [rule.at(known.run_length, deviation, known.total_bound) for rule in rules]
+        for rules in (beta_rules(blueprint.parameters, known, True), beta_rules(usual, known, True))
+    )
+    return bool(np.greater(mine, theirs).any())
 
 
 def _misfit(setup: Setup, beliefs: Beliefs, value: float) -> str | None:

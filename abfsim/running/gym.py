@@ -1,6 +1,5 @@
 """Letting an agent learn a Gymnasium environment from episode totals alone."""
 
-import functools
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,14 +13,14 @@ from .. import checks
 from ..algorithms.registry import as_algorithm
 from ..algorithms.stepwise import StepwiseAlgorithm
 from ..errors import InputError, InputNote
-from ..learners import presets
+from ..learners.defaults import Resolver
+from ..learners.presets import with_preset
 from ..learners.settings import Algorithm
 from ..models.features import is_one_hot
 from ..models.gym import from_gymnasium, layers_of, opened
 from ..models.gym_wrappers import time_limit
 from ..models.mdp import model_of
 from ..models.model import Model
-from ..models.rewards import is_posters_setting
 from .gym_player import Player, checked_features
 from .progress import Progress
 
@@ -117,18 +116,14 @@ def run_gymnasium(
         horizon = min(horizon, time_limit(layers_of(system)))
         features, as_state = checked_features(system, name, features)
         player = Player(system, name, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
-        published = functools.cache(lambda: _published_model(system, horizon))
-        if presets.lets_model_decide(settings) and not (
-            (model := published()) and is_posters_setting(model)
-        ):
-            settings = presets.as_auto(settings)
-        told: Any = settings
-        chosen = presets.choices(settings)
-        needs_form, needs_range = chosen["reward_features"] is None, chosen["centred_rewards"]
-        if (needs_form or needs_range) and (model := published()):
+        settings = told = with_preset(settings, model=None)
+        chosen = Resolver(settings)
+        needs_form, needs_range = chosen.reward_features is None, chosen.centred_rewards
+        if (needs_form or needs_range) and (model := _published_model(system, horizon)):
             options = {"reward_range": model.centred_scale.range if needs_range else None} | options
             if needs_form and not callable(features) and is_one_hot(np.asarray(features)):
-                told = replace(told, reward_features=model.affordable_reward_form())
+                form: Any = {"reward_features": model.affordable_reward_form()}
+                told = replace(told, **form)
         elif needs_range and options.get("reward_range") is None:
             options["reward_range"] = player.reward_range()
         agents = [told.agent(features, horizon, seed, **options) for seed in listed]

@@ -12,8 +12,8 @@ from ..storage.checkpoint import REMEDY, Checkpoint
 from ..storage.folder import Folder
 from ..storage.migration import upgraded_state
 from ..storage.records import FORMAT, reading
-from .experiment import Setup
 from .progress import Progress
+from .setup import Setup
 
 
 @dataclass(eq=False)

@@ -19,9 +19,9 @@ from ..storage.checkpoint import REMEDY, Checkpoint
 from ..storage.folder import Folder
 from ..storage.records import damaged
 from .clusters import Cluster
-from .experiment import Setup
 from .progress import Progress
 from .resuming import Run
+from .setup import Setup
 from .tasks import advance_run
 
 CHECKPOINT_SECONDS = 10.0

@@ -17,7 +17,7 @@ from ..archives import Arrays
 from ..storage.checkpoint import Checkpoint, Summary
 from .diagnostics import measure
 from .examining import examine
-from .experiment import Setup
+from .setup import Setup
 
 _CHUNK_SECONDS = 0.1
 _LONGEST_CHUNK = 2**15
@@ -46,7 +46,8 @@ class Simulation:
         self.learner = setup.blueprint.new_learner(learner_seed)
         scale = setup.feedback.scale
         diagnoses = setup.diagnostics and setup.feedback.compares_values
-        lowest_value = scale.shift * setup.model.horizon
+        model = setup.model
+        lowest_value = scale.shift * model.horizon - scale.after_end * model.steps_cut_by_discount
         self._terms = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
         self.feedback, self.tally = self.new_feedback_and_tally(feedback_seed, self._terms)
         self.episodes, self.seconds, self._flowed_before = 0, 0.0, 0

@@ -5,8 +5,8 @@ import math
 from abfsim_kernels.arrays import Ints
 
 from ..storage.checkpoint import Checkpoint
-from .experiment import Setup
 from .held import HeldSimulation, PhasedSimulation, SteadySimulation
+from .setup import Setup
 from .simulation import Simulation, Watcher
 
 

@@ -15,7 +15,8 @@ from .format_1 import origins
 from .records import FORMAT, as_record, reading
 
 REMEDY = "Move that file away and repeat the command to run this seed again; the others are intact"
-_NOT_IN_FORMAT_1 = dict.fromkeys(("plans", "greedy_value", "misfit", "flowed"))
+_NOT_IN_EVERY_FORMAT = dict.fromkeys(("plans", "greedy_value", "misfit", "flowed"))
+_NOT_IN_EVERY_FORMAT["has_wide_betas"] = False
 _LEARNT = ("visits", "reward_estimate", "greedy_actions")
 
 
@@ -30,6 +31,7 @@ class Summary:
     greedy_value: float | None = None  # of the best policy in a finished learner's own model
     misfit: str | None = None  # "features" if they cannot fit, or the reward_features needed
     flowed: int | None = None  # the episodes that were drawn as flows
+    has_wide_betas: bool = False  # whether one that the user gave is surely above its default
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Checkpoint:
     def read(cls, path: Path, seed: int, described: Description, with_state: bool) -> "Checkpoint":
         with reading(path, REMEDY):
             header, curves, state, version = read_document(path, "run", whole=with_state)
-            summary = as_record(Summary, _NOT_IN_FORMAT_1 | header)
+            summary = as_record(Summary, _NOT_IN_EVERY_FORMAT | header)
             if version == 1:
                 origins.check(path, seed, summary.episodes, state)
             else:

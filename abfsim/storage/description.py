@@ -13,6 +13,9 @@ from ..models.boards import Board
 from ..specs import value_text
 from .format_1.records import defaulted_parameters
 
+ENCODING_OPTIONS = {"whitened", "discounted"}
+"""The options that mark a basis and a reward scale which formats 1 to 3 did not have."""
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -56,7 +59,8 @@ class Identity:
         """Whether this stored one differs only in parameters that neither user chose."""
         left_alone = set(wanted.defaulted or ())
         differing = {key.removeprefix("parameter ") for key in self.differing(wanted)}
-        differing.discard("option shifted")  # which follows from the parameters
+        # These follow from the parameters, and from the format.
+        differing -= {f"option {name}" for name in ("shifted", *ENCODING_OPTIONS)}
         if not differing <= left_alone or (differing and self.has_other_length(wanted)):
             return False
         defaulted = self.defaulted

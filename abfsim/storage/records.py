@@ -15,7 +15,7 @@ from abfsim_kernels.state import require
 from .. import archives
 from ..errors import InputError, TooLargeError
 
-FORMAT = 3
+FORMAT = 4
 """Of results folders, checkpoints, searches and saved agents."""
 
 Record = TypeVar("Record")

@@ -1,6 +1,6 @@
 """The poster's claims, as measurements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,10 @@ _OPTIMISM_EPISODES = 10_000
 # Each claim sets an alternative against the poster's choice.
 _RELSVI, _REPO = RELSVI(preset="practical"), REPO(preset="practical")
 COMPARISONS = {
-    "RE-LSVI: an ensemble against one member": (_RELSVI, RELSVI(ensemble_size=1)),
-    "REPO: an ensemble against one member": (_REPO, REPO(ensemble_size=1)),
-    "RE-LSVI: loose against tight clipping": (_RELSVI, RELSVI(clip="tight")),
-    "REPO: Hedge against argmax": (_REPO, REPO(selector="argmax")),
+    "RE-LSVI: an ensemble against one member": (_RELSVI, replace(_RELSVI, ensemble_size=1)),
+    "REPO: an ensemble against one member": (_REPO, replace(_REPO, ensemble_size=1)),
+    "RE-LSVI: loose against tight clipping": (_RELSVI, replace(_RELSVI, clip="tight")),
+    "REPO: Hedge against argmax": (_REPO, replace(_REPO, selector="argmax")),
 }
 
 
@@ -42,14 +42,14 @@ def directional_optimism(members: int, episodes: int, seed: int = 0) -> Floats:
     setup = setup_of(Experiment(env, RELSVI(ensemble_size=members), episodes))
     simulation = Simulation(setup, seed, np.array([episodes]))
     rewards, ensemble = simulation.learner.rewards, simulation.learner.ensemble
-    direction = np.tile(env.features.mean(axis=(0, 1)), env.horizon)
+    features: Any = setup.encoding.features
+    direction = np.tile(np.mean(features, axis=(0, 1)), env.horizon)
     hits = np.zeros(members)
     for _ in range(episodes):
         norm = np.linalg.norm(direction[rewards.order] @ export_part(rewards.covariance)["root"][0])
         simulation.play(1, keeps_policy=False)
         gains = export_part(ensemble)["noise"].reshape(members, -1) @ direction
-        beta_r = setup.blueprint.parameters.beta_r * simulation.learner.floors.on_reward()
-        hits += np.maximum.accumulate(gains) >= beta_r * norm
+        hits += np.maximum.accumulate(gains) >= simulation.learner.betas.reward[0] * norm
     return hits / episodes
 
 

@@ -189,7 +189,7 @@ def _fit(design: Design, algorithm: Algorithm, results: list[Result], is_fitted:
     regrets, sizes = design.regrets(algorithm, results), np.array(design.sizes(algorithm))
     by_gap = slopes.by_gap(regrets, design.quantile)
     worst, resampled = by_gap.max(axis=0), slopes.resampled_worst_cases(regrets, design.quantile)
-    label = str(as_auto(algorithm) if results[0].parameters.get("preset") == "auto" else algorithm)
+    label = results[0].label.partition(", K=")[0]
 
     def exponent(curves: Floats) -> Floats:
         return slopes.slope(sizes[is_fitted], curves[..., is_fitted])

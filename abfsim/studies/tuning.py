@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import checks
 from ..errors import InputError
+from ..learners.defaults import BETAS, FACTORS, beta_of_factors
 from ..learners.settings import Algorithm, declared_searches, defaulted_names
 from ..models.mdp import MDP
 from ..results.result import Result
@@ -105,11 +106,23 @@ class Search:
 
     def _ranges(self) -> dict[str, tuple[float, float]]:
         resolved, ranges = self.base.parameters, dict[str, Any]()
-        for name in setup_of(self.base).blueprint.tuned:
-            low, high = _RANGES.get(name.split("_")[0], _OTHER_RANGE)
-            ranges[name] = resolved[name] and (low * resolved[name], high * resolved[name])
+        for tuned in setup_of(self.base).blueprint.tuned:
+            low, high = _RANGES.get(tuned.split("_")[0], _OTHER_RANGE)
+            for name in self._setting(tuned):
+                ranges[name] = resolved[name] and (low * resolved[name], high * resolved[name])
         ranges |= declared_searches(self.base.algorithm)
         return {name: bounds for name, bounds in ranges.items() if bounds}
+
+    def _setting(self, name: str) -> list[str]:
+        """The parameters that set this one. A β is set by its factors, so that it still grows.
+
+        A stored search goes on with the parameters that it began with.
+        """
+        resolved = self.base.parameters
+        if self.trials and name in self.trials[0].settings:
+            return [name]
+        factors = [factor for factor, beta in beta_of_factors(resolved).items() if beta == name]
+        return [factor for factor in factors if resolved.get(factor)] or [name]
 
     def best(self, execution: Execution) -> Algorithm:
         if not self.defaults:
@@ -121,19 +134,21 @@ class Search:
         return self._with(best.settings)
 
     def _with(self, settings: dict[str, float]) -> Algorithm:
-        """The algorithm of a trial. The first is the defaults themselves, floors and all.
+        """The algorithm of a trial. The first is the defaults themselves.
 
         Giving a constant would switch off what the model decided, so that is spelt out.
         """
         if settings == self.defaults:
             return self.base.algorithm
         blueprint = setup_of(self.base).blueprint
-        # A stored search has pinned the floors, which a β that is given does not have.
-        kept: dict[str, Any] = dict.fromkeys({"noise_factor", "spread_factor"} & set(self._free))
+        # A stored search has pinned every value, but a β and its factors follow each other.
+        kept: dict[str, Any] = dict.fromkeys({*BETAS, *FACTORS} & set(self._free))
         if blueprint.parameters.preset == "auto":
             kept |= {"preset": "auto"} | ({} if blueprint.parameters.hold else {"hold": 0.0})
         if blueprint.parameters.scaled_features and blueprint.known.features is not None:
             kept["scaled_features"] = True
+        elif "scaled_features" in self._free and "ridge_p" in settings:
+            kept["scaled_features"] = None
         return dataclasses.replace(self.base.algorithm, **kept | settings)
 
     def _search(self, execution: Execution) -> None:

@@ -10,8 +10,8 @@ import math
 import numpy as np
 from scipy.special import softmax
 
+from tests.reference.betas import Measurements, root_log
 from tests.reference.estimators import has_grown, log_det
-from tests.reference.floors import Measurements, root_log
 from tests.reference.held import growth_factor
 from tests.reference.outcomes import OutcomeEstimators
 from tests.reference.planning import clip_bounds
@@ -79,7 +79,7 @@ class Auto:
     ):
         settings["unseen"] = 0.25 if noise_factor and not is_table else 0.0
         self.noise_factor, self.spread_factor = noise_factor, spread_factor
-        self.measurements, self.noise_floor = Measurements(), 0.0
+        self.measurements, self.betas_p = Measurements(), np.full(horizon, beta_p, float)
         self.estimators = AdaptiveEstimators(
             features, horizon, total_bound=total_bound, is_table=is_table, **settings
         )
@@ -88,16 +88,11 @@ class Auto:
         self.beta_r, self.beta_p, self.hold, self.growth = beta_r, beta_p, hold, growth
         self.episodes = self.plans = 0
         self.waits = []  # after each fit
-        self.spreads = np.zeros((horizon, *offered.shape))  # s of the last plan
+        self.widths = np.zeros((horizon, *offered.shape))  # of the last plan
 
     @property
     def factor(self):
-        """The root of g."""
         return growth_factor(self.episodes) if self.growth else 1.0
-
-    @property
-    def gamma(self):
-        return math.ceil(self.factor**2) / self.factor
 
     @property
     def age(self):
@@ -114,13 +109,14 @@ class Auto:
 
     def count_plan(self):
         self.plans += 1
-        if self.measurements.is_due(self.episodes):
-            self.noise_floor = self.noise_factor * root_log(self.episodes)
+        self.is_measuring = self.measurements.is_due(self.episodes) or self.growth
+        if self.is_measuring:
+            from_data = self.noise_factor * root_log(self.episodes)
+            self.beta_r_now = max(self.factor * self.beta_r, from_data)
 
     def reward_noise_scale(self):
         """The rewards' noise is this times a draw from N(0, Lambda^-1)."""
-        beta_r = max(self.factor * self.beta_r, self.noise_floor)
-        return beta_r * math.sqrt(self.estimators.variance)
+        return self.beta_r_now * math.sqrt(self.estimators.variance)
 
     def observe_block(self, rows):
         episodes = sum(count for count, *_ in rows)
@@ -128,13 +124,6 @@ class Auto:
         self.episodes += episodes
         for row in rows:
             self.estimators.observe_row(*row)
-
-    def reach(self, h):
-        """L."""
-        return min(self.total_bound, self.horizon - h)
-
-    def width_per_norm(self, h, spread, norm):
-        return self.beta_p * self.factor * (spread + 0.01 * self.gamma * self.reach(h) * norm)
 
     def arrival_values(self, h, values):
         """From V_h [m, S] to what each arrival at step h is worth, [m, arrivals]."""
@@ -147,10 +136,9 @@ class Auto:
         q = np.empty((len(noise), self.horizon, *self.offered.shape))
         values = np.zeros((len(noise), len(self.offered)))
         back_up = self.table_backup if self.is_table else self.linear_backup
-        spread = self.table_spread if self.is_table else self.pooled_spread
         for h in reversed(range(self.horizon)):
             later = self.arrival_values(h + 1, values)
-            self.spreads[h] = spread(h, later.mean(axis=0))
+            self.measure(h, later.mean(axis=0))
             q[:, h] = back_up(h, theta[:, self.estimators.group(h)], later) + extra(h)
             values = value_of(h, q[:, h])
         return q
@@ -172,43 +160,39 @@ class Auto:
         weights = theta + (later - mean[:, None]) @ np.linalg.solve(fit.transition_gram(h), sums).T
         return np.einsum("sad,md->msa", fit.features, weights) + mean[:, None, None]
 
-    def table_spread(self, h, mean_values):
+    def measure(self, h, mean_values):
         fit = self.estimators
-        counts, norms = fit.arrivals[fit.group(h)], fit.uncertainty(h)
+        self.widths[h] = self.table_widths(h, mean_values) if self.is_table else fit.uncertainty(h)
+        if self.is_measuring:
+            from_data = 0.0 if self.is_table else self.beta_p_from_data(h, mean_values)
+            self.betas_p[h] = max(self.factor * self.beta_p, from_data)
+
+    def table_widths(self, h, mean_values):
+        fit = self.estimators
+        counts = fit.arrivals[fit.group(h)]
         # Columns that all arrivals of a pair share are not part of what depends on x'.
         varies = np.ptp(fit.outcome_features, axis=2).any(axis=(0, 1))
         worth = mean_values + fit.outcome_features @ (varies * fit.theta[fit.group(h)])
-        spreads = np.zeros(norms.shape)
-        for pair in zip(*np.nonzero(counts.any(axis=2)), strict=True):
-            mean, deviation = moments(worth[pair], counts[pair])
-            missed = min(self.reach(h), worth[counts > 0].max() - mean)
-            spread = deviation + 3 * self.gamma * norms[pair] ** 1.5 * missed
-            decade, visits = 10 ** len(str(self.episodes)), norms[pair] ** -2
-            pairs = fit.groups * norms.size
-            floors = (
-                deviation * radius(min(1, 64 / pairs) * decade / 150 / visits),
-                (1 + missed) / 2 * radius(3 * math.sqrt(decade) / pairs / visits),
+        widths, tried = np.zeros(self.offered.shape), np.argwhere(counts.any(axis=2))
+        for pair in map(tuple, tried):
+            n, (mean, deviation) = counts[pair].sum(), moments(worth[pair], counts[pair])
+            missed = min(self.total_bound, self.horizon - h, worth[counts > 0].max() - mean)
+            level = max(0.0, math.log(counts.sum() / (len(tried) * n)))
+            rare = math.log(1 + math.sqrt(counts.sum()) / (len(tried) * n))
+            widths[pair] = max(
+                deviation * math.sqrt(2 * level / n),
+                missed * level / (n + level),
+                rare / (n + rare) / 2,
             )
-            spreads[pair] = self.with_floor(spread, max(floors))
-        return spreads
+        return widths
 
-    def with_floor(self, spread, floor):
-        """The s for which beta_p sqrt(g) s is at least `spread_factor` times the floor."""
-        if not self.spread_factor:
-            return spread
-        return max(spread, self.spread_factor * floor / (self.beta_p * self.factor))
-
-    def pooled_spread(self, h, mean_values):
-        counts = self.estimators.arrivals[self.estimators.group(h)].sum(axis=(0, 1))
-        if not counts.any():
-            return 0.0
-        deviation = min(moments(mean_values, counts)[1], (self.horizon - 1 - h) / 2)
-        span = min(np.ptp(mean_values[counts > 0]), self.horizon - 1 - h, self.total_bound)
-        return self.with_floor(deviation, max(2 * deviation, span / 4) * root_log(self.episodes))
-
-
-def radius(shortfall):
-    return math.sqrt(2 * max(math.log(shortfall), 0))
+    def beta_p_from_data(self, h, mean_values):
+        fit = self.estimators
+        seen = mean_values[fit.arrivals[fit.group(h)].any(axis=(0, 1))]
+        span = min(np.ptp(seen), self.horizon - 1 - h, self.total_bound) if len(seen) else 0.0
+        of_noise = self.has_bonus * self.noise_factor * math.sqrt(fit.variance)
+        is_default = self.spread_factor > 0
+        return is_default * (of_noise + self.spread_factor * span) * root_log(self.episodes)
 
 
 def moments(values, counts):
@@ -217,12 +201,13 @@ def moments(values, counts):
 
 
 class AutoRELSVI(Auto):
-    fits_per_action = 2
+    fits_per_action, has_bonus = 2, True
 
-    def __init__(self, *arguments, clip, beta_clip, lowest_reward, **settings):
+    def __init__(self, *arguments, clip, beta_clip, clip_factor, lowest_reward, **settings):
         """The clip's limits are measured from `lowest_reward`, as they are from 0 elsewhere."""
         super().__init__(*arguments, **settings)
         self.clip, self.beta_clip, self.lowest_reward = clip, beta_clip, lowest_reward
+        self.clip_factor, self.first_values = clip_factor, []
 
     @property
     def is_due(self):
@@ -237,30 +222,30 @@ class AutoRELSVI(Auto):
         return self.age or max(1, self.waits[-1])
 
     def begin_plan(self):
-        self.count_plan()
         self.refit()
+        self.count_plan()
 
     def clipped(self, h, values):
         steps = self.horizon - h
-        low, high = clip_bounds(self.clip, steps, self.beta_clip)
+        widened = self.clip_factor * self.beta_r_now / math.sqrt(self.estimators.precision)
+        low, high = clip_bounds(self.clip, steps, max(self.beta_clip, widened))
         return np.clip(values, low + steps * self.lowest_reward, high + steps * self.lowest_reward)
 
     def plan(self, start, noise):
         """`noise` is [m, G, D]."""
 
         def bonus(h):
-            norms = self.estimators.uncertainty(h)
-            widths = norms * self.width_per_norm(h, self.spreads[h], norms)
-            return np.where(self.offered, widths, -np.inf)
+            return np.where(self.offered, self.betas_p[h] * self.widths[h], -np.inf)
 
         q = self.sweep(noise, bonus, lambda h, q: self.clipped(h, q.max(axis=-1)))
         values = q[:, 0, start].max(axis=-1)
         chosen = int(values.argmax())
+        self.first_values.append(values[chosen])
         return EnsemblePlan(values, chosen, q, np.eye(q.shape[-1])[q[chosen].argmax(axis=-1)])
 
 
 class AutoREPO(Auto):
-    fits_per_action = 3
+    fits_per_action, has_bonus = 3, False
 
     def __init__(self, *arguments, eta_policy, eta_hedge, **settings):
         super().__init__(*arguments, **settings)
@@ -277,33 +262,26 @@ class AutoREPO(Auto):
 
     def begin_plan(self):
         """Returns whether an epoch begins."""
-        self.count_plan()
         self.new_epoch = self.epochs == 0 or self.has_moved()
         if self.new_epoch and self.epochs > 0 and self.age < self.waits[-1]:
             self.new_epoch, self.postponed = False, self.postponed + 1
         if self.new_epoch:
             self.epochs += 1
             self.refit()
+        self.count_plan()
         return self.new_epoch
 
     def transition_noise_scale(self, group):
         """A table's deviations [S, A]; with other features, the factor on N(0, Lambda_h^-1)."""
-        fit = self.estimators
-        spread = np.sqrt((self.spreads**2).mean(axis=0)) if fit.tied else self.spreads[group]
-        if self.is_table:
-            norms = fit.uncertainty(group)
-            return norms * self.width_per_norm(group, spread, norms)
-        # Where the last step has a group of its own, nobody records what follows it.
-        is_recorded = fit.tied or group < self.horizon - 1
-        transitions = fit.arrivals[group].sum() * is_recorded
-        norm = math.sqrt(fit.dimension / (fit.dimension + transitions))
-        return self.width_per_norm(group, spread[0, 0], norm)
+        steps = slice(None) if self.estimators.tied else [group]
+        widths = np.sqrt((self.widths[steps] ** 2).mean(axis=0)) if self.is_table else 1.0
+        return math.sqrt((self.betas_p[steps] ** 2).mean()) * widths
 
     def plan(self, start, noise, member):
         """`noise` is that of the columns [m, G, D], and that of a table's pairs [m, G, S * A]."""
         of_columns, of_pairs = noise
         if self.new_epoch:
-            self.summed_q = np.zeros((len(of_columns), *self.spreads.shape))
+            self.summed_q = np.zeros((len(of_columns), *self.widths.shape))
             self.summed_q += self.last_plan.q if self.epochs > 1 else 0
             self.summed_values = np.zeros(len(of_columns))
         deviation = math.sqrt(self.estimators.variance)

@@ -8,8 +8,7 @@ from typing import Any
 from ..arrays import flags, zeros
 from ..exchange.episode import Episode
 from ..exchange.learner import Forecast, Learner
-from ..planning.clock import Clock
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..planning.noise import EnsembleNoise
 from ..planning.schedules import Schedule
 from ..planning.selectors import MemberChoice
@@ -30,8 +29,7 @@ class EnsembleLearner(Learner):
         rewards: Any,
         sweep: Sweep,
         *,
-        clock: Clock,
-        floors: Floors,
+        betas: Betas,
         widths: Widths,
         noise: EnsembleNoise,
         selector: MemberChoice,
@@ -40,7 +38,7 @@ class EnsembleLearner(Learner):
         watches_clip: bool = False,
         warm_start: bool = False,
     ) -> None:
-        self.clock, self.floors, self.rewards = clock, floors, rewards
+        self.betas, self.rewards = betas, rewards
         self.dynamics, self.ensemble, self.widths = sweep.dynamics, sweep.ensemble, widths
         self.noise, self.backup = noise, sweep.backup
         self.selector, self.schedule, self.warm_start = selector, schedule, warm_start
@@ -55,9 +53,8 @@ class EnsembleLearner(Learner):
         """Each member plans for h = H, …, 1 on its own ζ. The selector picks the one to play."""
         rewards, dynamics, ensemble = self.rewards, self.dynamics, self.ensemble
         backup, sweep, forecast, horizon = self.backup, self.sweep, self.forecast, dynamics.horizon
-        self.clock.begin_plan()
         self.began_epoch[0] = self.schedule.begins_epoch(rewards, dynamics)
-        self.floors.begin_plan(rewards)
+        self.betas.begin_plan(rewards)
         if self.began_epoch[0]:
             self.noise.draw(rewards, dynamics, ensemble)
             backup.restart()
@@ -68,7 +65,7 @@ class EnsembleLearner(Learner):
         forecast.clipped[0] = False
         for step in range(horizon - 1, -1, -1):
             sweep.set_ended_value((horizon - 1 - step) * self.ended_reward)
-            self.floors.measure(dynamics, ensemble, step)
+            self.betas.measure(dynamics, ensemble, step)
             sweep.fit_weights(step, rewards.estimate)
             self.widths.measure(dynamics, ensemble, step)
             sweep.back_up(step, start)
@@ -90,7 +87,7 @@ class EnsembleLearner(Learner):
 
     def improve(self, episodes: int) -> None:
         """The last plan was played this many times. Both step sizes are in units of σ̂."""
-        self.clock.episodes[0] += episodes
+        self.betas.episodes[0] += episodes
         self.schedule.count(episodes)
         weight = episodes / self.rewards.deviation()
         self.backup.improve(self.weights, weight)

@@ -10,8 +10,7 @@ from ..estimators.rewards import Means
 from ..exchange.episode import ENDED, Episode
 from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import Deterministic
-from ..planning.clock import Clock
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
 from ..simd.layout import padded
@@ -28,18 +27,16 @@ class PosteriorSampling(Learner):
         dynamics: CountDynamics,
         seed: np.random.SeedSequence,
         *,
-        clock: Clock,
-        floors: Floors,
-        beta_r: float,
+        betas: Betas,
         prior: float,
         can_end: bool,
         ended_reward: float,
         is_held: bool,
     ) -> None:
         self.rewards, self.dynamics, self.stream = rewards, dynamics, new_stream(seed)
-        self.beta_r, self.floors, self.prior = beta_r, floors, prior
+        self.betas, self.prior = betas, prior
         self.can_end, self.ended_reward = can_end, ended_reward
-        self.is_held, self.clock, self.began_epoch = is_held, clock, np.ones(1, bool)
+        self.is_held, self.began_epoch = is_held, np.ones(1, bool)
         self.forecast = Forecast()
         self.policy = Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
         outcomes = padded(dynamics.states + 1)  # the last ends the episode
@@ -48,8 +45,7 @@ class PosteriorSampling(Learner):
         self.values = zeros(2, outcomes)  # scratch
 
     def plan(self, start: int) -> None:
-        self.clock.begin_plan()
-        self.floors.begin_plan(self.rewards)
+        self.betas.begin_plan(self.rewards)
         self._draw_model()
         dynamics = self.dynamics
         fill_array(self.values, 0.0)
@@ -73,7 +69,7 @@ class PosteriorSampling(Learner):
         self.improve(1)
 
     def improve(self, episodes: int) -> None:
-        self.clock.episodes[0] += episodes
+        self.betas.episodes[0] += episodes
 
     def _draw_model(self) -> None:
         dynamics = self.dynamics
@@ -81,8 +77,8 @@ class PosteriorSampling(Learner):
         for group in range(dynamics.groups):
             for pair in range(dynamics.dim):
                 coordinate = group * dynamics.dim + pair
-                deviation = self.beta_r / math.sqrt(self.rewards.precision[coordinate])
-                noise = deviation * self.floors.on_reward() * normal(self.stream)
+                deviation = self.betas.reward[0] / math.sqrt(self.rewards.precision[coordinate])
+                noise = deviation * normal(self.stream)
                 self.drawn_rewards[group, pair] = self.rewards.estimate[coordinate] + noise
                 row, mass = self.drawn_transitions[group, pair], 0.0
                 while mass == 0.0:  # under a tiny prior every draw can underflow
@@ -94,8 +90,7 @@ class PosteriorSampling(Learner):
                     row[outcome] /= mass
 
     def stored(self) -> Listing:
-        yield "clock", self.clock
-        yield "floors", self.floors
+        yield "betas", self.betas
         yield "rewards", self.rewards
         yield "dynamics", self.dynamics
         yield "stream", self.stream

@@ -4,10 +4,9 @@ from ..arrays import full
 from ..estimators.rewards import new_estimate
 from ..exchange.episode import Episode
 from ..exchange.learner import Learner
+from ..planning.betas import Betas, Rule
 from ..planning.bonuses import ProportionalBonus
 from ..planning.clip import Clip
-from ..planning.clock import Clock
-from ..planning.floors import Floors
 from ..planning.greedy import GreedyBackup
 from ..planning.sweep import Sweep
 from ..planning.widths import Widths
@@ -29,16 +28,16 @@ class WarmedUp(Learner):
         self.rewards, self.dynamics = learner.rewards, learner.dynamics
         self.episodes, self.remaining = episodes, full(episodes, 1)
         self.known_threshold, self.began_epoch = known_threshold, learner.began_epoch
-        bonus = ProportionalBonus(1.0 + beta_p, Floors(Clock(grows=False), self.dynamics.horizon))
-        tight = Clip(self.dynamics.horizon, 0.0, 1.0)
-        backup = GreedyBackup(self.dynamics, Widths(), bonus, tight)
+        betas = Betas(self.dynamics.horizon, Rule(0.0), Rule(1.0 + beta_p))
+        tight = Clip(betas, 0.0, 1.0)
+        backup = GreedyBackup(self.dynamics, Widths(), ProportionalBonus(betas), tight)
         self.explorer = Sweep(backup, self.dynamics, learner.ensemble, shared=learner.sweep)
         self.no_rewards = new_estimate(self.dynamics.groups * self.dynamics.dim)
 
     def plan(self, start: int) -> None:
         explorer, horizon = self.explorer, self.dynamics.horizon
         if self.remaining[0] == 0:
-            if self.learner.clock.episodes[0] == self.episodes:
+            if self.learner.betas.episodes[0] == self.episodes:
                 fill_array(explorer.weights.array, 0.0)  # they are no Q for a warm start
             self.learner.plan(start)
             return
@@ -65,7 +64,7 @@ class WarmedUp(Learner):
             self.learner.improve(episodes)
             return
         self.remaining[0] -= episodes
-        self.learner.clock.episodes[0] += episodes
+        self.learner.betas.episodes[0] += episodes
         if self.remaining[0] == 0:
             self.dynamics.freeze_known(self.known_threshold)
 

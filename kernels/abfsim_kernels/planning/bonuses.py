@@ -4,7 +4,7 @@ from typing import Protocol
 
 from ..jit.parts import Part
 from ..simd.lanes import Lanes
-from .floors import Floors
+from .betas import Betas
 
 
 class VectorBonus(Protocol):
@@ -13,9 +13,9 @@ class VectorBonus(Protocol):
 
 
 class ProportionalBonus(Part):
-    def __init__(self, beta_p: float, floors: Floors) -> None:
-        self.beta_p, self.floors = beta_p, floors
+    def __init__(self, betas: Betas) -> None:
+        self.beta_p = betas.steps
 
     def of(self, step: int, widths: Lanes) -> Lanes:
         """b_h(x, a) = β_p · width, where the poster's width is ‖φ(x, a)‖ in the norm of Λ_h⁻¹."""
-        return self.beta_p * self.floors.on_step(step) * widths
+        return self.beta_p[step] * widths

@@ -3,23 +3,35 @@
 import math
 
 from ..jit.parts import Part
+from .betas import Betas
 
 
 class Clip(Part):
-    """V_h stays within [low, high] times the H + 1 − h steps that remain."""
+    """V_h stays within [low, high] times the H + 1 − h steps that remain.
 
-    def __init__(self, horizon: int, low: float = -math.inf, high: float = math.inf) -> None:
-        self.horizon, self.low, self.high = horizon, low, high
+    The noise can move value from one step to another, by an amount that follows β_r. So the
+    interval is widened until it reaches `per_beta` · β_r to either side of its middle.
+    """
+
+    def __init__(self, betas: Betas, low: float, high: float, per_beta: float = 0.0) -> None:
+        self.horizon, self.beta_r = betas.horizon, betas.reward
+        self.low, self.high, self.per_beta = low, high, per_beta
+
+    def of_one_step(self) -> tuple[float, float]:
+        widening = max(self.per_beta * self.beta_r[0] - (self.high - self.low) / 2, 0.0)
+        return self.low - widening, self.high + widening
 
     def limits(self, step: int) -> tuple[float, float]:
         """V_h ∈ (H + 1 − h) · [low, high]. Members are ranked unclipped, so step 0 has none."""
         if step == 0:
             return -math.inf, math.inf
-        return (self.horizon - step) * self.low, (self.horizon - step) * self.high
+        low, high = self.of_one_step()
+        return (self.horizon - step) * low, (self.horizon - step) * high
 
     def at_start(self, value: float) -> float:
-        return min(max(value, self.horizon * self.low), self.horizon * self.high)
+        low, high = self.of_one_step()
+        return min(max(value, self.horizon * low), self.horizon * high)
 
     def is_met(self, value: float, step: int) -> bool:
-        remaining = self.horizon - step
-        return not remaining * self.low < value < remaining * self.high
+        (low, high), remaining = self.of_one_step(), self.horizon - step
+        return not remaining * low < value < remaining * high

@@ -7,7 +7,7 @@ from ..estimators.protocols import Dynamics
 from ..estimators.rewards import Rewards
 from ..jit.parts import Part
 from ..simd.copying import fill_array
-from .floors import Floors
+from .betas import Betas
 from .widths import Widths
 
 
@@ -17,21 +17,23 @@ class EnsembleNoise(Protocol):
 
 
 class RewardNoise(Part):
-    def __init__(self, beta_r: float, floors: Floors) -> None:
-        self.beta_r, self.floors = beta_r, floors
+    def __init__(self, betas: Betas) -> None:
+        self.beta_r = betas.reward
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """ζ ~ N(0, β_r² Λ⁻¹)."""
-        if self.beta_r > 0.0:
-            rewards.draw_noise(ensemble, self.beta_r * self.floors.on_reward())
+        if self.beta_r[0] > 0.0:
+            rewards.draw_noise(ensemble, self.beta_r[0])
 
 
 class RewardAndTransitionNoise(Part):
-    def __init__(self, beta_r: float, beta_p: float, widths: Widths, floors: Floors) -> None:
-        self.beta_r, self.beta_p, self.widths, self.floors = beta_r, beta_p, widths, floors
+    def __init__(self, betas: Betas, widths: Widths) -> None:
+        self.betas, self.widths = betas, widths
 
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """ζ ~ N(0, β_r² Λ⁻¹ + β_p² diag(Λ_1, …, Λ_H)⁻¹), under the poster's widths."""
-        rewards.draw_noise(ensemble, self.beta_r * self.floors.on_reward())
+        rewards.draw_noise(ensemble, self.betas.reward[0])
         fill_array(ensemble.pair_noise, 0.0)
-        self.widths.add_noise(dynamics, ensemble, self.beta_p, self.floors)
+        for group in range(dynamics.groups):
+            beta_p = self.betas.of_group(group, dynamics.groups)
+            self.widths.add_group_noise(dynamics, ensemble, group, beta_p)

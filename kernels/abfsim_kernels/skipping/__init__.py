@@ -1,7 +1,7 @@
 """Leaving out of a backup the actions that provably cannot matter. No algorithm stands here.
 
 Each step of each plan checks its own proof, and takes the full backup if that fails or would not
-pay. So does a plan that measures the floors of the β's.
+pay. So does a plan that measures the β's.
 
 Folding. Where every member takes the action a*, V(x) = φ(x, a*)ᵀw + b(x, a*) is linear in w. The
 share of all such states in ψ̂V is then Mw + Σ ψ̂(x) b(x, a*), with one d×d matrix

@@ -4,7 +4,7 @@ import math
 
 from ..arrays import Ints
 from ..exchange.policies import UNSURE
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..planning.sweep import Sweep
 from ..simd.layout import packs
 from ..state import Listing, require
@@ -25,8 +25,8 @@ class GreedySweep(LateSweep):
     states where a rival passes its test. A step that the leaders do not cover takes the full sweep.
     """
 
-    def __init__(self, full: Sweep, floors: Floors) -> None:
-        super().__init__(full, floors, Fold(full.dynamics))
+    def __init__(self, full: Sweep, betas: Betas) -> None:
+        super().__init__(full, betas, Fold(full.dynamics))
         self.tracker = Tracker(full.dynamics, full.ensemble)
         self.leaders = Leaders(
             full.backup, full.dynamics, self.tracker.ellipsoids, self.fold.actions

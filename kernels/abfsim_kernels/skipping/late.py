@@ -2,7 +2,7 @@
 
 from ..arrays import Floats, Ints, flags
 from ..exchange.episode import Episode
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..planning.sweep import Sweep
 from ..state import Listing
 from .folding import Fold
@@ -14,10 +14,10 @@ FIRST_SKIPPING_EPISODE = 4096
 class LateSweep(Sweep):
     """Leaves to the sweep `full` each step that it cannot skip in, and all early episodes."""
 
-    def __init__(self, full: Sweep, floors: Floors, fold: Fold) -> None:
+    def __init__(self, full: Sweep, betas: Betas, fold: Fold) -> None:
         super().__init__(full.backup, full.dynamics, full.ensemble, shared=full)
-        self.full, self.fold, self.episodes = full, fold, floors.episodes
-        self.needs_every_value = floors.is_measuring
+        self.full, self.fold, self.episodes = full, fold, betas.episodes
+        self.needs_every_value = betas.is_measuring
         horizon = full.dynamics.horizon
         self.is_listed = flags(horizon)  # whether what is not stored has been worked out
         self.is_skipping = flags(horizon + 1)  # in the plan under way

@@ -6,7 +6,7 @@ from ..arrays import Ints, flags, integers, zeros
 from ..estimators.ensemble import At
 from ..estimators.state_store import FIRST_SLOT
 from ..exchange.policies import UNSURE
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..planning.sweep import Sweep
 from ..simd.lanes import height, width
 from ..simd.layout import PACK, pack_start, packs
@@ -26,9 +26,9 @@ class SoftmaxSweep(LateSweep):
     """
 
     def __init__(
-        self, full: Sweep, floors: Floors, candidates: Candidates, listed: Any, fold: Fold
+        self, full: Sweep, betas: Betas, candidates: Candidates, listed: Any, fold: Fold
     ) -> None:
-        super().__init__(full, floors, fold)
+        super().__init__(full, betas, fold)
         dynamics, horizon = full.dynamics, full.dynamics.horizon
         self.candidates, self.listed = candidates, listed
         self.is_worthwhile = flags(horizon)

@@ -8,7 +8,7 @@ from ..estimators.protocols import Dynamics
 from ..estimators.rewards import Rewards
 from ..jit.compiling import autovectorised
 from ..jit.parts import Part
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..simd.lanes import Lanes
 from ..simd.layout import PACK, unsigned
 from ..simd.memory import load, store
@@ -37,8 +37,8 @@ class NoiseAdapter(Part):
 class BonusAdapter(Part):
     """A user's `Bonus` as a `VectorBonus`."""
 
-    def __init__(self, part: Bonus, floors: Floors) -> None:
-        self.part, self.floors, self.scratch = part, floors, zeros(PACK)
+    def __init__(self, part: Bonus, betas: Betas) -> None:
+        self.part, self.betas, self.scratch = part, betas, zeros(PACK)
 
     def of(self, step: int, widths: Lanes) -> Lanes:
         store(self.scratch, (0,), widths)
@@ -48,9 +48,10 @@ class BonusAdapter(Part):
     @autovectorised
     def replace(self, step: int, widths: Floats) -> None:
         """Replace each width by its bonus."""
-        part, growth, are_finite = self.part, self.floors.on_step(step), True
+        part, are_finite = self.part, True
+        factor = self.betas.step_rule.in_units(self.betas.steps[step])
         for place in range(unsigned(len(widths))):
-            bonus = widths[place] = part.of(step, widths[place]) * growth
+            bonus = widths[place] = part.of(step, widths[place]) * factor
             are_finite &= abs(bonus) < math.inf
         if not are_finite:
             raise PartError("its bonus is not finite at some width, perhaps at 0")

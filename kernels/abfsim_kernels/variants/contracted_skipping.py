@@ -6,7 +6,7 @@ from ..arrays import Floats, is_measuring, zeros
 from ..estimators.ensemble import At, Ensemble
 from ..estimators.state_store import FIRST_SLOT
 from ..jit.compiling import kernel
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..planning.sweep import Sweep
 from ..planning.weights import MemberWeights
 from ..simd.lanes import Lanes, fma
@@ -108,7 +108,7 @@ class ContractedLists(ListedDynamics):
         return self._lead(weights, at, action, self.contracted.age[0], addend)
 
 
-def contracted_sweep(full: Sweep, floors: Floors) -> SoftmaxSweep:
+def contracted_sweep(full: Sweep, betas: Betas) -> SoftmaxSweep:
     """REPO's skipping sweep, for features that span a constant, so that every state is folded."""
     lists, fold = ContractedLists(full.features), ContractedFold(full.features)
-    return SoftmaxSweep(full, floors, ContractedCandidates(full), lists, fold)
+    return SoftmaxSweep(full, betas, ContractedCandidates(full), lists, fold)

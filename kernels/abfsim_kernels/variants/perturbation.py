@@ -8,7 +8,7 @@ from ..estimators.protocols import Dynamics
 from ..estimators.rewards import Rewards
 from ..jit.compiling import kernel
 from ..jit.parts import Part
-from ..planning.floors import Floors
+from ..planning.betas import Betas
 from ..planning.widths import Widths
 from ..simd.lanes import fma, full_pack, total, width
 from ..simd.layout import PACK, unsigned
@@ -42,12 +42,12 @@ class Perturbation(Part):
         dynamics: Dynamics,
         ensemble: Ensemble,
         widths: Widths,
-        floors: Floors,
+        betas: Betas,
         random: Random,
     ) -> None:
         self.steps, self.dim, self.members = ensemble.groups, ensemble.dim, ensemble.members
         self.values = ensemble.noise[: self.steps * self.dim].reshape(self.steps, self.dim, -1)
-        self.random, self._floors = random, floors
+        self.random, self._betas = random, betas
         self._rewards, self._dynamics, self._ensemble = rewards, dynamics, ensemble
         self._widths, self._reward_covariances = widths, reward_covariances(rewards)
         self._transition_covariances = transition_covariances(dynamics)
@@ -62,8 +62,10 @@ class Perturbation(Part):
 
     def add_transition_noise(self, scale: float) -> None:
         """ζ += N(0, scale² diag(Λ_1, …, Λ_H)⁻¹), which REPO adds."""
-        before_growth = scale / self._floors.on_reward()  # see `grow_noise`
-        self._widths.add_noise(self._dynamics, self._ensemble, before_growth, self._floors)
+        betas, before_growth = self._betas, scale / _reward_factor(self._betas)  # see `grow_noise`
+        for group in range(self.steps):
+            deviation = before_growth * betas.step_rule.in_units(betas.of_group(group, self.steps))
+            self._widths.add_group_noise(self._dynamics, self._ensemble, group, deviation)
         self._normals_left[0] = 0
 
     def write_reward_covariance(self, step: int, out: Floats) -> None:
@@ -127,7 +129,13 @@ def clear_noise(zeta: Perturbation) -> None:
 @kernel
 def grow_noise(zeta: Perturbation) -> None:
     """Give what the user drew the factor on β_r. The transitions' noise ends up with β_p's."""
-    _scale_noise(zeta, zeta._floors.on_reward())
+    _scale_noise(zeta, _reward_factor(zeta._betas))
+
+
+@kernel
+def _reward_factor(betas: Betas) -> float:
+    """β_r in the unit of a user's part. It is never quite 0, so that it can be divided by."""
+    return max(betas.reward_rule.in_units(betas.reward[0]), 1e-100)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The floors of the betas, as docs/parameters.md states them."""
+"""What the default betas follow, as docs/parameters.md states them."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The floors of the β's against their reference, on the same noise and trajectories."""
+"""The default β's against their reference, on the same noise and trajectories."""
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ from tests.lockstep import (
     dense_root,
     simulation_of,
 )
-from tests.reference.floors import Measurements, root_log, spans, total_deviation
+from tests.reference.betas import Measurements, root_log, spans, total_deviation
 from tests.reference.held import HeldREPO, growth_factor
 from tests.reference.relsvi import RELSVI
 
@@ -29,31 +29,31 @@ class Betas:
     def __init__(self, run, fit):
         self.run, self.fit, self.measurements = run, fit, Measurements()
         self.episodes = self.squares = 0
-        self.floors_p = np.zeros(fit.horizon)
+        self.from_data = np.zeros(fit.horizon)
         self.raised = np.zeros(2, bool)
 
     def begin_plan(self):
         own = self.run.parameters
         self.growth = growth_factor(self.episodes) if own["growth"] else 1.0
-        self.is_measuring = self.measurements.is_due(self.episodes)
+        self.is_measuring = self.measurements.is_due(self.episodes) or own["growth"]
         if self.is_measuring:
             deviation = total_deviation(self.fit, self.squares)
-            self.floor_r = own["noise_factor"] * deviation * root_log(self.episodes)
-        self.raised[0] |= self.floor_r > own["beta_r"] * self.growth
-        return max(own["beta_r"] * self.growth, self.floor_r)
+            self.of_noise = own["noise_factor"] * deviation * root_log(self.episodes)
+        self.raised[0] |= self.of_noise > own["beta_r"] * self.growth
+        return max(own["beta_r"] * self.growth, self.of_noise)
 
     def beta_p(self):
-        return np.maximum(self.run.parameters["beta_p"] * self.growth, self.floors_p)
+        return np.maximum(self.run.parameters["beta_p"] * self.growth, self.from_data)
 
     def end_plan(self, values):
         run, own = self.run, self.run.parameters
         if self.is_measuring:
             bound = run.simulation.setup.blueprint.known.total_bound
             measured = spans(self.fit, values, run.known["ended_reward"], bound)
-            self.floors_p = own["spread_factor"] * measured * root_log(self.episodes)
-            self.floors_p += self.floor_r * ("clip" in own)  # RE-LSVI's bonus has both
-        self.raised[1] |= (self.floors_p > own["beta_p"] * self.growth).any()
-        assert_close(kernels_beta_p(run), self.beta_p())
+            self.from_data = own["spread_factor"] * measured * root_log(self.episodes)
+            self.from_data += self.of_noise * ("clip" in own)  # RE-LSVI's bonus has both
+        self.raised[1] |= (self.from_data > own["beta_p"] * self.growth).any()
+        assert_close(run.learner.betas.steps, self.beta_p())
 
     def take(self, rows):
         self.episodes += sum(count for count, *_ in rows)
@@ -61,9 +61,9 @@ class Betas:
         return [row[:-1] for row in rows]
 
 
-def kernels_beta_p(run):
-    factors = map(run.learner.floors.on_step, range(run.env.horizon))
-    return run.parameters["beta_p"] * np.array(list(factors))
+def beta_clip(run, beta_r):
+    own = run.parameters
+    return max(own["beta_clip"], own["clip_factor"] * beta_r / own["ridge_r"] ** 0.5)
 
 
 def reward_noise(run, normals):
@@ -84,11 +84,15 @@ class SteppedRELSVI(RELSVI):
 
 def lockstep(name, build, hold, episodes, **settings):
     algorithm = abfsim.make_algorithm(name, preset="practical", hold=hold, **settings)
-    return (HeldLockstep if hold else UnheldLockstep)(build(), algorithm, episodes, has_floors=True)
+    return (HeldLockstep if hold else UnheldLockstep)(
+        build(), algorithm, episodes, has_defaults=True
+    )
 
 
 CASES = {
     "linear": (lambda: instances.linear(**NOISY), {}),
+    "with growth": (lambda: instances.linear(**NOISY), {"growth": True}),
+    "a near clip": (lambda: instances.linear(**NOISY), {"beta_clip": 0.3, "clip_factor": 0.4}),
     "table, tied": (lambda: instances.tabular(**NOISY), {"tied": True}),
     "table, per step": (lambda: instances.tabular(**NOISY), {"segments": 4}),
     "ending, segments": (instances.ending, {"segments": 2, "noise_factor": 1}),
@@ -105,12 +109,12 @@ def test_the_betas_of_relsvi(case, hold, episodes):
     betas, normals = Betas(run, reference.estimators), coming_normals(run.learner.ensemble)
     for block in run:
         if block.is_new:
-            noise = betas.begin_plan() * reward_noise(run, normals)
+            noise = (beta_r := betas.begin_plan()) * reward_noise(run, normals)
             assert_close(run.noise().reshape(noise.shape), noise)
-            reference.beta_p = kernels_beta_p(run)
+            reference.beta_p, reference.beta_clip = run.learner.betas.steps, beta_clip(run, beta_r)
             plan = reference.plan(block.start, run.noise())
             assert_greedy(block.policy, plan.q[block.chosen])
-            limits = run.parameters["beta_clip"] * np.arange(run.env.horizon, 0, -1)[:, None]
+            limits = reference.beta_clip * np.arange(run.env.horizon, 0, -1)[:, None]
             betas.end_plan(np.clip(plan.q.max(axis=-1), -limits, limits))
         for count, *episode in betas.take(run.rows_with_squares()):
             reference.observe(*episode, count)
@@ -131,8 +135,7 @@ def test_the_betas_of_repo(case, hold, episodes):
             noise = beta_r * reward_noise(run, normals).reshape(run.noise().shape)
             for group in range(fit.groups):
                 if fit.tied:
-                    floor = np.sqrt(np.mean(betas.floors_p**2))
-                    beta_p = max(run.parameters["beta_p"] * betas.growth, floor)
+                    beta_p = np.sqrt(np.mean(betas.beta_p() ** 2))
                     root = np.linalg.inv(fit.transition_gram(0)) ** 0.5
                 else:
                     beta_p = betas.beta_p()[group]
@@ -154,18 +157,17 @@ def test_the_betas_of_repo(case, hold, episodes):
     ],
 )
 def test_a_default_beta_follows_the_noise_and_a_given_one_does_not(name, beta, hold):
-    """With one state no value has a spread, so the floor is `noise_factor` · σ√ln k."""
-    env = abfsim.TabularMDP(np.ones((1, 2, 1)), [[0.4, 0.6]], 1, noise="gaussian", noise_scale=5)
+    """With one state no value has a spread, so a β is `noise_factor` · σ√ln k."""
+    env = abfsim.make_env("gap", states=1, horizon=1, gap=0.2, noise="gaussian", noise_scale=5)
     found = []
     for given in ({}, {beta: 0.3}):
         simulation = simulation_of(env, abfsim.make_algorithm(name, hold=hold, **given), 20_000)
         simulation.advance()
-        floors = getattr(simulation.learner, "learner", simulation.learner).floors
-        values = simulation.setup.blueprint.values
-        found.append(values[beta] * (floors.on_reward() if beta == "beta_r" else floors.on_step(0)))
+        betas = getattr(simulation.learner, "learner", simulation.learner).betas
+        found.append(betas.reward[0] if beta == "beta_r" else betas.steps[0])
     factor = abfsim.Experiment(env, f"{name}:hold={hold}", 1).parameters["noise_factor"]
     assert found[0] == pytest.approx(factor * np.hypot(5, 0.5) * root_log(20_000), rel=0.06)
-    assert found[1] == pytest.approx(0.3 * (growth_factor(20_000) if hold else 1), rel=0.04)
+    assert found[1] == 0.3
 
 
 def test_episodes_that_are_summed_by_their_paths_count_in_the_deviation():
