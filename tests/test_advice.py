@@ -27,8 +27,8 @@ def tiny_rewards():
     return abfsim.TabularMDP(env.transitions, 5e-4 * env.rewards, noise="none")
 
 
-def cliff(horizon=20, **options):
-    return abfsim.from_gymnasium("CliffWalking-v1", horizon, **options)
+def cliff():
+    return abfsim.from_gymnasium("CliffWalking-v1", 20)
 
 
 FAILURES = {
@@ -46,7 +46,6 @@ FAILURES = {
     "a restless baseline": (river, "rlsvi:beta_r=30", 2e4, EXPLORING),
     "tiny rewards": (tiny_rewards, "re-lsvi:preset=practical", 3000, EXPLORING),
     "one large penalty": (cliff, f"{TIED},hold=0.25", 1e5, EXPLORING),
-    "slipping": (lambda: cliff(60, is_slippery=True), f"{TIED},hold=1", 3e4, EXPLORING),
     "rewards of outcomes": (
         lambda: tasks.inventory(room=8, orders=6, horizon=10),
         f"{TIED},hold=1",

@@ -232,9 +232,7 @@ def test_a_constant_sequence_plays_the_ordinary_episodes(build, algorithm):
     np.testing.assert_equal((same.visits, same.dynamic_regret), (ordinary.visits, ordinary.regret))
 
 
-@pytest.mark.parametrize(
-    "algorithm", ["re-lsvi:preset=practical", "repo:preset=practical,hold=0.25"]
-)
+@pytest.mark.parametrize("algorithm", ["re-lsvi", "repo:hold=0.25"])
 @pytest.mark.parametrize("build", [instances.tabular, instances.linear])
 def test_so_does_a_first_phase_that_outlasts_the_run(build, algorithm):
     env = build()
@@ -328,15 +326,11 @@ def test_a_models_own_rewards_keep_its_bound():
 
 
 def test_the_range_and_the_preset_cover_every_phase():
-    arms = abfsim.TabularMDP([[[1.0], [1.0]]], [[0.5, 0.6]], 1, noise="none")
+    arms = abfsim.make_env("gap", states=1, horizon=1, noise="none")
     wide = arms.with_rewards([[[0, 1]], [[-3, 2]]], 5)
     assert wide.reward_range == (-3, 2)
     assert abfsim.run(wide, "re-lsvi", 1).label == "re-lsvi:preset=auto"
-    linear_arms = abfsim.LinearMDP([np.eye(2)], [[1.0], [1.0]], [0.5, 0.6], 1, noise="none")
-    assert (
-        abfsim.run(linear_arms.with_rewards([[0, 1], [-3, 2]], 5), "re-lsvi", 1).label != "re-lsvi"
-    )
-    flat_on_average = linear_arms.with_rewards([[0, 1], [1, 0.01]], 5)
+    flat_on_average = arms.with_rewards([[[0, 1]], [[1, 0.01]]], 5)
     assert abfsim.run(flat_on_average, "re-lsvi", 1).label == "re-lsvi"
     assert instances.linear(noise="none").with_rewards(
         [[0] * 4, [7] * 4], 1
@@ -354,7 +348,7 @@ def test_a_learner_that_has_caught_up_is_advised_but_not_stalled():
     assert abfsim.run(env, fixed([[0]]), 10_000).stalled.all()
     result = abfsim.run(
         abfsim.make_env("gap", gap=0.8).with_rewards([np.eye(2), 1 - np.eye(2)], [1e4, 4e4]),
-        "re-lsvi:preset=practical",
+        "re-lsvi",
         5e4,
     )
     assert not result.stalled.any()

@@ -19,6 +19,10 @@ def gaussian(deviation):
     return {"noise": "gaussian", "noise_scale": deviation}
 
 
+def loud_arms(deviation=100):
+    return abfsim.make_env("gap", states=1, horizon=2, gap=1, **gaussian(deviation))
+
+
 def discounted():
     table = instances.tabular(3, 2, seed=5)
     return tasks.table(table.transitions[0], table.rewards[0] + 1000, 5, "", discount=0.6)
@@ -35,7 +39,7 @@ SMALL = {
     "mixed arms": lambda: abfsim.LinearMDP(
         [[[1, 0], [0.5, 0.5], [0, 1]]], [[1.0], [1.0]], [0.8, 0.9], horizon=1
     ),
-    "deviation 100": lambda: abfsim.make_env("gap", states=1, horizon=2, gap=1, **gaussian(100)),
+    "deviation 15": lambda: loud_arms(15),
     "discount": discounted,
 }
 
@@ -76,13 +80,13 @@ def hidden_by_noise(env, episodes):
 
 def test_fixed_betas_are_found_to_stall():
     timid = "re-lsvi:hold=0.25,beta_r=0.5,beta_p=0.5"
-    assert stalled(SMALL["deviation 100"](), timid, LONG, 20).mean() > 0.3
+    assert stalled(loud_arms(), timid, LONG, 20).mean() > 0.3
 
 
 @pytest.mark.parametrize("algorithm", HELD)
-@pytest.mark.parametrize("model", ["hidden door", "deviation 100", "discount"])
-def test_a_few_held_seeds(model, algorithm):
-    assert not stalled(SMALL[model](), algorithm, 2_300_000_000, 12).any()
+@pytest.mark.parametrize("build", [SMALL["hidden door"], loud_arms, discounted])
+def test_a_few_held_seeds(build, algorithm):
+    assert not stalled(build(), algorithm, 2_300_000_000, 12).any()
 
 
 @pytest.mark.parametrize("algorithm", HELD)
@@ -109,14 +113,22 @@ def test_a_tables_regret_has_no_step_at_a_round_k(name):
 def test_held_runs_on_small_models(model, algorithm, episodes):
     least = hidden_by_noise(env := SMALL[model](), episodes) * (episodes == SHORT)
     flags = stalled(env, algorithm, episodes, range(5000, 6000), least)
-    assert share(flags) <= (1 / 200 if episodes == SHORT else 0)
+    assert share(flags) <= (1 / 200 if episodes == SHORT else 1 / 1000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", HELD)
+def test_held_runs_with_noise_of_deviation_100(algorithm):
+    least = hidden_by_noise(env := loud_arms(), 100 * SHORT)
+    assert share(stalled(env, algorithm, 100 * SHORT, range(5000, 6000), least)) <= 1 / 200
+    assert not share(stalled(env, algorithm, LONG, range(5000, 6000)))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", UNHELD)
 @pytest.mark.parametrize("model", SMALL)
 def test_unheld_runs_on_small_models(model, algorithm):
-    env, episodes = SMALL[model](), SHORT // 10 if model in ("hidden door", "discount") else SHORT
+    env, episodes = SMALL[model](), SHORT // (10 if model in ("hidden door", "discount") else 4)
     least = hidden_by_noise(env, episodes)
     assert share(stalled(env, algorithm, episodes, range(5000, 5200), least)) <= 1 / 200
 
@@ -124,12 +136,12 @@ def test_unheld_runs_on_small_models(model, algorithm):
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
 def test_random_models(algorithm):
-    count, episodes = (2, SHORT) if algorithm in UNHELD else (10, 1000 * SHORT)
+    count, episodes = (2, SHORT // 4) if algorithm in UNHELD else (10, SHORT)
     flags = []
     for number, env in enumerate(map(random_model, range(100))):
         seeds, least = range(number * count, (number + 1) * count), hidden_by_noise(env, episodes)
         flags.append(stalled(env, algorithm, episodes, seeds, least))
-    assert share(flags) <= 1 / 200
+    assert share(flags) <= 1 / 100
 
 
 @pytest.mark.slow

@@ -15,8 +15,7 @@ def suits_auto(model: Model | None) -> bool:
     """A system without a model does, and so does every table that a user brings."""
     if model is None:
         return True
-    is_built_in = model.recipe is not None and model.recipe["environment"] != "gym"
-    return (model.features is None and not is_built_in) or not is_posters_setting(model)
+    return (model.features is None and not model.is_built_in) or not is_posters_setting(model)
 
 
 def with_preset(algorithm: Settings, model: Model | None, can_hold: bool = True) -> Settings:

@@ -296,6 +296,7 @@ def make_env(name: str, /, **parameters: Any) -> MDP:
     shown = {key: value for key, value in parameters.items() if not isinstance(value, list)}
     env = ENVIRONMENTS[name](**{"name": spec_text(name, shown)} | recipe)
     recipe.pop("name", None)
+    model_of(env).is_built_in = name != "gym"
     # Gymnasium may draw another model each time, which no recipe then rebuilds.
     if name != "gym" or _is_same(env, recipe):
         model_of(env).recipe = {"environment": name, **recipe}

@@ -114,6 +114,7 @@ class MDP:
         new model's own `rewards`, `theta` and values are those of the mean over the sequence.
         """
         model = with_rewards(self._model, rewards, lengths, **options)
+        model.is_built_in = self._model.is_built_in
         env = type(self).__new__(type(self))
         MDP.__init__(env, model)
         env.name = str(options.get("name") or self.name + " with changing rewards" * model.changes)

@@ -42,6 +42,7 @@ class Model(abc.ABC):
     can_end: bool
     compiled: "functools.cached_property[Any]"  # the model as a part, which all its runs share
     features: Floats | None = None  # None if they are one-hot, and so never formed
+    is_built_in = False  # a named environment, perhaps with other rewards, but none of Gymnasium's
     recipe: dict[str, Any] | None = None  # the arguments from which `make_env` builds it
     branching: Ints | None = None  # how many outcomes each pair of a table has [H or 1, S·A]
     reward_forms: Sequence[str] = ("pair",)  # the `reward_features` that fit, the smallest first

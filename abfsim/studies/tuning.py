@@ -29,8 +29,10 @@ from ..storage.records import as_record, read_record, write_record
 
 FIRST_TUNING_SEED = 1_000_000
 OBJECTIVES = ("regret", "tail")
-# How far below and above its default each kind of parameter is searched.
-_RANGES = {"ridge": (1e-4, 20.0), "beta": (1 / 300, 10.0)}
+# How far below and above its default a parameter is searched. A β lends its range to its factors.
+_RANGES = {"ridge_r": (1e-4, 20.0), "ridge_p": (1e-2, 2000.0)} | dict.fromkeys(
+    BETAS, (1 / 300, 10.0)
+)
 _OTHER_RANGE = (1 / 30, 30.0)
 _MOST_DOUBLINGS = 3
 
@@ -107,7 +109,7 @@ class Search:
     def _ranges(self) -> dict[str, tuple[float, float]]:
         resolved, ranges = self.base.parameters, dict[str, Any]()
         for tuned in setup_of(self.base).blueprint.tuned:
-            low, high = _RANGES.get(tuned.split("_")[0], _OTHER_RANGE)
+            low, high = _RANGES.get(tuned, _OTHER_RANGE)
             for name in self._setting(tuned):
                 ranges[name] = resolved[name] and (low * resolved[name], high * resolved[name])
         ranges |= declared_searches(self.base.algorithm)

@@ -44,7 +44,7 @@ class Bonus(UserPart):
     def of(self, step: int, width: float) -> float:
         """b_h(x, a), from the pair's width. It must be finite at 0 too.
 
-        The width is ‖φ(x, a)‖ in the norm of Λ_h⁻¹, or Bernstein's under `transition_widths`.
+        The width is ‖φ(x, a)‖ in the norm of Λ_h⁻¹, or a table's under `transition_widths`.
         """
         raise NotImplementedError
 
