@@ -44,6 +44,6 @@ def draw(ratios):
 
 
 if __name__ == "__main__":
-    found = regret_ratios(1e6, 8, "runs/holding")
+    found = regret_ratios(1e5, 8, "runs/holding")
     print(found.round(2))
     draw(found).savefig("holding.png")
