@@ -105,18 +105,22 @@ def test_a_python_learner_is_still_the_same_code(tmp_path):
     assert again.episodes_per_second == stored.episodes_per_second
 
 
-def test_a_tuned_study_keeps_its_trials_and_runs(tmp_path):
-    folder = shutil.copytree(FORMAT_2 / "tuned", tmp_path / "tuned")
+def trials(folder):
+    return [json.loads(path.read_text())["trials"] for path in sorted(folder.glob("tuning/*n"))]
 
-    def trials():
-        return [json.loads(path.read_text())["trials"] for path in sorted(folder.glob("tuning/*n"))]
 
-    stored, before = abfsim.load(folder), trials()
-    for old, new in zip(stored, abfsim.run_study(released_2.tuned_study(3), folder), strict=True):
+def assert_study_is_kept(study, folder):
+    stored, before = abfsim.load(folder), trials(folder)
+    for old, new in zip(stored, abfsim.run_study(study, folder), strict=True):
         assert new.parameters.items() >= old.parameters.items()
         assert new.episodes_per_second == old.episodes_per_second  # so it was not run again
-    assert trials() == before
-    assert [len(search) for search in before] == [3, 3]
+    assert trials(folder) == before
+
+
+def test_a_tuned_study_keeps_its_trials_and_runs(tmp_path):
+    folder = shutil.copytree(FORMAT_2 / "tuned", tmp_path / "tuned")
+    assert_study_is_kept(released_2.tuned_study(3), folder)
+    assert [len(search) for search in trials(folder)] == [3, 3]
 
 
 @pytest.mark.parametrize("name", released_2.AGENTS)

@@ -19,7 +19,7 @@ from tests import released_3
 from tests.lockstep import assert_close
 from tests.released_3 import FORMAT_3, RUNS
 from tests.test_agents import play
-from tests.test_released_2 import assert_statistics, only
+from tests.test_released_2 import assert_statistics, assert_study_is_kept, only, trials
 
 
 @pytest.fixture(scope="module")
@@ -82,18 +82,12 @@ def test_a_run_keeps_its_basis_and_units_once_it_is_stored_in_a_later_format(nam
 
 def test_a_search_goes_on_with_the_parameters_that_it_began_with(tmp_path):
     folder = shutil.copytree(FORMAT_3 / "tuned", tmp_path / "tuned")
-
-    def trials():
-        return [json.loads(path.read_text())["trials"] for path in sorted(folder.glob("tuning/*n"))]
-
-    stored, before = abfsim.load(folder), trials()
-    for old, new in zip(stored, abfsim.run_study(released_3.tuned_study(3), folder), strict=True):
-        assert new.episodes_per_second == old.episodes_per_second  # so it was not run again
-    assert trials() == before
+    assert_study_is_kept(released_3.tuned_study(3), folder)
+    before = trials(folder)
     shutil.rmtree(folder / "runs")
     (folder / "abfsim.json").unlink()
     abfsim.run_study(released_3.tuned_study(5), folder)
-    for old, new in zip(before, trials(), strict=True):
+    for old, new in zip(before, trials(folder), strict=True):
         assert (new[:3], len(new)) == (old, 5)
         assert new[-1]["settings"].keys() == old[0]["settings"].keys() >= {"beta_r", "beta_p"}
 

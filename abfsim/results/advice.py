@@ -67,7 +67,7 @@ class Advisor:
     ) -> None:
         self.described, self.late, self.yardstick = described, late, yardstick
         summaries = [run.summary for run in runs]
-        self.is_settled = np.array([_is_settled(run) for run in runs])
+        self.runs = runs
         self.has_wide_betas = np.array([seed.has_wide_betas for seed in summaries])
         self.tails = tails = late / yardstick
         self.earlier = earlier / yardstick
@@ -81,7 +81,7 @@ class Advisor:
         has_misfit = np.array([seed is not None for seed in self.misfits])
         # An adaptive regression takes a misfit for noise, and so explores the more.
         is_given = "reward_features" not in (described.defaulted or ())
-        hides_misfit = self._has("adaptive") and is_given
+        hides_misfit = self.parameters.get("reward_regression") == "adaptive" and is_given
         self.cannot_fit = has_misfit & ((self.greedy_losses > tails / 5) | hides_misfit)
 
     def _losses(self, values: list[float | None]) -> Floats:
@@ -139,7 +139,8 @@ class Advisor:
         if self.parameters.get("warmup"):
             cause = "its warm-up may have left states unknown, which are worth 0 for ever"
             return f"{cause}. Try no warmup: {self._changed(warmup=0)}", True
-        hopes_for_no_more = self.is_settled & (self.optimism < self.tails / 10)
+        is_settled = np.array([_is_settled(run) for run in self.runs])
+        hopes_for_no_more = is_settled & (self.optimism < self.tails / 10)
         given = () if holds(self.has_wide_betas) else (*SET_THE_BETAS, "ridge_r")
         if holds(hopes_for_no_more & (self.greedy_losses > self.tails / 2)):
             cause = "it is wrongly sure, and its estimates favour a poor policy"
@@ -176,9 +177,6 @@ class Advisor:
             remedy = self._auto()
         cause = f"its reward model cannot fit, since these rewards need reward_features={form}"
         return f"{cause}. Try {remedy}"
-
-    def _has(self, choice: str) -> bool:
-        return choice in map(self.parameters.get, ("reward_regression", "transition_widths"))
 
     def _could_be_auto(self) -> bool:
         return self.described.algorithm in _HAVE_PRESETS and self.parameters["preset"] != "auto"

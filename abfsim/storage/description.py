@@ -79,7 +79,7 @@ class Description(Identity):
     record: str | list[int] | None
     grid: dict[str, Any]
     instance_of: str | None  # the environment under whose name it is pooled with others
-    explores_with: str | None  # the parameter to raise when learning stalls
+    explores_with: str | None  # the first that `tune` searches; None if it gets no advice
     counts_queries: bool
     unit: str
     optimal_value: float
