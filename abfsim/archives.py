@@ -1,8 +1,11 @@
 """Writing and reading .npz files: atomically, within bounds, and without pickle."""
 
 import contextlib
+import functools
 import math
 import os
+import shutil
+import stat
 import time
 import uuid
 import zipfile
@@ -19,22 +22,26 @@ from .errors import FileInUseError, InputError, StorageError
 
 Arrays = dict[str, NDArray[Any]]
 
-DRAFT_SUFFIX = ".draft"
+DRAFT_SUFFIX = ".abfsim-draft"
 MOST_UNPACKED_BYTES = 8 * 10**9
 _PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 1.0)  # seconds, for a reader to close a file
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{DRAFT_SUFFIX}")
+    """A file that takes the place of `path` only once it is whole and on the disk.
+
+    As when a file is written in place, a link is followed, and the permissions stay as they were.
+    """
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{DRAFT_SUFFIX}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _new_draft(draft, target) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        _replace(draft, path)
+        _replace(draft, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -44,6 +51,33 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
                 "unharmed; remove the cause and repeat the command"
             ) from error
         raise
+
+
+@contextlib.contextmanager
+def _new_draft(draft: Path, target: Path) -> Iterator[IO[bytes]]:
+    """An empty file that at no time is open to more users than the target is."""
+    exists = target.exists()
+    if exists and not (target.is_file() and os.access(target, os.W_OK)):
+        raise OSError("it is read-only" if target.is_file() else "it is not a plain file")
+    with open(
+        draft, "xb", opener=functools.partial(os.open, mode=0o600 if exists else 0o666)
+    ) as file:
+        if exists:
+            _copy_permissions(target, draft)
+        yield file
+
+
+def _copy_permissions(source: Path, draft: Path) -> None:
+    """Only root may give a file away, and some file systems have no permissions at all."""
+    status = source.stat()
+    for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
+        with contextlib.suppress(OSError):
+            os.chown(draft, *owner)
+    with contextlib.suppress(OSError):
+        if draft.stat().st_gid == status.st_gid:
+            shutil.copystat(source, draft)  # which includes an access list
+        else:
+            draft.chmod(stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
 
 
 def _replace(draft: Path, path: Path) -> None:

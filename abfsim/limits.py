@@ -1,9 +1,12 @@
-"""What Linux's control groups, as containers and Slurm set them, leave of memory and cores."""
+"""What containers, Slurm and `ulimit` leave of memory and cores."""
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 MEMBERSHIPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -32,6 +35,30 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def memory_left() -> float:
+    return min(_left_by_groups(), _left_by_ulimit(), _left_by_slurm())
+
+
+def _left_by_ulimit() -> float:
+    """The least under `ulimit -v`, `-d` and `-m`. Other systems do not enforce them."""
+    if sys.platform != "linux":
+        return math.inf
+    process = psutil.Process()
+    used = process.memory_info()
+    uses = {psutil.RLIMIT_AS: used.vms, psutil.RLIMIT_DATA: used.data, psutil.RLIMIT_RSS: used.rss}
+    limited = [(process.rlimit(kind)[0], use) for kind, use in uses.items()]
+    return min((most - use for most, use in limited if most >= 0), default=math.inf)
+
+
+def _left_by_slurm() -> float:
+    """Without control groups, Slurm watches a job and kills it. Its 0 means no limit."""
+    names = ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    given = (os.environ.get(f"SLURM_{name}", "") for name in names)
+    per_node, per_core, cores = (int(text) if text.isdigit() else 0 for text in given)
+    mebibytes = per_node or per_core * (cores or usable_cores())
+    return 2**20 * mebibytes - psutil.Process().memory_info().rss if mebibytes else math.inf
+
+
+def _left_by_groups() -> float:
     left = math.inf
     for group in _groups("memory"):
         for limit, use, caches in _MEMORY_FILES:

@@ -1,6 +1,5 @@
 """Refusing work that cannot fit in memory, before it allocates."""
 
-import sys
 from collections.abc import Callable
 
 import psutil
@@ -12,14 +11,8 @@ ALWAYS_FITS = 2**24
 
 
 def available_bytes() -> int:
-    """Free memory, within this process's address-space limit and those of its control groups."""
-    left = min(psutil.virtual_memory().available, limits.memory_left())
-    if sys.platform == "linux":
-        process = psutil.Process()
-        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
-        if address_space != psutil.RLIM_INFINITY:
-            left = min(left, address_space - process.memory_info().vms)
-    return max(int(left), 0)
+    """Free memory, within every limit that is set for this process."""
+    return max(int(min(psutil.virtual_memory().available, limits.memory_left())), 0)
 
 
 def require(size: float, what: str, remedy: str | Callable[[], str]) -> None:

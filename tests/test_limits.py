@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from abfsim import limits, memory
@@ -41,6 +42,30 @@ def test_version_1_and_a_container_that_sees_only_its_own_group(groups):
     groups({"cpu/cpu.cfs_quota_us": -1, "memory/memory.stat": "total_active_file 300"})
     assert memory.available_bytes() == 900
     assert limits.usable_cores() == 64
+
+
+@pytest.mark.parametrize(
+    "variables", [{"MEM_PER_NODE": "6000"}, {"MEM_PER_CPU": "1500", "CPUS_ON_NODE": "4"}]
+)
+def test_slurm_without_a_control_group(groups, variables, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    left = 6000 * 2**20 - psutil.Process().memory_info().rss
+    assert limits.memory_left() == pytest.approx(left, abs=GB / 100)
+    monkeypatch.setenv(f"SLURM_{next(iter(variables))}", "0")
+    assert limits.memory_left() > left + GB
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these")
+@pytest.mark.parametrize(("kind", "use"), [("AS", "vms"), ("DATA", "data"), ("RSS", "rss")])
+def test_each_ulimit_counts(groups, kind, use):
+    process, kind = psutil.Process(), getattr(psutil, f"RLIMIT_{kind}")
+    before = process.rlimit(kind)
+    process.rlimit(kind, (getattr(process.memory_info(), use) + GB, before[1]))
+    try:
+        assert limits.memory_left() == pytest.approx(GB, rel=0.01)
+    finally:
+        process.rlimit(kind, before)
 
 
 WITH_LITTLE_LEFT = """

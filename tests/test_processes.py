@@ -83,7 +83,7 @@ def test_kills_at_random_moments_change_nothing(tmp_path, kills, hold, factor):
     assert not all(result.finished for result in abfsim.load(out))
     subprocess.run(command, check=True)
     assert_undisturbed(tmp_path)
-    assert not list(out.rglob("*.draft"))
+    assert not list(out.rglob("*draft"))
 
 
 @pytest.mark.parametrize("hold", [0, 10**6])

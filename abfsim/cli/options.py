@@ -132,6 +132,8 @@ def _dask_executor(address: str | None) -> Iterator[Any]:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
         raise InputError(f"--scheduler {address} is no address: {error}") from None
+    except TypeError as error:  # which is how Dask says that it has none
+        raise InputError(f"--scheduler {address} needs a certificate: {error}") from None
     except OSError as error:
         raise OSError(f"no Dask scheduler answers at {address}") from error
     with client:

@@ -6,6 +6,8 @@ import hashlib
 import math
 import platform
 import re
+import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -150,9 +152,13 @@ def folder_lock(path: Path) -> Iterator[None]:
 
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file, and out must be a folder")
-    lock = filelock.FileLock(path / ".lock")
+    lock: filelock.BaseFileLock
     try:
         path.mkdir(parents=True, exist_ok=True)
+        if _has_locks(path):
+            lock = filelock.FileLock(path / ".lock")
+        else:
+            lock = filelock.SoftFileLock(path / ".soft-lock")
         lock.acquire(timeout=0)
     except filelock.Timeout:
         raise StorageError(
@@ -165,6 +171,20 @@ def folder_lock(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _has_locks(folder: Path) -> bool:
+    """Some network file systems have none, which filelock's releases each take in another way."""
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    with tempfile.TemporaryFile(dir=folder) as unshared:
+        try:
+            fcntl.flock(unshared, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+    return True
 
 
 def _difference(wanted: Description, candidates: list[Description]) -> str:
