@@ -282,6 +282,12 @@ FAULTS = {
         "self.counts[0]",
         "test_changing.py -k both_regrets",
     ),
+    "sums whose rounding adds up": (
+        "simd/elementary.py",
+        "corrected = term - rounding",
+        "corrected = term",
+        "test_changing.py -k keeps_its_digits",
+    ),
     "a late total with the newest occupancy": (
         "learners/u_functions.py",
         "self.observed[0] % len",

@@ -186,6 +186,24 @@ def test_held_blocks_are_paid_each_phases_rewards_for_a_trillion_episodes():
     assert long.regret[0, -1] == pytest.approx(long.dynamic_regret[0, -1], abs=0.1)
 
 
+@pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.parametrize("length", [10**6, 10**11])
+def test_a_small_regret_keeps_its_digits_over_many_phases(offset, length):
+    """The first arm is the best fixed one, though it loses to the second in every other phase."""
+    rewards = np.array([[[0.9, 0.2]], [[0.6, 0.7]]]) + offset
+    arms = abfsim.TabularMDP([[[1.0], [1.0]]], rewards[0], 1, noise="none")
+    env = arms.with_rewards(rewards, length)
+    held = abfsim.run(env, "re-lsvi:preset=practical,hold=0.25", 10**4 * length, record=[])
+    second = held.visits[0, 0, 0, 1]
+    assert 0 < second < length and held.dynamic_regret[0, -1] > 499 * length
+    gains = (
+        0.7 * second - held.regret[0, -1]
+    ) / 0.8  # its plays that gain 0.1, and do not lose 0.7
+    assert 0 <= round(gains) <= second and gains == pytest.approx(round(gains), abs=0.05)
+    even = arms.with_rewards([rewards[0], rewards[0, :, ::-1]], length)
+    assert abs(abfsim.run(even, "uniform", 10**4 * length, record=[]).regret[0, -1]) < 0.2
+
+
 def test_regret_in_closed_form_falls_and_turns_negative():
     env = switching()
     uniform = abfsim.run(env, "uniform", 2000, record=[600, 1200])

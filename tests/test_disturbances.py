@@ -90,6 +90,13 @@ def test_an_extended_run_is_an_undisturbed_one(algorithm, delay):
     np.testing.assert_equal((found.policy, found.learnt), (expected.policy, expected.learnt))
 
 
+def test_a_delayed_held_run_takes_its_regret_at_each_start():
+    stay = np.eye(2)[:, None].repeat(2, axis=1)
+    env = abfsim.TabularMDP(stay, [[0, 1], [1, 1]], 1, layout="sas", initial=[0.5, 0.5])
+    result = abfsim.run(env, "re-lsvi:hold=1", 200, delay=20, record="all")
+    assert result.regret[0, -1] == result.visits[0, 0, 0, 0] > 0
+
+
 def test_a_held_learner_learns_from_late_totals():
     result = abfsim.run(instances.tabular(), "re-lsvi:preset=auto", 20_000, seeds=2, delay=50)
     assert result.plans.max() < 2000

@@ -61,11 +61,12 @@ class Changing(Model):
         """The model as a part with rewards of its own, into which a run writes each phase."""
 
     def new_world(self, seed: np.random.SeedSequence, for_blocks: bool = False) -> ChangingWorld:
-        models = self.for_one_run(for_blocks), self.for_one_run(False)
-        size = 8 * models[0].terms.size * (1 if for_blocks else len(self.initial.nonzero()[0]))
-        memory.require(3 * size, f"summing the rewards of {self.name}", "Use fewer starts.")
-        noise = self.noise, self.noise_scale
-        return ChangingWorld(models, self.lengths, for_blocks, self.initial, *noise, seed)
+        rows = 1 if for_blocks else len(self.initial.nonzero()[0])
+        size = 8 * rows * self.horizon * self.states * self.actions
+        remedy = "Use fewer starts, or hold the plans."
+        memory.require(4 * size, f"summing the gaps of {self.name}", remedy)
+        model, noise = self.for_one_run(for_blocks), (self.noise, self.noise_scale)
+        return ChangingWorld(model, self.lengths, for_blocks, self.initial, *noise, seed)
 
     def comparator_in(self, world: Any) -> Floats:
         return world.optimum.values

@@ -95,7 +95,7 @@ class PhasedSimulation(SteadySimulation):
         deadline = time.perf_counter() + seconds
         parts = self.world, self.setup.model.branches_in(self.world), self.learner.policy
         while (before := self.episodes) < self.setup.episodes:
-            reached, regret = follow_policy(*parts, self.next_stop(), self.tally.totals)
+            reached, regret = follow_policy(*parts, self.next_stop(), self.tally)
             self.record({"regret": np.full(len(self.pass_points(reached)), regret)})
             if (watcher and watcher(reached - before)) or time.perf_counter() > deadline:
                 break

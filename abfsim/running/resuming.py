@@ -49,8 +49,9 @@ class Run:
             if stored.episodes < self.setup.episodes:
                 stored = Checkpoint.read(path, self.seed, folder.experiments[self.name], True)
             if stored.state and stored.version < FORMAT:
+                blueprint, model = self.setup.blueprint, self.setup.model
                 state = upgraded_state(
-                    stored.state, stored.version, self.setup.blueprint, stored.episodes
+                    stored.state, stored.version, blueprint, stored.episodes, model
                 )
                 stored = replace(stored, state=state, version=FORMAT)
         self.latest, self.source = stored, path

@@ -5,13 +5,17 @@ from ..learners.blueprint import Blueprint
 from ..learners.defaults import Resolver
 from ..learners.settings import Algorithm
 from ..models.bases import FindBasis, shrunk, whitened
+from ..models.model import Model
 from .format_1 import states as format_1
 from .format_2 import states as format_2
 from .format_3 import states as format_3
 from .format_3.records import by_columns
 
 
-def upgraded_state(state: Arrays, version: int, blueprint: Blueprint, episodes: int) -> Arrays:
+def upgraded_state(
+    state: Arrays, version: int, blueprint: Blueprint, episodes: int, model: Model | None = None
+) -> Arrays:
+    """An agent's state has no `model`."""
     if version == 1:
         name = blueprint.algorithm.name
         state = format_1.convert_state(state, name, blueprint.values, blueprint.known)
@@ -19,6 +23,7 @@ def upgraded_state(state: Arrays, version: int, blueprint: Blueprint, episodes: 
         state = format_2.convert_state(state, blueprint.values, blueprint.known, episodes)
     if version <= 3:
         state = format_3.convert_state(state, blueprint.values, blueprint.known)
+        state = format_3.convert_hindsight(state, model) if model else state
     return state
 
 

@@ -9,6 +9,7 @@ from .exchange.learner import Forecast, Learner
 from .held.learner import Held
 from .jit.parts import Part
 from .simd.copying import fill_array
+from .simd.elementary import add_compensated
 from .simd.streams import new_stream, uniform
 from .state import Listing, Stored
 from .world.blocks import Blocks
@@ -39,7 +40,7 @@ class Tally(Part):
         value_low: float = 0.0,
         value_span: float = 1.0,
     ) -> None:
-        self.totals = zeros(len(TOTALS))
+        self.totals, self.rounding = zeros(len(TOTALS)), zeros(1)  # the latter of the regret
         self.stream = new_stream(seed)  # picks the episodes to evaluate
         self.evaluated_share = evaluated_share
         self.diagnoses = diagnoses
@@ -48,11 +49,16 @@ class Tally(Part):
     def in_regret_unit(self, forecast_value: float) -> float:
         return self.value_low + self.value_span * forecast_value
 
+    def regret(self) -> float:
+        return self.totals[_REGRET]
+
     def add_regret(self, optimal: float, played: float) -> None:
         """Regret = Σ_k V*(x₁) − V^{π_k}(x₁). If rewards change, V* is each episode's own."""
         gap = max(optimal - played, 0.0)  # an optimal policy may round above V*
         regret = 1.0 / self.evaluated_share * gap
-        self.totals[_REGRET] += regret
+        self.totals[_REGRET], self.rounding[0] = add_compensated(
+            self.regret(), self.rounding[0], regret
+        )
         self.totals[_VARIANCE] += (1.0 - self.evaluated_share) * regret * regret
         self.totals[_EVALUATED] += 1.0
 
@@ -89,6 +95,9 @@ class Tally(Part):
         yield "totals", Stored(self.totals, least=-1e308, most=1e308)  # in the user's units
         yield "stream", self.stream
 
+    def shortcuts(self) -> Listing:
+        yield "rounding", Stored(self.rounding, least=-1e308, most=1e308)
+
 
 class HeldTally(Part):
     """The tally of held plans, under which each sum grows by the same amount in every episode.
@@ -100,6 +109,7 @@ class HeldTally(Part):
     def __init__(self, each: Tally) -> None:
         self.each = each  # of one episode under the present plan
         self.earlier = zeros(len(TOTALS))  # of the plans before it
+        self.rounding = zeros(len(TOTALS))  # of those sums
         self.plans, self.plan_start = integers(1), integers(1)
         self.is_written = flags(1)  # the policy is not stored, so a resumed run writes it again
         self.last_episode, self.last_plan = integers(1), integers(1)  # at which to pause
@@ -112,8 +122,12 @@ class HeldTally(Part):
             feedback.rollouts.read_policy(learner.policy)
             self.is_written[0] = True
         if is_new or world.phase_start[0] > self.plan_start[0]:
-            for term in range(len(self.earlier)):
-                self.earlier[term] += each.totals[term] * (learner.episodes[0] - self.plan_start[0])
+            earlier, rounding = self.earlier, self.rounding
+            for term in range(len(earlier)):
+                added = each.totals[term] * (learner.episodes[0] - self.plan_start[0])
+                earlier[term], rounding[term] = add_compensated(
+                    earlier[term], rounding[term], added
+                )
             self.plans[0], self.plan_start[0] = learner.plans[0], learner.episodes[0]
             fill_array(each.totals, 0.0)
             gap = feedback.gap(world, learner.policy)
@@ -140,3 +154,6 @@ class HeldTally(Part):
         yield "earlier", Stored(self.earlier, least=-1e308, most=1e308)
         yield "plans", Stored(self.plans, least=0, counts_episodes=True)
         yield "plan_start", Stored(self.plan_start, least=0, counts_episodes=True)
+
+    def shortcuts(self) -> Listing:
+        yield "rounding", Stored(self.rounding, least=-1e308, most=1e308)

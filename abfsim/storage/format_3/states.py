@@ -11,6 +11,7 @@ import numpy as np
 
 from ...archives import Arrays
 from ...learners.knowledge import Knowledge
+from ...models.model import Model
 
 _NEVER = 2**62
 
@@ -49,3 +50,19 @@ def _table_widths(deviations: Any, visits: Any, growth: float, known: Knowledge)
     reach = np.minimum(known.total_bound, np.arange(known.horizon, 0, -1))[:, None, None]
     norms = visits**-0.5
     return norms * (deviations + 0.01 * math.ceil(growth**2) / growth * reach * norms)
+
+
+def convert_hindsight(old: Arrays, model: Model) -> Arrays:
+    """From sums of rewards and of V* to sums of gaps under which each policy loses the same."""
+    if "world.hindsight.rewards" not in old:
+        return old
+    state = dict(old)
+    sums, optima = (state.pop(f"world.hindsight.{name}") for name in ("rewards", "optima"))
+    gaps, starts = [], np.flatnonzero(model.initial)
+    for row, (rewards, optimum) in enumerate(zip(sums, optima, strict=True)):
+        summed = model.unsolved_copy()
+        vars(summed)["means" if model.features is None else "theta"] = rewards
+        best = summed.optimal_values[starts[row]] if len(sums) > 1 else summed.optimal_value
+        gaps.append(summed.gaps())
+        gaps[row][0] += max(optimum - best, 0.0)  # what even the best fixed policy loses
+    return state | {"world.hindsight.gaps": np.array(gaps)}

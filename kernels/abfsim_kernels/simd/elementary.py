@@ -105,3 +105,11 @@ def dot(left: Floats, right: Floats) -> float:
     for j in range(0, len(left), PACK):
         products = fma(load(left, (j,)), load(right, (j,)), products)
     return total(products)
+
+
+@kernel
+def add_compensated(summed: float, rounding: float, term: float) -> tuple[float, float]:
+    """Kahan's sum, whose error does not grow with its length. Returns the first two anew."""
+    corrected = term - rounding
+    added = summed + corrected
+    return added, (added - summed) - corrected

@@ -1,7 +1,6 @@
 """True models whose rewards change, and their optimum for the rewards that they now hold.
 
-Each run has its own, which shares the transitions with a fixed model. Its `terms` are the numbers
-in which every value is linear: a table's mean rewards, or θ.
+Each run has its own, which shares the transitions with a fixed model.
 """
 
 import math
@@ -10,7 +9,6 @@ import sys
 import numpy as np
 
 from ..arrays import Floats, zeros
-from ..exchange.policies import Deterministic
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
@@ -30,31 +28,27 @@ class ChangingOutcomes(OutcomeList):
         own = {"rewards": zeros(len(placed.rewards)), "means": zeros(*placed.means.shape)}
         vars(self).update(vars(placed) | own)
         self.sequence, self.places = sequence, placed.rewards.astype(np.int64)
-        self.terms = self.means.reshape(-1)
+        self.by_row = self.means.reshape(-1)
 
     def set_phase(self, phase: int) -> None:
         rewards = self.sequence[phase]
-        for row in range(len(self.terms)):
+        for row in range(len(self.by_row)):
             mean = 0.0
             for outcome in range(self.row_starts[row], self.row_starts[row + 1]):
                 self.rewards[outcome] = rewards[unsigned(self.places[outcome])]
                 mean += self.probabilities[outcome] * self.rewards[outcome]
-            self.terms[row] = mean
+            self.by_row[row] = mean
 
-    def back_up(self, step: int, values: Floats, q: Floats) -> None:
-        """q ← r_h + P_h V [S, A], or -∞ for an action that is not offered."""
+    def back_up(self, step: int, values: Floats, q: Floats, is_paid: bool) -> None:
+        """q ← P_h V [S, A], and r_h if that `is_paid`. An action that is not offered gets -∞."""
         for state in range(self.states):
             for action in range(self.actions):
                 row = unsigned(self.row(step, state, action))
                 first, stop = self.row_starts[row], self.row_starts[row + unsigned(1)]
-                value = self.terms[row] if stop > first else -math.inf
+                value = is_paid * self.by_row[row] if stop > first else -math.inf
                 for outcome in range(unsigned(first), unsigned(stop)):
                     value += self.probabilities[outcome] * values[self.next_states[outcome]]
                 q[state, action] = value
-
-    def unpadded(self, terms: Floats) -> Floats:
-        """A view of rows of `terms`, in the mathematics' shape."""
-        return terms.reshape(-1, *self.means.shape)
 
 
 class ChangingFactors(LinearFactors):
@@ -62,7 +56,7 @@ class ChangingFactors(LinearFactors):
 
     def __init__(self, fixed: LinearFactors, sequence: Floats, lists_means: bool) -> None:
         vars(self).update(vars(fixed) | {"theta": zeros(*fixed.theta.shape)})
-        self.sequence, self.terms = sequence, self.theta.reshape(-1)
+        self.sequence = sequence
         self.means = zeros(self.horizon * lists_means, self.states * self.actions)
         self.pair_features = self.features.reshape(self.states * self.actions, -1)
         self.weights = zeros(self.theta.shape[1])  # scratch
@@ -76,57 +70,39 @@ class ChangingFactors(LinearFactors):
             for pair in range(len(self.pair_features)):
                 self.means[step, pair] = dot(self.pair_features[pair], self.theta[step])
 
-    def back_up(self, step: int, values: Floats, q: Floats) -> None:
-        """q ← φᵀ(θ_h + ψ_h V) [S, A]."""
+    def back_up(self, step: int, values: Floats, q: Floats, is_paid: bool) -> None:
+        """q ← φᵀψ_h V [S, A], and φᵀθ_h if that `is_paid`."""
         for j in range(self.dim):
             future = full_pack(0.0)
             for first in range(0, self.states, PACK):
                 future = fma(load(self.psi, packed(step, first, j)), load(values, (first,)), future)
-            self.weights[j] = self.theta[step, j] + total(future)
+            self.weights[j] = is_paid * self.theta[step, j] + total(future)
         for pair in range(len(self.pair_features)):
             q.flat[pair] = dot(self.pair_features[pair], self.weights)
-
-    def unpadded(self, terms: Floats) -> Floats:
-        return terms.reshape(-1, *self.theta.shape)[..., : self.dim]
 
 
 ChangingModel = ChangingOutcomes | ChangingFactors
 
 
 class Optimum(Part):
-    """Dynamic programming on a model's present `terms`."""
+    """Dynamic programming on a model's present rewards."""
 
-    def __init__(self, model: ChangingModel, keeps_gaps: bool) -> None:
+    def __init__(self, model: ChangingModel) -> None:
         self.model = model
         self.values = zeros(model.scratch_size)  # V*_1. After the states come zeros, for the end.
         self.q = zeros(model.states, model.actions)  # scratch
-        self.gaps = zeros(model.horizon * keeps_gaps, model.states, model.actions)  # V*_h − Q*_h
+        self.gaps = zeros(model.horizon, model.states, model.actions)  # V*_h − Q*_h
 
     def solve(self) -> None:
         fill_array(self.values, 0.0)
         for step in range(self.model.horizon - 1, -1, -1):
-            self.back_up(step)
-            if len(self.gaps):
-                self._write_gaps(self.gaps[step])
-
-    def write_policy(self, policy: Deterministic) -> None:
-        """Solve, and write an optimal policy. Ties go to the lowest action."""
-        fill_array(self.values, 0.0)
-        for step in range(self.model.horizon - 1, -1, -1):
-            self.back_up(step)
+            self.model.back_up(step, self.values, self.q, True)
             for state in range(self.model.states):
-                best = self.values[state]
-                for action in range(self.model.actions - 1, -1, -1):
-                    if self.q[state, action] >= best - TIE * abs(best):
-                        policy.choices[step, state] = action
-
-    def back_up(self, step: int) -> None:
-        self.model.back_up(step, self.values, self.q)
-        for state in range(self.model.states):
-            best = -math.inf
-            for action in range(unsigned(self.model.actions)):
-                best = max(best, self.q[state, action])
-            self.values[state] = best
+                best = -math.inf
+                for action in range(unsigned(self.model.actions)):
+                    best = max(best, self.q[state, action])
+                self.values[state] = best
+            self._write_gaps(self.gaps[step])
 
     def _write_gaps(self, gaps: Floats) -> None:
         for state in range(self.model.states):

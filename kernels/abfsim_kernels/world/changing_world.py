@@ -29,43 +29,40 @@ def fixed_policys_loss(world: Any, episodes: int) -> float:
 
 @entry_point
 def follow_policy(
-    world: Any, branches: Branches, policy: Policy, episodes: int, regret: Floats
+    world: Any, branches: Branches, policy: Policy, episodes: int, tally: Any
 ) -> tuple[int, float]:
     """Go on towards so many episodes of a fixed policy, drawing none, for a short while.
 
-    Returns the episodes reached and their dynamic regret. `regret[0]` has that of whole phases.
+    Returns the episodes reached and their dynamic regret. The tally has that of whole phases.
     """
     for _ in range(_PHASES_AT_ONCE):
         world.write_start_masses()
         gap = branches.expected_gap(policy, world.masses)
         if episodes <= world.phase_end[0]:
-            return episodes, regret[0] + gap * (episodes - world.episodes[0])
+            return episodes, tally.regret() + gap * (episodes - world.episodes[0])
         length = world.phase_end[0] - world.episodes[0]
-        regret[0] += gap * length
+        tally.add_regret(gap * length, 0.0)
         world.end_turn(length)
-    return world.episodes[0], regret[0]
+    return world.episodes[0], tally.regret()
 
 
 class ChangingWorld(World):
-    """Phase i lasts `lengths[i]` episodes. The second of the `models` is a spare one.
-
-    A world `for_blocks` keeps the gaps that they need, and takes the mean over the starts.
-    """
+    """Phase i lasts `lengths[i]` episodes. A world `for_blocks` takes the mean over the starts."""
 
     model: ChangingModel
 
     def __init__(
         self,
-        models: tuple[ChangingModel, ChangingModel],
+        model: ChangingModel,
         lengths: Ints,
         for_blocks: bool,
         initial: Floats,
         *rest: Any,
     ) -> None:
-        super().__init__(models[0], initial, *rest)
+        super().__init__(model, initial, *rest)
         self.lengths, self.phase, self.episodes = lengths, integers(1), integers(1)
-        self.optimum = Optimum(self.model, keeps_gaps=for_blocks)
-        self.hindsight = Hindsight(self.optimum, models[1], initial, by_start=not for_blocks)
+        self.optimum = Optimum(self.model)
+        self.hindsight = Hindsight(self.optimum, initial, by_start=not for_blocks)
         _enter_phase(self)
 
     def end_turn(self, episodes: int) -> None:
