@@ -105,6 +105,11 @@ def finite_array(name: str, value: Any, also: float = 0.0) -> NDArray[np.float64
 
 def feature_array(value: Any, *sizes: int, remedy: str = "") -> NDArray[np.float64]:
     """φ [S, A, d], whose `sizes` S and A may be known."""
+    if callable(value):
+        raise InputError(
+            "features must be an array [S, A, d] here: only an agent takes a function. Stack its "
+            "results for the states in the order of their labels"
+        )
     features = finite_array("features", value)
     if features.ndim != 3 or features.shape[: len(sizes)] != sizes:
         known = " = ({}, {}, d)".format(*sizes) if sizes else ""

@@ -17,6 +17,10 @@ class TooLargeError(InputError):
     """An input is valid, and would not fit in memory."""
 
 
+class OutsideRangeError(InputError):
+    """A total lies far outside the range of rewards that an agent was built for."""
+
+
 class StorageError(OSError):
     """Something could not be stored. What was stored before is unharmed."""
 

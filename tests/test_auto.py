@@ -47,8 +47,9 @@ def test_the_preset_only_fills_in_values(name):
 def test_too_many_outcomes_get_additive_rewards_and_a_note():
     rng = np.random.default_rng(0)
     env = tasks.table(rng.dirichlet(np.ones(60), (60, 2)), rng.normal(size=(60, 2, 60)), 3, "big")
-    with pytest.warns(abfsim.InputNote, match="7,200 outcomes.*only roughly"):
+    with pytest.warns(abfsim.InputNote, match="7,200 outcomes.*additive"):
         assert chosen(env, AUTO) == [True, 1, "additive"]
+        assert abfsim.Experiment(env, "re-lsvi", 1).label == f"{AUTO},reward_features=additive"
 
 
 @given(st.integers(0, 2**32), st.sampled_from(["pair", "next-state", "additive", "outcome"]))
@@ -154,13 +155,44 @@ def test_a_saved_agent_goes_on_as_it_would_have(name, features, tmp_path):
     assert play(loaded, 30, seed=1) == play(agent, 30, seed=1)
 
 
-def test_an_agent_says_when_it_cannot_tell_outcomes_apart():
-    agent = abfsim.RELSVI(preset="auto").agent(TABLE.features, 2, max_outcomes=1)
-    with pytest.warns(abfsim.InputNote, match="lacks its last state"):
-        agent.observe([0, 1], [0, 0], 1.0)
-    agent.observe([0, 2, 3], [0, 0], 1.0)
-    with pytest.warns(abfsim.InputNote, match="larger max_outcomes"):
-        agent.observe([0, 3, 3], [0, 0], 1.0)
+@pytest.mark.parametrize(
+    "name",
+    [
+        AUTO,
+        "repo:preset=auto,tied=false",
+        "re-lsvi:reward_features=outcome,segments=2",
+        "repo:reward_features=outcome,hold=1,segments=2",
+    ],
+)
+def test_an_agent_that_runs_out_of_room_for_outcomes_is_one_that_had_enough(name, tmp_path):
+    settings, rng = abfsim.make_algorithm(name), np.random.default_rng(0)
+    small, ample = (
+        settings.agent(abfsim.one_hot_features(5, 2), 3, max_outcomes=n) for n in (1, 99)
+    )
+    for _ in range(150):
+        episode = rng.integers(5, size=4), rng.integers(2, size=3), rng.random(settings.segments)
+        for agent in (small, ample):
+            agent.observe(*episode)
+    small.save(tmp_path / "agent.npz")
+    for agent in (small, abfsim.load_agent(tmp_path / "agent.npz")):
+        np.testing.assert_allclose(agent.reward_estimate, ample.reward_estimate, atol=1e-4)
+
+
+@pytest.mark.parametrize("hold", [0, 1])
+@pytest.mark.parametrize("form", ["next-state", "additive", "outcome"])
+def test_episodes_without_their_last_state_bias_no_reward(form, hold):
+    """Arriving in state 1 pays 1. Action 0 does that with the chance 0.8, and action 1 with 0.3."""
+    settings, rng = (
+        abfsim.RELSVI(preset="auto", reward_features=form, hold=hold),
+        np.random.default_rng(0),
+    )
+    agent = settings.agent(abfsim.one_hot_features(2, 2), 2)
+    for actions in rng.integers(2, size=(3000, 2)):
+        arrivals = rng.random(2) < np.where(actions, 0.3, 0.8)
+        agent.observe([rng.integers(2), int(arrivals[0])], actions, arrivals.sum())
+    np.testing.assert_allclose(
+        agent.reward_estimate[0].reshape(2, 2).mean(axis=0), [0.8, 0.3], atol=0.05
+    )
 
 
 def test_gymnasium_supplies_what_its_table_says_of_the_rewards():

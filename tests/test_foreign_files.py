@@ -57,6 +57,76 @@ def test_matlabs_vectors_and_padded_labels(tmp_path, shape):
     assert fingerprint(from_matlab(tmp_path, factors)) == fingerprint(linear)
 
 
+def cell_grid(rows):
+    return np.vstack([cell_array(list(row)) for row in rows])
+
+
+def by_action(tables):
+    return tables.transpose(0, 2, 1, 3) if tables.ndim == 4 else tables.transpose(0, 2, 1)
+
+
+BY_STEP = {
+    "{h, a}": lambda tables: cell_grid(by_action(tables)),
+    "{a, h}": lambda tables: cell_grid(by_action(tables)).T,
+    "{h}{a}": lambda tables: cell_array([cell_array(list(step)) for step in by_action(tables)]),
+    "{h}": lambda tables: cell_array(list(np.moveaxis(tables, 2, -1))),
+    "sparse": lambda tables: cell_grid(
+        map(scipy.sparse.csc_matrix, map(np.atleast_2d, step)) for step in by_action(tables)
+    ),
+}
+
+
+@pytest.mark.parametrize("states", [3, 4])
+@pytest.mark.parametrize("by_outcome", [False, True])
+@pytest.mark.parametrize("form", BY_STEP)
+def test_cells_for_each_step_and_action(tmp_path, form, by_outcome, states):
+    rng, cells = np.random.default_rng(0), BY_STEP[form]
+    p = rng.dirichlet(np.ones(states), (4, states, 2))
+    r = rng.random(p.shape if by_outcome else p.shape[:3])
+    shared_p, shared_r = cell_array(list(by_action(p)[0])), cell_array(list(by_action(r)[0]))
+    for variables, expected in [
+        ({"P": cells(p), "R": cells(r)}, (p, r)),
+        ({"P": cells(p), "R": shared_r}, (p, r[[0] * 4])),
+        ({"P": shared_p, "R": cells(r)}, (p[[0] * 4], r)),
+    ]:
+        found = from_matlab(tmp_path, variables)
+        assert fingerprint(found) == fingerprint(abfsim.TabularMDP(*expected))
+
+
+def test_cells_for_each_state_and_action(tmp_path):
+    found = from_matlab(tmp_path, {"P": cell_grid(P), "R": cell_grid(R)})
+    assert fingerprint(found) == fingerprint(abfsim.TabularMDP(P, R, 4))
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (3, 2)])
+def test_cells_whose_steps_are_in_doubt_are_refused(tmp_path, shape):
+    cells = cell_grid(np.full((*shape, 2, 2), 0.5))
+    with pytest.raises(abfsim.InputError, match=r"which of the two counts the steps.*P\(h, s, a"):
+        from_matlab(tmp_path, {"P": cells, "R": cells})
+
+
+def test_a_map_is_counted_as_its_own_language_counts(tmp_path):
+    variables = {"P": P, "R": R, "start": [[0, 1], [0, 0]]}
+    np.savez(tmp_path / "model.npz", **variables)
+    assert abfsim.load_env(tmp_path / "model.npz", 4).initial.argmax() == 1
+    labels = {"state_labels": cell_grid(["ac", "bd"])}
+    env = from_matlab(tmp_path, variables | labels)
+    assert (env.initial.argmax(), env.state_labels) == (2, tuple("abcd"))
+
+
+def test_the_next_state_minus_one_ends_an_episode(tmp_path):
+    moves, rewards = np.array([[2, -1], [1, 1], [-1, 0]]), [[0, 0.5], [0, 0], [1, 0]]
+    with pytest.raises(abfsim.InputError, match=r"next state -1.*can_end=True"):
+        abfsim.TabularMDP(moves, rewards, 4)
+    env = abfsim.TabularMDP(moves, rewards, 4, can_end=True)
+    assert (env.optimal_value, env.policy_value(np.ones((4, 3), int))) == (1, 0.5)
+    assert abfsim.TabularMDP(moves, rewards, 4, offered=moves >= 0).optimal_value == 0
+    for table in (moves, moves + (moves >= 0)):
+        found = from_matlab(tmp_path, {"P": table, "R": rewards}, can_end=True)
+        assert fingerprint(found) == fingerprint(env)
+    assert abfsim.TabularMDP([[-1, -1]], [[0.2, 0.7]], 3, can_end=True).optimal_value == 0.7
+
+
 @pytest.mark.parametrize("suffix", [".npz", ".mat"])
 def test_arrays_with_other_names_are_read_by_naming_them(tmp_path, suffix):
     path, arrays = (

@@ -147,7 +147,8 @@ def test_a_discount_is_given_or_published():
         abfsim.from_gymnasium("FrozenLake-v1", discount=0.99)
     (own := Walk()).gamma = 0.5
     with pytest.warns(abfsim.InputNote, match="gamma=0.5"):
-        assert value(own, 2) == 3
+        model = abfsim.from_gymnasium(own, 2)
+    assert (model.optimal_value, model.name) == (3, "Walk (discount=0.5)")
 
 
 class Walk(gymnasium.Env):
@@ -177,7 +178,9 @@ def test_the_start_comes_from_isd_or_from_reset():
     old.isd = np.array([0.5, 0.5, 0])
     assert value(old, 2) == 3.5
     with pytest.warns(abfsim.InputNote, match="estimated from 10,000 resets"):
-        assert value(Walk((0, 1)), 2) == pytest.approx(3.5, abs=0.02)
+        model = abfsim.from_gymnasium(Walk((0, 1)), 2)
+    assert model.optimal_value == pytest.approx(3.5, abs=0.02)
+    assert model.name == "Walk (estimated start)"
 
 
 def test_a_table_on_a_wrapper_is_the_one_read():

@@ -78,11 +78,11 @@ def test_steps_that_were_cut_off_keep_the_chance_of_an_end():
     )
 
 
-D4RL = ["observations", "actions", "rewards", "next_observations", "terminals", "timeouts"]
+PLURALS = ["observations", "actions", "rewards", "next_observations", "terminals", "timeouts"]
 EXPORTS = {
     "flags alone": STEPS,
-    "d4rl": STEPS.set_axis(D4RL, axis=1),
-    "stable baselines": STEPS.assign(dones=[0.0, 1, 0, 0, 1]).drop(columns="terminated"),
+    "plural names": STEPS.set_axis(PLURALS, axis=1),
+    "dones": STEPS.assign(dones=[0.0, 1, 0, 0, 1]).drop(columns="terminated"),
     "arrays of one": STEPS.map(lambda value: np.array([value], np.float32)),
     "episode_id": STEPS.assign(episode_id=[7, 7, 9, 9, 9]),
     "interleaved": STEPS.assign(episode_id=[7, 7, 9, 9, 9]).iloc[[0, 2, 3, 1, 4]],
@@ -94,7 +94,7 @@ EXPORTS = {
     ),
     "savetxt": STEPS.map("{:.18e}".format),
     "both flags": STEPS.assign(truncated=[0, 1, 0, 0, 1]),
-    "minari": pandas.DataFrame(
+    "a row for the last state": pandas.DataFrame(
         {
             "observation": [0, 1, 2, 0, 0, 0, 1],
             "actions": [1, 0, None, 0, 0, 1, None],
@@ -165,3 +165,54 @@ def test_states_are_compared_by_value():
     assert states_of(alike, states=[(0, 1), (0, 0)]) == [1] * 5
     assert states_of([{"x": 1, "y": 2}, {"y": 2, "x": np.int8(1)}]) == [0, 0]
     assert states_of(["(np.int64(0), 0)", "(0, 0)"]) == [0, 0]
+
+
+def test_a_number_and_its_text_are_two_labels(tmp_path):
+    cells = [1, "1", 1.0, "a", "1.0"]
+    assert len(set(found := states_of(cells))) == 4 and found[0] == found[2]
+    assert states_of(["1", "1"], states=[1, "1"]) == [1, 1]
+    assert states_of([0, "1", 2]) == [0, 1, 2]
+    frame = pandas.DataFrame({"episode": cells[:2], "state": 0, "action": cells[:2], "reward": 1})
+    abfsim.load_log(frame).save(tmp_path / "log.csv")
+    assert abfsim.load_log(tmp_path / "log.csv").to_pandas().action.nunique() == 2
+
+
+def test_a_partition_keeps_its_name_as_text(tmp_path):
+    frame = pandas.DataFrame({"episode": [0, 1], "state": ["01", "1"], "action": 0, "reward": 1})
+    frame.to_parquet(tmp_path, partition_cols=["state"])
+    assert set(abfsim.load_log(tmp_path).state_labels) == {"01", "1"}
+
+
+def test_arrays_in_a_dict_and_in_files(tmp_path):
+    import h5py
+
+    arrays = {name: STEPS[own].to_numpy() for name, own in zip(PLURALS, STEPS, strict=True)}
+    arrays |= {"rewards": arrays["rewards"][:, None], "seed": np.array(3), "qpos": np.ones((5, 2))}
+    np.savez(tmp_path / "log.npz", **arrays)
+    with h5py.File(tmp_path / "log.hdf5", "w") as file:
+        file.update(arrays | {"metadata/weights": np.ones(7)})
+    STEPS.to_feather(tmp_path / "log.arrow")
+    for source in (arrays, STEPS.to_dict("list"), *tmp_path.iterdir()):
+        assert content(abfsim.load_log(source)) == EXPECTED
+    vectors = {name: np.eye(3)[2 - arrays[name]] for name in PLURALS if "obs" in name}
+    assert content(abfsim.load_log(arrays | vectors)) == EXPECTED
+    nested = {name: {"place": arrays[name], "sky": np.ones(5)} for name in vectors}
+    assert content(abfsim.load_log(arrays | nested)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"state": np.arange(6)}, "state has 6 rows, and action 5"),
+        ({"reward": np.ones((5, 2))}, "more than one number in a row.*env_id"),
+    ],
+)
+def test_arrays_that_do_not_fit_together(changes, message):
+    with pytest.raises(abfsim.InputError, match=message):
+        abfsim.load_log(STEPS.to_dict("list") | changes)
+
+
+@pytest.mark.parametrize("name", ["log.hdf5", "log.arrow", "log.npz", "log.pkl"])
+def test_a_binary_file_is_never_told_to_name_a_code_page(tmp_path, name):
+    with pytest.raises(abfsim.InputError, match=f"{name} is (damaged|not text, and its suffix)"):
+        abfsim.load_log(written(tmp_path, b"\x80\x04\x95\0\0\0 and more", name))

@@ -7,6 +7,7 @@ import pytest
 
 import abfsim
 from abfsim.offline import estimators
+from abfsim.offline.forms import steps_differ
 from tests import instances, tasks
 from tests.conftest import ROOT
 from tests.lockstep import assert_close, assert_greedy
@@ -100,6 +101,74 @@ def test_only_the_right_reward_features_learn_an_inventory():
     assert additive < 0.02 < 0.05 < by_pair
 
 
+def stop_or_walk(steps, shift=0.0):
+    """Stopping at once pays 1, and walking to the end 2. Giving up on the way pays nothing."""
+    moves = np.column_stack([np.full(steps, -1), [*range(1, steps), -1]])
+    rewards = np.zeros((steps, 2))
+    rewards[0, 0], rewards[-1, 1] = 1, 2
+    return abfsim.TabularMDP(moves, rewards + shift, steps, can_end=True, layout="sas")
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("steps", [4, 40])
+@pytest.mark.parametrize("has_features", [False, True])
+def test_a_long_way_is_not_penalised_for_what_no_log_can_identify(steps, tied, has_features):
+    env = stop_or_walk(steps)
+    walk = np.array([0.5, *[1 - 1 / steps] * (steps - 1)])
+    log = abfsim.simulate_log(env, np.column_stack([1 - walk, walk]), episodes=2e4)
+    features = env.features @ (np.eye(env.dim) + 0.1) if has_features else None
+    fit = abfsim.fit_offline(log, features, tied=tied)
+    assert (env.policy_value(fit.policy), fit.parameters["tied"]) == (2, tied)
+    assert 1.5 < fit.value <= 2
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_reward_far_above_every_episodes_average_is_not_clipped(tied):
+    """The first action chooses between two long corridors, at whose ends lie 80 and 100."""
+    moves = np.array([[1, 2], *([state + 2] * 2 for state in range(1, 57)), *[[-1, -1]] * 2])
+    rewards = np.zeros(moves.shape)
+    rewards[-2:] = [[80, 0], [0, 100]]
+    env = abfsim.TabularMDP(moves, rewards, 30, can_end=True)
+    fit = abfsim.fit_offline(abfsim.simulate_log(env, episodes=2000), tied=tied)
+    assert (env.policy_value(fit.policy), fit.value) == (100, pytest.approx(100, abs=10))
+
+
+def test_a_last_step_that_is_known_not_to_have_ended_biases_no_reward():
+    """Each step ends the episode with the chance ½, and pays 1 only then."""
+    lengths, ended = np.tile([1, 1, 2, 2], 500), np.tile([True, True, True, False], 500)
+    zeros = np.zeros(lengths.sum(), int)
+    log = abfsim.Log(zeros, zeros, lengths, 1.0 * ended, 2, range(1), range(1), ended=ended)
+    fit = abfsim.fit_offline(log, tied=True, reward_features="outcome")
+    assert fit.rewards[0, 0, 0] == pytest.approx(0.5, abs=1e-3)
+
+
+def varying(what):
+    """A table of which only the rewards, or only the transitions, change with the step."""
+    rng = np.random.default_rng(0)
+    transitions, rewards = rng.dirichlet(np.ones(3), (4, 3, 2)), rng.random((4, 3, 2))
+    if what == "rewards":
+        return abfsim.TabularMDP(transitions[0], rewards, 4)
+    return abfsim.TabularMDP(transitions, rewards[0])
+
+
+@pytest.mark.parametrize("what", ["rewards", "transitions"])
+def test_a_log_that_contradicts_tied_is_fitted_untied(what):
+    log = abfsim.simulate_log(varying(what), episodes=1e4)
+    with pytest.warns(abfsim.InputNote, match="its steps differ"):
+        asked = abfsim.fit_offline(log, tied=True)
+    untied = abfsim.fit_offline(log)
+    assert (asked.parameters, asked.value) == (untied.parameters, untied.value)
+    assert "steps differ" in untied.notes[1] and "tied=true" not in untied.notes[1]
+
+
+@pytest.mark.parametrize("episodes", [30, 3000])
+@pytest.mark.parametrize("build", [tasks.gridworld, tasks.queue, tasks.inventory, tasks.machine])
+def test_a_log_of_like_steps_does_not_contradict_tied(build, episodes):
+    for seed in range(3):
+        log = abfsim.simulate_log(build(seed), episodes=episodes, seed=seed)
+        assert not steps_differ(log, has_features=False)
+
+
 def test_a_log_keeps_the_states_that_its_episodes_ended_in(tmp_path):
     (path := tmp_path / "log.csv").write_text(
         "episode,step,state,action,total_reward\n"
@@ -143,3 +212,8 @@ def test_features_must_fit_the_log():
         abfsim.fit_offline(log, np.ones((10, 3, 2)))
     with pytest.raises(abfsim.InputError, match="outcome needs one-hot features"):
         abfsim.fit_offline(log, np.ones((11, 3, 2)), reward_features="outcome")
+    function = instances.linear().features.__getitem__
+    with pytest.raises(abfsim.InputError, match="only an agent takes a function"):
+        abfsim.fit_offline(log, function)
+    with pytest.raises(abfsim.InputError, match="a feature function cannot take"):
+        abfsim.RELSVI().agent(function, 4).observe_log(log)

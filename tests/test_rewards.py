@@ -1,5 +1,6 @@
 """Rewards outside [0, 1]: shifted, forbidden, huge or out of their stated range."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -187,11 +188,27 @@ def test_a_saved_model_with_large_rewards_loads_again(seed, tmp_path):
     assert abfsim.load_env(tmp_path / "m.npz").optimal_value == pytest.approx(2 * reward)
 
 
-def test_a_total_far_outside_the_stated_range_gets_one_note():
+def test_an_agent_refuses_a_total_far_outside_its_range():
     agent = abfsim.RELSVI().agent(FEATURES, 4)
     agent.observe([0] * 4, [0] * 4, -1.5)  # noise can explain that
-    with pytest.warns(abfsim.InputNote, match=r"-40 over 4 step.*reward_range=\(0, 1\)"):
+    with pytest.raises(abfsim.InputError, match=r"-40 over 4 step.*reward_range=\(0, 1\)"):
         agent.observe([0] * 4, [0] * 4, -40)
-    agent.observe([0] * 4, [0] * 4, -40)
+    log = abfsim.simulate_log(signed(3, 50), episodes=9)
+    with pytest.raises(abfsim.InputError, match="far outside"):
+        agent.observe_log(dataclasses.replace(log, totals=np.append(np.ones(8), 99)))
+    assert agent.episodes == 1
+
+
+def test_noise_that_an_agent_has_met_before_is_never_refused(tmp_path):
+    agent = abfsim.RELSVI().agent(FEATURES, 1)
+    for total in np.random.default_rng(0).normal(size=50):
+        agent.observe([0], [0], total)
+    agent.save(tmp_path / "agent.npz")
+    (loaded := abfsim.load_agent(tmp_path / "agent.npz")).observe([0], [0], -5)
+    assert loaded.episodes == 51
+
+
+def test_an_offline_fit_widens_a_range_that_the_log_leaves():
+    log = abfsim.simulate_log(signed(3, 50), episodes=9)
     with pytest.warns(abfsim.InputNote, match="far outside"):
-        abfsim.fit_offline(abfsim.simulate_log(signed(3, 50), episodes=9), reward_range=(0, 1))
+        assert abfsim.fit_offline(log, reward_range=(0, 1)).value == abfsim.fit_offline(log).value

@@ -128,7 +128,7 @@ def test_held_runs_with_noise_of_deviation_100(algorithm):
 @pytest.mark.parametrize("algorithm", UNHELD)
 @pytest.mark.parametrize("model", SMALL)
 def test_unheld_runs_on_small_models(model, algorithm):
-    env, episodes = SMALL[model](), SHORT // (10 if model in ("hidden door", "discount") else 4)
+    env, episodes = SMALL[model](), SHORT // (10 if model == "hidden door" else 1)
     least = hidden_by_noise(env, episodes)
     assert share(stalled(env, algorithm, episodes, range(5000, 5200), least)) <= 1 / 200
 
@@ -136,11 +136,10 @@ def test_unheld_runs_on_small_models(model, algorithm):
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
 def test_random_models(algorithm):
-    count, episodes = (2, SHORT // 4) if algorithm in UNHELD else (10, SHORT)
-    flags = []
+    count, flags = 2 if algorithm in UNHELD else 10, []
     for number, env in enumerate(map(random_model, range(100))):
-        seeds, least = range(number * count, (number + 1) * count), hidden_by_noise(env, episodes)
-        flags.append(stalled(env, algorithm, episodes, seeds, least))
+        seeds, least = range(number * count, (number + 1) * count), hidden_by_noise(env, SHORT)
+        flags.append(stalled(env, algorithm, SHORT, seeds, least))
     assert share(flags) <= 1 / 100
 
 

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Floats
-from abfsim_kernels.estimators.outcome_dynamics import OUTCOME
 from abfsim_kernels.estimators.placing import place_states
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, ending
 from abfsim_kernels.state import export_part, export_state, import_state
@@ -28,6 +27,7 @@ from ..offline.log import Log
 from ..storage.migration import basis_of
 from .driver import AgentOptions, Driver, as_list, indices
 from .logs import checked_episodes
+from .outcomes import make_room
 from .saving import SavedAgent, save_agent
 
 FeatureFunction = Callable[[Any], ArrayLike]
@@ -98,8 +98,7 @@ class Agent(_BaseAgent):
         self._features = table = checks.feature_array(features)
         states, actions, _ = table.shape
         self._offered = checks.offered_actions(options.offered, options.horizon, states, actions)
-        self._start, self._noted = 0, set[str]()
-        self._classes = np.arange(states)
+        self._start, self._classes = 0, np.arange(states)
         scale, offered = driver.scale, self._offered
         if is_one_hot(table) or not blueprint_class(driver.algorithm).uses_features:
             self._encoding = Encoding(scale, offered)
@@ -163,23 +162,9 @@ class Agent(_BaseAgent):
         if self.parameters.get("reward_features", "pair") != "pair":
             if episode.states[steps] == ENDED and len(visited) > steps:
                 episode.states[steps] = ending(visited[steps])
-            self._note_missing_outcomes(episode.states[steps] == UNKNOWN)
+            make_room(self._driver, steps)
         self._plan_from(int(visited[0]))
         return episode
-
-    def _note_missing_outcomes(self, lacks_last_state: bool) -> None:
-        dynamics = self._driver.learner.dynamics
-        is_full = dynamics.columns_used.max() == dynamics.dim < dynamics.capacity
-        notes = {
-            "an episode lacks its last state, on which its last reward may depend. Give n + 1 "
-            "states for n actions, or use reward_features='pair'": lacks_last_state,
-            "this agent has no room for more outcomes, so each new one shares its pair's reward. "
-            "Start it afresh with a larger max_outcomes": dynamics.form == OUTCOME and is_full,
-        }
-        for text, applies in notes.items():
-            if applies and text not in self._noted:
-                self._noted.add(text)
-                note(text)
 
     @property
     def reward_estimate(self) -> Floats:
@@ -241,6 +226,13 @@ class FunctionAgent(_BaseAgent):
             self._plan_from(features[0])
         self._store.catalogue[0] = features[0]
         return self._driver.act(step, 0)
+
+    def observe_log(self, log: Log) -> None:
+        """Refused, since a log keeps only its states' labels. `observe` each episode instead."""
+        raise InputError(
+            "a log keeps only the labels of its states, which a feature function cannot take. Call "
+            "observe with each episode's own states, or build the agent on an array [S, A, d]"
+        )
 
     def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool | None) -> Episode:
         features = self._features_of(listed)

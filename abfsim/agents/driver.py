@@ -16,7 +16,7 @@ from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_sta
 from abfsim_kernels.simd.streams import new_stream
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, OutsideRangeError
 from ..learners.beliefs import reward_weights
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.defaults import Resolver
@@ -71,7 +71,8 @@ class Driver:
         self.learner: Any = None
         self.episodes, self.is_planned, self.value = 0, False, math.nan
         self.whitens = True  # but for an agent of format 3, which keeps its basis
-        self.has_wrong_shift = self._has_noted_range = False
+        self.has_wrong_shift = False
+        self.squares = self._checked_squares = 0.0  # Σ of its totals' squared `distances`
         self._batch: Batch | None = None  # for a learner that holds its plans
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
@@ -145,8 +146,7 @@ class Driver:
         episode = Episode(horizon, segments)
         episode.actions[:steps], episode.length[0] = taken, steps
         segment_steps = np.diff(np.minimum(segment_starts(horizon, segments), steps))
-        if not self._has_noted_range:
-            self._has_noted_range = self.scale.note_outliers(sums, np.maximum(segment_steps, 1))
+        self._checked_squares = self.require_range(sums[None], np.maximum(segment_steps, 1)[None])
         episode.feedback[:] = self.scale.to_learner(sums, segment_steps)
         if steps < horizon if ended is None else ended:
             episode.states[steps] = ENDED
@@ -154,7 +154,25 @@ class Driver:
             episode.states[steps] = UNKNOWN
         return episode
 
+    def require_range(self, sums: Floats, steps: Any) -> float:
+        """Refuse episodes [n, M] beyond the range and the noise so far. Returns their `squares`.
+
+        The β's and the clip are scaled to the range, so such an agent would explore too little.
+        """
+        squares = (self.scale.distances(sums, steps) ** 2).max(axis=1)
+        before = self.squares + squares.cumsum() - squares
+        deviations = np.sqrt(before / np.maximum(self.episodes + np.arange(len(sums)), 1))
+        if (is_far := self.scale.are_far_outside(sums, steps, deviations[:, None])).any():
+            raise OutsideRangeError(
+                f"a total of {sums[is_far][0]:g} over {steps[is_far][0]} step(s) lies far outside "
+                "this agent's reward_range=({:g}, {:g}). ".format(*self.scale.range)
+                + "Build one with the range of one step's reward, its noise included"
+            )
+        return float(squares.sum())
+
     def observe(self, episode: Episode) -> None:
+        """Learn from the episode that was checked last."""
+        self.squares += self._checked_squares
         if self._batch:
             self._batch.set_episode(episode)
         stepwise.observe(self.learner, self._batch or episode)

@@ -26,6 +26,7 @@ class Header:
     parameters: dict[str, Any]  # resolved, but for an agent that has seen no state yet
     options: dict[str, Any]
     episodes: int
+    squares: float
     is_shifted: bool
     whitens: bool  # whether that is what `scaled_features` means for it
     is_planned: bool
@@ -39,6 +40,7 @@ def save_agent(path: Path, driver: Driver, agent_arrays: Arrays) -> None:
         driver.blueprint.values if driver.blueprint else values_of(driver.algorithm),
         vars(driver.options) | {"offered": None},
         driver.episodes,
+        driver.squares,
         driver.scale.is_shifted,
         driver.whitens,
         driver.is_planned,
@@ -68,4 +70,5 @@ class SavedAgent:
         )
         driver.stream[:] = stream
         driver.episodes, driver.is_planned = header.episodes, header.is_planned
+        driver.squares = header.squares
         driver.value = math.nan if header.value is None else header.value

@@ -27,7 +27,8 @@ class StepwiseAlgorithm(Algorithm):
         features : array [S, A, d], or a function from a state to an array [A, d]
         horizon, seed : int
         reward_range : (float, float)
-            The lowest and highest reward of one step; (0, 1) by default.
+            The lowest and highest reward of one step; (0, 1) by default. An episode whose total
+            lies far outside it is refused.
         return_bound : float
             A bound on an episode's total. It lowers the default β's.
         planned_episodes : int
@@ -35,8 +36,8 @@ class StepwiseAlgorithm(Algorithm):
         offered : bool array [S, A] or [H, S, A]
             With an array of features: the actions that each state offers.
         max_outcomes : int
-            With `reward_features="outcome"`: how many outcomes, beyond each pair's first, get a
-            reward of their own. By default 2,048; if not tied, at most three times the pairs.
+            With `reward_features="outcome"`: how many outcomes, beyond each pair's first, it has
+            room for at first. The room doubles whenever it runs out.
         max_states : int
             With a function: the most states to store. Later ones count as their nearest.
         feature_norm : float

@@ -1,39 +1,69 @@
-"""A DataFrame or Parquet as a table's text, so that it gets the same checks as a file."""
+"""A DataFrame or a dict of arrays as a sheet. Numbers stay numbers, and other cells go by value."""
 
-import csv
-import urllib.parse
-from collections.abc import Callable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas
 
-from .. import checks
 from ..errors import InputError
 from ..labels import as_label
-from .naming import natural_order
-from .text import require_file
+from .cells import parse_whole
+from .columns import Wanted, is_known
+from .sheet import Sheet, filled_rows
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
 _PLAIN = ("string", "integer", "floating", "boolean", "empty")
+_LABELS = ("episode", "state", "action", "next_state")
+_FIRST_LINE = 2  # as in a file, below its header
 
 
-def frame_text(frame: pandas.DataFrame, is_read: Callable[[str], bool]) -> str:
-    levels = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = frame.reset_index(levels) if levels else frame
-    columns = []
-    for name, column in frame.items():
-        if column.dtype.kind == "f":
-            column = column.astype(float)
-        elif column.dtype.kind == "O" and pandas.api.types.infer_dtype(column) not in _PLAIN:
-            column = _by_value(column) if is_read(str(name)) else column.map(lambda _: "")
-        columns.append(column)
-    plain = pandas.concat(columns, axis=1) if columns else frame
-    return plain.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+class FrameSheet(Sheet):
+    """`known` has lists of labels that the user gave.
+
+    A text such as "1" stands in quotation marks if the number 1 is a label beside it.
+    """
+
+    def __init__(
+        self, name: Path | str, frame: pandas.DataFrame, wanted: Wanted, known: Iterable[Any]
+    ) -> None:
+        levels = [level for level in frame.index.names if level is not None and level not in frame]
+        frame = frame.reset_index(levels) if levels else frame
+        header = list(map(str, frame.columns))
+        places = wanted.places(header, name)
+        columns = {}
+        for place, (_, column) in enumerate(frame.items()):
+            if (cells := _plain(column)) is not None or place in places.values():
+                columns[place] = _by_value(column) if cells is None else cells
+            elif all(map(np.isscalar, column)):
+                columns[place] = column.to_numpy(object)
+        labelled = [places[own] for own in _LABELS if own in places]
+        mixed = [place for place in labelled if columns[place].dtype == object]
+        lists = [*(pandas.unique(columns[place]) for place in mixed), *known]
+        self._twins = set[str]().union(*map(_texts_like_other_values, lists))
+        for place in mixed if self._twins else ():
+            columns[place] = pandas.Series(columns[place]).map(self.label_text, "ignore").to_numpy()
+        rows = np.flatnonzero(filled_rows([columns[place] for place in places.values()]))
+        if len(rows) < len(frame):
+            columns = {place: column[rows] for place, column in columns.items()}
+        super().__init__(name, header, places, columns, rows + _FIRST_LINE)
+
+    def label_text(self, label: Any) -> str:
+        return repr(label) if isinstance(label, str) and label in self._twins else str(label)
+
+
+def _plain(column: Any) -> Any:
+    """A column's array, unless its cells are of mixed kinds, or are no numbers or text."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "ibf":
+        return column.to_numpy({"i": np.int64, "b": bool, "f": float}[column.dtype.kind])
+    if column.dtype.kind in "mM":
+        column = column.astype(str).where(column.notna())
+    cells = column.to_numpy(object, na_value=None)
+    return cells if pandas.api.types.infer_dtype(cells) in _PLAIN else None
 
 
 def _by_value(column: Any) -> Any:
-    """Cells that print alike just if they are equal. An array's own text is shortened."""
+    """Cells that print alike only if they are equal. An array's own text is shortened."""
     firsts: dict[Any, Any] = {}
     try:
         labels = [firsts.setdefault(label, label) for label in map(as_label, column.astype(object))]
@@ -51,32 +81,49 @@ def _by_value(column: Any) -> Any:
             f"the cells of the column {column.name} have no text that tells them apart by value. "
             "Give numbers, text or arrays"
         )
-    return pandas.Series(labels, column.index, object, column.name)
+    return np.fromiter(labels, object, len(labels))
 
 
-def read_parquet(path: Path) -> pandas.DataFrame:
-    """A file, or a folder of parts. A folder named as in episode=3 gives its parts that column."""
-    if not path.is_dir():
-        require_file(path)
-        return _read_part(path)
-    places = [p.relative_to(path) for p in path.rglob("*") if p.suffix.lower() in PARQUET_SUFFIXES]
-    parts = []
-    for place in sorted(places, key=lambda place: natural_order(place.as_posix())):
-        is_hidden = any(piece.startswith(("_", ".")) for piece in place.parts)
-        if (path / place).is_file() and not is_hidden:
-            keys = (piece.split("=", 1) for piece in place.parts[:-1] if "=" in piece)
-            values = {key: urllib.parse.unquote(value) for key, value in keys}
-            values = {k: v.replace("__HIVE_DEFAULT_PARTITION__", "") for k, v in values.items()}
-            parts.append(_read_part(path / place).assign(**values))
-    if not parts:
-        raise InputError(f"{path} is a folder without any .parquet file")
-    return pandas.concat(parts)
+def _texts_like_other_values(labels: Collection[Any]) -> set[str]:
+    others = {str(label) for label in labels if not isinstance(label, str) and pandas.notna(label)}
+    texts = (label for label in labels if isinstance(label, str) and others)
+    return {text for text in texts if {text.strip(), str(parse_whole(text.strip()))} & others}
 
 
-def _read_part(path: Path) -> pandas.DataFrame:
-    arrow = checks.optional_module("pyarrow", "parquet")
-    try:
-        with path.open("rb") as file:
-            return pandas.read_parquet(file)
-    except (arrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is damaged, cut short or no Parquet file ({error})") from None
+def frame_of_arrays(arrays: Mapping[Any, Any], name: Path | str) -> pandas.DataFrame:
+    """Arrays whose first axis counts the steps. Others, such as a dataset's settings, are left."""
+    names = list(arrays)
+    places = Wanted(["action"], ["reward"]).places(list(map(str, names)), name)
+    steps, columns = len(cells_of(arrays[names[places["action"]]])), {}
+    for given in names:
+        value = arrays[given]
+        shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+        if is_known(str(given)) or shape in ((steps,), (steps, 1)):
+            columns[given] = cells = cells_of(value, steps)
+            if len(cells) != steps:
+                raise InputError(
+                    f"{name}: {given} has {len(cells):,} rows, and {names[places['action']]} "
+                    f"{steps:,}. Give each array one for each step, and the states that the steps "
+                    "reach as next_observations"
+                )
+    if "reward" in places and steps and np.size(columns[names[places["reward"]]][0]) > 1:
+        raise InputError(
+            f"{name}: the rewards have more than one number in a row. Give each array a row for "
+            "each step, and add an array episode or env_id that says whose step it is"
+        )
+    return pandas.DataFrame(columns)
+
+
+def cells_of(value: Any, steps: int = 1) -> Any:
+    """One cell for each row of an array, or of a dict of arrays as a space's parts are."""
+    if isinstance(value, Mapping):
+        rows = zip(*map(cells_of, value.values()), strict=True)
+        return [dict(zip(value, row, strict=True)) for row in rows]
+    if isinstance(value, list | tuple | range):
+        return list(value)
+    array = np.asarray(value)
+    if array.dtype.kind == "S":  # as HDF5 stores text
+        array = np.char.decode(array)
+    if array.ndim == 0:
+        return np.full(steps, array)
+    return array.ravel() if array.size == len(array) else list(array)

@@ -1,43 +1,53 @@
 """Reading logged episodes from a table."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas
 
-from abfsim_kernels.arrays import Ints
+from abfsim_kernels.arrays import Flags, Ints
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, note
 from ..labels import as_label
-from ..offline.log import Log
+from ..offline.log import Log, selected
 from . import totals
 from .cells import MISSING, parse_whole
-from .episodes import STOPS, Episodes, find_episodes, have_ended
-from .frames import PARQUET_SUFFIXES, frame_text, read_parquet
+from .columns import Wanted
+from .datasets import frame_of_minari, read_dataset
+from .delimited import DelimitedSheet
+from .doubts import refuse_unread_stops
+from .episodes import STOPS, Episodes, find_episodes, stop_flags
+from .frames import FrameSheet, frame_of_arrays
 from .naming import EMPTY, number_names
-from .sheet import Sheet, is_known
+from .resets import without_resets
+from .roles import Roles, find_roles, have_ended
+from .rows import ENOUGH, Rows
+from .sheet import Sheet
 from .text import read_text
 
 _OPTIONAL = ("episode", "step", "next_state", "episode_start", "discount", *STOPS)
+_WANTED = Wanted(("state", "action"), _OPTIONAL, first_of=totals.COLUMNS)
 _MOST_LABELS_BY_COUNT = 10**7
 _NO_ACTION = ("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "missing")
 
 
 def load_log(
-    path: checks.AnyPath | pandas.DataFrame,
+    path: checks.AnyPath | pandas.DataFrame | Mapping[str, Any] | Any,
     horizon: int | None = None,
     *,
     states: int | Sequence[Hashable] | None = None,
     actions: int | Sequence[Hashable] | None = None,
     encoding: str | None = None,
 ) -> Log:
-    """Read a .csv file, a Parquet file or folder, or a DataFrame, that has a row for each step.
+    """Read logged episodes from a file, a folder, a DataFrame, a dict of arrays or a MinariDataset.
 
-    Its columns are episode, step, state, action, and either total_reward or each step's reward.
-    Flags such as terminated and truncated say how an episode stopped, and where.
+    A log has a row for each step, with the columns episode, step, state, action, and either
+    total_reward or each step's reward. Flags such as terminated and truncated say how an episode
+    stopped, and where. Rows that only pad an episode are left out.
 
     Parameters
     ----------
@@ -49,45 +59,71 @@ def load_log(
         The code page of a text file that is not Unicode, such as "cp1252" or "gbk".
     """
     known = {"state": _known("states", states), "action": _known("actions", actions)}
-    # A label that is text, such as "01", must not be read as a number.
-    columns = ("episode", "step", "state", "action", "next_state", *totals.COLUMNS)
-    fast = [n for n in columns if isinstance(known.get(n.removeprefix("next_")), range | None)]
-    name_and_text = _name_and_text(path, encoding)
-    sheet = Sheet(*name_and_text, ("state", "action"), _OPTIONAL, fast, first_of=totals.COLUMNS)
-    episodes, first_step = find_episodes(sheet)
-    order, starts, ends = episodes
-    blank = _missing_actions(sheet, episodes, known["action"])
-    state_labels, visited, last_states = _states(sheet, episodes, known["state"])
-    action_labels, (taken,) = number_names(sheet, "action", known=known["action"], blank=blank)
-    sheet.refuse((visited == EMPTY) & (taken != EMPTY), "state", "names no state")
-    lengths, visited, taken = ends + 1 - starts, visited[order], taken[order]
-    if (is_blank := taken == EMPTY).any():
-        # A last row without an action only says where the episode stopped.
-        is_final = np.zeros(len(taken), bool)
-        is_final[ends[lengths > 1]] = True
-        sheet.refuse(episodes.unsorted(is_blank & ~is_final), "action", "names no action")
-        last_states = np.where(
-            is_blank[ends], visited[ends], EMPTY if last_states is None else last_states
-        )
-        lengths, visited, taken = lengths - is_blank[ends], visited[~is_blank], taken[~is_blank]
+    sheet = _open(path, known, encoding)
+    stops = stop_flags(sheet)
+    episodes = find_episodes(sheet, stops)
+    rows = Rows(sheet, episodes, stops, _missing_actions(sheet, episodes, known["action"]))
+    episodes = without_resets(rows, episodes)
+    roles = find_roles(rows, episodes)
+    state_labels, visited, last_states = _states(rows, episodes, roles, known["state"])
+    skipped = [episodes.unsorted(~roles.is_step)]
+    action_labels, (taken,) = number_names(sheet, "action", known=known["action"], skipped=skipped)
+    lengths = episodes.count(roles.is_step)
     horizon = checks.horizon(int(lengths.max()) if horizon is None else horizon)
     if lengths.max() > horizon:
-        is_beyond = episodes.unsorted((episodes.steps() >= horizon) & ~is_blank)
+        is_beyond = episodes.unsorted((episodes.steps() >= horizon) & roles.is_step)
         problem = f"is beyond the horizon of {horizon} steps"
         sheet.refuse(is_beyond, "step" if "step" in sheet else "action", problem)
     _refuse_discount(sheet)
-    return Log(
-        visited,
-        taken,
+    refuse_unread_stops(rows, episodes, roles, lengths == horizon)
+    log = Log(
+        visited[roles.is_step],
+        taken[episodes.order][roles.is_step],
         lengths,
-        totals.read_totals(sheet, episodes, is_blank),
+        totals.read_totals(sheet, episodes, roles),
         horizon,
         state_labels,
         action_labels,
-        first_step=first_step,
+        first_step=episodes.first_step,
         last_states=last_states,
-        ended=have_ended(sheet, episodes, ~is_blank, lengths == horizon),
+        ended=have_ended(rows, episodes, roles, lengths == horizon),
     )
+    sequence = episodes.sequence()
+    return selected(log, sequence[_have_begun(sheet, episodes)[sequence]])
+
+
+def _open(source: Any, known: dict[str, Any], encoding: str | None) -> Sheet:
+    name: Path | str
+    if isinstance(source, pandas.DataFrame):
+        name, frame = "the DataFrame", source
+    elif isinstance(source, Mapping):
+        name, frame = "the arrays", frame_of_arrays(source, "the arrays")
+    elif hasattr(source, "iterate_episodes"):
+        name, frame = "the MinariDataset", frame_of_minari(source)
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError(
+            "a log is a path, a pandas DataFrame, a dict of arrays or a MinariDataset, not a "
+            + type(source).__name__
+        )
+    elif (frame := read_dataset(name := Path(source))) is None:
+        # A label that is text, such as "01", must not be read as a number.
+        columns = ("episode", "step", "state", "action", "next_state", *totals.COLUMNS)
+        fast = [n for n in columns if isinstance(known.get(n.removeprefix("next_")), range | None)]
+        return DelimitedSheet(name, read_text(name, encoding), _WANTED, fast)
+    return FrameSheet(
+        name, frame, _WANTED, [own for own in known.values() if isinstance(own, tuple)]
+    )
+
+
+def _have_begun(sheet: Sheet, episodes: Episodes) -> Flags:
+    """A buffer may begin within an episode, whose steps then have no known numbers."""
+    if episodes.keys is not None or "step" in sheet or "episode_start" not in sheet:
+        return np.ones(len(episodes.starts), bool)
+    is_marked = sheet.flags("episode_start")[episodes.order]
+    have_begun = is_marked[episodes.starts] | ~episodes.opens | (not is_marked.any())
+    if not have_begun.all():
+        note(f"{sheet.path}: {(~have_begun).sum()} episode(s) began before the log: left out")
+    return have_begun
 
 
 def _refuse_discount(sheet: Sheet) -> None:
@@ -98,41 +134,50 @@ def _refuse_discount(sheet: Sheet) -> None:
 
 
 def _states(
-    sheet: Sheet, episodes: Episodes, known: Sequence[Hashable] | None
+    rows: Rows, episodes: Episodes, roles: Roles, known: Sequence[Hashable] | None
 ) -> tuple[Sequence[Hashable], Ints, Ints | None]:
-    """The labels, each row's state, and where a column says that each episode's last row led."""
+    """The labels, each row's state, and where each episode's last step led if the log says."""
+    sheet, (is_step, is_final, _) = rows.sheet, roles
+    names, blank = ["state", "next_state"][: 1 + ("next_state" in sheet)], set[str]()
+    if "next_state" in sheet:
+        is_final = is_final & roles.is_paid  # that column knows better than any padding
+        unvisited = set(sheet.texts("next_state").distinct) - set(sheet.texts("state").distinct)
+        blank = {text for text in unvisited - set(known or ()) if text.lower() in MISSING}
+    skipped = [episodes.unsorted(~used) for used in (is_step | is_final, is_step)][: len(names)]
+    labels, columns = number_names(sheet, *names, known=known, blank=blank, skipped=skipped)
+    visited, reached = columns[0][episodes.order], columns[-1][episodes.order]
+    sheet.refuse(episodes.unsorted(is_step & (visited == EMPTY)), "state", "names no state")
+    following, lasts = np.roll(visited, -1), episodes.starts + episodes.count(is_step) - 1
+    finals = np.where(np.roll(is_final, -1)[lasts], following[lasts], EMPTY)
     if "next_state" not in sheet:
-        labels, (visited,) = number_names(sheet, "state", known=known)
-        return labels, visited, None
-    unvisited = set(sheet.texts("next_state").distinct) - set(sheet.texts("state").distinct)
-    blank = {text for text in unvisited - set(known or ()) if text.lower() in MISSING}
-    labels, (visited, reached) = number_names(
-        sheet, "state", "next_state", known=known, blank=blank
-    )
-    reached, following = reached[episodes.order], np.roll(visited[episodes.order], -1)
+        return labels, visited, finals if is_final.any() else None
     is_wrong = (reached != following) & (np.minimum(reached, following) != EMPTY)
     sheet.refuse(
         episodes.unsorted(is_wrong & ~episodes.is_last()),
         "next_state",
         "is not the state of its episode's next row. Mark where each episode stops, with flags "
-        "or the columns episode and step",
+        "or the columns episode and step, and name parallel environments in a column env_id",
     )
-    return labels, visited, reached[episodes.ends]
+    finals = np.where(finals == EMPTY, reached[lasts], finals)
+    return labels, visited, np.where(_show_the_next_start(rows, episodes, roles), EMPTY, finals)
 
 
-def _name_and_text(
-    source: checks.AnyPath | pandas.DataFrame, encoding: str | None
-) -> tuple[Path | str, str]:
-    if isinstance(source, pandas.DataFrame):
-        return "the DataFrame", frame_text(source, is_known)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"a log is a file's path or a pandas DataFrame, not a {type(source).__name__}"
-        )
-    path = Path(source)
-    if path.suffix.lower() in PARQUET_SUFFIXES or path.is_dir():
-        return path, frame_text(read_parquet(path), is_known)
-    return path, read_text(path, encoding)
+def _show_the_next_start(rows: Rows, episodes: Episodes, roles: Roles) -> Flags:
+    """The episodes that were cut off, if each next_state at a stop is the state after the reset.
+
+    That is how a vector environment reports it that resets within the step.
+    """
+    is_cut = (rows.stops & ~rows.flags.get("terminated", np.False_))[episodes.ends]
+    firsts = episodes.starts[~episodes.opens & rows.stops[episodes.starts - 1]]
+    if len(firsts) < ENOUGH or not roles.is_step.all() or (rows.states == rows.states[0]).all():
+        return np.zeros_like(is_cut)
+    starts, lasts, inner = rows.states[firsts], firsts - 1, ~episodes.is_last()
+    if (rows.reached[lasts] != starts).any():
+        return np.zeros_like(is_cut)
+    # A task that only goes on, and is cut into pieces, makes its usual moves across the cuts.
+    moves = rows.pairs * (rows.reached.max() + 2) + rows.reached
+    usual, tried = (np.isin(own[lasts], own[inner]).sum() for own in (moves, rows.pairs))
+    return is_cut & (rows.ends.any() or (starts == starts[0]).all() or 2 * usual < tried)
 
 
 def _missing_actions(

@@ -12,16 +12,18 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import checks
-from ..errors import InputError
+from ..errors import InputError, note
 from ..models.mdp import TabularMDP, from_outcomes
 from ..models.outcomes import Outcomes
 from .cells import parse_number
+from .columns import Wanted
+from .delimited import DelimitedSheet
 from .naming import EMPTY, number_names
 from .sheet import Sheet
 from .text import read_text
 
 COLUMNS = ("state", "action", "next_state", "probability", "reward")
-_OPTIONAL = ("step", "terminated", "done", "truncated", "discount", "initial")
+_OPTIONAL = ("step", "terminated", "done", "is_last", "truncated", "discount", "initial")
 _IN_TITLE = re.compile(
     r"(?:discount(?:[ _]factor)?|gamma|γ)[\s\":=,;]+(\d*[.,]?\d+%?)", re.IGNORECASE
 )
@@ -30,7 +32,10 @@ _IN_TITLE = re.compile(
 def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -> TabularMDP:
     """What the file says of the start and the discount is added to `options`."""
     text = read_text(path, options.pop("encoding", None))
-    sheet = Sheet(path, text, COLUMNS, _OPTIONAL)
+    sheet = DelimitedSheet(path, text, Wanted(COLUMNS, _OPTIONAL))
+    for name, flags in sheet.unread_flags.items():
+        if flags.any() and not flags.all():
+            note(f"{path}: the column {name} was not used. One named terminated marks the ends")
     state_labels, (states, next_states) = number_names(sheet, "state", "next_state")
     action_labels, (actions,) = number_names(sheet, "action")
     is_terminal = _ends(sheet)
@@ -81,11 +86,11 @@ def _ends(sheet: Sheet) -> Flags:
     if "truncated" in sheet:
         problem = "is a time limit, which no outcome has. Remove the column, and give the horizon"
         sheet.refuse(sheet.flags("truncated"), "truncated", problem)
-    name = "terminated" if "terminated" in sheet else "done"
-    return sheet.flags(name) if name in sheet else np.zeros(len(sheet.lines), bool)
+    name = next(filter(sheet.__contains__, ("terminated", "done", "is_last")), None)
+    return sheet.flags(name) if name else np.zeros(len(sheet.lines), bool)
 
 
-def _stated_discount(sheet: Sheet) -> float | None:
+def _stated_discount(sheet: DelimitedSheet) -> float | None:
     """In a column, on one row or on all, or else in the title."""
     if "discount" not in sheet:
         stated = _IN_TITLE.search(sheet.title)

@@ -17,7 +17,7 @@ from ..models.mdp import MDP, LinearMDP, TabularMDP, from_outcomes, model_of
 from ..models.model import uniform_policy
 from ..models.outcomes import Outcomes
 from . import variables as names
-from .matlab import from_matlabs_habits
+from .matlab_tables import from_matlabs_habits
 from .text import require_file
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -85,7 +85,7 @@ def _read_arrays(path: Path, options: dict[str, Any]) -> tuple[MDP, dict[str, An
     """The model, and all that the file and the options say."""
     variables, meanings = names.read_variables(path, options)
     if path.suffix.lower() == ".mat":
-        variables = from_matlabs_habits(variables, options.get("layout"))
+        variables = from_matlabs_habits(variables, options)
     variables = options | variables
     kinds = [kind for kind in _BUILDERS if variables.keys() >= set(kind)]
     if not kinds:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from abfsim_kernels.arrays import Ints
+from abfsim_kernels.arrays import Flags, Ints
 
 from ..errors import note
 from .cells import parse_whole
@@ -20,16 +20,23 @@ _NUMPY_SCALAR = re.compile(r"\bnp\.(?:u?int|float|bool|str)\w*\(([^()]*)\)")
 
 
 def number_names(
-    sheet: Sheet, *names: str, known: Sequence[Hashable] | None = None, blank: Collection[str] = ()
+    sheet: Sheet,
+    *names: str,
+    known: Sequence[Hashable] | None = None,
+    blank: Collection[str] = (),
+    skipped: Sequence[Flags] = (),
 ) -> tuple[Sequence[Hashable], list[Ints]]:
     """The labels of some columns, and each column as indices into them (EMPTY where `blank`).
 
-    The order does not depend on the order of the rows, and no number is ever used as an index.
+    Each column may have rows that are `skipped`, which count as empty. The labels' order does not
+    depend on that of the rows, and no number is ever used as an index.
     """
     columns = [
         Texts(["" if t in blank else t for t in distinct], codes)
         for distinct, codes in map(sheet.texts, names)
     ]
+    for place, rows in enumerate(skipped):
+        columns[place] = columns[place].without(rows)
     for name, column in zip(names, columns, strict=True):
         if any(map(_SHORTENED.search, column.distinct)):
             problem = "is an array that was printed with a gap. Pass the DataFrame, or Parquet"
@@ -48,7 +55,8 @@ def number_names(
     else:
         labels = tuple(sorted(set(label_of.values()), key=natural_order))
         _note_lookalikes(sheet, names[0], labels)
-    index_of = {label if by_number else _composed(str(label)): i for i, label in enumerate(labels)}
+    as_text = str if known is None else sheet.label_text
+    index_of = {own if by_number else _composed(as_text(own)): i for i, own in enumerate(labels)}
     indices = []
     for name, column in zip(names, columns, strict=True):
         numbers = [index_of.get(label_of[text], -2) if text else EMPTY for text in column.distinct]
@@ -56,6 +64,19 @@ def number_names(
         if known is not None:
             sheet.refuse(indices[-1] == -2, name, f"is none of the {len(known)} {name}s given")
     return labels, indices
+
+
+def compared(sheet: Sheet, *names: str) -> list[Ints]:
+    """Some columns as numbers that are equal where their cells name the same, or else EMPTY."""
+    numbers: dict[Any, int] = {"": EMPTY}
+    columns = []
+    for distinct, codes in map(sheet.texts, names):
+        wholes = map(parse_whole, distinct)
+        keys = (
+            text if whole is None else whole for text, whole in zip(distinct, wholes, strict=True)
+        )
+        columns.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys])[codes])
+    return columns
 
 
 def _composed(text: str) -> str:

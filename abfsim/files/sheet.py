@@ -1,61 +1,20 @@
-"""Reading a delimited text file into named columns, with errors that name line and column."""
+"""A table's named columns, with errors that name row and column."""
 
-import csv
-import io
-import re
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 
-from ..errors import InputError, note
+from ..errors import InputError
 from ..spreadsheets import unguarded
 from . import cells
+from .columns import flag_meant_by, is_known, key_of
 
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_LINES = 100
-_MOST_COLUMNS = 10_000
-# Before version 3.1 pandas rounds the last bit carelessly unless it is asked not to.
-_IS_EXACT = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)
-_EXACT_FLOATS = {} if _IS_EXACT else {"float_precision": "round_trip"}
-# Other names of a column, without case and underscores. The first that a header has counts.
-_ALIASES = {
-    "state": ("states", "idstatefrom", "observation", "observations", "obs"),
-    "action": ("actions", "idaction"),
-    "nextstate": ("nextstates", "idstateto", "nextobservation", "nextobservations", "nextobs"),
-    "probability": ("probabilities", "prob"),
-    "reward": ("rewards",),
-    "stepreward": ("steprewards",),
-    "totalreward": ("totalrewards",),
-    "episode": (
-        "episodes",
-        "episodeid",
-        "episodeids",
-        "episodeindex",
-        "trajectory",
-        "trajectoryid",
-    ),
-    "step": ("steps", "stepid", "stepindex", "timestep", "timesteps", "t"),
-    "terminated": ("terminal", "terminals", "termination", "terminations", "isterminal"),
-    "truncated": ("timeout", "timeouts", "truncation", "truncations", "timelimittruncated"),
-    "done": ("dones", "isdone", "islast"),
-    "episodestart": ("episodestarts", "isfirst"),
-    "initial": (
-        "start",
-        "isstart",
-        "isinitial",
-        "initialstate",
-        "startstate",
-        "initialprobability",
-        "startprobability",
-    ),
-    "discount": ("discountfactor", "gamma"),
-}
+_ROWS_GLANCED_AT, _MOST_SPELLINGS = 1000, 8  # to rule out most columns as flags, at little cost
 
 
 class Texts(NamedTuple):
@@ -67,140 +26,71 @@ class Texts(NamedTuple):
     def where(self, test: Callable[[str], bool]) -> Flags:
         return np.array([test(text) for text in self.distinct], bool)[self.codes]
 
+    def without(self, rows: Flags) -> "Texts":
+        """With these rows empty, and without the texts that only they had."""
+        if not rows.any():
+            return self
+        used, codes = np.unique(np.where(rows, -1, self.codes), return_inverse=True)
+        return Texts([self.distinct[code] for code in used], codes)
+
 
 class Sheet:
-    """The rows that are not empty. Columns in `fast` are left to pandas while they are plain."""
+    """`columns` has each place's cells, as numbers or as text, and `lines` each row's number.
+
+    `places` says where the columns stand that are read, under abfsim's own names.
+    """
+
+    marks_missing = True  # whether a missing cell is empty, so that a word such as NA is a label
+    decimal_mark = "."  # where a number could be read with either
 
     def __init__(
         self,
         path: Path | str,
-        text: str,
-        required: Sequence[str],
-        optional: Sequence[str] = (),
-        fast: Sequence[str] = (),
-        first_of: Sequence[str] = (),
+        header: Sequence[str],
+        places: dict[str, int],
+        columns: dict[int, Any],
+        lines: Ints,
     ) -> None:
-        self.path = path
-        head = re.split(r"\r\n|\n|\r", text[: 2**20], maxsplit=_MOST_TITLE_LINES + 1)
-        header_index, self._delimiter, header = _find_header(path, head, required)
-        chosen = [name for name in first_of if _key(name) in _keys(header)][:1]
-        self._places = _column_places(path, header_index, header, [*required, *optional, *chosen])
-        below = re.match(rf"(?:[^\r\n]*(?:\r\n|\n|\r|$)){{{header_index + 1}}}", text)
-        self._body = text[below.end() if below else 0 :].encode()
-        self._first_line = header_index + 2
-        first_row = _cells_of("".join(head[header_index + 1 : header_index + 2]), self._delimiter)
-        self.header, self.title = header, "\n".join(head[:header_index])
-        self.marks_missing = _is_from_r(head[header_index : header_index + 2], self._delimiter)
-        if self.marks_missing and b"NA" in self._body:  # then every row must bear that out
-            self.marks_missing = _is_from_r(self._body.decode().splitlines(), self._delimiter)
-        if self.marks_missing and b"NA" in self._body:
-            bare = rf'("[^"]*")|(?<![^{self._delimiter}\r\n])NA(?![^{self._delimiter}\r\n])'
-            self._body = re.sub(bare.encode(), lambda found: found[1] or b"", self._body)
-        self._width = max(len(header), len(first_row))
-        if self._width > _MOST_COLUMNS:
-            raise InputError(f"{path} has {self._width:,} columns; the limit is {_MOST_COLUMNS:,}")
-        self._texts: dict[int, Texts] = {}
-        self._plain: dict[int, Any] = {}
-        self._parse(len(header), [self._places[name] for name in fast if name in self], first_row)
-        self._note_unread_flags(
-            [_cells_of(line, self._delimiter) for line in head[header_index + 1 : -1]]
-        )
-
-    def _note_unread_flags(self, first_rows: list[list[str]]) -> None:
-        """Extra columns are common and harmless, but one of flags may mark ends by another name."""
-        for place, name in enumerate(self.header):
-            flags = {cells.parse_flag("".join(row[place:][:1]).strip()) for row in first_rows}
-            if flags == {True, False} and name.strip() and not is_known(name):
-                note(
-                    f"{self.path}: the column {name} was not used. If it marks the steps that end "
-                    "an episode, name it terminated"
-                )
-
-    def _parse(self, named_width: int, fast: list[int], first_row: list[str]) -> None:
-        unnamed = range(named_width, self._width)
-        starts_plain = [
-            place
-            for place in fast
-            if self._delimiter in ",\t"
-            and not re.search(r"[^-+.\de\s]", "".join(first_row[place:][:1]))
-        ]
-        if starts_plain and _has_leading_zero(self._body):  # which a number would lose
-            starts_plain = []
-        frame = self._read({*self._places.values(), *unnamed} - set(starts_plain))
-        self._plain = {p: frame[p].to_numpy() for p in starts_plain if frame[p].dtype.kind in "if"}
-        if len(self._plain) < len(starts_plain):
-            frame = self._read({*self._places.values(), *unnamed} - set(self._plain))
-        self._texts = {
-            place: self._as_texts(frame[place])
-            for place in (*self._places.values(), *unnamed)
-            if place not in self._plain
-        }
-        is_filled = np.full(len(frame), any(v.dtype.kind == "i" for v in self._plain.values()))
-        if not is_filled.all():
-            for texts in self._texts.values():
-                is_filled |= texts.where(bool)
-            for values in self._plain.values():
-                is_filled |= ~np.isnan(values)
-        self._is_filled = is_filled
-        if not is_filled.any():
-            raise InputError(f"{self.path} has a header and no rows")
-        if not is_filled.all():
-            self._texts = {p: Texts(t.distinct, t.codes[is_filled]) for p, t in self._texts.items()}
-            self._plain = {place: values[is_filled] for place, values in self._plain.items()}
-        for place in unnamed:
-            if (is_extra := self._texts[place].where(bool)).any():
-                self._fail_too_wide(int(self.lines[np.argmax(is_extra)]))
-
-    def _read(self, as_text: set[int]) -> pandas.DataFrame:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", pandas.errors.DtypeWarning)
-                return pandas.read_csv(
-                    io.BytesIO(self._body),
-                    sep=self._delimiter,
-                    names=range(self._width),
-                    dtype=dict.fromkeys(as_text, object),
-                    keep_default_na=False,
-                    na_values={place: [""] for place in set(range(self._width)) - as_text},
-                    skip_blank_lines=False,
-                    skipinitialspace=self._delimiter != "\t" and b" " in self._body,
-                    **_EXACT_FLOATS,
-                )
-        except pandas.errors.EmptyDataError:
-            raise InputError(f"{self.path} has a header and no rows") from None
-        except pandas.errors.ParserError as error:
-            if too_wide := re.search(r"fields in line (\d+)", str(error)):
-                self._fail_too_wide(int(too_wide[1]) + self._first_line - 1)
-            if unclosed := re.search(r"starting at row (\d+)", str(error)):
-                line = int(unclosed[1]) + self._first_line
-                raise InputError(
-                    f"{self.path}, row {line}: a quotation mark is never closed"
-                ) from None
-            raise InputError(f"{self.path} cannot be read as a table: {error}") from None
-
-    def _fail_too_wide(self, line: int) -> NoReturn:
-        raise InputError(
-            f"{self.path}, row {line}: there are more cells than the header has. "
-            "A decimal comma needs semicolons between the cells"
-        ) from None
-
-    @staticmethod
-    def _as_texts(column: Any) -> Texts:
-        codes, distinct = pandas.factorize(column)
-        # A cell that a short row lacks has code -1, and so reads as the "" added here.
-        return Texts([*(unguarded(str(text).strip()) for text in distinct.tolist()), ""], codes)
-
-    @property
-    def lines(self) -> Ints:
-        """The number of each row in the file."""
-        return np.flatnonzero(self._is_filled) + self._first_line
+        if not len(lines):
+            raise InputError(f"{path} has a header and no rows")
+        self.path, self.header, self.lines = path, header, lines
+        self._places, self._columns, self._texts = places, columns, dict[int, Texts]()
+        self.unread_flags = dict(self._other_flags())
+        for flag in ("terminated", "truncated"):
+            meant = [name for name in self.unread_flags if flag_meant_by(name) == flag]
+            if flag not in self and len(meant) == 1:
+                self._places[flag] = self.header.index(meant[0])
+                del self.unread_flags[meant[0]]
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
 
+    def unread(self) -> Iterator[tuple[str, Any]]:
+        """The name and the cells of each column that is none of abfsim's."""
+        for place, name in enumerate(self.header):
+            is_other = name.strip() and not is_known(name) and place not in self._places.values()
+            if is_other and place in self._columns:
+                yield name, self._columns[place]
+
+    def _other_flags(self) -> Iterator[tuple[str, Flags]]:
+        for name, column in self.unread():
+            if len(pandas.unique(column[:_ROWS_GLANCED_AT])) <= _MOST_SPELLINGS:
+                distinct, codes = as_texts(column)
+                flags = [cells.parse_flag(text) for text in distinct]
+                if None not in flags:
+                    yield name, np.array(flags, bool)[codes]
+
+    def label_text(self, label: Any) -> str:
+        """A label that the user gave, as a cell shows it."""
+        return str(label)
+
+    def written(self, place: int) -> Any:
+        """A column's cells, as far as possible as they were written."""
+        return self._columns[place]
+
     def place(self, row: Any, name: str) -> str:
         written = self.header[self._places[name]].strip()
-        shown = name if _key(written) == _key(name) else written
+        shown = name if key_of(written) == key_of(name) else written
         return f"{self.path}, row {self.lines[row]}, column {shown}"
 
     def refuse(self, is_bad: Flags, name: str, problem: str) -> None:
@@ -213,17 +103,16 @@ class Sheet:
             raise InputError(f"{self.place(row, name)}: {shown} {problem}")
 
     def texts(self, name: str) -> Texts:
-        place = self._places[name]
-        if place not in self._texts and self.plain_integers(name) is not None:
-            self._texts[place] = self._as_texts(self._plain[place])
-        elif place not in self._texts:
-            distinct, codes = self._as_texts(self._read({place})[place])
-            self._texts[place] = Texts(distinct, codes[self._is_filled])
+        if (place := self._places[name]) not in self._texts:
+            self._texts[place] = as_texts(self.written(place))
         return self._texts[place]
 
+    def _plain(self, name: str, kinds: str) -> Any:
+        values = self._columns[self._places[name]]
+        return values if values.dtype.kind in kinds else None
+
     def plain_integers(self, name: str) -> Ints | None:
-        values = self._plain.get(self._places[name])
-        return values if values is not None and values.dtype.kind == "i" else None
+        return self._plain(name, "i")
 
     def _converted(self, name: str, parse: Callable[[str], Any], problem: str) -> Floats:
         distinct, codes = self.texts(name)
@@ -249,7 +138,7 @@ class Sheet:
         self, *names: str, may_be_empty: bool = False, may_be_infinite: bool = False
     ) -> list[Floats]:
         """Columns that share a decimal mark. Where allowed, an empty cell is NaN, and -inf -∞."""
-        plain = [self._plain.get(self._places[name]) for name in names]
+        plain = [self._plain(name, "if") for name in names]
         if may_be_empty and all(p is not None and not np.isinf(p).any() for p in plain):
             return [np.asarray(values, float) for values in plain]
         mark = self._decimal_mark(names)
@@ -274,9 +163,8 @@ class Sheet:
             name, text = found[","]
         elif list(found) == ["?"]:
             name, text = found["?"]
-            usual_mark = "," if self._delimiter == ";" else "."
-            if usual_mark in text:
-                return usual_mark
+            if self.decimal_mark in text:
+                return self.decimal_mark
             problem = "could be a decimal or a number of thousands. Write it as 1.2340 or as 1234"
         else:
             return "," if "," in found else "."
@@ -284,85 +172,18 @@ class Sheet:
         return "."
 
 
-def _has_leading_zero(body: bytes) -> bool:
-    """Whether some cell starts with 0 and another digit. It runs in pieces that fit the cache."""
-    characters = np.frombuffer(body, np.uint8)
-    for first in range(0, len(body), 2**17):
-        piece = characters[first : first + 2**17 + 2]
-        follows_separator = piece[:-2] <= ord(",")
-        if (follows_separator & (piece[1:-1] == ord("0")) & (piece[2:] - ord("0") < 10)).any():
-            return True
-    return bool(re.match(rb"0\d", body))
+def as_texts(column: Any) -> Texts:
+    codes, distinct = pandas.factorize(column)
+    # A missing cell has code -1, and so reads as the "" added here.
+    return Texts([*(unguarded(str(text).strip()) for text in distinct.tolist()), ""], codes)
 
 
-def _is_from_r(lines: list[str], delimiter: str) -> bool:
-    """Whether these lines quote all their text. Then a bare NA is missing, and "NA" is a label."""
-    bare = re.sub(r'"[^"]*"', "", delimiter.join(lines)).split(delimiter)
-    is_no_text = re.compile(r"\s*([-+.,\deE]*|NA|NaN|-?Inf|TRUE|FALSE|True|False)\s*").fullmatch
-    return all(map(is_no_text, set(bare)))
-
-
-def _cells_of(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != "\t"))
-    except csv.Error:
-        return []
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
-def _keys(header: list[str]) -> list[str]:
-    """Another name for a column counts only where its own is absent."""
-    keys = list(map(_key, header))
-    chosen = {
-        next((alias for alias in aliases if alias in keys), ""): key
-        for key, aliases in _ALIASES.items()
-        if key not in keys
-    }
-    return [chosen.get(key, key) if key else key for key in keys]
-
-
-def is_known(name: str) -> bool:
-    """Whether a model or a log can have a column of this name."""
-    return any(_key(name) in (key, *aliases) for key, aliases in _ALIASES.items())
-
-
-def _find_header(
-    path: Path | str, lines: list[str], required: Sequence[str]
-) -> tuple[int, str, list[str]]:
-    """The index, delimiter and cells of the first line that names the most required columns."""
-    candidates = [
-        (index, delimiter, _cells_of(line, delimiter))
-        for index, line in enumerate(lines[: _MOST_TITLE_LINES + 1])
-        for delimiter in _DELIMITERS
-    ]
-
-    def missing(candidate: tuple[int, str, list[str]]) -> list[str]:
-        keys = _keys(candidate[2])
-        return [name for name in required if _key(name) not in keys]
-
-    best = min(candidates, key=lambda candidate: len(missing(candidate)))
-    if len(missing(best)) == len(required):
-        first = next((line for line in lines if line.strip()), "")[:200]
-        raise InputError(
-            f"{path} has no header with the columns {', '.join(required)}. Its first row has "
-            f"{', '.join(re.split(f'[{_DELIMITERS}]', first))}"
-        )
-    if missing(best):
-        raise InputError(
-            f"{path}, row {best[0] + 1}: the header lacks the column "
-            f"{' and '.join(missing(best))}. It has {', '.join(best[2])[:200]}"
-        )
-    return best
-
-
-def _column_places(
-    path: Path | str, header_index: int, header: list[str], names: list[str]
-) -> dict[str, int]:
-    keys = _keys(header)
-    for name in names:
-        if keys.count(_key(name)) > 1:
-            raise InputError(f"{path}, row {header_index + 1}: the header has {name} twice")
-    return {name: keys.index(_key(name)) for name in names if _key(name) in keys}
+def filled_rows(columns: Sequence[Any]) -> Flags:
+    """Which rows have something in one of these columns."""
+    is_filled = np.full(len(columns[0]), any(column.dtype.kind in "ib" for column in columns))
+    for column in columns:
+        if not is_filled.all():
+            is_filled |= (
+                ~np.isnan(column) if column.dtype.kind == "f" else as_texts(column).where(bool)
+            )
+    return is_filled

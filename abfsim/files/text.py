@@ -31,6 +31,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
     except (UnicodeError, LookupError, TypeError) as error:
+        if b"\0" in content and not encoding:
+            raise InputError(f"{path} is not text, and its suffix names no other format") from None
         raise InputError(
             f"{path} is not text in {encoding or 'UTF-8 or UTF-16'} ({error}). Save it as UTF-8, "
             "or name a table's code page: encoding=cp1252 for Western European Windows, cp1251 "

@@ -2,29 +2,31 @@
 
 import numpy as np
 
-from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.arrays import Floats, Ints
 
 from ..errors import InputError, note
 from .episodes import Episodes
+from .roles import Roles
 from .sheet import Sheet
 
 COLUMNS = ("total_reward", "step_reward", "reward")
 """The first that a log has is read."""
 
 
-def read_totals(sheet: Sheet, episodes: Episodes, has_no_action: Flags) -> Floats:
+def read_totals(sheet: Sheet, episodes: Episodes, roles: Roles) -> Floats:
     if "total_reward" in sheet:
-        return _written_totals(sheet, episodes)
+        return _written_totals(sheet, episodes, roles)
     for name in COLUMNS[1:]:
         if name in sheet:
-            return _summed_rewards(sheet, name, episodes, has_no_action)
+            return _summed_rewards(sheet, name, episodes, roles)
     raise InputError(
         f"{sheet.path}: the header lacks the column total_reward, or reward for each step's. "
         f"It has {', '.join(sheet.header)[:200]}"
     )
 
 
-def _summed_rewards(sheet: Sheet, name: str, episodes: Episodes, has_no_action: Flags) -> Floats:
+def _summed_rewards(sheet: Sheet, name: str, episodes: Episodes, roles: Roles) -> Floats:
+    episodes, has_no_action = episodes.only(roles.is_paid), ~roles.is_step[roles.is_paid]
     rewards = sheet.numbers(name, may_be_empty=True)[0][episodes.order]
     is_empty, is_last, starts = np.isnan(rewards), episodes.is_last(), episodes.starts
     is_gap = is_empty & ~has_no_action
@@ -43,9 +45,15 @@ def _summed_rewards(sheet: Sheet, name: str, episodes: Episodes, has_no_action: 
     return np.add.reduceat(np.nan_to_num(rewards), starts)
 
 
-def _written_totals(sheet: Sheet, episodes: Episodes) -> Floats:
+def _written_totals(sheet: Sheet, episodes: Episodes, roles: Roles) -> Floats:
     """One number for each episode, however often it is written."""
     written = sheet.numbers("total_reward", may_be_empty=True)[0][episodes.order]
+    if not roles.is_paid.all():  # padding counts only where it alone has the total
+        padding = np.where(roles.is_paid | (written == 0), np.nan, written)
+        late, episodes = np.fmax.reduceat(padding, episodes.starts), episodes.only(roles.is_paid)
+        written = written[roles.is_paid]
+        lacks = ~np.logical_or.reduceat(np.abs(written) > 0, episodes.starts) & ~np.isnan(late)
+        written[episodes.ends[lacks]] = late[lacks]
     totals, is_last = written[episodes.ends], episodes.is_last()
     if (written == episodes.by_row(totals)).all():
         _note_repeated(sheet, totals, episodes.ends - episodes.starts)
@@ -75,5 +83,5 @@ def _note_repeated(sheet: Sheet, totals: Floats, later_rows: Ints) -> None:
     if is_one_cost and "reward" not in map(str.lower, sheet.header):
         note(
             f"{sheet.path}: total_reward is {repeated[0]:g} on every row of the longer episodes, "
-            "and was taken as each one's total. If it is each step's reward, name the column reward"
+            "and was taken as each one's total. To add it up instead, name the column reward"
         )

@@ -54,10 +54,11 @@ def read_variables(path: Path, options: dict[str, Any]) -> tuple[dict[str, Any],
     is_matlab = path.suffix.lower() == ".mat"
     loaded = (read_matlab if is_matlab else archives.read_arrays)(path, is_wanted)
     variables = {}
+    order: Any = "F" if is_matlab else "C"  # MATLAB numbers the cells of a map by columns
     for key, name in named.items():
         if name in loaded or key not in ("initial", "terminal"):  # or else it is a state's label
             variables[key] = loaded[checks.choice(f"array for {key}:", name, found)]
-            variables[key] = _shaped(key, name, variables[key])
+            variables[key] = _shaped(key, name, variables[key], order)
     found |= {name: key for key, name in named.items() if key in variables}
     for meaning in dict.fromkeys(found[name] for name in loaded if found[name] not in options):
         names = [name for name in loaded if found[name] == meaning]
@@ -65,7 +66,7 @@ def read_variables(path: Path, options: dict[str, Any]) -> tuple[dict[str, Any],
         used = _foremost(meaning, fitting, loaded)
         found |= {name: "" for name in names if name not in used}
         if used:
-            variables[meaning] = _shaped(meaning, used[0], loaded[used[0]])
+            variables[meaning] = _shaped(meaning, used[0], loaded[used[0]], order)
     _refuse_doubtful(variables, found, has_discount="discount" in options)
     return variables, found
 
@@ -108,7 +109,7 @@ def _is_same(one: Any, other: Any) -> bool:
     return isinstance(one, np.ndarray) and np.array_equal(one, other)
 
 
-def _shaped(meaning: str, name: str, value: Any) -> Any:
+def _shaped(meaning: str, name: str, value: Any, order: Any) -> Any:
     """Without MATLAB's extra axes."""
     if meaning in _SCALARS or (meaning == "initial" and np.size(value) == 1):
         if np.size(value) != 1:
@@ -117,7 +118,7 @@ def _shaped(meaning: str, name: str, value: Any) -> Any:
         return bool(value) if meaning == "can_end" and value in (0, 1) else value
     if meaning in ("initial", "terminal") and hasattr(value, "toarray"):
         value = value.toarray()
-    return np.ravel(value) if meaning in ("initial", *LABELS) else value
+    return np.ravel(value, order) if meaning in ("initial", *LABELS) else value
 
 
 def _refuse_doubtful(variables: dict[str, Any], found: dict[str, str], has_discount: bool) -> None:

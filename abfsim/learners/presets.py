@@ -44,3 +44,11 @@ def naming_preset(label: str, algorithm: Algorithm) -> str:
     if name != algorithm.name or "preset=" in settings or preset is None:
         return label
     return f"{name}:preset={preset}{',' * bool(settings)}{settings}"
+
+
+def naming_form(label: str, algorithm: Algorithm, form: str) -> str:
+    """A label that begins with the algorithm's name and preset, with the rewards' form next."""
+    named = f"{algorithm.name}:preset=auto"
+    if not label.startswith(named) or "reward_features=" in label:
+        return label
+    return f"{named},reward_features={form}{label.removeprefix(named)}"

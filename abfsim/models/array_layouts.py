@@ -34,7 +34,7 @@ def outcomes_from_arrays(
     layout = checks.choice("layout", layout, LAYOUTS)
     transitions, rewards = _listed(transitions), _listed(rewards)
     shape: tuple[int | None, int, int]
-    if not _is_sparse(transitions) and lists_next_states(transitions):
+    if is_listed := not _is_sparse(transitions) and lists_next_states(transitions):
         transitions = _as_matrices(np.asarray(transitions), layout)
     if _is_sparse(transitions):
         shape, entries, probabilities = _sparse_entries("transitions", transitions, layout)
@@ -86,10 +86,11 @@ def outcomes_from_arrays(
     may_end = flags & (ends.can_end | may_be_empty & ~outcomes.offered())
     outcomes = with_remainders(outcomes, may_end, 0.0 if table.shape[-1] > 1 else table[..., 0])
     if (empty := flags & ~outcomes.offered()).any():
+        fault = "has the next state -1" if is_listed else "sums to 0, so it is no distribution"
         raise InputError(
-            f"the row of {describe(*checks.first_place(empty))} sums to 0, so it is no "
-            "distribution. If the state lacks that action, say so with offered=. If the "
-            "episode ends there, say so with terminal= or can_end=True"
+            f"the row of {describe(*checks.first_place(empty))} {fault}. If the state lacks that "
+            "action, say so with offered=. If the episode ends there, say so with terminal= or "
+            "can_end=True"
         )
     if np.isneginf(paid).any():
         outcomes = outcomes.without(outcomes.forbidden())
@@ -144,18 +145,18 @@ def lists_next_states(transitions: Any) -> bool:
 
 
 def _as_matrices(next_states: Any, layout: str) -> list[Any]:
-    """A sparse matrix for each action."""
+    """A sparse matrix for each action. The next state −1 leaves its row empty."""
     import scipy.sparse
 
     by_action = next_states if layout == "ass" else next_states.T
     states = by_action.shape[1]
-    if (is_bad := (next_states < 0) | (next_states >= states)).any():
+    if (is_bad := (next_states < -1) | (next_states >= states)).any():
         place = checks.first_place(is_bad)
         raise InputError(
             f"transitions{checks.index_text(place)} is {next_states[place]:g}, and next states "
-            f"run from 0 to {states - 1}"
+            f"run from 0 to {states - 1}, with -1 for an end"
         )
-    identity = scipy.sparse.identity(states, format="csr")
+    identity = scipy.sparse.eye(states + 1, states, format="csr")
     return [identity[arrivals.astype(int)] for arrivals in by_action]
 
 

@@ -63,17 +63,20 @@ def from_gymnasium(env: Any, horizon: int | None = None, **options: Any) -> Tabu
         states = sorted(table)
         outcomes, actions = _outcomes(name, table, states)
         trial = played and Trial(name, played, [shown[names[state]] for state in states])
+        found = []  # what had to be assumed, which the model's name then shows
         if "initial" not in given:
             published = _published_start(layers[place:], [names[state] for state in states])
             start = trial.start(published) if trial else published
             given["initial"] = 0 if start is None else start
+            if start is not published and np.count_nonzero(given["initial"]) > 1:
+                found.append("estimated start")
         if given.get("discount") is None:
             given["discount"] = _published_discount(name, layers[place:])
+            found += [] if given["discount"] is None else [f"discount={given['discount']}"]
+        given["name"] = f"{given.get('name', name)}" + f" ({', '.join(found)})" * bool(found)
         given |= {"action_labels": None if actions[0] == 0 else actions}
         given |= {"state_labels": None if states == list(range(len(states))) else states}
-        model = from_outcomes(
-            outcomes, horizon, time_limit=time_limit(layers), **{"name": name} | given
-        )
+        model = from_outcomes(outcomes, horizon, time_limit=time_limit(layers), **given)
         if trial:
             trial.follow(outcomes.canonical(), actions, model.horizon)
     if all(state == names[state] for state in states):
@@ -166,7 +169,7 @@ def _published_start(layers: list[Any], states: list[Any]) -> Floats | None:
 def _published_discount(name: str, layers: list[Any]) -> float | None:
     for layer, attribute in itertools.product(layers, discounts.NAMES):
         if isinstance(discount := getattr(layer, attribute, None), float) and 0 <= discount < 1:
-            note(f"{name} has {attribute}={discount}, its discount. For none, pass discount=1")
+            note(f"{name} has {attribute}={discount}, now its discount. For none, pass discount=1")
             return discount
     return None
 

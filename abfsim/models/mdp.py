@@ -149,7 +149,8 @@ class TabularMDP(MDP):
         Arriving in such a state ends the episode. Flags [S, A], or shaped like `transitions`,
         mark the steps that end it.
     can_end : bool
-        What a row of `transitions` lacks of 1 is the chance that the episode ends.
+        What a row of `transitions` lacks of 1 is the chance that the episode ends. In a table of
+        next states, −1 ends it.
     layout : {"sas", "ass", "ssa"}
         The order of state, action and next state. "ass" is pymdptoolbox's, "ssa" MATLAB's.
         With as many actions as states the shape cannot show it, and leaving it out gets a note.

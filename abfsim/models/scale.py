@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..errors import InputError, note
+from ..errors import InputError
 
 _ROUNDING = 1e-9
 LARGEST_SUM = 1e300
@@ -14,7 +14,7 @@ WRONG_SHIFT = (
     "cannot go on: it was stored with its rewards shifted by a constant that its features cannot "
     "express, which biases θ̂. Start it afresh"
 )
-_FAR_OUTSIDE = 3.0  # times the range and √steps: six deviations of the default Gaussian noise
+_FAR_OUTSIDE, _DEFAULT_DEVIATION = 6.0, 0.5  # deviations, and ranges
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,14 @@ class RewardScale:
         lowest = self.to_learner(self.low, steps=1)
         return low + lowest, high + lowest
 
-    def note_outliers(self, totals: Any, steps: Any) -> bool:
-        """Say so if some total lies further outside the range than noise explains."""
-        excess = np.abs(totals - steps * (self.low + self.span / 2)) / self.span - steps / 2
-        if (is_far := excess > _FAR_OUTSIDE * np.sqrt(steps)).any():
-            note(
-                f"a total of {totals[is_far][0]:g} over {steps[is_far][0]} step(s) lies far "
-                f"outside reward_range=({self.low:g}, {self.low + self.span:g}), to which the "
-                "constants are scaled. Give the true range of one step's reward"
-            )
-        return bool(is_far.any())
+    def distances(self, totals: Any, steps: Any) -> Any:
+        """How far totals lie from the middle of the range, in ranges and for one step's noise."""
+        return np.abs(totals - steps * (self.low + self.span / 2)) / (self.span * np.sqrt(steps))
+
+    def are_far_outside(self, totals: Any, steps: Any, deviation: Any = 0.0) -> Any:
+        """Whether noise cannot explain them: not the default one, nor one of this `deviation`."""
+        excess = self.distances(totals, steps) - np.sqrt(steps) / 2
+        return excess > _FAR_OUTSIDE * np.maximum(deviation, _DEFAULT_DEVIATION)
 
     @property
     def range(self) -> tuple[float, float]:

@@ -77,7 +77,7 @@ class TabularModel(Model):
             return self.reward_form
         note(
             f"{self.name} has {columns:,} outcomes, too many to learn a reward for each. So "
-            "preset=auto takes reward_features=additive, which fits them only roughly"
+            "preset=auto takes reward_features=additive, which the label shows"
         )
         return "additive"
 

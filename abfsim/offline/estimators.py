@@ -40,10 +40,6 @@ def _inverse(gram: Floats, ridge: float) -> Floats:
     return np.linalg.inv(gram)  # SciPy's would wake a second pool of BLAS threads
 
 
-def _squared_norms(features: Floats, inverse: Floats) -> Floats:
-    return np.maximum(((features @ inverse) * features).sum(axis=1), 0.0)
-
-
 def _meetings(visits: Any) -> Any:
     """visitsᵀ visits: how often each two cells occur in one episode."""
     (episodes, cells), lengths = visits.shape, np.diff(visits.indptr)
@@ -85,9 +81,19 @@ def gram_matrix(visits: Any, embedding: Any) -> Floats:
     return np.asarray(embedding.T @ (embedding.T @ gram).T) if is_narrow else gram
 
 
-def inverse_gram(visits: Any, embedding: Any, ridge: float) -> Floats:
-    """Λ⁻¹, where each episode's row is its visits times the embedding."""
-    return _inverse(gram_matrix(visits, embedding), ridge)
+def ridge_fit(visits: Any, embedding: Any, totals: Floats, ridge: float) -> Floats:
+    """θ̂, where each episode's row is its visits times the embedding."""
+    gram = gram_matrix(visits, embedding)
+    gram[np.diag_indices_from(gram)] += ridge
+    return np.linalg.solve(gram, embedding.T @ (visits.T @ totals))
+
+
+def widths(visits: Floats, features: Floats | None, ridge: float) -> Floats:
+    """‖φ‖ [S·A] in the norm of (λI + Σ φφᵀ)⁻¹, where the sum is over one group's `visits`."""
+    if features is None:
+        return 1 / np.sqrt(visits + ridge)
+    inverse = _inverse(features.T @ (visits[:, None] * features), ridge)
+    return np.sqrt(np.maximum(((features @ inverse) * features).sum(axis=1), 0.0))
 
 
 def visit_matrix(columns: Ints, lengths: Ints, width: int) -> Any:
@@ -103,8 +109,8 @@ def fit_rewards(
     shape: tuple[int, int],
     features: Floats | None,
     ridge: float,
-) -> tuple[Floats, Floats, Regression]:
-    """θ̂ [groups, d], each pair's ‖φ‖ in the norm of (Λ⁻¹)_hh [groups, S·A], and what was fitted.
+) -> tuple[Floats, Regression]:
+    """θ̂ [groups, d], and what was fitted.
 
     `cells` holds group · S·A + pair for each step of the log, and `shape` is (groups, S·A).
     """
@@ -115,24 +121,17 @@ def fit_rewards(
     visits, exact = visit_matrix(columns, lengths, len(used)), np.zeros(groups * pairs)
     if features is None:  # pairs that were never played stay out of the matrix
         embedding = scipy.sparse.identity(len(used), format="csr")
-        inverse = inverse_gram(visits, embedding, ridge)
-        theta, variances = np.zeros(groups * pairs), np.full(groups * pairs, 1 / ridge)
-        theta[used], variances[used] = inverse @ (visits.T @ totals), inverse.diagonal()
+        theta = np.zeros(groups * pairs)
+        theta[used] = ridge_fit(visits, embedding, totals, ridge)
         regression = Regression(visits, embedding, totals, selection(used, len(exact)), exact)
-        return theta.reshape(shape), np.sqrt(variances).reshape(shape), regression
+        return theta.reshape(shape), regression
     dim = features.shape[1]
     by_group = np.split(used % pairs, np.searchsorted(used, np.arange(1, groups) * pairs))
     blocks = [scipy.sparse.csr_matrix(features[played]) for played in by_group]
     embedding = scipy.sparse.block_diag(blocks, format="csr")
-    inverse = inverse_gram(visits, embedding, ridge)
-    theta = inverse @ (embedding.T @ (visits.T @ totals))
-    diagonal_blocks = inverse.reshape(groups, dim, groups, dim)[
-        np.arange(groups), :, np.arange(groups)
-    ]
-    variances = np.array([_squared_norms(features, block) for block in diagonal_blocks])
     targets = scipy.sparse.block_diag([scipy.sparse.csr_matrix(features)] * groups, format="csr")
     regression = Regression(visits, embedding, totals, targets, exact)
-    return theta.reshape(groups, dim), np.sqrt(variances), regression
+    return ridge_fit(visits, embedding, totals, ridge).reshape(groups, dim), regression
 
 
 def transition_counts(cells: Ints, arrivals: Ints, size: int, states: int) -> tuple[Any, Floats]:
@@ -159,12 +158,11 @@ class TransitionFit:
 
     def __init__(self, counts: Any, visits: Floats, features: Floats | None, ridge: float) -> None:
         self._counts, self._features = counts, features
+        self.uncertainty = widths(visits, features, ridge)
         if features is None:
             self._inverse = 1 / (visits + ridge)
-            self.uncertainty = np.sqrt(self._inverse)
         else:
             self._inverse = _inverse(features.T @ (visits[:, None] * features), ridge)
-            self.uncertainty = np.sqrt(_squared_norms(features, self._inverse))
 
     def mean(self, values: Floats) -> float:
         """The mean of V over the next states in the log."""

@@ -1,14 +1,16 @@
-"""Finding out from a log's totals what its rewards depend on."""
+"""Finding out from a log's totals what its rewards depend on, and whether the step is among it."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.exchange.episode import ENDED, UNKNOWN
 
 from .estimators import gram_matrix, selection
-from .log import Log
-from .outcomes import LoggedOutcomes
+from .likeness import outcomes_differ, residuals_differ
+from .log import Log, steps_of
+from .outcomes import LoggedOutcomes, arrivals_of
 from .standard_errors import Span
 
 # A form too large costs only precision, and one too small is biased. The test against `additive`
@@ -16,10 +18,11 @@ from .standard_errors import Span
 _LEVELS = {"additive": 0.05, "outcome": 0.01}
 _MOST_OUTCOMES = 4000  # for which a reward of each is tried, since that fit takes seconds
 _ROUNDING = 1e-20  # of Σ v²
+_SINGLE_PRECISION = 1e-5  # of the largest total, which is a sum of rounded rewards
 
 
 class _Fit(NamedTuple):
-    squares: float  # of the residuals of least squares
+    residuals: Floats  # of least squares
     rank: int
 
 
@@ -52,12 +55,35 @@ def find_form(log: Log, cells: Ints, pairs: int) -> tuple[str, list[str]]:
     return form, larger(form)
 
 
+def steps_differ(log: Log, has_features: bool) -> bool:
+    """Whether the log contradicts `tied`, in where the pairs lead or in what they pay.
+
+    The rewards are fitted in their largest form, so that no other misfit is blamed on the step.
+    With features and too many pairs for that, only the transitions are tested.
+    """
+    actions, steps, arrivals = len(log.action_labels), steps_of(log), arrivals_of(log)
+    pairs, is_early = log.states * actions + log.actions, steps < log.horizon - 1
+    ends = (arrivals != UNKNOWN) & (arrivals <= ENDED)
+    # Ends are tested apart, since a step that was cut off shows only that it was none.
+    for rows, outcomes in ((is_early, ends), (is_early & (arrivals >= 0), arrivals)):
+        if outcomes_differ(pairs[rows], steps[rows], outcomes[rows]):
+            return True
+    logged = LoggedOutcomes(log, pairs, len(log.state_labels) * actions)
+    if has_features and len(logged.tried) > _MOST_OUTCOMES:
+        return False
+    form = "outcome" if len(logged.keys) <= _MOST_OUTCOMES else "additive"
+    totals = log.totals / (np.abs(log.totals).max() or 1.0)
+    residuals = _least_squares(logged.visits, logged.features(form)[2], totals).residuals
+    is_exact = np.abs(residuals).max() < _SINGLE_PRECISION
+    return not is_exact and residuals_differ(pairs, steps, np.repeat(residuals, log.lengths))
+
+
 def _least_squares(visits: Any, embedding: Any, totals: Floats) -> _Fit:
     whitener, residuals = Span.of(gram_matrix(visits, embedding)).whitener, totals
     for _ in range(2):  # the second pass removes the rounding of the first
         step = whitener @ (whitener.T @ (embedding.T @ (visits.T @ residuals)))
         residuals = residuals - visits @ (embedding @ step)
-    return _Fit(float(residuals @ residuals), whitener.shape[1])
+    return _Fit(residuals, whitener.shape[1])
 
 
 def _p_value(fit: _Fit, larger: _Fit, totals: Floats) -> float:
@@ -67,5 +93,6 @@ def _p_value(fit: _Fit, larger: _Fit, totals: Floats) -> float:
     added, freedom = larger.rank - fit.rank, len(totals) - larger.rank
     if min(added, freedom) <= 0:
         return 1.0
-    noise = max(larger.squares, _ROUNDING * float(totals @ totals), 1e-300) / freedom
-    return fdtrc(added, freedom, max(fit.squares - larger.squares, 0.0) / added / noise)
+    squares, least = (float(own.residuals @ own.residuals) for own in (fit, larger))
+    noise = max(least, _ROUNDING * float(totals @ totals), 1e-300) / freedom
+    return fdtrc(added, freedom, max(squares - least, 0.0) / added / noise)

@@ -1,7 +1,7 @@
 """Logged episodes."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,19 @@ def steps_of(log: Log) -> Ints:
     """Each row's step, from 0."""
     starts = np.cumsum(log.lengths) - log.lengths
     return np.arange(len(log.states)) - np.repeat(starts, log.lengths)
+
+
+def selected(log: Log, episodes: Ints) -> Log:
+    """The log of these episodes, in this order."""
+    if np.array_equal(episodes, np.arange(len(log))):
+        return log
+    lengths, starts = log.lengths[episodes], np.cumsum(log.lengths) - log.lengths
+    rows = np.arange(lengths.sum()) + np.repeat(
+        starts[episodes] - lengths.cumsum() + lengths, lengths
+    )
+    names = ("lengths", "totals", "last_states", "ended")
+    kept = {name: own[episodes] for name in names if (own := getattr(log, name)) is not None}
+    return replace(log, states=log.states[rows], actions=log.actions[rows], **kept)
 
 
 def has_ended(log: Log) -> Flags:

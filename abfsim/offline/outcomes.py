@@ -8,7 +8,7 @@ import scipy.sparse
 from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, ending
 
-from .estimators import Regression, inverse_gram, selection, visit_matrix
+from .estimators import Regression, ridge_fit, selection, visit_matrix
 from .log import Log, has_ended, last_states_of
 
 
@@ -21,7 +21,9 @@ class LoggedOutcomes:
         keys, outcomes = np.unique(cells * width + arrivals_of(log) % width, return_inverse=True)
         self.tried, self.owners = np.unique(keys // width, return_inverse=True)
         # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
+        # If flags say that it did not end, it is no fair draw of the outcomes, and is one itself.
         is_kept = (keys % width != UNKNOWN % width) | (np.bincount(self.owners)[self.owners] == 1)
+        is_kept |= log.ended is not None
         self.keys, self.owner = keys[is_kept], self.owners[is_kept]
         self.counts = np.bincount(outcomes)[is_kept]
         self.rows = np.where(is_kept, np.cumsum(is_kept) - 1, len(self.owner) + self.owners)
@@ -38,24 +40,19 @@ class LoggedOutcomes:
 
 def fit_outcome_rewards(
     log: Log, cells: Ints, totals: Floats, shape: tuple[int, int], form: str, ridge: float
-) -> tuple[Floats, Floats, Regression]:
-    """r̂ = φ̄ᵀθ̂ and its uncertainty, both [groups, S·A], where φ̄ is the mean of a pair's φ.
-
-    The uncertainty is 1/√(visits + λ). Reward can move from a state to the steps that lead there
-    without changing any total or choice, and ‖φ̄‖ in the norm of Λ⁻¹ would charge for that for ever.
-    """
+) -> tuple[Floats, Regression]:
+    """r̂ = φ̄ᵀθ̂ [groups, S·A], where φ̄ is the mean of a pair's φ, and what was fitted."""
     logged = LoggedOutcomes(log, cells, shape[1])
     visits, tried, owner, counts = logged.visits, logged.tried, logged.owner, logged.counts
     features, means, embedding = logged.features(form)
-    theta = inverse_gram(visits, embedding, ridge) @ (embedding.T @ (visits.T @ totals))
+    theta = ridge_fit(visits, embedding, totals, ridge)
     rewards = np.zeros(shape)
     rewards.flat[tried] = means @ theta
     # φ̄ is a mean over the outcomes that the log happens to have.
     scatter = np.bincount(owner, counts * (features @ theta - rewards.flat[tried][owner]) ** 2)
     places, variances = selection(tried, rewards.size), scatter / np.bincount(owner, counts) ** 2
     regression = Regression(visits, embedding, totals, places @ means, places @ variances)
-    uncertainty = 1 / np.sqrt(np.bincount(cells, minlength=rewards.size) + ridge)
-    return rewards, uncertainty.reshape(shape), regression
+    return rewards, regression
 
 
 def arrivals_of(log: Log) -> Ints:

@@ -12,15 +12,15 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED
 
 from .. import checks, memory
-from ..errors import InputError
+from ..errors import InputError, note
 from ..learners.encoding import Encoding
 from ..learners.parameters import PARAMETERS, Parameters, checked
 from ..models.bases import shrunk, whitened
 from ..models.features import is_one_hot
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
-from .estimators import Regression, TransitionFit, fit_rewards, transition_counts
-from .forms import find_form
+from .estimators import Regression, TransitionFit, fit_rewards, transition_counts, widths
+from .forms import find_form, steps_differ
 from .log import Log, steps_of
 from .outcomes import arrivals_of, fit_outcome_rewards
 from .standard_errors import standard_errors, with_misfit
@@ -61,7 +61,8 @@ class OfflineFit:
     first_step: int
     _regression: Regression
     _scale: RewardScale
-    _larger_fits: list[Callable[[], tuple[Floats, Floats, Regression]]]  # of forms not chosen
+    _larger_fits: list[Callable[[], tuple[Floats, Regression]]]  # of forms not chosen
+    _steps_differ: Callable[[], bool]
 
     @functools.cached_property
     def reward_error(self) -> Floats:
@@ -71,7 +72,7 @@ class OfflineFit:
         errors = standard_errors(self._regression, estimates)
         widened = errors
         for fit in self._larger_fits if np.isfinite(errors).any() else ():
-            others, _, regression = fit()
+            others, regression = fit()
             others = others.reshape(estimates.shape)
             wider = with_misfit(errors, estimates - others, standard_errors(regression, others))
             widened = np.maximum(widened, wider)
@@ -93,12 +94,16 @@ class OfflineFit:
             f"The log identifies {is_identified.sum():,} of the {is_identified.size:,} rewards in "
             "those states. Totals cannot identify a reward that could move to another step, or to "
             "the state that its step leads to, and change no total."
-            + (
-                " If the steps are alike, tied=true identifies more."
-                * (not self.parameters["tied"])
-            )
+            + self._on_tying()
             + f" The fit has reward_features={self.parameters['reward_features']}.",
         ]
+
+    def _on_tying(self) -> str:
+        if self.parameters["tied"]:
+            return ""
+        if self._steps_differ():
+            return " The log shows that the steps differ."
+        return " The steps look alike. If they are, tied=true identifies more."
 
     def to_pandas(self) -> Frame:
         """A row for each step, state and action, in the user's labels.
@@ -150,6 +155,8 @@ def fit_offline(
     ridge_r, ridge_p : float
         By default 1, on whitened features. A ridge that is given takes
         the features in their own basis. Tied rewards of outcomes have λ_r = 0.001.
+    tied : bool
+        Whether all steps share one model. A log that contradicts this is fitted untied.
     reward_range : (float, float)
         Of one step's reward. By default the range of the episodes' average rewards.
     offered : bool array [S, A] or [H, S, A]
@@ -176,18 +183,17 @@ def fit_offline(
             offered, table = np.ones((states, actions), bool) if offered is None else offered, None
         elif reward_features:
             raise InputError(f"reward_features={reward_features} needs one-hot features")
-    checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_SUM)
-    averages = log.totals / log.lengths
-    scale = RewardScale.from_range(
-        (averages.min(), averages.max()) if reward_range is None else reward_range
-    )
+    scale = _scale_of(log, reward_range)
     pairs = log.states * actions + log.actions
     cells = steps_of(log) * (states * actions) + pairs
     visits = np.bincount(cells, minlength=horizon * states * actions).reshape(shape)
     if offered is None and table is None:
         offered = (visits.sum(axis=0) > 0) | (visits.sum(axis=(0, 2)) == 0)[:, None]
     flags = checks.offered_actions(offered, *shape)
-    scale.note_outliers(log.totals, log.lengths)
+    differ = functools.cache(functools.partial(steps_differ, log, table is not None))
+    if tied and differ():
+        note("the log shows that its steps differ, so it is fitted with tied=false")
+        tied = parameters["tied"] = False
     encoding = Encoding.of(scale, flags, table, whitened if scales_features else shrunk)
     scale, rows = encoding.scale, encoding.features
     rows = None if rows is None else rows.reshape(states * actions, -1)
@@ -202,15 +208,20 @@ def fit_offline(
     parameters = parted_defaults() | {"ridge_p": 1.0} | parameters
     parameters |= {"ridge_r": ridge, "reward_features": form}
     fit_outcomes = functools.partial(fit_outcome_rewards, log, regressed, totals, sizes)
-    theta, reward_uncertainty, regression = (
+    theta, regression = (
         fit_rewards(regressed, log.lengths, totals, sizes, rows, ridge)
         if form == "pair"
         else fit_outcomes(form, ridge)
     )
     rewards = theta if rows is None else theta @ rows.T
-    pessimistic = np.broadcast_to(
-        rewards - beta_r * reward_uncertainty, (horizon, states * actions)
-    )
+    # Reward can move between steps, or from a state to the steps that lead there, and change no
+    # total or choice. PARTED's ‖φ‖ in the norm of Λ⁻¹ would charge for that for ever.
+    by_group = np.bincount(regressed, minlength=sizes[0] * sizes[1]).reshape(sizes)
+    penalties = beta_r * np.array([widths(1.0 * counts, rows, ridge) for counts in by_group])
+    pessimistic = np.broadcast_to(rewards - penalties, (horizon, states * actions))
+    if beta_clip == parted_defaults()["beta_clip"]:
+        # The range may be one of averages, which a reward that is paid only once far exceeds.
+        parameters["beta_clip"] *= max(1.0, float(np.abs(rewards).max()))
     policy, values = _plan(log, cells, pessimistic, rows, flags, scale, Parameters(**parameters))
 
     first_states = log.states[np.cumsum(log.lengths) - log.lengths]
@@ -228,7 +239,19 @@ def fit_offline(
         regression,
         scale,
         [functools.partial(fit_outcomes, other, _SLIGHT_RIDGE) for other in larger],
+        differ,
     )
+
+
+def _scale_of(log: Log, reward_range: tuple[float, float] | None) -> RewardScale:
+    checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_SUM)
+    if reward_range is not None:
+        scale = RewardScale.from_range(reward_range)
+        if not scale.are_far_outside(log.totals, log.lengths).any():
+            return scale
+        note(f"the totals lie far outside reward_range={reward_range}, so theirs is taken")
+    averages = log.totals / log.lengths
+    return RewardScale.from_range((averages.min(), averages.max()))
 
 
 def parted_defaults() -> dict[str, Any]:
@@ -264,7 +287,8 @@ def _plan(
         # Features without a constant cannot carry V's mean either, so it stays outside too.
         mean = 0.0 if scale.is_shifted else fit.mean(later)
         future = mean + fit.expected(later - mean)
-        q = (rewards[step] + future - parameters.beta_p * fit.uncertainty).reshape(states, actions)
+        future -= parameters.beta_p * fit.uncertainty * (step < horizon - 1)  # nothing follows H
+        q = (rewards[step] + future).reshape(states, actions)
         q = np.where(offered[min(step, len(offered) - 1)], q, -np.inf)
         policy[step, np.arange(states), q.argmax(axis=1)] = 1.0
         values = np.clip(q.max(axis=1), (horizon - step) * low, (horizon - step) * high)

@@ -15,7 +15,7 @@ from ..algorithms.registry import as_algorithm
 from ..archives import write_arrays
 from ..errors import InputError, NotApplicableError
 from ..learners.blueprint import blueprint_class
-from ..learners.presets import naming_preset, with_preset
+from ..learners.presets import naming_form, naming_preset, with_preset
 from ..learners.settings import Algorithm, Values, defaulted_names, with_stored_values
 from ..models.mdp import MDP, model_of
 from ..models.scale import LARGEST_SUM, WRONG_SHIFT
@@ -80,6 +80,9 @@ class Experiment:
             has_old_encoding=isinstance(self, _OfOldEncoding),
         )
         self._setup = set_up(self._model, chosen, options, env.name)
+        form = self._setup.blueprint.parameters.reward_features
+        if form == "additive" and self._model.reward_form == "outcome":  # which it only stands for
+            self.label = naming_form(self.label, chosen, form)
         # A sampled regret's variance sums squares.
         largest = max(map(abs, env.reward_range)) * env.horizon / evaluate
         if largest * self.episodes > (LARGEST_SUM if evaluate == 1 else LARGEST_SUM**0.5):

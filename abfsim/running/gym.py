@@ -21,7 +21,8 @@ from ..models.gym import from_gymnasium, layers_of, opened
 from ..models.gym_wrappers import time_limit
 from ..models.mdp import model_of
 from ..models.model import Model
-from .gym_player import Player, checked_features
+from .gym_player import Player
+from .gym_teacher import Teacher
 from .progress import Progress
 
 if TYPE_CHECKING:
@@ -94,6 +95,9 @@ def run_gymnasium(
 ) -> Returns:
     """Play a Gymnasium environment with discrete actions, hiding its per-step rewards.
 
+    Only the actions that its action mask allows are played. Under preset=auto the agent is tied,
+    unless the episodes show that the steps differ. The label then says tied=false.
+
     Parameters
     ----------
     env : str or gymnasium.Env
@@ -101,7 +105,7 @@ def run_gymnasium(
     features : function from an observation to [A, d], or array [S, A, d]
         One-hot by default, if an observation is one or several discrete values.
     horizon : int
-        Episodes are cut off here. So they are at a time limit. One that stops earlier has ended.
+        Episodes are cut off here. So they are at a time limit.
     **agent_options
         As for `RELSVI.agent`: `reward_range`, `max_states` and the rest. Under preset=auto, an
         environment that publishes its table supplies `reward_range` and `reward_features`.
@@ -114,35 +118,50 @@ def run_gymnasium(
     options = {"planned_episodes": count} | agent_options
     with opened(env) as (system, name):
         horizon = min(horizon, time_limit(layers_of(system)))
-        features, as_state = checked_features(system, name, features)
-        player = Player(system, name, horizon, settings.segments, as_state)  # type: ignore[attr-defined]
-        settings = told = with_preset(settings, model=None)
-        chosen = Resolver(settings)
-        needs_form, needs_range = chosen.reward_features is None, chosen.centred_rewards
-        if (needs_form or needs_range) and (model := _published_model(system, horizon)):
-            options = {"reward_range": model.centred_scale.range if needs_range else None} | options
-            if needs_form and not callable(features) and is_one_hot(np.asarray(features)):
-                form: Any = {"reward_features": model.affordable_reward_form()}
-                told = replace(told, **form)
-        elif needs_range and options.get("reward_range") is None:
-            options["reward_range"] = player.reward_range()
-        agents = [told.agent(features, horizon, seed, **options) for seed in listed]
-        returns, uniform = np.zeros((2, len(listed), count))
+        player = Player(system, name, horizon, features, options.get("offered"))
+        settings = with_preset(settings, model=None)
+        told, shown, model = _told(settings, player, options)
+        # A table that the environment has borne out is the same at every step.
+        doubts_steps = model is None and told.tied is None and Resolver(told).preset == "auto"
+        agents, (returns, uniform) = list[Any](), np.zeros((2, len(listed), count))
         with Progress(returns.size, progress).shown() as bar:
-            for row, (seed, agent) in enumerate(zip(listed, agents, strict=True)):
-                system.reset(seed=seed)
-                for episode in range(count):
-                    returns[row, episode] = player.teach(agent)
-                    bar.add(1)
-                    bar.refresh()
+            for row, seed in enumerate(listed):
+                teacher = Teacher(player, told, seed, options, doubts_steps)
                 system.reset(seed=seed)
                 # The environment draws from the plain seed, and the agent from its first two keys.
                 rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2,)))
-                uniform[row] = [rewards.sum() for rewards in player.uniform_rewards(count, rng)]
-    observed = Returns(name, str(settings), listed, returns, uniform, agents)
+                uniform[row] = list(map(teacher.watch, player.uniform_episodes(count, rng)))
+                system.reset(seed=seed)
+                for episode in range(count):
+                    returns[row, episode] = teacher.teach()
+                    bar.add(1)
+                    bar.refresh()
+                teacher.review()
+                agents.append(teacher.agent)
+                shown |= {"tied": False} if teacher.is_untied else {}
+    observed = Returns(name, str(replace(settings, **shown)), listed, returns, uniform, agents)
     if observed.advice:
         warnings.warn(observed.advice, stacklevel=2)
     return observed
+
+
+def _told(
+    settings: Any, player: Player, options: dict[str, Any]
+) -> tuple[Any, dict[str, Any], Model | None]:
+    """The settings with the rewards' form, those to add to the label, and any published table.
+
+    The rewards' range is added to `options`.
+    """
+    chosen, features = Resolver(settings), player.features
+    needs_form = chosen.reward_features is None
+    needs_range = chosen.centred_rewards and options.get("reward_range") is None
+    model = _published_model(player.system, player.horizon) if needs_form or needs_range else None
+    if needs_range:
+        options["reward_range"] = model.centred_scale.range if model else player.reward_range()
+    if not (model and needs_form) or callable(features) or not is_one_hot(np.asarray(features)):
+        return settings, {}, model
+    form = {"reward_features": model.affordable_reward_form()}
+    return replace(settings, **form), {} if model.reward_form in form.values() else form, model
 
 
 def _published_model(system: Any, horizon: int) -> Model | None:
@@ -150,6 +169,6 @@ def _published_model(system: Any, horizon: int) -> Model | None:
     with warnings.catch_warnings():
         warnings.simplefilter("error", InputNote)
         try:
-            return model_of(from_gymnasium(system, horizon))
+            return model_of(from_gymnasium(system, horizon, discount=1))
         except (InputError, InputNote):
             return None

@@ -1,17 +1,18 @@
 """Playing a Gymnasium environment's episodes, and numbering what it shows."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from abfsim_kernels.arrays import Floats
-from abfsim_kernels.exchange.episode import segment_starts
+from abfsim_kernels.arrays import Flags
 
+from .. import checks
 from ..errors import InputError
 from ..models.features import one_hot_features
+from ..models.gym import layers_of
 
 _TRIAL_EPISODES = 20
 
@@ -39,7 +40,7 @@ def _first_observation(system: Any, name: str) -> Any:
     return first[0]
 
 
-def checked_features(system: Any, name: str, features: Any) -> tuple[Any, Callable[[Any], Any]]:
+def _checked_features(system: Any, name: str, features: Any) -> tuple[Any, Callable[[Any], Any]]:
     """The features, and how an observation becomes the state that they take."""
     from gymnasium.spaces import Discrete
 
@@ -101,43 +102,99 @@ def _outside(space: Any, observation: Any) -> InputError:
     return InputError(f"the observation {observation!r:.60} is outside its space, {space}")
 
 
-@dataclass(frozen=True)
-class Player:
-    system: Any
-    name: str
-    horizon: int
-    segments: int
-    as_state: Callable[[Any], Any]
+class Played(NamedTuple):
+    states: list[Any]
+    chosen: list[int]
+    taken: list[int]  # the same list, unless a mask forbade a choice
+    rewards: list[float]
+    masks: list[Flags | None]
+    ended: bool
 
-    def _play(self, act: Callable[[int, Any], int]) -> tuple[list[Any], list[int], Floats, bool]:
-        states, actions = [self.as_state(self.system.reset()[0])], []
-        rewards, first_action = np.zeros(self.horizon), int(self.system.action_space.start)
+
+class _Masked(NamedTuple):
+    """A state for a feature function, in which some actions are forbidden."""
+
+    observation: Any
+    mask: tuple[bool, ...]
+
+
+def _masked_features(function: Callable[[Any], Any], state: Any) -> Any:
+    """A forbidden action gets the features of the one that is taken in its place."""
+    if not isinstance(state, _Masked):
+        return function(state)
+    features = np.asarray(function(state.observation))
+    return np.where(np.array(state.mask)[:, None], features, features[state.mask.index(True)])
+
+
+class Player:
+    """Plays only the actions that `offered` and the environment's own masks allow.
+
+    `shape` is (H, S, A). With a feature function, S is 0 and `offered` is None.
+    """
+
+    def __init__(self, system: Any, name: str, horizon: int, features: Any, offered: Any) -> None:
+        self.system, self.name, self.horizon = system, name, horizon
+        features, self._as_state = _checked_features(system, name, features)
+        states = 0 if callable(features) else len(features)
+        self.shape = horizon, states, int(system.action_space.n)
+        self.features = features if states else functools.partial(_masked_features, features)
+        self.offered = checks.offered_actions(offered, *self.shape) if states else None
+        self._restricts = states and offered is not None
+        methods = (getattr(layer, "action_masks", None) for layer in layers_of(system))
+        self._mask_method = next(filter(callable, methods), lambda: None)
+
+    def _meet(self, step: int, observation: Any, info: Any) -> tuple[Any, Flags | None]:
+        """The state, and the actions allowed there unless all are."""
+        state = self._as_state(observation)
+        places = (place for place in (info, observation) if isinstance(place, dict))
+        mask: Any = next((own["action_mask"] for own in places if "action_mask" in own), None)
+        mask = self._mask_method() if mask is None else mask
+        if mask is not None:
+            if len(mask := np.ravel(mask) != 0) != self.shape[2]:
+                raise InputError(
+                    f"{self.name} has {self.shape[2]} actions, and a mask of {len(mask)}"
+                )
+            if self.offered is None and mask.any():
+                state = _Masked(state, tuple(mask.tolist()))
+        if self._restricts and self.offered is not None:
+            offered = self.offered[min(step, len(self.offered) - 1), state]
+            mask = offered if mask is None else mask & offered
+        return state, mask
+
+    def play(self, act: Callable[[int, Any, Flags | None], int]) -> Played:
+        """An episode. In place of a forbidden choice, the first action that is allowed is taken."""
+        state, mask = self._meet(0, *self.system.reset())
+        states, masks, chosen, taken, rewards = [state], [], [], [], []
+        first_action = int(self.system.action_space.start)
         for step in range(self.horizon):
-            actions.append(act(step, states[-1]))
-            if len(outcome := self.system.step(actions[-1] + first_action)) == 4:
+            if mask is not None and not mask.any():
+                raise InputError(f"{self.name} allows no action in a state where it has not ended")
+            chosen.append(action := act(step, state, mask))
+            taken.append(action if mask is None or mask[action] else int(mask.argmax()))
+            masks.append(mask)
+            if len(outcome := self.system.step(taken[-1] + first_action)) == 4:
                 raise _old_api(self.name, "its step() returns four values")
-            observation, reward, ended, cut, _ = outcome
+            observation, reward, ended, cut, info = outcome
             if np.size(reward) != 1:
                 raise InputError(f"{self.name} pays {reward!r:.60}, and a reward is one number")
-            rewards[step] = np.ravel(reward)[0]
-            states.append(self.as_state(observation))
+            rewards.append(float(np.ravel(reward)[0]))
+            state, mask = self._meet(step + 1, observation, info)
+            states.append(state)
             if ended or cut:
                 break
-        return states, actions, rewards, bool(ended)
+        taken = chosen if taken == chosen else taken
+        return Played(states, chosen, taken, rewards, masks, bool(ended))
 
-    def teach(self, agent: Any) -> float:
-        states, actions, rewards, ended = self._play(agent.act)
-        sums = np.add.reduceat(rewards, segment_starts(self.horizon, self.segments)[:-1])
-        agent.observe(states, actions, sums, ended=ended)
-        return float(rewards.sum())
+    def uniform_episodes(self, count: int, rng: np.random.Generator) -> Iterator[Played]:
+        def act(step: int, state: Any, mask: Flags | None) -> int:
+            allowed: Any = range(self.shape[2]) if mask is None else np.flatnonzero(mask)
+            return int(allowed[rng.integers(len(allowed))])
 
-    def uniform_rewards(self, episodes: int, rng: np.random.Generator) -> Iterator[Floats]:
-        """Each step's, for each episode of the uniform policy."""
-        actions = self.system.action_space.n
-        return (self._play(lambda *_: int(rng.integers(actions)))[2] for _ in range(episodes))
+        return (self.play(act) for _ in range(count))
 
     def reward_range(self) -> tuple[float, float]:
         """[0, 1], widened to what a few random episodes pay. It is the same for every seed."""
         self.system.reset(seed=0)
-        rewards = np.array(list(self.uniform_rewards(_TRIAL_EPISODES, np.random.default_rng(1))))
-        return float(rewards.min(initial=0.0)), float(rewards.max(initial=1.0))
+        trials = self.uniform_episodes(_TRIAL_EPISODES, np.random.default_rng(1))
+        rewards = [0.0, 1.0, *(reward for played in trials for reward in played.rewards)]
+        return min(rewards), max(rewards)

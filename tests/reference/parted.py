@@ -38,16 +38,19 @@ def parted(
     """Penalised `rewards` [H, S, A] take the place of the regression on pairs."""
     fit = fit_log(log, features, horizon, ridge_r=ridge_r, ridge_p=ridge_p, tied=tied)
     theta = fit.reward_estimate()
-    inverse_blocks = np.linalg.inv(fit.reward_gram()).reshape(*theta.shape, *theta.shape)
+    grams = np.array([ridge_r * np.eye(theta.shape[1])] * len(theta))
+    for states, actions, _ in log:
+        for h, action in enumerate(actions):
+            grams[fit.group(h)] += np.outer(*[fit.features[states[h], action]] * 2)
 
     def backup(h, next_values):
+        future = fit.features @ fit.transition_estimate(h, next_values)
+        if h < horizon - 1:
+            future = future - beta_p * fit.uncertainty(h)
         if rewards is not None:
-            future = fit.features @ fit.transition_estimate(h, next_values)
-            return rewards[h] + future - beta_p * fit.uncertainty(h)
-        group = fit.group(h)
-        w = theta[group] + fit.transition_estimate(h, next_values)
-        reward_penalty = beta_r * norm(fit.features, inverse_blocks[group, :, group, :])
-        return fit.features @ w - reward_penalty - beta_p * fit.uncertainty(h)
+            return rewards[h] + future
+        reward_penalty = beta_r * norm(fit.features, np.linalg.inv(grams[fit.group(h)]))
+        return fit.features @ theta[fit.group(h)] - reward_penalty + future
 
     return greedy_plan(
         backup,

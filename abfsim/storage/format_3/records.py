@@ -10,7 +10,7 @@ from ...models.bases import Basis, shrunk
 
 
 def agent(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored | {"whitens": False}
+    return stored | {"whitens": False, "squares": 0.0}
 
 
 def by_columns(features: Floats, offered: Flags) -> Basis:

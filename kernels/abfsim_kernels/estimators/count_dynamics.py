@@ -98,15 +98,26 @@ class CountDynamics(Part):
         """The one or two coordinates of θ whose sum is this step's reward."""
         return pair, NONE
 
+    def guesses(self, group: int, pair: int, arrival: int) -> int:
+        """Among how many next states a step's reward is shared."""
+        return 1
+
+    def guess(self, group: int, pair: int, arrival: int, number: int) -> tuple[int, float]:
+        """One of those next states, with its share."""
+        return arrival, 1.0
+
     def has_columns(self, group: int, pair: int, next_state: int) -> bool:
         """Whether `reward_columns` can answer without making an entry."""
         return True
 
     def add_step(self, episode: Episode, step: int, out: Floats, first: int) -> None:
         pair = self.pair(episode.states[step], episode.actions[step])
-        for column in self.reward_columns(self.store.group(step), pair, episode.states[step + 1]):
-            if column != NONE:
-                out[first + column] += 1.0
+        group, arrival = self.store.group(step), episode.states[step + 1]
+        for guess in range(self.guesses(group, pair, arrival)):
+            next_state, share = self.guess(group, pair, arrival, guess)
+            for column in self.reward_columns(group, pair, next_state):
+                if column != NONE:
+                    out[first + column] += share
 
     def dot_members(self, weights: Floats, at: At, action: int, addend: Lanes) -> Lanes:
         row = self._weight_row(at.slot - FIRST_SLOT, action)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints, full, zeros
+from ..exchange.episode import UNKNOWN
 from ..simd.lanes import Lanes, fma, full_row, maximum, width
 from ..simd.layout import padded
 from ..simd.memory import load_row, store
@@ -75,6 +76,25 @@ class OutcomeDynamics(CountDynamics):
         if self.form == NEXT_STATE:
             return self._state_column(next_state), NONE
         return pair, self._state_column(next_state) if self.form == ADDITIVE else NONE
+
+    def _is_guessed(self, group: int, pair: int, arrival: int) -> bool:
+        """An UNKNOWN arrival takes the mean φ of its pair's outcomes, so that it biases none."""
+        if arrival != UNKNOWN or self.form == PAIR:
+            return False
+        entries = self.entries(group, pair)  # one that this episode has made is not counted yet
+        return len(entries) > 0 and self.counts[group, entries.start] > 0.0
+
+    def guesses(self, group: int, pair: int, arrival: int) -> int:
+        return self.successor_count[group, pair] if self._is_guessed(group, pair, arrival) else 1
+
+    def guess(self, group: int, pair: int, arrival: int, number: int) -> tuple[int, float]:
+        if not self._is_guessed(group, pair, arrival):
+            return arrival, 1.0
+        entries, mass = self.entries(group, pair), 0.0
+        for entry in entries:
+            mass += self.counts[group, entry]
+        entry = entries.start + number
+        return int(self.successors[group, entry]), self.counts[group, entry] / mass
 
     def has_columns(self, group: int, pair: int, next_state: int) -> bool:
         for entry in self.entries(group, pair) if self.form == OUTCOME else range(0):

@@ -68,10 +68,12 @@ class OneHotRows(Part):
             store(out, (j,), full_pack(0.0))
         for step in steps:
             pair = dynamics.pair(batch.states[step, column], batch.actions[step, column])
-            next_state = batch.states[step + 1, column]
-            for used in dynamics.reward_columns(dynamics.store.group(step), pair, next_state):
-                if used != NONE:
-                    out[self.position(group, step * regression.stride + used)] += scale
+            layer, arrival = dynamics.store.group(step), batch.states[step + 1, column]
+            for guess in range(dynamics.guesses(layer, pair, arrival)):
+                next_state, share = dynamics.guess(layer, pair, arrival, guess)
+                for used in dynamics.reward_columns(layer, pair, next_state):
+                    if used != NONE:
+                        out[self.position(group, step * regression.stride + used)] += scale * share
 
     def is_placed(self, group: int, coordinate: int) -> bool:
         regression = self.regression

@@ -1,0 +1,124 @@
+"""Finding the rows that seem to begin an episode, and only repeat where the one before it stopped.
+
+A vector environment spends a step on each reset, and Minari pads each episode with a row for its
+last state. Such a row pays nothing and has no flag, but the same holds for many real first steps.
+What tells them apart is that the first episode of a stream has no such row.
+"""
+
+from typing import NoReturn
+
+import numpy as np
+
+from abfsim_kernels.arrays import Ints
+
+from ..errors import InputError
+from .episodes import Episodes
+from .naming import EMPTY
+from .rows import ENOUGH, Rows
+
+_REMEDY = "If such rows are no steps, remove them or leave their action empty"
+
+
+def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
+    """The episodes, with each such row moved to the end of the episode that it belongs to."""
+    if not (rows.stops & rows.acts).any() or "is_last" in rows.flags:
+        return episodes
+    episodes = _without_padding(rows, episodes)
+    follows_stop = ~episodes.opens & rows.stops[episodes.starts - 1]
+    firsts = episodes.starts[follows_stop]
+    if len(firsts) and _are_resets(rows, episodes, firsts):
+        return episodes.joined(firsts)
+    _refuse_starts_at_ends(rows, episodes)
+    return episodes
+
+
+def _without_padding(rows: Rows, episodes: Episodes) -> Episodes:
+    """Where only flags divide the rows, a flag that stays raised makes each row an episode.
+
+    The longer episodes then all begin at multiples of the length to which they were padded.
+    """
+    starts, sizes = episodes.starts, episodes.ends + 1 - episodes.starts
+    length = np.gcd.reduce(np.append(starts[sizes > 1], episodes.rows))
+    if episodes.keys is not None or length < sizes.max() or not rows.stops[episodes.ends].all():
+        return episodes
+    is_first = starts % length == 0
+    is_chance = (sizes > 1).sum() * np.log(length) < 2 * ENOUGH or len(set(sizes[is_first])) == 1
+    if is_chance or np.isin(rows.states[starts[~is_first]], rows.states[starts[is_first]]).all():
+        return episodes
+    return episodes.joined(starts[~is_first])
+
+
+def _are_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
+    if rows.pays[firsts].any() or rows.stops[firsts].any() or not rows.acts[firsts - 1].all():
+        return False
+    states, reached = rows.states[firsts], rows.reached[firsts - 1]
+    if ((reached != states) & (reached != EMPTY)).any():
+        return False
+    is_alone = episodes.is_last()[firsts]
+    is_padded = firsts[-1] == episodes.ends[-1] and rows.have_one_action(firsts)
+    if len(firsts) < ENOUGH and not (is_padded or (reached != EMPTY).all()):
+        return False
+    openers, seconds = episodes.starts[episodes.opens], firsts[~is_alone] + 1
+    if _rewards_expected(rows, firsts, seconds, openers) >= min(ENOUGH, len(firsts)):
+        return not _have_one_length(rows, episodes)
+    starts = rows.states[np.append(openers, seconds)]
+    has_one_start = len(seconds) > 0 and (starts == starts[0]).all() and (states != starts[0]).any()
+    if _have_one_length(rows, episodes, later_extra=1):
+        is_confirmed = (reached != EMPTY).all() or episodes.opens.sum() > 1 or "step" in rows.sheet
+        return is_confirmed or is_padded or has_one_start or _refuse(rows, episodes, firsts[0])
+    terminal = states[rows.ends[firsts - 1]]
+    if rows.are_acted_in(terminal, firsts).any():
+        return False
+    if not len(terminal):  # one state after every cut is the start itself
+        return has_one_start and bool((states != states[0]).any())
+    counts = np.unique(terminal, return_counts=True)[1]
+    begin_alike = counts.mean() >= 2 and np.isin(rows.states[openers], rows.states[seconds]).all()
+    if is_padded or has_one_start or begin_alike:
+        return True
+    return counts.min() >= ENOUGH and _refuse(rows, episodes, firsts[0])
+
+
+def _refuse(rows: Rows, episodes: Episodes, row: int) -> NoReturn:
+    place = rows.sheet.place(np.arange(episodes.rows)[episodes.order][row], "state")
+    raise InputError(
+        f"{place}: each episode but the first seems to begin with a row that only shows where the "
+        f"last one stopped. {_REMEDY}. If the first episode began before the log did, remove that"
+    )
+
+
+def _rewards_expected(rows: Rows, firsts: Ints, seconds: Ints, openers: Ints) -> float:
+    """How many of the `firsts` would pay or end, if they were steps like those that follow them."""
+    chosen = rows.pairs[np.append(firsts, seconds)]
+    own, next_ones = np.split(np.unique(chosen, return_inverse=True)[1], [len(firsts)])
+    shows = rows.pays | rows.ends
+    counts = np.bincount(next_ones, minlength=len(chosen))[own]
+    shown = np.bincount(next_ones, shows[seconds], len(chosen))[own]
+    # A pair that no second row has is judged by the rows that are sure to be first steps.
+    unseen = min(rows.pays[openers].mean(), rows.pays[seconds].mean()) if len(seconds) else 0.0
+    return float(np.where(counts > 0, shown / np.maximum(counts, 1), unseen).sum())
+
+
+def _have_one_length(rows: Rows, episodes: Episodes, later_extra: int = 0) -> bool:
+    """Whether all that stopped are as long as their streams' first, but for so many more rows."""
+    sizes = episodes.ends - episodes.starts - later_extra * ~episodes.opens
+    sizes = sizes[rows.stops[episodes.ends] | episodes.opens]
+    return len(sizes) >= ENOUGH and bool((sizes == sizes[0]).all())
+
+
+def _refuse_starts_at_ends(rows: Rows, episodes: Episodes) -> None:
+    """The same clue, where the log does not say which episode came before each."""
+    starts = episodes.starts[episodes.starts < episodes.ends]
+    if "next_state" not in rows.sheet or not len(starts):
+        return
+    is_at_end = np.isin(rows.states[starts], rows.reached[rows.ends])
+    suspects, others = starts[is_at_end], starts[~is_at_end]
+    if len(suspects) < ENOUGH or rows.pays[suspects].any():
+        return
+    leads_to_a_start = np.isin(rows.states[others], rows.states[suspects + 1]).any()
+    if leads_to_a_start and not rows.are_acted_in(rows.states[suspects], episodes.starts).any():
+        problem = (
+            "begins an episode where others terminated, as a vector environment's reset step "
+            f"does. {_REMEDY}, or add a column env_id that names each row's environment"
+        )
+        is_suspect = np.isin(np.arange(len(rows.acts)), suspects)
+        rows.sheet.refuse(episodes.unsorted(is_suspect), "state", problem)
