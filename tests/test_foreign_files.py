@@ -105,6 +105,17 @@ def test_cells_whose_steps_are_in_doubt_are_refused(tmp_path, shape):
         from_matlab(tmp_path, {"P": cells, "R": cells})
 
 
+def test_other_sizes_that_coincide_are_refused(tmp_path):
+    by_step = cell_grid(np.full((4, 2, 4, 4), 0.25))
+    for rewards in (np.ones((4, 4, 2)), cell_grid(np.ones((4, 2)))):
+        with pytest.raises(abfsim.InputError, match="steps or states first"):
+            from_matlab(tmp_path, {"P": by_step, "R": rewards})
+    with pytest.raises(abfsim.InputError, match=r"P could be P\{h\}"):
+        from_matlab(
+            tmp_path, {"P": cell_array([np.full((2, 2, 4), 0.5)] * 4), "R": np.ones((2, 4))}
+        )
+
+
 def test_a_map_is_counted_as_its_own_language_counts(tmp_path):
     variables = {"P": P, "R": R, "start": [[0, 1], [0, 0]]}
     np.savez(tmp_path / "model.npz", **variables)

@@ -127,3 +127,32 @@ def test_rewards_that_leave_the_range_widen_it():
         )
     assert played.agents[0].episodes == 50
     assert played.agents[0].reward_estimate[0, 0] == pytest.approx(500, rel=0.01)
+
+
+class Market(Toll):
+    """Action 0 pays 1. Action 1 pays the hour's price if there is demand, as half the time."""
+
+    def reset(self, *, seed=None, options=None):
+        self.prices = [4, 4, 1.2, 1.2, 1.2]
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        price = self.prices.pop() * self.np_random.integers(2)
+        return 0, price if action else 1, False, False, {}
+
+
+def test_steps_that_differ_only_in_the_size_of_a_random_reward():
+    played = abfsim.run_gymnasium(Market(), "re-lsvi", horizon=5, episodes=1000)
+    assert played.agents[0].greedy_policy()[:, 0].argmax(axis=1).tolist() == [0, 0, 0, 1, 1]
+
+
+def test_what_an_array_of_features_cannot_express_is_refused():
+    def by_chance(place, step):
+        return env.np_random.integers(2)
+
+    env = Corridor(forbidden=by_chance)
+    env.step = lambda action: (0, 0.0, False, False, env.seen()[1])
+    with pytest.raises(abfsim.InputError, match=r"two action masks.*as a function"):
+        abfsim.run_gymnasium(env, "re-lsvi", horizon=3, episodes=50)
+    with pytest.raises(abfsim.InputError, match="14 states, and the features 2"):
+        abfsim.run_gymnasium(env, "re-lsvi", abfsim.one_hot_features(2, 3), horizon=3, episodes=1)

@@ -295,3 +295,61 @@ def test_a_clean_log_whose_first_steps_never_pay_loses_no_row(name, starts, coun
         frame = frame.assign(done=done, step_reward=frame.pop("total_reward") * done)
         for dropped in ([], ["episode", "step"]):
             assert len(abfsim.load_log(frame.drop(columns=dropped)).states) == len(frame)
+
+
+def visits(count=500):
+    """Episodes of two to six steps, in which nothing depends on anything."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(2, 7, count)
+    rows = [(e, t, t == n - 1, e % 7) for e, n in enumerate(lengths) for t in range(n)]
+    frame = pandas.DataFrame(rows, columns=["episode", "step", "done", "total_reward"])
+    return frame.assign(
+        state=rng.integers(3, size=len(frame)), action=rng.integers(2, size=len(frame))
+    )
+
+
+@pytest.mark.parametrize("dropped", [[], ["step"], ["episode"], ["episode", "step"]])
+@pytest.mark.parametrize("paid", ["total", "at the end", "after the first step"])
+def test_a_first_step_that_never_pays_or_ends_is_a_step(paid, dropped):
+    frame = visits()
+    if paid != "total":
+        rewards = frame.done if paid == "at the end" else frame.step > 0
+        frame = frame.drop(columns="total_reward").assign(reward=rewards)
+    rng = np.random.default_rng(1)
+    others = {
+        "agent": rng.choice(["ann", "bob"], len(frame)),
+        "worker": rng.choice(["a", ""], len(frame)),
+    }
+    others |= dict.fromkeys(("indeterminate", "above_cutoff"), frame.state == 1)
+    log = abfsim.load_log(frame.assign(**others).drop(columns=dropped))
+    assert log.lengths.tolist() == frame.groupby("episode").size().tolist()
+
+
+@pytest.mark.parametrize("task", ["short lake", "taxi"])
+def test_reset_rows_beside_a_flag_for_ends_and_cuts_alike(task):
+    frame, is_step = vector_log(task, AutoresetMode.NEXT_STEP)
+    done = frame.assign(done=frame.terminated | frame.truncated).drop(columns=COLUMNS[-2:])
+    assert len(abfsim.load_log(done).states) == is_step.sum()
+    apart = numbered(frame)
+    apart = apart.assign(episode=3 * apart.episode + apart.pop("env_id"))
+    with pytest.raises(abfsim.InputError, match=r"reset step.*env_id"):
+        abfsim.load_log(apart)
+
+
+def test_a_column_that_marks_the_padding():
+    steps = visits(30).drop(columns=["step", "done"])
+    frame = padded(steps.assign(valid=True), lambda last: last | {"valid": False})
+    expected, padding = abfsim.load_log(steps).to_pandas(), ~frame.pop("valid")
+    masked = {name: np.ma.array(frame[name], mask=padding) for name in ("state", "action")}
+    for given in (frame.assign(valid=~padding), frame.assign(is_pad=padding), dict(frame) | masked):
+        assert abfsim.load_log(given).to_pandas().equals(expected)
+    with pytest.raises(abfsim.InputError, match="mask may mark the padding"):
+        abfsim.load_log(frame.assign(mask=~padding))
+
+
+def test_a_row_that_may_be_a_whole_episode_is_refused():
+    steps = np.random.default_rng(0).integers(3, size=(30, 5))
+    arrays = {"states": steps, "actions": steps, "total_reward": np.ones(30), "episodes": 30}
+    with pytest.raises(abfsim.InputError, match="all the actions of an episode"):
+        abfsim.load_log(arrays | {"done": np.ones(30)})
+    assert abfsim.load_log(arrays | {"step": np.zeros(30)}).horizon == 1

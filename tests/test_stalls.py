@@ -126,6 +126,16 @@ def test_held_runs_with_noise_of_deviation_100(algorithm):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", UNHELD)
+def test_unheld_runs_with_noise_of_deviation_100(algorithm):
+    """A million episodes barely show this gap, so the seeds that look stalled then play on."""
+    env, seeds = loud_arms(), np.arange(5000, 5200)
+    share(flags := stalled(env, algorithm, SHORT, seeds, hidden_by_noise(env, SHORT)))
+    for seed in seeds[flags]:
+        assert not stalled(env, algorithm, 100 * SHORT, [seed]).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", UNHELD)
 @pytest.mark.parametrize("model", SMALL)
 def test_unheld_runs_on_small_models(model, algorithm):
     env, episodes = SMALL[model](), SHORT // (10 if model == "hidden door" else 1)

@@ -64,14 +64,19 @@ _ALIASES = {
     "discount": ("discountfactor", "gamma"),
 }
 
-# Where none of its usual names is there, a flag is known by a part of its name.
-_STEMS = {"truncated": "truncat|timelimit|timedout|cutoff", "terminated": "terminat"}
+# Where none of its usual names is there, a flag may have one of these.
+_WORDS = {
+    "truncated": "truncat(e|ed|ion)s?|timelimit(reached|hit)?|timedout|timeout|cutoff",
+    "terminated": "terminat(e|ed|ion)s?",
+}
+_PREFIXES = "(infos?|timelimit|episode|env|is|was|did|has|hit)*"
 
 STREAMS = re.compile(
     r"(sub|vec|vector)?(env|envs|environment|worker|stream|actor|agent|vector|process|thread)"
     r"(id|ids|index|idx|num|number|no|rank)?"
 )
 """Of a column that says which of several parallel environments a row is from."""
+SURE_STREAMS = re.compile(r"(sub|vec)?(env|environment|stream|vector)(id|ids|index|idx|num|rank)")
 
 
 def key_of(name: str) -> str:
@@ -95,7 +100,8 @@ def is_known(name: str) -> bool:
 
 
 def flag_meant_by(name: str) -> str | None:
-    return next((flag for flag, stem in _STEMS.items() if re.search(stem, key_of(name))), None)
+    patterns = {flag: f"{_PREFIXES}({words})(flag)?" for flag, words in _WORDS.items()}
+    return next((flag for flag in patterns if re.fullmatch(patterns[flag], key_of(name))), None)
 
 
 def missing_columns(header: Sequence[str], required: Sequence[str]) -> list[str]:

@@ -27,7 +27,7 @@ def refuse_unread_stops(rows: Rows, episodes: Episodes, roles: Roles, is_whole: 
         for flags in (column[episodes.order], ~column[episodes.order]):
             if _hides_starts(rows, episodes, flags & roles.is_step):
                 doubt = "seems to divide episodes that nothing else does"
-            elif _hides_padding(rows, episodes, flags, roles):
+            elif _hides_padding(rows, episodes, flags, roles, "mask" in key_of(name)):
                 doubt = "may mark the padding after each episode"
             elif not says_why and _may_mark_cuts(rows, episodes, flags, roles, is_whole):
                 doubt = "marks the last steps of episodes that may have ended, or been cut off"
@@ -58,15 +58,19 @@ def _is_no_reset(rows: Rows, marked: Flags) -> bool:
     return bool(np.isin(pairs[marked], pairs[~marked]).any()) or not rows.stops[~marked].any()
 
 
-def _hides_padding(rows: Rows, episodes: Episodes, flags: Flags, roles: Roles) -> bool:
-    """Whether it stays raised to the end of episodes of one length, on rows with one action."""
+def _hides_padding(
+    rows: Rows, episodes: Episodes, flags: Flags, roles: Roles, is_a_mask: bool
+) -> bool:
+    """Whether it stays raised to the end of episodes of one length, on rows that look filled in."""
     sizes, later = episodes.ends - episodes.starts, episodes.after(flags)
     if not roles.is_step.all() or (sizes != sizes[0]).any() or (later & ~flags).any():
         return False
     varies = len(np.unique(episodes.count(flags))) > 1
     rests = (rows.states == episodes.by_row(rows.states[episodes.ends]))[later].all()
     is_filled = rows.have_one_action(later) and not rows.have_one_action(~later)
-    return bool(varies and episodes.any(later).sum() >= ENOUGH and rests and is_filled)
+    return bool(
+        varies and episodes.any(later).sum() >= ENOUGH and (is_a_mask or (rests and is_filled))
+    )
 
 
 def _may_mark_cuts(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 
@@ -11,7 +12,7 @@ from .. import checks
 from ..errors import InputError
 from .cells import parse_whole
 from .sheet import Sheet
-from .streams import are_contradicted, guessed_streams, named_streams
+from .streams import guessed_streams, named_streams
 
 STOPS = ("terminated", "truncated", "done", "is_last")
 """An episode has ended, was cut off, or either. The last may stand on a row that is no step."""
@@ -84,13 +85,10 @@ def stop_flags(sheet: Sheet) -> dict[str, Flags]:
 
 
 def find_episodes(sheet: Sheet, stops: dict[str, Flags]) -> Episodes:
-    streams = named_streams(sheet)
-    is_sorted_anyway = "episode" in sheet and "step" in sheet
-    if streams is not None and not is_sorted_anyway and are_contradicted(sheet, streams):
-        streams = np.zeros_like(streams)
+    streams, are_borne_out = named_streams(sheet)
     if "episode" in sheet:
-        streams = streams if streams is not None and streams.any() else None
-        return _by_name(sheet, streams)
+        return _by_name(sheet, streams, are_borne_out)
+    streams = streams if are_borne_out else None
     if "step" in sheet and not _is_a_clock(sheet, stops, streams):
         return _by_step(sheet, streams)
     if not (stops or "episode_start" in sheet):
@@ -149,17 +147,15 @@ def _by_step(sheet: Sheet, streams: Ints | None) -> Episodes:
     return _counted(sheet, _divided(order, opens, steps[order] == 0), steps[order], first_step)
 
 
-def _by_name(sheet: Sheet, streams: Ints | None) -> Episodes:
+def _by_name(sheet: Sheet, streams: Ints | None, are_borne_out: bool) -> Episodes:
     order: Ints | slice = slice(None)
     keys = _episode_keys(sheet)
     steps, first_step = sheet.steps("step", checks.MOST_STEPS) if "step" in sheet else (None, 0)
-    if steps is not None and streams is not None:
-        # Streams matter only if each has its own episodes. An agent may change within one.
-        rows = np.column_stack([keys, streams, steps])
-        names, of_streams, of_steps = (
-            len(np.unique(rows[:, c], axis=0)) for c in ([0], [0, 1], [0, 2])
-        )
-        streams = streams if of_streams == names or of_steps < len(rows) else None
+    if streams is not None and _count(keys, streams) > _count(keys):
+        # Either each stream numbers its own episodes, or an agent changes within one.
+        are_apart = are_borne_out if steps is None else _count(keys, steps) < len(keys)
+        streams = streams if are_apart else None
+    streams = streams if streams is not None and streams.any() else None
     places = np.arange(len(keys)) if steps is None else steps
     is_in_order = (keys[1:] > keys[:-1]) | (keys[1:] == keys[:-1]) & (places[1:] > places[:-1])
     if streams is not None or not is_in_order.all():
@@ -173,6 +169,11 @@ def _by_name(sheet: Sheet, streams: Ints | None) -> Episodes:
         problem = "has rows elsewhere too. Add the column step, or keep its rows together"
         sheet.refuse(episodes.unsorted(is_apart), "episode", problem)
     return episodes
+
+
+def _count(*columns: Ints) -> int:
+    """The distinct rows."""
+    return len(pandas.MultiIndex.from_arrays(columns).unique())
 
 
 def _counted(sheet: Sheet, episodes: Episodes, steps: Ints, first_step: int) -> Episodes:

@@ -98,15 +98,21 @@ def frame_of_arrays(arrays: Mapping[Any, Any], name: Path | str) -> pandas.DataF
     for given in names:
         value = arrays[given]
         shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
-        if is_known(str(given)) or shape in ((steps,), (steps, 1)):
-            columns[given] = cells = cells_of(value, steps)
+        is_setting = np.isscalar(value) or getattr(value, "shape", None) == ()
+        if (is_known(str(given)) and not is_setting) or shape in ((steps,), (steps, 1)):
+            columns[given] = cells = cells_of(value)
             if len(cells) != steps:
                 raise InputError(
                     f"{name}: {given} has {len(cells):,} rows, and {names[places['action']]} "
                     f"{steps:,}. Give each array one for each step, and the states that the steps "
                     "reach as next_observations"
                 )
-    if "reward" in places and steps and np.size(columns[names[places["reward"]]][0]) > 1:
+    if (
+        "reward" in places
+        and steps
+        and names[places["reward"]] in columns
+        and np.size(columns[names[places["reward"]]][0]) > 1
+    ):
         raise InputError(
             f"{name}: the rewards have more than one number in a row. Give each array a row for "
             "each step, and add an array episode or env_id that says whose step it is"
@@ -114,16 +120,18 @@ def frame_of_arrays(arrays: Mapping[Any, Any], name: Path | str) -> pandas.DataF
     return pandas.DataFrame(columns)
 
 
-def cells_of(value: Any, steps: int = 1) -> Any:
+def cells_of(value: Any) -> Any:
     """One cell for each row of an array, or of a dict of arrays as a space's parts are."""
     if isinstance(value, Mapping):
-        rows = zip(*map(cells_of, value.values()), strict=True)
-        return [dict(zip(value, row, strict=True)) for row in rows]
+        parts = list(map(cells_of, value.values()))
+        if len(set(map(len, parts))) > 1:
+            raise InputError(f"the arrays {', '.join(map(str, value))} differ in their length")
+        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+    if np.ma.isMaskedArray(value):
+        return value.tolist()  # with None for what is masked
     if isinstance(value, list | tuple | range):
         return list(value)
-    array = np.asarray(value)
+    array = np.atleast_1d(np.asarray(value))
     if array.dtype.kind == "S":  # as HDF5 stores text
-        array = np.char.decode(array)
-    if array.ndim == 0:
-        return np.full(steps, array)
+        array = np.char.decode(array, errors="backslashreplace")
     return array.ravel() if array.size == len(array) else list(array)

@@ -1,6 +1,7 @@
 """Reading logged episodes from a table."""
 
 import os
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,8 @@ def load_log(
         problem = f"is beyond the horizon of {horizon} steps"
         sheet.refuse(is_beyond, "step" if "step" in sheet else "action", problem)
     _refuse_discount(sheet)
+    if lengths.max() == 1 and "step" not in sheet:
+        _refuse_whole_episodes(sheet)
     refuse_unread_stops(rows, episodes, roles, lengths == horizon)
     log = Log(
         visited[roles.is_step],
@@ -124,6 +127,19 @@ def _have_begun(sheet: Sheet, episodes: Episodes) -> Flags:
     if not have_begun.all():
         note(f"{sheet.path}: {(~have_begun).sum()} episode(s) began before the log: left out")
     return have_begun
+
+
+def _refuse_whole_episodes(sheet: Sheet) -> None:
+    """A row of one step may have a list of actions, but so has a row that is a whole episode."""
+    are_lists = (
+        sheet.texts(name).where(re.compile(r"[(\[].*[, ].*[)\]]", re.DOTALL).fullmatch)  # type: ignore[arg-type]
+        for name in ("state", "action")
+    )
+    problem = (
+        "may be all the actions of an episode. Give each step a row of its own, or add a column "
+        "step of zeros if every episode has just one"
+    )
+    sheet.refuse(np.logical_and(*are_lists), "action", problem)
 
 
 def _refuse_discount(sheet: Sheet) -> None:

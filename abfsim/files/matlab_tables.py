@@ -59,8 +59,16 @@ def _is_nested(cells: Any) -> bool:
     return isinstance(cells[0], list) or len(shape) == 3 or len(set(shape) - {1}) > 1
 
 
+def _are_numbers(cells: Any) -> bool:
+    if isinstance(cells, list):
+        return bool(cells) and all(map(_are_numbers, cells))
+    return cells.dtype.kind in "biuf"
+
+
 def _by_step(transitions: Any, rewards: Any, layout: str | None, horizon: Any) -> tuple[Any, ...]:
     """P{h, a}, P{a, h}, P{h}{a}, P{h}(s, s′, a) or P{s, a}, and the same of R, as arrays."""
+    if not all(map(_are_numbers, (transitions, rewards))):
+        raise InputError("every cell of P and of R must hold numbers")
     if not (isinstance(transitions, list) or np.ndim(transitions) == 3):
         raise InputError("R has a cell for each step, so P must be probabilities")
     steps = _steps("P", transitions, horizon, None, None)
@@ -77,10 +85,27 @@ def _by_step(transitions: Any, rewards: Any, layout: str | None, horizon: Any) -
     if len({table.shape for table in paid}) > 1:
         raise InputError("the cells of R must all be of one size")
     count = max(len(tables), len(paid))
+    if (
+        count == states
+        and count > len(paid)
+        and layout is None
+        and _may_count_steps(rewards, count, actions)
+    ):
+        raise InputError(
+            f"R could count steps or states first, as there are {count} of each. Store it as cells "
+            "R{h, a} with a reward for each state, or as a plain array R(h, s, a, s′)"
+        )
     if paid[0].shape in ((states, actions), tables[0].shape):
         rewards = np.broadcast_to(paid, (count, *paid[0].shape))
     stacked = np.broadcast_to(tables, (count, *tables[0].shape))
     return (stacked, rewards, "sas") if count > 1 else (tables[0], paid[0], "sas")
+
+
+def _may_count_steps(rewards: Any, steps: int, actions: int) -> bool:
+    """Whether it is R{h, a} or R(h, s, a) just as well as R{s, a} or R(s, s′, a)."""
+    if isinstance(rewards, list):
+        return isinstance(rewards[0], list)
+    return rewards.shape == (steps, steps, actions)
 
 
 def _steps(name: str, cells: Any, horizon: Any, states: Any, actions: Any) -> list[Any]:
@@ -89,6 +114,10 @@ def _steps(name: str, cells: Any, horizon: Any, states: Any, actions: Any) -> li
         is_by_step = isinstance(cells, list) and len(cells) == horizon != actions
         return cells if is_by_step and cells[0].shape == (states, actions) else [cells]
     if not isinstance(cells[0], list):
+        if cells[0].ndim == 3 and cells[0].shape[2] == len(cells) and name == "P":
+            raise InputError(
+                "P could be P{h}(s, s′, a) or P{a}(s, s′, h). Store it as an array P(h, s, a, s′)"
+            )
         return cells
     if {len(row) for row in cells} != {len(cells[0])} or _is_nested(cells[0]):
         raise InputError(f"{name} must have one matrix for each step and action")

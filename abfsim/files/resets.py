@@ -15,6 +15,7 @@ from ..errors import InputError
 from .episodes import Episodes
 from .naming import EMPTY
 from .rows import ENOUGH, Rows
+from .streams import depends
 
 _REMEDY = "If such rows are no steps, remove them or leave their action empty"
 
@@ -55,18 +56,26 @@ def _are_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
     if ((reached != states) & (reached != EMPTY)).any():
         return False
     is_alone = episodes.is_last()[firsts]
-    is_padded = firsts[-1] == episodes.ends[-1] and rows.have_one_action(firsts)
+    ends_the_log = episodes.keys is None and firsts[-1] == episodes.ends[-1]
+    is_padded = ends_the_log and rows.have_one_action(firsts)
     if len(firsts) < ENOUGH and not (is_padded or (reached != EMPTY).all()):
         return False
     openers, seconds = episodes.starts[episodes.opens], firsts[~is_alone] + 1
-    if _rewards_expected(rows, firsts, seconds, openers) >= min(ENOUGH, len(firsts)):
-        return not _have_one_length(rows, episodes)
+    if _have_one_length(rows, episodes):
+        return False
+    # A real first step may be free, too. But its state owes nothing to the episode before.
+    is_unlike = rows.pays[openers].any() or depends(states, rows.pairs[firsts - 1])
+    if is_unlike and _rewards_expected(rows, firsts, seconds, openers) >= min(ENOUGH, len(firsts)):
+        return True
     starts = rows.states[np.append(openers, seconds)]
     has_one_start = len(seconds) > 0 and (starts == starts[0]).all() and (states != starts[0]).any()
     if _have_one_length(rows, episodes, later_extra=1):
-        is_confirmed = (reached != EMPTY).all() or episodes.opens.sum() > 1 or "step" in rows.sheet
+        is_confirmed = (reached != EMPTY).all() or episodes.opens.sum() > 1
         return is_confirmed or is_padded or has_one_start or _refuse(rows, episodes, firsts[0])
-    terminal = states[rows.ends[firsts - 1]]
+    may_be_cut = np.zeros_like(rows.stops)
+    if not rows.flags.keys() & {"terminated", "truncated"}:  # a time limit raises `done` too
+        may_be_cut = episodes.steps() >= (episodes.ends - episodes.starts).max() - 1
+    terminal = states[(rows.ends & ~may_be_cut)[firsts - 1]]
     if rows.are_acted_in(terminal, firsts).any():
         return False
     if not len(terminal):  # one state after every cut is the start itself
@@ -112,13 +121,24 @@ def _refuse_starts_at_ends(rows: Rows, episodes: Episodes) -> None:
         return
     is_at_end = np.isin(rows.states[starts], rows.reached[rows.ends])
     suspects, others = starts[is_at_end], starts[~is_at_end]
-    if len(suspects) < ENOUGH or rows.pays[suspects].any():
-        return
-    leads_to_a_start = np.isin(rows.states[others], rows.states[suspects + 1]).any()
-    if leads_to_a_start and not rows.are_acted_in(rows.states[suspects], episodes.starts).any():
+    is_clear = (
+        len(suspects) >= ENOUGH
+        and not rows.pays[suspects].any()
+        and np.isin(rows.states[others], rows.states[suspects + 1]).any()
+        and not rows.are_acted_in(rows.states[suspects], episodes.starts).any()
+    )
+    if not is_clear:  # episodes may be cut off anywhere, but these may be the only unpaid rows
+        suspects = np.flatnonzero(~rows.pays)
+        is_clear = (
+            ENOUGH <= len(suspects) < len(episodes.starts)
+            and np.isin(suspects, episodes.starts).all()
+            and np.isin(rows.states[suspects], rows.reached[rows.stops]).all()
+            and len(set(rows.states[suspects])) >= ENOUGH
+        )
+    if is_clear:
         problem = (
-            "begins an episode where others terminated, as a vector environment's reset step "
-            f"does. {_REMEDY}, or add a column env_id that names each row's environment"
+            "begins an episode where others terminated or were cut off, as a vector environment's "
+            f"reset step does. {_REMEDY}, or add a column env_id that names each row's environment"
         )
         is_suspect = np.isin(np.arange(len(rows.acts)), suspects)
         rows.sheet.refuse(episodes.unsorted(is_suspect), "state", problem)

@@ -1,5 +1,6 @@
 """Which rows of each episode are its steps, and how it stopped."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from abfsim_kernels.arrays import Flags
 
 from ..errors import InputError
+from .columns import key_of
 from .episodes import Episodes
 from .naming import EMPTY
 from .rows import Rows
+
+_MARKS_PADDING = re.compile("(is)?((?P<steps>valid|filled)|pad|padded|padding)")
 
 
 class Roles(NamedTuple):
@@ -30,15 +34,16 @@ def find_roles(rows: Rows, episodes: Episodes) -> Roles:
     is_repeated = (raised == episodes.count(np.ones_like(stops))) | (raised == episodes.count(acts))
     if (is_repeated | (raised == 0)).all() and not _are_padded_from_the_start(rows, episodes):
         stops = np.zeros_like(stops)
-    is_after = episodes.after(stops | is_blank)
+    is_void = _marked_as_padding(rows, episodes)
+    is_after = episodes.after(stops | is_blank) | is_void
     is_step = ~(is_after | is_blank)
     is_empty = episodes.by_row(episodes.count(is_step) == 0)
     goes_on = episodes.after(is_blank) & acts & ~episodes.after(stops)
     is_gap = is_blank & (is_empty | episodes.by_row(episodes.any(goes_on)))
     sheet.refuse(episodes.unsorted(is_gap), "action", "names no action")
-    if (is_padding := is_after & ~is_blank).any():
+    if (is_padding := is_after & ~is_blank & ~is_void).any():
         _refuse_later_steps(rows, episodes, is_padding)
-    is_final = np.roll(is_step, 1) & ~is_step
+    is_final = np.roll(is_step, 1) & ~is_step & ~is_void
     is_paid = is_step | is_final & is_blank
     if (doubtful := is_final & ~is_blank).any() and episodes.count(~is_step).max() > 1:
         # Padding may be zeros, or a copy of the last step. Only a terminal state is believed.
@@ -46,6 +51,19 @@ def find_roles(rows: Rows, episodes: Episodes) -> Roles:
         is_terminal = np.roll(rows.ends, 1) & texts & ~rows.are_acted_in(rows.states, ~is_step)
         is_final &= ~doubtful | is_terminal
     return Roles(is_step, is_final, is_paid)
+
+
+def _marked_as_padding(rows: Rows, episodes: Episodes) -> Flags:
+    """By a column such as valid, which once it says so keeps to that in its episode."""
+    for name, column in rows.sheet.unread_flags.items():
+        if (meaning := _MARKS_PADDING.fullmatch(key_of(name))) is not None:
+            marks = column[episodes.order] != bool(meaning["steps"])
+            sizes = episodes.ends - episodes.starts
+            is_tail = not (marks[episodes.starts].any() or (episodes.after(marks) & ~marks).any())
+            if is_tail and (sizes == sizes[0]).all():
+                del rows.sheet.unread_flags[name]
+                return marks
+    return np.zeros_like(rows.acts)
 
 
 def _is_last_gives_the_state(rows: Rows, episodes: Episodes) -> bool:

@@ -6,7 +6,7 @@ import pandas
 from abfsim_kernels.arrays import Flags, Ints
 
 from ..errors import InputError, note
-from .columns import STREAMS, key_of
+from .columns import STREAMS, SURE_STREAMS, key_of
 from .naming import compared
 from .sheet import Sheet, as_texts
 
@@ -15,34 +15,42 @@ _MOST_STREAMS, _ROWS_TRIED = 256, 4096
 _LEAST_RATIO, _LEAST_DEVIATIONS = 1.25, 6
 
 
-def named_streams(sheet: Sheet) -> Ints | None:
-    """By the columns with names such as env_id and worker, if there are any."""
-    columns = []
-    for name, cells in sheet.unread():
-        if STREAMS.fullmatch(key_of(name)) and (is_named := as_texts(cells).where(bool)).any():
-            if not is_named.all():
-                line = sheet.lines[np.argmin(is_named)]
-                raise InputError(f"{sheet.path}, row {line}, column {name}: the cell is empty")
-            distinct, codes = as_texts(cells)
-            columns.append(np.unique(distinct, return_inverse=True)[1][codes])
-    if not columns:
-        return None
-    streams = np.zeros(len(sheet.lines), np.int64)
-    for column in columns:
-        streams = np.unique(streams * (column.max() + 1) + column, return_inverse=True)[1]
-    return streams
+def named_streams(sheet: Sheet) -> tuple[Ints | None, bool]:
+    """By the columns with names such as env_id and worker, and whether the rows bear that out.
 
-
-def are_contradicted(sheet: Sheet, streams: Ints) -> bool:
-    """Whether the next row clearly follows from a row better than its own stream's next one does.
-
-    The column then says something else, such as whose turn it is.
+    Such a column may also say something else, such as whose turn it is. So unless its name or its
+    period leaves no doubt, a row must foretell its stream's next one better than the file's next.
     """
+    streams, is_likely = None, False
+    for name, cells in sheet.unread():
+        if not STREAMS.fullmatch(key_of(name)):
+            continue
+        texts, is_sure = as_texts(cells), SURE_STREAMS.fullmatch(key_of(name))
+        if (is_named := texts.where(bool)).all():
+            codes = np.unique(texts.distinct, return_inverse=True)[1][texts.codes]
+            streams = pandas.factorize(
+                codes + (0 if streams is None else streams * len(texts.distinct))
+            )[0]
+            is_likely |= bool(is_sure)
+        elif is_sure and is_named.any():
+            line = sheet.lines[np.argmin(is_named)]
+            raise InputError(f"{sheet.path}, row {line}, column {name}: the cell is empty")
+    if streams is None:
+        return None, False
+    is_likely |= np.array_equal(streams, np.arange(len(streams)) % (streams.max() + 1))
     pairs, states = _first_rows(sheet)
     order = np.argsort(streams[:_ROWS_TRIED], kind="stable")
-    return _is_clearly_more(
-        _agreements(pairs, states, 1), _agreements(pairs[order], states[order], 1)
+    own, plain = _agreements(pairs[order], states[order], 1), _agreements(pairs, states, 1)
+    return streams, not _is_clearly_more(plain, own) if is_likely else _is_clearly_more(own, plain)
+
+
+def depends(states: Ints, causes: Ints) -> bool:
+    """Whether rows with one cause clearly agree in their state more often than any two do."""
+    alike = np.zeros_like(states)
+    both, by_cause, by_state = (
+        _agreements(*columns, 0) for columns in ((causes, states), (causes, alike), (alike, states))
     )
+    return _is_clearly_more(both, by_cause * by_state / max(_agreements(alike, alike, 0), 1))
 
 
 def guessed_streams(sheet: Sheet, marks: Flags) -> Ints | None:
@@ -82,12 +90,14 @@ def _first_rows(sheet: Sheet) -> tuple[Ints, Ints]:
     return np.unique(states * (actions.max() + 2) + actions, return_inverse=True)[1], states
 
 
-def _is_clearly_more(agreements: int, others: int) -> bool:
+def _is_clearly_more(agreements: float, others: float) -> bool:
     return agreements > max(_LEAST_RATIO * others, others + _LEAST_DEVIATIONS * (others + 1) ** 0.5)
 
 
 def _agreements(causes: Ints, states: Ints, period: int) -> int:
     """How many pairs of rows with one cause have one state `period` rows on."""
     later = states[period:] + 1
-    counts = np.unique(causes[:-period] * (later.max(initial=0) + 1) + later, return_counts=True)[1]
+    counts = np.unique(
+        causes[: len(later)] * (later.max(initial=0) + 1) + later, return_counts=True
+    )[1]
     return int(counts @ (counts - 1)) // 2

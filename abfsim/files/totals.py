@@ -48,12 +48,12 @@ def _summed_rewards(sheet: Sheet, name: str, episodes: Episodes, roles: Roles) -
 def _written_totals(sheet: Sheet, episodes: Episodes, roles: Roles) -> Floats:
     """One number for each episode, however often it is written."""
     written = sheet.numbers("total_reward", may_be_empty=True)[0][episodes.order]
-    if not roles.is_paid.all():  # padding counts only where it alone has the total
+    if not roles.is_paid.all():
         padding = np.where(roles.is_paid | (written == 0), np.nan, written)
         late, episodes = np.fmax.reduceat(padding, episodes.starts), episodes.only(roles.is_paid)
         written = written[roles.is_paid]
-        lacks = ~np.logical_or.reduceat(np.abs(written) > 0, episodes.starts) & ~np.isnan(late)
-        written[episodes.ends[lacks]] = late[lacks]
+        if not (np.abs(written) > 0).any():  # padding counts only if it alone has the totals
+            written[episodes.ends] = np.where(np.isnan(late), written[episodes.ends], late)
     totals, is_last = written[episodes.ends], episodes.is_last()
     if (written == episodes.by_row(totals)).all():
         _note_repeated(sheet, totals, episodes.ends - episodes.starts)

@@ -8,7 +8,7 @@ from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN
 
 from .estimators import gram_matrix, selection
-from .likeness import outcomes_differ, residuals_differ
+from .likeness import means_differ, outcomes_differ
 from .log import Log, steps_of
 from .outcomes import LoggedOutcomes, arrivals_of
 from .standard_errors import Span
@@ -75,7 +75,7 @@ def steps_differ(log: Log, has_features: bool) -> bool:
     totals = log.totals / (np.abs(log.totals).max() or 1.0)
     residuals = _least_squares(logged.visits, logged.features(form)[2], totals).residuals
     is_exact = np.abs(residuals).max() < _SINGLE_PRECISION
-    return not is_exact and residuals_differ(pairs, steps, np.repeat(residuals, log.lengths))
+    return not is_exact and means_differ(pairs, steps, np.repeat(residuals, log.lengths))
 
 
 def _least_squares(visits: Any, embedding: Any, totals: Floats) -> _Fit:

@@ -8,7 +8,7 @@ import numpy as np
 
 from abfsim_kernels.arrays import Floats, Ints
 
-_FALSE_ALARM = 1e-4
+_FALSE_ALARM, _ROUNDING = 1e-4, 1e-6
 
 
 def outcomes_differ(pairs: Ints, steps: Ints, outcomes: Ints) -> bool:
@@ -22,16 +22,17 @@ def outcomes_differ(pairs: Ints, steps: Ints, outcomes: Ints) -> bool:
     return any(_shares_differ(pairs, times, outcomes) for times in (steps, halves))
 
 
-def residuals_differ(pairs: Ints, steps: Ints, residuals: Floats) -> bool:
-    """Whether the residuals of the episodes that play some pair depend on the step that plays it.
+def means_differ(pairs: Ints, steps: Ints, values: Floats) -> bool:
+    """Whether some pair's mean depends on the step. A value is a reward, or a total's residual.
 
     A cell's variance is at least its pair's, since a few episodes may miss a rare reward.
     """
     pairs = _numbered(pairs)
     cells = _numbered(pairs, steps)
-    centred = residuals - (np.bincount(pairs, residuals) / np.bincount(pairs))[pairs]
+    centred = values - (np.bincount(pairs, values) / np.bincount(pairs))[pairs]
     variances = (np.bincount(pairs, centred**2) / np.bincount(pairs))[pairs]
     squares = np.maximum(np.bincount(cells, centred**2), np.bincount(cells, variances))
+    squares += np.bincount(cells) * (_ROUNDING * np.abs(values).max()) ** 2
     return bool((np.bincount(cells, centred) ** 2 > 2 * _level(len(squares)) * squares).any())
 
 

@@ -54,6 +54,8 @@ def _checked_features(system: Any, name: str, features: Any) -> tuple[Any, Calla
                 f"{name} has no discrete states: give features, such as abfsim.TileCoding"
             )
         features = one_hot_features(numbered[1], actions) if features is None else features
+        if len(features) < numbered[1]:
+            raise InputError(f"{name} has {numbered[1]} states, and the features {len(features)}")
     shape = np.shape(features(first) if callable(features) else features)
     if shape[-2:-1] != (actions,):
         raise InputError(f"{name} has {actions} actions, and the features have shape {shape}")
@@ -175,7 +177,7 @@ class Player:
             if len(outcome := self.system.step(taken[-1] + first_action)) == 4:
                 raise _old_api(self.name, "its step() returns four values")
             observation, reward, ended, cut, info = outcome
-            if np.size(reward) != 1:
+            if np.size(reward) != 1 or reward is None:
                 raise InputError(f"{self.name} pays {reward!r:.60}, and a reward is one number")
             rewards.append(float(np.ravel(reward)[0]))
             state, mask = self._meet(step + 1, observation, info)

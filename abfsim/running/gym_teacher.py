@@ -14,9 +14,9 @@ import numpy as np
 from abfsim_kernels.arrays import Flags
 from abfsim_kernels.exchange.episode import ENDED, segment_starts
 
-from ..errors import OutsideRangeError, note, placed
+from ..errors import InputError, OutsideRangeError, note, placed
 from ..labels import as_label
-from ..offline.likeness import outcomes_differ
+from ..offline.likeness import means_differ, outcomes_differ
 from .gym_player import Played, Player
 
 
@@ -27,7 +27,7 @@ class Survey:
         self.rewards, self._actions = array("d"), shape[2]
         self._pairs, self._steps, self._arrivals = array("q"), array("i"), array("q")
         self._numbers: dict[Any, int] = {}
-        self._allowed = np.zeros(shape, bool)  # the actions that some mask has allowed
+        self._allowed = np.zeros(shape, bool)  # the masks, where one was met
 
     def add(self, played: Played) -> None:
         is_numbered, steps = bool(self._allowed.size), range(len(played.taken))
@@ -37,18 +37,25 @@ class Survey:
         self._arrivals.extend([*states[1:-1], ENDED if played.ended else states[-1]])
         self.rewards.extend(played.rewards)
         for step, mask in enumerate(played.masks if is_numbered else ()):
-            self._allowed[step, states[step]] |= True if mask is None else mask
+            allowed, shown = self._allowed[step, states[step]], True if mask is None else mask
+            if allowed.any() and (allowed != shown).any():
+                raise InputError(
+                    f"state {states[step]} has come with two action masks at step {step}, which "
+                    "no array of features can express. Make the mask part of the observation, or "
+                    "give the features as a function"
+                )
+            allowed[:] = shown
 
     def _number(self, state: Any) -> int:
         return self._numbers.setdefault(hash(repr(as_label(state))), len(self._numbers))
 
     def steps_differ(self) -> bool:
-        """In where some pair leads, or in how often it pays more than its mean."""
+        """In where some pair leads, in its mean reward, or in how often it pays more than that."""
         pairs = np.unique(self._pairs, return_inverse=True)[1]
         steps, rewards = np.array(self._steps), np.array(self.rewards)
         means = (np.bincount(pairs, rewards) / np.bincount(pairs))[pairs]
         pays_more: Any = rewards > means + 1e-6 * np.abs(means)  # than single precision can round
-        return any(
+        return means_differ(pairs, steps, rewards) or any(
             outcomes_differ(pairs, steps, seen) for seen in (np.array(self._arrivals), pays_more)
         )
 
