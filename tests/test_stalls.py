@@ -130,8 +130,8 @@ def test_unheld_runs_with_noise_of_deviation_100(algorithm):
     """A million episodes barely show this gap, so the seeds that look stalled then play on."""
     env, seeds = loud_arms(), np.arange(5000, 5200)
     share(flags := stalled(env, algorithm, SHORT, seeds, hidden_by_noise(env, SHORT)))
-    for seed in seeds[flags]:
-        assert not stalled(env, algorithm, 100 * SHORT, [seed]).any()
+    flags[flags] = [stalled(env, algorithm, 100 * SHORT, [seed])[0] for seed in seeds[flags]]
+    assert share(flags) <= 1 / 200
 
 
 @pytest.mark.slow

@@ -37,14 +37,15 @@ class Survey:
         self._arrivals.extend([*states[1:-1], ENDED if played.ended else states[-1]])
         self.rewards.extend(played.rewards)
         for step, mask in enumerate(played.masks if is_numbered else ()):
-            allowed, shown = self._allowed[step, states[step]], True if mask is None else mask
-            if allowed.any() and (allowed != shown).any():
+            if mask is None:
+                continue
+            if (allowed := self._allowed[step, states[step]]).any() and (allowed != mask).any():
                 raise InputError(
                     f"state {states[step]} has come with two action masks at step {step}, which "
                     "no array of features can express. Make the mask part of the observation, or "
                     "give the features as a function"
                 )
-            allowed[:] = shown
+            allowed[:] = mask
 
     def _number(self, state: Any) -> int:
         return self._numbers.setdefault(hash(repr(as_label(state))), len(self._numbers))
@@ -60,7 +61,7 @@ class Survey:
         )
 
     def offered(self, may_vary: bool) -> Flags:
-        """[H or 1, S, A]. A state that was never met offers every action."""
+        """[H or 1, S, A]. A state that never came with a mask offers every action."""
         is_met = self._allowed.any(axis=2, keepdims=True)
         by_state: Any = self._allowed.any(axis=0) | ~is_met.any(axis=0)
         by_step = np.where(is_met, self._allowed, by_state)
