@@ -195,6 +195,13 @@ def test_a_total_is_found_beside_padding(place):
     assert log.totals.tolist() == list(range(1, 61))
 
 
+def test_one_row_of_zeros_is_not_where_a_cut_episode_went():
+    steps = {"episode": [0, 0, 1, 1, 2, 2], "state": [1, 0, 1, 2, 1, 0], "action": 0}
+    flags = {"step_reward": [1, 0, 1, 1, 1, 0], "truncated": [1, 0, 0, 1, 1, 0]}
+    log = abfsim.load_log(pandas.DataFrame(steps | flags))
+    assert (log.lengths.tolist(), log.last_states) == ([1, 2, 1], None)
+
+
 def test_a_flag_on_all_rows_of_its_episode_pads_nothing():
     frame = clean("short lake")
     flags = frame.groupby("episode")[["terminated", "truncated"]].transform("any")

@@ -176,8 +176,8 @@ def test_pr_lsvi_fills_in_what_it_has_not_tried_and_asks_only_about_differences(
 
 def test_parted_subtracts_both_penalties():
     plan = parted([([0, 0], [0, 0], 3)], ONE_ARM, 2, beta_r=1, beta_p=2, clip="none")
-    last = 1 - np.sqrt(2 / 3) - 2 * np.sqrt(1 / 2)
-    assert_allclose(plan.q.ravel(), [last + last / 2, last])
+    last = 1 - np.sqrt(1 / 2)
+    assert_allclose(plan.q.ravel(), [last - 2 * np.sqrt(1 / 2) + last / 2, last])
 
 
 def test_a_tied_log_leaves_out_the_last_transition():

@@ -13,9 +13,8 @@ from .naming import EMPTY
 from .roles import Roles
 from .rows import ENOUGH, Rows
 
-_VERDICTS = re.compile(
-    "succe|fail|solved|win|won|goal"
-)  # say how an episode went, not why it stopped
+# These say how an episode went, and not why it stopped.
+_VERDICTS = re.compile("succe|fail|solved|win|won|goal")
 
 
 def refuse_unread_stops(rows: Rows, episodes: Episodes, roles: Roles, is_whole: Flags) -> None:
@@ -54,8 +53,8 @@ def _hides_starts(rows: Rows, episodes: Episodes, flags: Flags) -> bool:
 
 def _is_no_reset(rows: Rows, marked: Flags) -> bool:
     """A flag such as "fell" also precedes a start, but each of its pairs always has it."""
-    pairs = rows.pairs
-    return bool(np.isin(pairs[marked], pairs[~marked]).any()) or not rows.stops[~marked].any()
+    is_shared = np.isin(rows.pairs[marked], rows.pairs[~marked]).any()
+    return bool(is_shared or not rows.stops.any())
 
 
 def _hides_padding(
@@ -79,12 +78,8 @@ def _may_mark_cuts(
     """Whether it picks out some of the episodes that would all count as ended, for being short."""
     is_inner = roles.is_step & np.roll(roles.is_step, -1) & ~episodes.is_last()
     marked = episodes.any(flags)
-    if (
-        (flags & is_inner).any()
-        or not is_inner.any()
-        or marked.all()
-        or not (marked & ~is_whole).any()
-    ):
+    marks_ends = is_inner.any() and not (flags & is_inner).any()
+    if not marks_ends or marked.all() or not (marked & ~is_whole).any():
         return False
     # No doubt is left if none of those stopped where another episode goes on.
     lasts = (episodes.starts + episodes.count(roles.is_step) - 1)[~is_whole]

@@ -38,6 +38,10 @@ class Episodes:
         marks[self.ends] = True
         return marks
 
+    def closes(self) -> Flags:
+        """Whether each episode is the last of its stream."""
+        return np.append(self.opens[1:], True)
+
     def steps(self) -> Floats:
         return np.arange(self.ends[-1] + 1) - self.by_row(self.starts)
 

@@ -13,7 +13,7 @@ from .episodes import Episodes
 from .naming import EMPTY
 from .rows import Rows
 
-_MARKS_PADDING = re.compile("(is)?((?P<steps>valid|filled)|pad|padded|padding)")
+_MARKS_PADDING = re.compile("(is)?((?P<is_inverse>valid|filled)|pad|padded|padding)")
 
 
 class Roles(NamedTuple):
@@ -45,7 +45,7 @@ def find_roles(rows: Rows, episodes: Episodes) -> Roles:
         _refuse_later_steps(rows, episodes, is_padding)
     is_final = np.roll(is_step, 1) & ~is_step & ~is_void
     is_paid = is_step | is_final & is_blank
-    if (doubtful := is_final & ~is_blank).any() and episodes.count(~is_step).max() > 1:
+    if (doubtful := is_final & ~is_blank).any() and not _each_has_one(episodes, ~is_step):
         # Padding may be zeros, or a copy of the last step. Only a terminal state is believed.
         texts = sheet.texts("state").where(lambda text: not text.startswith("-"))[episodes.order]
         is_terminal = np.roll(rows.ends, 1) & texts & ~rows.are_acted_in(rows.states, ~is_step)
@@ -53,11 +53,17 @@ def find_roles(rows: Rows, episodes: Episodes) -> Roles:
     return Roles(is_step, is_final, is_paid)
 
 
+def _each_has_one(episodes: Episodes, rows: Flags) -> bool:
+    """Whether each episode has just one of these rows. A stream may stop before its last one's."""
+    counts = episodes.count(rows)
+    return bool(((counts == 1) | (counts == 0) & episodes.closes()).all())
+
+
 def _marked_as_padding(rows: Rows, episodes: Episodes) -> Flags:
     """By a column such as valid, which once it says so keeps to that in its episode."""
     for name, column in rows.sheet.unread_flags.items():
         if (meaning := _MARKS_PADDING.fullmatch(key_of(name))) is not None:
-            marks = column[episodes.order] != bool(meaning["steps"])
+            marks = column[episodes.order] != bool(meaning["is_inverse"])
             sizes = episodes.ends - episodes.starts
             is_tail = not (marks[episodes.starts].any() or (episodes.after(marks) & ~marks).any())
             if is_tail and (sizes == sizes[0]).all():
@@ -128,7 +134,5 @@ def have_ended(rows: Rows, episodes: Episodes, roles: Roles, is_whole: Flags) ->
     # The old Gym API's `done` is raised by a time limit too.
     ended = flags.get("done", ~is_whole) & ~flags.get("truncated", is_whole)
     if episodes.keys is None and "step" not in sheet:  # a buffer just stops when it is full
-        return ended & (
-            episodes.any(rows.stops | ~rows.acts) | ~np.append(episodes.opens[1:], True)
-        )
+        return ended & (episodes.any(rows.stops | ~rows.acts) | ~episodes.closes())
     return ended if flags else None
