@@ -132,6 +132,14 @@ def test_streams_are_found_without_their_usual_name():
             abfsim.load_log(nameless)
 
 
+def test_a_column_with_a_period_is_refused_unless_the_rows_decide():
+    frame = clean("lake").drop(columns=["episode", "next_state"])
+    assert episodes(frame.assign(weekday=frame.index % 7)) == episodes(frame)
+    frame = visits().drop(columns=["episode", "step"])
+    with pytest.raises(abfsim.InputError, match=r"copy repeats every 3 rows.*env_id"):
+        abfsim.load_log(frame.assign(copy=frame.index % 3))
+
+
 def test_an_agent_that_changes_within_an_episode_is_no_stream():
     frame = clean("lake").assign(step=clean("lake").groupby("episode").cumcount())
     for dropped in ([], ["step"], ["episode"], ["episode", "step", "next_state"]):

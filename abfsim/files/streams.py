@@ -68,20 +68,28 @@ def guessed_streams(sheet: Sheet, marks: Flags) -> Ints | None:
         if all(np.bincount(rows % period, minlength=period).all() for rows in kinds)
     ]
     agreements = {period: _agreements(causes, states, period) for period in (1, *periods)}
-    period = max(agreements, key=agreements.__getitem__)
-    if not _is_clearly_more(agreements[period], agreements[1]):
-        return None
-    streams = np.arange(len(marks)) % period
     for name, cells in sheet.unread():
-        if np.array_equal(pandas.factorize(cells)[0], streams):
+        codes = pandas.factorize(cells[:_ROWS_TRIED])[0]
+        period = int(codes.max()) + 1
+        if period not in periods or (codes != np.arange(len(codes)) % period).any():
+            continue
+        if _is_clearly_more(agreements[period], agreements[1]):
             note(
                 f"{sheet.path}: the column {name} was read as naming {period} parallel environments"
             )
-            return streams
-    raise InputError(
-        f"{sheet.path}: its rows seem to come in turn from {period} parallel environments. Add a "
-        "column env_id that names each row's, or that is 0 throughout if there is only one"
-    )
+            return pandas.factorize(cells)[0]
+        if not _is_clearly_more(agreements[1], agreements[period]):
+            raise InputError(
+                f"{sheet.path}: the column {name} repeats every {period} rows, as the names of "
+                "parallel environments do. If it has those, name it env_id; otherwise remove it"
+            )
+    period = max(agreements, key=agreements.__getitem__)
+    if _is_clearly_more(agreements[period], agreements[1]):
+        raise InputError(
+            f"{sheet.path}: its rows seem to come in turn from {period} parallel environments. Add "
+            "a column env_id that names each row's, or that is 0 throughout if there is only one"
+        )
+    return None
 
 
 def _first_rows(sheet: Sheet) -> tuple[Ints, Ints]:
