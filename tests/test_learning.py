@@ -1,5 +1,6 @@
 """The defaults learn. These are long statistical runs: `make test-slow`."""
 
+from fractions import Fraction
 from functools import partial
 
 import gymnasium
@@ -9,6 +10,7 @@ import pytest
 import abfsim
 from tests import tasks
 from tests.lockstep import dense_root, simulation_of
+from tests.test_long_runs import exact_inverse
 
 pytestmark = pytest.mark.slow
 
@@ -191,11 +193,11 @@ def test_the_inverses_barely_drift_in_ten_million_episodes():
     rewards, dynamics, errors = simulation.learner.rewards, simulation.learner.dynamics, []
     fresh = np.linalg.inv(gram + horizon * np.eye(len(gram)))[np.ix_(rewards.order, rewards.order)]
     errors.append(_relative_error(dense_root(rewards.covariance), fresh))
-    for step in range(horizon):
-        own = slice(step * dim, (step + 1) * dim)
-        fresh = np.linalg.inv(
-            gram[own, own] + simulation.setup.blueprint.parameters.ridge_p * np.eye(dim)
-        )
+    # One start leaves Λ_1 so ill-conditioned that only rational numbers can check it.
+    exact = np.vectorize(Fraction)(features.reshape(pairs, dim))
+    ridge = Fraction(simulation.setup.blueprint.parameters.ridge_p) * np.eye(dim, dtype=object)
+    for step, visits in enumerate(together.diagonal().reshape(horizon, pairs).astype(object)):
+        fresh = exact_inverse(exact.T @ (visits[:, None] * exact) + ridge).astype(float)
         errors.append(_relative_error(dense_root(dynamics.covariance, step), fresh))
     print(f"\nrelative errors of Λ⁻¹, then of each Λ_h⁻¹: {errors}")
     assert max(errors) < 1e-8

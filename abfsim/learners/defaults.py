@@ -72,7 +72,7 @@ _AUTO: Table = {
 }
 # A feature function only approximates V. Its errors widen V's span, and diverge under a loose clip.
 _AUTO_ON_A_FUNCTION: Table = {
-    "spread_factor": 0.05,
+    "spread_factor": 0.025,
     "clipped_values": True,
     "beta_clip": 1.0,
     "clip_factor": 0.0,
