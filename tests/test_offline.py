@@ -1,6 +1,7 @@
 """PARTED against its reference, and what pessimism buys."""
 
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -204,6 +205,12 @@ def test_the_command_answers_in_the_logs_own_labels(cli, tmp_path):
     policy = (tmp_path / "policy.csv").read_text()
     assert "\n1,worn,service," in policy
     assert ",new,service," not in policy  # the log never offers it
+
+
+def test_a_fit_can_be_pickled():
+    fit = abfsim.fit_offline(abfsim.simulate_log(instances.tabular(), episodes=50))
+    twin = pickle.loads(pickle.dumps(fit))
+    assert (twin.value, twin.notes) == (fit.value, fit.notes)
 
 
 def test_features_must_fit_the_log():

@@ -88,12 +88,12 @@ def ridge_fit(visits: Any, embedding: Any, totals: Floats, ridge: float) -> Floa
     return np.linalg.solve(gram, embedding.T @ (visits.T @ totals))
 
 
-def widths(visits: Floats, features: Floats | None, ridge: float) -> Floats:
-    """‖φ‖ [S·A] in the norm of (λI + Σ φφᵀ)⁻¹, where the sum is over one group's `visits`."""
+def covariance(visits: Floats, features: Floats | None, ridge: float) -> tuple[Floats, Floats]:
+    """Λ⁻¹ of one group's `visits`, or its diagonal if one-hot, and each ‖φ‖ [S·A] in its norm."""
     if features is None:
-        return 1 / np.sqrt(visits + ridge)
+        return 1 / (visits + ridge), 1 / np.sqrt(visits + ridge)
     inverse = _inverse(features.T @ (visits[:, None] * features), ridge)
-    return np.sqrt(np.maximum(((features @ inverse) * features).sum(axis=1), 0.0))
+    return inverse, np.sqrt(np.maximum(((features @ inverse) * features).sum(axis=1), 0.0))
 
 
 def visit_matrix(columns: Ints, lengths: Ints, width: int) -> Any:
@@ -158,11 +158,7 @@ class TransitionFit:
 
     def __init__(self, counts: Any, visits: Floats, features: Floats | None, ridge: float) -> None:
         self._counts, self._features = counts, features
-        self.uncertainty = widths(visits, features, ridge)
-        if features is None:
-            self._inverse = 1 / (visits + ridge)
-        else:
-            self._inverse = _inverse(features.T @ (visits[:, None] * features), ridge)
+        self._inverse, self.uncertainty = covariance(visits, features, ridge)
 
     def mean(self, values: Floats) -> float:
         """The mean of V over the next states in the log."""

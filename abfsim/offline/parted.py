@@ -19,7 +19,7 @@ from ..models.bases import shrunk, whitened
 from ..models.features import is_one_hot
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
-from .estimators import Regression, TransitionFit, fit_rewards, transition_counts, widths
+from .estimators import Regression, TransitionFit, covariance, fit_rewards, transition_counts
 from .forms import find_form, steps_differ
 from .log import Log, steps_of
 from .outcomes import arrivals_of, fit_outcome_rewards
@@ -94,10 +94,11 @@ class OfflineFit:
             f"The log identifies {is_identified.sum():,} of the {is_identified.size:,} rewards in "
             "those states. Totals cannot identify a reward that could move to another step, or to "
             "the state that its step leads to, and change no total."
-            + self._on_tying()
+            + self._on_tying
             + f" The fit has reward_features={self.parameters['reward_features']}.",
         ]
 
+    @functools.cached_property
     def _on_tying(self) -> str:
         if self.parameters["tied"]:
             return ""
@@ -190,7 +191,7 @@ def fit_offline(
     if offered is None and table is None:
         offered = (visits.sum(axis=0) > 0) | (visits.sum(axis=(0, 2)) == 0)[:, None]
     flags = checks.offered_actions(offered, *shape)
-    differ = functools.cache(functools.partial(steps_differ, log, table is not None))
+    differ = functools.partial(steps_differ, log, table is not None)
     if tied and differ():
         note("the log shows that its steps differ, so it is fitted with tied=false")
         tied = parameters["tied"] = False
@@ -217,7 +218,7 @@ def fit_offline(
     # Reward can move between steps, or from a state to the steps that lead there, and change no
     # total or choice. PARTED's ‖φ‖ in the norm of Λ⁻¹ would charge for that for ever.
     by_group = np.bincount(regressed, minlength=sizes[0] * sizes[1]).reshape(sizes)
-    penalties = beta_r * np.array([widths(1.0 * counts, rows, ridge) for counts in by_group])
+    penalties = beta_r * np.array([covariance(1.0 * counts, rows, ridge)[1] for counts in by_group])
     pessimistic = np.broadcast_to(rewards - penalties, (horizon, states * actions))
     if beta_clip == parted_defaults()["beta_clip"]:
         # The range may be one of averages, which a reward that is paid only once far exceeds.
