@@ -61,11 +61,11 @@ def _hides_padding(
     rows: Rows, episodes: Episodes, flags: Flags, roles: Roles, is_a_mask: bool
 ) -> bool:
     """Whether it stays raised to the end of episodes of one length, on rows that look filled in."""
-    sizes, later = episodes.ends - episodes.starts, episodes.after(flags)
-    if not roles.is_step.all() or (sizes != sizes[0]).any() or (later & ~flags).any():
+    later = episodes.after(flags)
+    if not roles.is_step.all() or not episodes.are_of_one_size() or (later & ~flags).any():
         return False
     varies = len(np.unique(episodes.count(flags))) > 1
-    rests = (rows.states == episodes.by_row(rows.states[episodes.ends]))[later].all()
+    rests = rows.rest(episodes, later)
     is_filled = rows.have_one_action(later) and not rows.have_one_action(~later)
     return bool(
         varies and episodes.any(later).sum() >= ENOUGH and (is_a_mask or (rests and is_filled))

@@ -38,6 +38,13 @@ class Episodes:
         marks[self.ends] = True
         return marks
 
+    def are_of_one_size(self) -> bool:
+        return not np.ptp(self.ends - self.starts)
+
+    def firsts_after(self, stops: Flags) -> Ints:
+        """The first rows that directly follow a marked one of their stream."""
+        return self.starts[~self.opens & stops[self.starts - 1]]
+
     def closes(self) -> Flags:
         """Whether each episode is the last of its stream."""
         return np.append(self.opens[1:], True)

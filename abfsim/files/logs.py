@@ -184,7 +184,7 @@ def _show_the_next_start(rows: Rows, episodes: Episodes, roles: Roles) -> Flags:
     That is how a vector environment reports it that resets within the step.
     """
     is_cut = (rows.stops & ~rows.flags.get("terminated", np.False_))[episodes.ends]
-    firsts = episodes.starts[~episodes.opens & rows.stops[episodes.starts - 1]]
+    firsts = episodes.firsts_after(rows.stops)
     if len(firsts) < ENOUGH or not roles.is_step.all() or (rows.states == rows.states[0]).all():
         return np.zeros_like(is_cut)
     starts, lasts, inner = rows.states[firsts], firsts - 1, ~episodes.is_last()

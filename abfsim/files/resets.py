@@ -25,8 +25,7 @@ def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
     if not (rows.stops & rows.acts).any() or "is_last" in rows.flags:
         return episodes
     episodes = _without_padding(rows, episodes)
-    follows_stop = ~episodes.opens & rows.stops[episodes.starts - 1]
-    firsts = episodes.starts[follows_stop]
+    firsts = episodes.firsts_after(rows.stops)
     if len(firsts) and _are_resets(rows, episodes, firsts):
         return episodes.joined(firsts)
     _refuse_starts_at_ends(rows, episodes)

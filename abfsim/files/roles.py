@@ -64,9 +64,8 @@ def _marked_as_padding(rows: Rows, episodes: Episodes) -> Flags:
     for name, column in rows.sheet.unread_flags.items():
         if (meaning := _MARKS_PADDING.fullmatch(key_of(name))) is not None:
             marks = column[episodes.order] != bool(meaning["is_inverse"])
-            sizes = episodes.ends - episodes.starts
             is_tail = not (marks[episodes.starts].any() or (episodes.after(marks) & ~marks).any())
-            if is_tail and (sizes == sizes[0]).all():
+            if is_tail and episodes.are_of_one_size():
                 del rows.sheet.unread_flags[name]
                 return marks
     return np.zeros_like(rows.acts)
@@ -95,11 +94,9 @@ def _is_last_gives_the_state(rows: Rows, episodes: Episodes) -> bool:
 def _are_padded_from_the_start(rows: Rows, episodes: Episodes) -> bool:
     """Whether the flagged episodes stop at once, and then rest in a state where no other acts."""
     later = episodes.after(rows.stops)
-    sizes = episodes.ends - episodes.starts
-    if not later.any() or (sizes != sizes[0]).any() or rows.stops.all():
+    if not later.any() or not episodes.are_of_one_size() or rows.stops.all():
         return False
-    rests = (rows.states == episodes.by_row(rows.states[episodes.ends]))[later].all()
-    return bool(rests and not rows.are_acted_in(rows.states[later], later).any())
+    return rows.rest(episodes, later) and not rows.are_acted_in(rows.states[later], later).any()
 
 
 def _refuse_later_steps(rows: Rows, episodes: Episodes, is_padding: Flags) -> None:

@@ -70,6 +70,10 @@ class Rows:
         """As rows do that are only filled in."""
         return len(np.unique(self.actions[rows][self.acts[rows]])) <= 1
 
+    def rest(self, episodes: Episodes, rows: Flags) -> bool:
+        """Whether these rows all have the state of their episode's last one."""
+        return bool((self.states == episodes.by_row(self.states[episodes.ends]))[rows].all())
+
     def are_acted_in(self, states: Ints, excepted: Flags | Ints) -> Flags:
         """Whether each state is one in which some row, but for those, takes an action."""
         counts = self.acts.copy()

@@ -132,11 +132,8 @@ class Teacher:
         options = self._options | ({} if self._offered is None else {"offered": self._offered})
         player = self._player
         self.agent = self._settings.agent(player.features, player.horizon, self._seed, **options)
-        try:
-            for played in self._episodes:
-                self._tell(played)
-        except OutsideRangeError:
-            self._widen_range()
+        for played in self._episodes:
+            self._tell(played)
 
     def _tell(self, played: Played) -> None:
         """While the agent still offers an action that was masked, it stands for the one taken."""
