@@ -76,7 +76,7 @@ def test_relsvi_matches_the_reference(peers):
     while peer.episodes < EPISODES:
         regret += check_relsvi_plan(peer, reference)
         assert_same_totals(peer, reference, regret)
-        moved = reference.current.traces() >= HELD["hold"]
+        moved = reference.current.movements() >= HELD["hold"]
         causes.add((moved[0], moved[1:].any()))
     assert reference.factor > 1
     assert causes >= {(True, False), (False, True)}

@@ -150,17 +150,17 @@ FAULTS = {
         "earlier_nodes[at + place % unsigned(3)]",
         "test_held.py -k counting",
     ),
-    "a bound on the movement that is too small": (
-        "held/movement_bound.py",
-        "self.factor[0] * total(",
-        "0.9 * total(",
-        "test_movement_bound.py",
+    "growth judged by the power method alone": (
+        "estimators/growth.py",
+        "return estimate if factorise(self.scratch, size, 0.0) > 0.0 else threshold",
+        "return estimate",
+        "test_growth.py",
     ),
-    "a bound on the movement without its proof": (
-        "held/movement_bound.py",
-        "factorise(matrix, self.size, 1.0) > 0.0",
-        "True",
-        "test_movement_bound.py",
+    "an epoch that ends at a growth of a half": (
+        "planning/doubling.py",
+        "self.eigenvalue.compare(self.root, size, 0.5), 0.5)",
+        "self.eigenvalue.compare(self.root, size, 1 / 3), 1 / 3)",
+        "test_growth.py",
     ),
     "a radius that is too small": (
         "skipping/rivals.py",
@@ -218,8 +218,8 @@ FAULTS = {
     ),
     "a held deviation without the scatter of equal trajectories": (
         "held/rewards.py",
-        "residual * residual + batch.scatter[segment, column]",
-        "residual * residual",
+        "self.squares[0] += batch.scatter[segment, column]",
+        "self.squares[0] += 0.0",
         "test_betas.py",
     ),
     "a span that is measured on skipped values": (
@@ -266,8 +266,8 @@ FAULTS = {
     ),
     "a leap that never goes back": (
         "world/flowing_blocks.py",
-        "while length > first:",
-        "while length < first:",
+        "while length > learner.first_block():",
+        "while length < learner.first_block():",
         "test_flows.py -k boundary",
     ),
     "a held plan that keeps the last phase's gap": (

@@ -101,3 +101,15 @@ def of_form(form, seed=0, noise_scale=1.0):
     rewards = np.zeros((5, 2, 5)) + terms.get(form, rng.normal(size=(5, 2, 5)))
     noise = {"noise": "gaussian", "noise_scale": noise_scale}
     return abfsim.TabularMDP(rng.dirichlet(np.ones(5), (5, 2)), rewards, 6, layout="sas", **noise)
+
+
+def crossing(chance=0.5, horizon=8):
+    """The only good state lies beyond a risky move, and nothing before it hints at its worth."""
+    quay, strait, island, wreck = range(4)
+    transitions, rewards = np.zeros((4, 2, 4)), np.full((4, 2), -0.2)
+    transitions[[quay, strait], 0, quay] = transitions[wreck, :, wreck] = 1
+    transitions[quay, 1, [quay, strait]] = 0.3, 0.7
+    transitions[strait, 1, [island, wreck]] = chance, 1 - chance
+    transitions[island, :, island] = 1
+    rewards[[quay, strait], 1], rewards[island] = (-2, -1), 3
+    return table(transitions, rewards, horizon, "crossing")

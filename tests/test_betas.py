@@ -180,5 +180,5 @@ def test_episodes_that_are_summed_by_their_paths_count_in_the_deviation():
             assert_close(run.learner.rewards.noise_variance(), expected**2)
         for count, *episode in betas.take(run.rows_with_squares()):
             fit.observe_rewards(*episode, count)
-        summed += run.held.new_data.sums.squares[0] > 0
+        summed += run.held.new_data.gram.any()
     assert summed > 0

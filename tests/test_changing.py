@@ -182,7 +182,7 @@ def test_held_blocks_are_paid_each_phases_rewards_for_a_trillion_episodes():
     result = abfsim.run(arm, "re-lsvi:hold=1e-3", 4e9)
     assert result.reward_estimate[0, 0, 0, 0] == pytest.approx(0.35, abs=1e-3)
     long = abfsim.run(abfsim.make_env("phases"), "re-lsvi:hold=0.25", 1e12)
-    assert long.blocks == "exact"
+    assert long.blocks == "flows"
     assert long.regret[0, -1] == pytest.approx(long.dynamic_regret[0, -1], abs=0.1)
 
 

@@ -4,6 +4,7 @@ import functools
 import itertools
 import pickle
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -107,7 +108,8 @@ def assert_runs_and_resumes(name, options, env):
     whole, first, resumed = (simulation(name, options, env) for _ in range(3))
     whole.advance()
     chunks = itertools.count()
-    first.advance(watcher=lambda _: next(chunks) > 0)
+    with mock.patch("abfsim.running.simulation._CHUNK_GROWTH", 4):  # 33 blocks may be the whole run
+        first.advance(watcher=lambda _: next(chunks) > 0)
     resumed.resume(pickle.loads(pickle.dumps(first.checkpoint(with_state=True))))
     resumed.advance()
     found, expected = resumed.checkpoint(with_state=False), whole.checkpoint(with_state=False)

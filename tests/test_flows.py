@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import linalg, stats
 
 import abfsim
 from abfsim_kernels import stepwise
@@ -73,13 +73,13 @@ def add(data, flow):
 
 
 @entry_point
-def movement(data, flow):
-    return data.movement(flow)
+def growth(data, flow, threshold):
+    return data.growth(flow, threshold)
 
 
 @entry_point
-def movement_so_far(new_data):
-    return new_data.movement()
+def has_grown(new_data, share):
+    return new_data.has_grown(share)
 
 
 @entry_point
@@ -292,14 +292,19 @@ def test_a_learner_makes_the_ridge_estimates_of_a_flow(model, regression, monkey
         listed = [(weight, case.rows(*path)) for weight, *path in case.matchings()]
         gram = sum(weight * own.T @ own for weight, own in listed)
         np.testing.assert_allclose(case.sums()[0], gram, atol=1e-9)
+        ridge = rewards.ridge[0] if regression == "adaptive" else 2
+        largest = linalg.eigvalsh(gram, whole + ridge * np.eye(len(gram)))[-1]
+        below, above = 0.999 * largest, 1.001 * largest
         whole, moment = whole + gram, moment + case.sums()[1]
         squares, rows = (
             squares + case.flow.squares[0],
             rows + sum(w * len(own) for w, own in listed),
         )
-        foreseen = movement(held.flow_data, case.flow)
+        assert growth(held.flow_data.rewards, case.flow, below) >= below
+        assert growth(held.flow_data.rewards, case.flow, above) < above
         add(held.flow_data, case.flow)
-        assert movement_so_far(held.new_data) == pytest.approx(foreseen)
+        new_rows = held.flow_data.rewards.held
+        assert [has_grown(new_rows, share) for share in (below, above)] == [True, False]
         stepwise.commit(held.new_data)
         if regression == "adaptive":
             stepwise.refit(rewards)
@@ -353,6 +358,20 @@ def table():
     return abfsim.make_env("random-tabular", states=4, actions=2, horizon=6)
 
 
+def in_phases(build):
+    """Its phases end inside blocks, and one is too short for a flow."""
+
+    def changing():
+        env = build()
+        shape = env.theta.shape if hasattr(env, "theta") else (env.states, env.actions)
+        rewards = np.random.default_rng(0).uniform(size=shape) + np.zeros((4, *shape))
+        rewards = 0.8 * rewards + np.random.default_rng(1).uniform(0, 0.2, rewards.shape)
+        return env.with_rewards(rewards, [1_234_567, 300, 2_345_678, 400_001])
+
+    changing.__name__ = f"{build.__name__} in phases"
+    return changing
+
+
 RUNS = [
     (small, "re-lsvi:hold=0.25"),
     (small, "repo:hold=0.25"),
@@ -362,6 +381,11 @@ RUNS = [
     (table, "ucbvi:hold=0.25"),
     (seldom, "re-lsvi"),
     (seldom, "repo"),
+]
+CHANGING_RUNS = [
+    (in_phases(small), "re-lsvi:hold=0.25"),
+    (in_phases(small), "repo:hold=0.25"),
+    (in_phases(table), "re-lsvi:preset=auto"),
 ]
 
 
@@ -383,9 +407,44 @@ def test_a_run_with_flows_is_the_same_however_it_is_cut(build, algorithm, tmp_pa
     assert np.array_equal(abfsim.run(env, algorithm, 10**9, diagnostics=True).regret, whole.regret)
 
 
+@pytest.mark.parametrize(("build", "algorithm"), CHANGING_RUNS)
+def test_flows_in_phases_are_the_same_however_the_run_is_cut(build, algorithm, tmp_path):
+    whole = abfsim.run(env := build(), algorithm, 10**8)
+    assert (whole.blocks, whole.visits[0, 0].sum()) == ("flows", pytest.approx(10**8))
+    for episodes in (1_234_567, 1_234_700, 10**7, 10**8):
+        record = whole.episodes[whole.episodes <= episodes]
+        options = {"out": tmp_path, "checkpoint_seconds": 0.002, "record": record}
+        pieces = abfsim.run(env, algorithm, episodes, **options)
+    kept = np.isin(pieces.episodes, whole.episodes)
+    assert np.array_equal(pieces.dynamic_regret[:, kept], whole.dynamic_regret)
+    np.testing.assert_array_equal(pieces.reward_estimate, whole.reward_estimate)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_growth_of_the_transitions_is_foreseen(model, monkeypatch):
+    case = Case(model, monkeypatch)
+    part, steps = case.held.flow_data.transitions, 1 if case.tied else 3
+    covariances = np.tile(np.eye(case.features.shape[2]), (steps, 1, 1))
+    for episodes in (500, 3000):
+        case.draw(episodes)
+        grams = np.zeros_like(covariances)
+        for step in range(3):
+            for node in case.flow.pairs(step):
+                row = case.features[divmod(case.flow.labels[node], case.env.actions)]
+                grams[step % steps] += case.flow.visits[node] * np.outer(row, row)
+        largest = max(linalg.eigvalsh(*pair)[-1] for pair in zip(grams, covariances, strict=True))
+        below, above = 0.999 * largest, 1.001 * largest
+        assert growth(part, case.flow, below) >= below
+        assert growth(part, case.flow, above) < above
+        add(part, case.flow)
+        assert [has_grown(part.held, share) for share in (below, above)] == [True, False]
+        stepwise.commit(part.held)
+        covariances += grams
+
+
 @entry_point
-def prepare(world, blocks, held):
-    blocks.prepare(world, held)
+def look_ahead(world, blocks, held):
+    held.extend_block(blocks.look_ahead(world, held))
 
 
 def test_a_leap_ends_at_the_boundary_where_doubling_blocks_would():
@@ -399,12 +458,12 @@ def test_a_leap_ends_at_the_boundary_where_doubling_blocks_would():
     simulation.advance()
     assert held.rewards.active[0] == 3
     held.rewards.covariance.root[0, 0, :3] *= 1e-6  # the other states are known for good
-    held.dynamics.store.variance[:] = 0.0
+    held.dynamics.visits[:] = 1e30
     for start in range(10**9, 10**9 + 3000):
         held.plans[0] += 1
         held.episodes[0] = held.epoch_start[0] = held.block_start[0] = start
         held.block_end[0], blocks.splitter.depth[0] = start + 1, 0
-        prepare(world, blocks, held)
+        look_ahead(world, blocks, held)
         lengths.append(held.block_end[0] - start)
     # The leap itself has 2²² episodes if none of the first 2²¹ was rare.
     boundaries = 2.0 ** np.arange(17, 22)
@@ -449,7 +508,7 @@ def test_runs_that_stay_exact_say_so(tmp_path, capsys, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("build", "algorithm"), RUNS)
+@pytest.mark.parametrize(("build", "algorithm"), RUNS + CHANGING_RUNS)
 def test_flows_cannot_be_told_from_exact_blocks(build, algorithm):
     env, found = build(), []
     for blocks, seeds in (("flows", range(200)), ("exact", range(200, 400))):

@@ -62,21 +62,25 @@ def test_a_folder_opens(kind, statistics):
         assert result.finished == (kind != "unfinished") == np.isfinite(result.visits).all()
 
 
+def stored_learner(experiment, key, folder):
+    setup = setup_of(as_stored(experiment, Folder(folder).experiments.values()))
+    run = Run(setup, 0, np.array([setup.episodes]), experiment.label, key)
+    run.resume(Folder(folder), Progress(1, False))
+    simulation = new_simulation(setup, 0, run.points)
+    simulation.resume(run.latest)
+    return simulation.learner
+
+
 @pytest.mark.parametrize("name", UNFINISHED)
 def test_a_half_finished_run_has_its_statistics(name, statistics, tmp_path):
     key = only(name, "unfinished", tmp_path)
-    setup = setup_of(as_stored(released_2.experiment(name), Folder(tmp_path).experiments.values()))
-    run = Run(setup, 0, np.array([setup.episodes]), name, key)
-    run.resume(Folder(tmp_path), Progress(1, False))
-    simulation = new_simulation(setup, 0, run.points)
-    simulation.resume(run.latest)
-    assert_statistics(simulation.learner, statistics, name)
+    assert_statistics(stored_learner(released_2.experiment(name), key, tmp_path), statistics, name)
 
 
 @pytest.mark.parametrize("kind", ["unfinished", "finished"])
 @pytest.mark.parametrize("name", UNFINISHED)
 def test_a_run_goes_on(name, kind, tmp_path, capsys):
-    only(name, kind, tmp_path)
+    key = only(name, kind, tmp_path)
     (stored,), experiment = abfsim.load(tmp_path), released_2.experiment(name, 2)
     (result,) = abfsim.run_study([experiment], tmp_path, progress=True)
     said = capsys.readouterr().err
@@ -93,7 +97,11 @@ def test_a_run_goes_on(name, kind, tmp_path, capsys):
     if (name, kind) == ("auto", "finished"):
         np.testing.assert_allclose(result.reward_estimate, stored.reward_estimate, atol=0.1)
         each = result.late_loss[0]
-    assert each < each_before * (1.1 if "labels" in name else 1)
+    if (name, kind) == ("auto-repo", "finished"):
+        learner = stored_learner(released_2.experiment(name, 3), key, tmp_path)
+        assert learner.rewards.row_count == learner.episodes > stored.episodes[-1]
+    else:
+        assert each < each_before * (1.1 if "labels" in name else 1)
     assert json.loads((tmp_path / "abfsim.json").read_text())["format"] == FORMAT
     assert np.array_equal(abfsim.load(tmp_path)[0].regret, result.regret)
 

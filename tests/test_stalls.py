@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import abfsim
-from tests import instances, tasks
+from tests import instances, released, tasks
 
 NAMES = ("re-lsvi", "repo")
 UNHELD = [f"{name}:preset=practical" for name in NAMES]
@@ -41,6 +41,7 @@ SMALL = {
     ),
     "deviation 15": lambda: loud_arms(15),
     "discount": discounted,
+    "crossing": tasks.crossing,
 }
 
 
@@ -87,6 +88,12 @@ def test_fixed_betas_are_found_to_stall():
 @pytest.mark.parametrize("build", [SMALL["hidden door"], loud_arms, discounted])
 def test_a_few_held_seeds(build, algorithm):
     assert not stalled(build(), algorithm, 2_300_000_000, 12).any()
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("build", [released.from_file, tasks.crossing])
+def test_a_risky_move_that_first_fails_is_tried_again(build, name):
+    assert not stalled(build(), f"{name}:preset=auto", SHORT, 300).any()
 
 
 @pytest.mark.parametrize("algorithm", HELD)

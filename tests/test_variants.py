@@ -183,7 +183,7 @@ class RewrittenREPO(parts.VariantOfREPO):
         return Normal(self.beta_r, self.beta_p)
 
     def new_epoch_rule(self, problem):
-        return Doubling()
+        return NotImplemented if self.hold else Doubling()  # held epochs are not the determinant's
 
 
 @pytest.mark.parametrize(

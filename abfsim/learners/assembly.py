@@ -16,7 +16,7 @@ from abfsim_kernels.planning.bonuses import ProportionalBonus
 from abfsim_kernels.planning.clip import Clip
 from abfsim_kernels.planning.greedy import GreedyBackup
 from abfsim_kernels.planning.noise import RewardAndTransitionNoise, RewardNoise
-from abfsim_kernels.planning.schedules import LOG_TWO, DeterminantDoubling, Epochs, Schedule
+from abfsim_kernels.planning.schedules import LOG_TWO, Epochs, Schedule
 from abfsim_kernels.planning.selectors import Argmax, Hedge
 from abfsim_kernels.planning.softmax import SoftmaxBackup
 from abfsim_kernels.planning.sweep import Sweep
@@ -29,7 +29,7 @@ from abfsim_kernels.variants.random_numbers import Random
 
 from . import estimators, sweeps
 from .betas import has_table_widths, new_betas
-from .holding import fit_pace
+from .holding import doubling_epochs
 from .knowledge import Knowledge
 from .parameters import Parameters
 
@@ -89,15 +89,15 @@ class Assembly:
         backup = kind(contracted or dynamics, ensemble, parameters.eta_policy, self._clip(betas))
         full = Sweep(backup, dynamics, ensemble)
         hedge = Hedge(parameters.ensemble_size, parameters.eta_hedge, hedge_seed)
-        pace = fit_pace(dynamics, parameters, improves_policy=True)
+        rewards = self._regression(dynamics, LOG_TWO)
         return self._learner(
-            self._regression(dynamics, LOG_TWO),
+            rewards,
             sweeps.softmax_sweep(full, known, parameters, betas),
             betas=betas,
             widths=widths,
             noise=RewardAndTransitionNoise(betas, widths),
             selector=hedge if parameters.selector == "hedge" else Argmax(),
-            schedule=Epochs(dynamics, DeterminantDoubling(pace)),
+            schedule=doubling_epochs(rewards, dynamics, parameters),
             warm_start=parameters.warm_start,
         )
 

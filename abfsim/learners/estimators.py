@@ -65,6 +65,7 @@ def regression(
             unseen_variance=UNSEEN_VARIANCE if parameters.noise_factor and not is_by_pair else 0.0,
             precision=ridge,
             enough=max(movement_needed, parameters.hold),
+            remembers=parameters.hold > 0,
         )
     if type(dynamics) is CountDynamics and segments == dynamics.horizon:
         return Means(dynamics, tied, ridge)

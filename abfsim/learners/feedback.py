@@ -84,7 +84,7 @@ class Feedback:
         )
         if known.flows is None:
             return exact
-        graph = flows.flow_graph(model, known.flows, splitter.draws_last_step, scale)
+        graph = flows.flow_graph(model, known.flows, splitter, scale)
         cost = flows.flow_cost(model, known, replace(parameters, segments=self.segments))
         return FlowingBlocks(exact, graph, cost, seed.spawn(1)[0])
 

@@ -12,6 +12,7 @@ from abfsim_kernels.held.flow_transitions import CountFlows, LinearFlows
 from abfsim_kernels.held.learner import FlowData
 from abfsim_kernels.held.rewards import HeldAdaptive, HeldMeans
 from abfsim_kernels.world.flow_graph import FlowGraph, Mixture
+from abfsim_kernels.world.splitting import Splitter
 
 from .. import memory
 from ..models.linear import LinearModel
@@ -31,11 +32,9 @@ def obstacle(model: Model, known: Knowledge, parameters: Parameters, given: bool
     A flow's Σ φφᵀ is only a mean. That changes no estimate if the mean total is linear in φ.
     """
     form = parameters.reward_features
-    if model.changes:
-        return "its rewards change"
     if form != "outcome" and not set(_CONTAINS.get(form, [form])) & set(model.reward_forms):
         return f"reward_features={form} does not fit its rewards"
-    if given and known.features is not None and not _fit_rewards(model, known):
+    if given and known.features is not None and (model.changes or not _fit_rewards(model, known)):
         return "its features do not fit the rewards"
     if _edges(model, _mixes_rows(model, known), actions=1) > _MOST_EDGES:
         return f"a policy has over {_MOST_EDGES:,} transitions"
@@ -112,25 +111,26 @@ def flow_cost(model: Model, known: Knowledge, parameters: Parameters) -> int:
     return int(nanoseconds / episode_nanoseconds(known, parameters))
 
 
-def flow_graph(model: Model, shape: FlowShape, shows_last: bool, scale: Any) -> FlowGraph:
+def flow_graph(model: Model, shape: FlowShape, splitter: Splitter, scale: Any) -> FlowGraph:
     memory.require(64 * shape.edges, f"a flow on {model.name}", "Use blocks=exact.")
     weights: Floats = np.zeros((0, 0, 0))
     rows = weights
     if shape.mixed_rows:
         assert isinstance(model, LinearModel)
         weights, rows = model.mixture
-    flow = Flow(model.horizon, 2 + bool(shape.mixed_rows), shape.nodes, shape.edges, shows_last)
-    return FlowGraph(flow, model.branches, Mixture(weights, rows), scale)
+    kinds = 2 + bool(shape.mixed_rows)
+    flow = Flow(model.horizon, kinds, shape.nodes, shape.edges, splitter.draws_last_step)
+    return FlowGraph(flow, splitter.branches, Mixture(weights, rows), scale)
 
 
 def flow_data(rewards: Any, transitions: Any, shape: FlowShape, hold: float) -> FlowData:
     """What adds a flow to these two held estimators."""
     if isinstance(rewards, HeldMeans):
-        return FlowData(MeansFlows(rewards), CountFlows(transitions))
+        return FlowData(MeansFlows(rewards, hold), CountFlows(transitions, hold))
     kind: Any = AdaptiveFlows if isinstance(rewards, HeldAdaptive) else RegressionFlows
     if rewards.rows.is_sparse:
         gram = OneHotFlowGram(rewards.rows, shape.widest, shape.edges)
-        return FlowData(kind(rewards, gram, hold), CountFlows(transitions))
+        return FlowData(kind(rewards, gram, hold), CountFlows(transitions, hold))
     by_features = LinearFlows(transitions, shape.widest, shape.mixed_rows)
     dense = (
         MixedFlowGram(rewards.rows, shape.widest, shape.mixed_rows)

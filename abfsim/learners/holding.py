@@ -12,7 +12,8 @@ from abfsim_kernels.held.new_data import NewData
 from abfsim_kernels.held.path_sums import PathSums
 from abfsim_kernels.held.rewards import HeldAdaptive, HeldMeans, HeldRegression
 from abfsim_kernels.held.rows import DenseRows, OneHotRows
-from abfsim_kernels.planning.schedules import FitPace
+from abfsim_kernels.planning.doubling import CountMark, DoublingEpochs, FitMark, RootMark
+from abfsim_kernels.planning.schedules import DeterminantDoubling, Epochs, FitPace
 
 from .flows import flow_data
 from .knowledge import FlowShape
@@ -41,12 +42,31 @@ def fit_pace(dynamics: Any, parameters: Parameters, improves_policy: bool) -> Fi
     return FitPace(cost, free, max(_FEWEST_FITS, fits_per_action * dynamics.actions * is_table))
 
 
+def doubling_epochs(rewards: Any, dynamics: Any, parameters: Parameters) -> Epochs:
+    """REPO's epochs. Each ends when a determinant has doubled or, with `hold`, a direction."""
+    rule = DeterminantDoubling(fit_pace(dynamics, parameters, improves_policy=True))
+    if not parameters.hold:
+        return Epochs(dynamics, rule)
+    return DoublingEpochs(dynamics, rule, _mark(rewards), _mark(dynamics))
+
+
+def _mark(estimator: Any) -> CountMark | FitMark | RootMark:
+    if isinstance(estimator, CountDynamics):
+        return CountMark(estimator.visits, estimator.ridge)
+    if isinstance(estimator, Means):
+        return CountMark(estimator.precision, 0.0)
+    if isinstance(estimator, AdaptiveRegression):
+        return FitMark(estimator)
+    covariance = estimator.covariance
+    return RootMark(covariance, getattr(estimator, "active", covariance.sizes))
+
+
 def held(
     learner: Any, parameters: Parameters, improves_policy: bool, flows: FlowShape | None
 ) -> Held:
     hold, (rewards, transitions) = parameters.hold, _estimators(learner.rewards, learner.dynamics)
     sums_paths = isinstance(rewards, HeldRegression) and isinstance(transitions, HeldLinearDynamics)
-    new_data = PathSums(rewards, transitions, hold) if sums_paths else NewData(rewards, transitions)
+    new_data = (PathSums if sums_paths else NewData)(rewards, transitions)
     rules: Any = {"hold": hold, "improves": improves_policy, "warmup": parameters.warmup}
     rules["pace"] = fit_pace(learner.dynamics, parameters, improves_policy)
     if flows is None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# One-hot traces reach `hold` exactly, and rounding must not decide whether that counts.
+# One-hot eigenvalues reach `hold` exactly, and rounding must not decide whether that counts.
 HOLD_MARGIN = 1e-9
 
 # Beyond this many entries a table of all transitions misses the cache, and two draws cost less.
@@ -34,6 +34,12 @@ class AliasTable(NamedTuple):
 
     cuts: np.ndarray  # [H, rows * width]
     outcomes: np.ndarray  # [H, 2 * rows * width]
+
+
+def ceilings(grams, growth):
+    """Return for each Λ the C such that C - Λ - ΔΛ is positive definite until the largest
+    eigenvalue of Λ⁻¹ΔΛ reaches `growth`. Cholesky tells that for less than an eigenvalue costs."""
+    return tuple((1 + growth - HOLD_MARGIN) * gram for gram in grams)
 
 
 def alias_table(probabilities):

@@ -15,10 +15,10 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 
 from bench.peers.common import LOG_DOUBLING, LOGIT_FLOOR, START_STATE
 from bench.peers.held_common import (
-    HOLD_MARGIN,
     Plan,
     Rollouts,
     action_gaps,
+    ceilings,
     quadratic_features,
     transition_stages,
 )
@@ -212,55 +212,31 @@ def _gap(model, policy_features, policy_gaps):
     return lax.scan(back_up, jnp.zeros(model.psi.shape[2]), steps, reverse=True)[0][START_STATE]
 
 
-def _short_hold(parameters, widths, model, policy, state, root, inverses):
-    """Return how long a plan is held, or 0 if so long that Λ's inverse costs less than solves."""
-
-    def look_ahead(n):
-        lengths = 2 ** np.arange(n.bit_length())
-        pairs = _roll_out(widths, model, policy, state.episodes, n).pairs
-        rows = take(model.features.reshape(-1, inverses.shape[1]), pairs)  # [H, n, d]
-        whitened = solve_triangular(root, rows.mT.reshape(len(root), -1), lower=True)
-        terms = jnp.vstack([((rows @ inverses) * rows).sum(axis=2), (whitened**2).sum(axis=0)])
-        traces = terms @ (np.arange(n)[:, None] < lengths)
-        moved = traces.max(axis=0) >= parameters["hold"] - HOLD_MARGIN
-        return moved.any() * 2 ** moved.argmax()
-
-    sizes = [n for n in (8, 32, 128) if n == 8 or n <= len(root) // 2]
-    choices = [*(partial(look_ahead, n) for n in sizes), lambda: jnp.int64(0)]
-    return lax.switch(sum(2 * state.plan.length > n for n in sizes), choices)
+def _has_reached(parameters, limits, sums):
+    """Return whether Λ or some Λ_h has reached its ceiling. A Cholesky that fails gives NaN."""
+    slacks = map(jnp.subtract, limits, _grams(parameters, sums))
+    roots = (lax.linalg.cholesky(slack, symmetrize_input=False) for slack in slacks)
+    return reduce(jnp.logical_or, (jnp.isnan(root[..., -1, -1]).any() for root in roots))
 
 
-def _hold(parameters, widths, model, policy, state, root, inverses):
+def _hold(parameters, widths, model, policy, state):
     """Play up to the first power of two at which the data have moved; return it and the sums.
 
-    The traces only grow, so passing one test passes all before it, and the short blocks can be
-    played as one. If that went too far, the surplus is taken out again.
+    Eigenvalues only grow, so passing one test passes all before it, and the short blocks can be
+    played as one. If that went too far, the surplus is taken out again. The trace would be no
+    screen: it needs Λ's inverse, and passes `hold` far earlier.
     """
-    short = _short_hold(parameters, widths, model, policy, state, root, inverses)
-
-    def invert():
-        upper = solve_triangular(root, jnp.eye(len(root)), lower=True).T
-        upper = lax.optimization_barrier(upper)
-        return (upper @ upper.T) * (2 * np.tri(len(root)) - np.eye(len(root)))
-
-    inverse = lax.cond(short > 0, lambda: jnp.zeros_like(root), invert)
-
-    def traces(sums):
-        gram, step_grams = _grams(parameters, sums)
-        return jnp.append((inverses * step_grams).sum(axis=(1, 2)), jnp.vdot(inverse, gram))
-
-    limits = traces(state.sums) + parameters["hold"] - HOLD_MARGIN
+    limits = ceilings(_grams(parameters, state.sums), parameters["hold"])
 
     def go_to(carry):
         _, passed, n, goal, sums = carry
         span = state.episodes + jnp.minimum(n, goal), state.episodes + jnp.maximum(n, goal)
         sums = _play(widths, model, policy, sums, *span, jnp.sign(goal - n).astype(float))
-        moved = (short > 0) | (traces(sums) >= limits).any()
+        moved = _has_reached(parameters, limits, sums)
         is_over, following = moved & (passed == goal // 2), jnp.where(moved, goal // 2, 2 * goal)
         return is_over, jnp.where(moved, passed, goal), goal, following, sums
 
-    goal = jnp.where(short > 0, short, jnp.maximum(1, state.plan.length // 4))
-    carry = False, short // 2, 0, goal, state.sums
+    carry = False, 0, 0, jnp.maximum(1, state.plan.length // 4), state.sums
     _, _, n, _, sums = lax.while_loop(lambda carry: ~carry[0], go_to, carry)
     return n, sums
 
@@ -291,7 +267,7 @@ def _relsvi_plan(parameters, widths, model, state):
     pairs = policy * n_states + jnp.arange(n_states)
     policy_gaps = jnp.take_along_axis(model.gaps, pairs, axis=1)
     gap = _gap(model, take(features.reshape(-1, dimension), pairs), policy_gaps)
-    n, sums = _hold(parameters, widths, model, policy, state, root, inverses)
+    n, sums = _hold(parameters, widths, model, policy, state)
     return sums, (), Plan(noise.mT, values, member, policy, gap, n)
 
 
@@ -321,10 +297,15 @@ def _repo_plan(parameters, widths, model, state):
         noise *= _growth(parameters, state)
         noise = jnp.pad(noise, ((0, 0), (0, 0), (0, -n_members % LANES)))
         logits = jnp.zeros_like(noise), jnp.zeros(n_members)
-        return log_dets + LOG_DOUBLING, state.episodes, noise, *logits
+        limits = ceilings(_grams(parameters, state.sums), 1)
+        return log_dets + LOG_DOUBLING, limits, state.episodes, noise, *logits
 
-    epoch = lax.cond((log_dets >= state.extras[0]).any(), start_epoch, lambda: state.extras)
-    doubled_log_dets, epoch_start, noise, policy_weights, hedge_logits = epoch
+    # No direction doubles before its matrix's determinant does, and those are known already.
+    doubled_log_dets, limits, *_ = state.extras
+    has_doubled = partial(_has_reached, parameters, limits, state.sums)
+    is_due = lax.cond((log_dets >= doubled_log_dets).any(), has_doubled, lambda: False)
+    epoch = lax.cond(is_due | (state.plans == 0), start_epoch, lambda: state.extras)
+    doubled_log_dets, limits, epoch_start, noise, policy_weights, hedge_logits = epoch
     # Adding Gumbel noise and taking the largest draws from a softmax.
     draws = counter_uniforms(model.seeds[MEMBER_STREAM], state.plans, (n_members, 1))
     member = (hedge_logits - jnp.log(-jnp.log(draws[:, 0]))).argmax()
@@ -344,7 +325,7 @@ def _repo_plan(parameters, widths, model, state):
     sums = _play(widths, model, policy, state.sums, state.episodes, state.episodes + n)
     policy_weights += n * parameters["eta_policy"] * jnp.stack(weights)
     hedge_logits += n * parameters["eta_hedge"] * values
-    epoch = doubled_log_dets, epoch_start, noise, policy_weights, hedge_logits
+    epoch = doubled_log_dets, limits, epoch_start, noise, policy_weights, hedge_logits
     return sums, epoch, Plan(noise.mT[:, :n_members], values, member, policy, gap, n)
 
 
@@ -433,5 +414,7 @@ class REPO(_Peer):
 
     def _blanks(self, noise, policy_shape):
         padded = np.pad(noise, ((0, 0), (0, 0), (0, -noise.shape[2] % LANES)))
-        epoch = np.full(len(noise) + 1, -np.inf), np.int64(0), padded, padded, noise[0, 0]
+        horizon, dimension, _ = noise.shape
+        limits = np.zeros((horizon * dimension,) * 2), np.zeros((horizon, dimension, dimension))
+        epoch = np.zeros(horizon + 1), limits, np.int64(0), padded, padded, noise[0, 0]
         return epoch, np.zeros(policy_shape)

@@ -8,18 +8,18 @@ import math
 from bisect import bisect_right
 
 import numpy as np
-from scipy.linalg.blas import ddot, dgemv, dsyrk, dtrsm
-from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+from scipy.linalg.blas import dgemv, dsyrk, dtrsm
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 # The public sparse product spends longer on checking a panel than on adding it.
 from scipy.sparse._sparsetools import csc_matvecs
 
 from bench.peers.common import LOG_DOUBLING, LOGIT_FLOOR, START_STATE
 from bench.peers.held_common import (
-    HOLD_MARGIN,
     Plan,
     Rollouts,
     action_gaps,
+    ceilings,
     quadratic_features,
     transition_stages,
 )
@@ -150,6 +150,17 @@ class _Peer:
     def _step_grams(self):
         return self.gram.T.take(self.block_entries) + self.ridge_change
 
+    def _has_reached(self, ceiling):
+        slack = ceiling - self.gram
+        return dpotrf(slack, lower=True, clean=False, overwrite_a=True)[1] > 0
+
+    def _a_step_has_reached(self, step_ceilings, step_grams):
+        try:
+            np.linalg.cholesky(step_ceilings - step_grams)
+        except np.linalg.LinAlgError:
+            return True
+        return False
+
     def _fit(self):
         """Return L with L Lᵀ = Λ, θ̂ [H, 1, d], every Λ_h and every inverse of one."""
         root, _ = dpotrf(self.gram, lower=True)
@@ -211,7 +222,7 @@ class RELSVI(_Peer):
         pairs = policy * self.n_states + self.all_states
         self.policy_features = self.rows.take(pairs, axis=0)
         gap = self._gap(self.policy_features, self.gaps.take(pairs + self.pair_offsets))
-        self.last_length = self._hold(policy, self._movement_test(root, grams, inverses))
+        self.last_length = self._hold(policy, self._movement_test(grams))
         return Plan(noise, values, member, policy, gap, self.last_length)
 
     def _add(self, pairs, states, totals, sign=1):
@@ -233,46 +244,36 @@ class RELSVI(_Peer):
                 self.moments[step] += by_state[0]
                 self.gram[later, own] += (columns[step + 1 :] @ by_state).reshape(-1, d)
 
-    def _movement_test(self, root, grams, inverses):
-        """Return a function that says whether the plan is over after its first n episodes."""
-        limit, inverse, base = self.parameters["hold"] - HOLD_MARGIN, None, None
-        first_gram = self.gram.T.flatten()
+    def _movement_test(self, grams):
+        """Return a function that says whether the sums have moved enough to end the plan.
 
-        def has_moved(n):
-            nonlocal inverse, base
-            if np.einsum("hij,hij->h", inverses, self._step_grams() - grams).max() >= limit:
-                return True
-            if n <= len(root) // 2:  # a few solves cost less than the inverse
-                pairs = np.concatenate([batch.pairs for batch in self.batches], axis=1)[:, :n]
-                stacked = self.rows.take(pairs.T, axis=0).reshape(n, -1).T
-                whitened = dtrsm(1.0, root, stacked, lower=True, overwrite_b=True).ravel("F")
-                return ddot(whitened, whitened) >= limit
-            if inverse is None:
-                inverse = dpotri(root, lower=True)[0].ravel("F")
-                inverse[:: len(root) + 1] /= 2  # the triangle counts twice, its diagonal once
-                base = ddot(inverse, first_gram)
-            return 2 * (ddot(inverse, self.gram.ravel("F")) - base) >= limit
-
-        return has_moved
+        The trace would be no screen: it needs Λ's inverse, and passes `hold` far earlier.
+        """
+        ceiling, step_ceilings = ceilings((self.gram, grams), self.parameters["hold"])
+        return lambda: (
+            self._a_step_has_reached(step_ceilings, self._step_grams())
+            or self._has_reached(ceiling)
+        )
 
     def _hold(self, policy, has_moved):
         """Play up to the first power of two at which the data have moved, and return it.
 
-        The traces only grow, so passing one test passes all before it, and the short blocks can be
+        Eigenvalues only grow, so passing one test passes all before it, and the short blocks can be
         played as one. If that went too far, the surplus is taken out again.
         """
         self.batches, n = [], max(1, self.last_length // 4)
         self._play(policy, n)
-        if not has_moved(n):
+        if not has_moved():
             while True:
                 self._play(policy, n)
-                if has_moved(n := 2 * n):
+                n *= 2
+                if has_moved():
                     return n
         played = [np.concatenate(field, axis=-1) for field in zip(*self.batches, strict=True)]
         while n > 1:
             last_block = [field[..., n // 2 : n] for field in played]
             self._add(*last_block, sign=-1)
-            if not has_moved(n // 2):
+            if not has_moved():
                 self._add(*last_block)
                 break
             n //= 2
@@ -294,13 +295,12 @@ class REPO(_Peer):
         self.gaps = self.gaps.reshape(self.horizon, self.n_actions, -1)
         self.q = np.empty((self.n_actions, self.n_members, self.n_states))
         self.odds = np.empty((self.horizon, *self.q.shape))
-        self.doubled_log_dets = np.full(self.horizon + 1, -np.inf)
 
     def _plan_and_play(self):
         root, theta_hat, grams, inverses = self._fit()
-        log_dets = np.append(np.linalg.slogdet(grams)[1], 2 * np.log(root.diagonal()).sum())
-        if (log_dets >= self.doubled_log_dets).any():
-            self._start_epoch(root, inverses, log_dets)
+        log_det = 2 * np.log(root.diagonal()).sum()
+        if self.plans == 0 or self._has_doubled(grams, log_det):
+            self._start_epoch(root, grams, inverses, log_det)
         # Adding Gumbel noise and taking the largest draws from a softmax.
         member = (self.hedge_logits + self.rng.gumbel(size=self.n_members)).argmax()
         weights = theta_hat + self.noise
@@ -315,13 +315,20 @@ class REPO(_Peer):
         self.hedge_logits += n * self.parameters["eta_hedge"] * values
         return Plan(self.noise, values, member, policy, gap, n)
 
-    def _start_epoch(self, root, inverses, log_dets):
+    def _has_doubled(self, grams, log_det):
+        """No direction of Λ doubles before its determinant does, and that is known already."""
+        return self._a_step_has_reached(self.step_ceilings, grams) or (
+            log_det >= self.doubled_log_det and self._has_reached(self.ceiling)
+        )
+
+    def _start_epoch(self, root, grams, inverses, log_det):
         noise = self._reward_noise(root)
         step_noise = self.rng.standard_normal(noise.shape) @ np.linalg.cholesky(inverses).mT
         self.noise = np.ascontiguousarray(noise + self._beta("beta_p") * step_noise)
         self.policy_weights = np.zeros(noise.shape)  # the logits are these times the features
         self.hedge_logits = np.zeros(self.n_members)
-        self.epoch_start, self.doubled_log_dets = self.episodes, log_dets + LOG_DOUBLING
+        self.epoch_start, self.doubled_log_det = self.episodes, log_det + LOG_DOUBLING
+        self.ceiling, self.step_ceilings = ceilings((self.gram, grams), 1)
 
     def _evaluate_members(self, weights, psi_hat, member):
         """Add ψ̂V to `weights`; return every member's start value and the policy of `member`."""

@@ -22,11 +22,15 @@ def simulate(
 
     A turn is an episode or, where plans are held, a batch of them. With `keeps_policy` the
     learner's whole policy is written even in episodes not evaluated.
+
+    A held learner asks after each block whether to plan again. `look_ahead` may draw several
+    blocks at once, and then says for how many episodes the answer would have been no.
     """
     for turn in range(len(curve)):
         learner.plan(world.start[0])
         is_written = tally.score(world, feedback, learner, keeps_policy)
-        if tally.record(learner, curve[turn]):
+        learner.extend_block(feedback.look_ahead(world, learner))
+        if tally.record(world, learner, curve[turn]):
             return turn + 1
         feedback.play(world, learner, is_written)
         if feedback.has_arrived():

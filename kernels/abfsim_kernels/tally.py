@@ -86,7 +86,7 @@ class Tally(Part):
                 self.add_terms(learner.forecast, optimal, played)
         return is_evaluated or keeps_policy
 
-    def record(self, learner: Any, row: Floats) -> bool:
+    def record(self, world: World, learner: Any, row: Floats) -> bool:
         """Write the regret and its variance so far. Returns whether to pause, which is never."""
         row[0], row[1] = self.totals[_REGRET], self.totals[_VARIANCE]
         return False
@@ -113,7 +113,6 @@ class HeldTally(Part):
         self.plans, self.plan_start = integers(1), integers(1)
         self.is_written = flags(1)  # the policy is not stored, so a resumed run writes it again
         self.last_episode, self.last_plan = integers(1), integers(1)  # at which to pause
-        self.known_end = integers(1)  # the episodes up to which the sums are known
 
     def score(self, world: World, feedback: Blocks, learner: Held, keeps_policy: bool) -> bool:
         each, is_new = self.each, learner.plans[0] != self.plans[0]
@@ -135,15 +134,14 @@ class HeldTally(Part):
             if each.diagnoses:
                 optimal = feedback.optimal_values[world.start[0]]
                 each.add_terms(learner.forecast, optimal, optimal - gap)
-        feedback.prepare(world, learner)
-        self.known_end[0] = min(learner.block_end[0], world.phase_end[0])
         return True
 
-    def record(self, learner: Held, row: Floats) -> bool:
+    def record(self, world: World, learner: Held, row: Floats) -> bool:
         """Write the regret before this plan, its gap, where it began, and where its block ends."""
         row[0], row[1] = self.earlier[_REGRET], self.each.totals[_REGRET]
-        row[2], row[3] = self.plan_start[0], self.known_end[0]
-        return self.known_end[0] >= self.last_episode[0] or self.plans[0] >= self.last_plan[0]
+        known_end = min(learner.block_end[0], world.phase_end[0])
+        row[2], row[3] = self.plan_start[0], known_end
+        return known_end >= self.last_episode[0] or self.plans[0] >= self.last_plan[0]
 
     def totals_at(self, episodes: int) -> Floats:
         """The sums after an episode of the present plan."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from tests.reference.betas import Measurements, root_log
-from tests.reference.estimators import has_grown, log_det
+from tests.reference.estimators import has_grown, has_reached, log_det, movement
 from tests.reference.held import growth_factor
 from tests.reference.outcomes import OutcomeEstimators
 from tests.reference.planning import clip_bounds
@@ -54,6 +54,10 @@ class AdaptiveEstimators(OutcomeEstimators):
         ) + self.unseen
 
     def reward_movement(self):
+        """The largest eigenvalue of Lambda^-1 dLambda since the last fit."""
+        return movement(self.reward_gram_since(self.rows_fitted), self.gram)
+
+    def reward_trace(self):
         """tr(Lambda^-1 dLambda) since the last fit."""
         rows, counts = self.reward_rows[self.rows_fitted :], self.reward_counts[self.rows_fitted :]
         return counts @ ((rows @ self.inverse) * rows).sum(axis=1)
@@ -106,6 +110,11 @@ class Auto:
         free = min(4 * fit.groups * fit.dimension, 10**6 // max(cost, 1))
         fits = max(20, self.fits_per_action * self.offered.shape[1]) if self.is_table else 20
         self.waits.append(min(max(self.episodes - free, 0) // fits, cost) if self.hold else 0)
+
+    def movements(self):
+        """Those of Lambda and of every Lambda_h since the last fit, [1 + G]."""
+        fit = self.estimators
+        return np.append(fit.reward_movement(), fit.transition_movements(self.transition_grams))
 
     def count_plan(self):
         self.plans += 1
@@ -177,12 +186,13 @@ class Auto:
         for pair in map(tuple, tried):
             n, (mean, deviation) = counts[pair].sum(), moments(worth[pair], counts[pair])
             missed = min(self.total_bound, self.horizon - h, worth[counts > 0].max() - mean)
+            unseen = min(self.total_bound, self.horizon - h, TOP_REWARD * (self.horizon - h) - mean)
             level = max(0.0, math.log(counts.sum() / (len(tried) * n)))
             rare = math.log(1 + math.sqrt(counts.sum()) / (len(tried) * n))
             widths[pair] = max(
                 deviation * math.sqrt(2 * level / n),
                 missed * level / (n + level),
-                rare / (n + rare) / 2,
+                max(unseen, 0.5) * rare / (n + rare),
             )
         return widths
 
@@ -211,12 +221,7 @@ class AutoRELSVI(Auto):
 
     @property
     def is_due(self):
-        if self.plans == 0:
-            return True
-        fit, before = self.estimators, self.transition_grams
-        traces = np.trace(np.linalg.solve(before, fit.transition_grams() - before), 0, 1, 2)
-        # One-hot traces reach `hold` exactly, hence the margin.
-        return bool(max(fit.reward_movement(), *traces) >= self.hold - 1e-9)
+        return self.plans == 0 or has_reached(self.movements(), self.hold)
 
     def block_length(self):
         return self.age or max(1, self.waits[-1])
@@ -256,9 +261,11 @@ class AutoREPO(Auto):
         return max(1, math.floor(self.hold * self.age))
 
     def has_moved(self):
+        if self.hold > 0:
+            return has_reached(self.movements(), 1)
         fit = self.estimators
         has_doubled = has_grown(log_det(fit.transition_grams()), log_det(self.transition_grams), 2)
-        return bool(has_doubled.any() or fit.reward_movement() >= math.log(2) - 1e-9)
+        return bool(has_doubled.any() or fit.reward_trace() >= math.log(2) - 1e-9)
 
     def begin_plan(self):
         """Returns whether an epoch begins."""

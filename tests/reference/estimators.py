@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from scipy.linalg import eigh
 
 ENDED = -1
 
@@ -27,6 +28,23 @@ def log_det(matrix):
 def has_grown(log_det_now, log_det_then, factor):
     """Whether a determinant grew by `factor`. One-hot ones do so exactly, hence the margin."""
     return log_det_now - log_det_then > np.log(factor) - 1e-9
+
+
+def movement(added, gram):
+    """The largest eigenvalue of gram^-1 added: the most that any direction has grown by."""
+    return eigh(added, gram, eigvals_only=True)[-1]
+
+
+def count_movement(added, counts):
+    """The same for counts with no ridge, where a first visit is infinite growth."""
+    if added[counts == 0].any():
+        return np.inf
+    return np.max(added[counts > 0] / counts[counts > 0], initial=0.0)
+
+
+def has_reached(movements, limit):
+    """Whether any has. One-hot movements reach a limit exactly, hence the margin."""
+    return bool(np.max(movements) >= limit - 1e-9)
 
 
 def until_the_next_transition(method):
@@ -94,6 +112,10 @@ class Estimators:
         """Lambda, [G * d, G * d]."""
         return gram_matrix(self.reward_rows, self.ridge_r, self.reward_counts)
 
+    def reward_gram_since(self, first_row):
+        """What the rows from `first_row` on have added to Lambda."""
+        return gram_matrix(self.reward_rows[first_row:], 0, self.reward_counts[first_row:])
+
     def reward_estimate(self):
         """theta-hat, [G, d]."""
         theta = np.linalg.solve(self.reward_gram(), self.reward_rows.T @ self.reward_targets)
@@ -112,6 +134,11 @@ class Estimators:
     def transition_grams(self):
         """Every distinct Lambda_h, [G, d, d]."""
         return np.array([self.transition_gram(h) for h in range(self.groups)])
+
+    def transition_movements(self, earlier_grams):
+        """The movement of every distinct Lambda_h since it was as in `earlier_grams`, [G]."""
+        pairs = zip(self.transition_grams(), earlier_grams, strict=True)
+        return np.array([movement(now - earlier, earlier) for now, earlier in pairs])
 
     @until_the_next_transition
     def transition_model(self, h):

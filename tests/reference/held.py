@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from tests.reference.estimators import gram_matrix
+from tests.reference.estimators import count_movement, has_reached, movement
 from tests.reference.ucbvi_ts import UCBVITS
 
 
@@ -22,29 +22,29 @@ class Hold:
 
     def __init__(self, estimators, hold, uncertainty):
         fit = self.estimators = estimators
-        self.hold, self.episodes = hold, 0
+        self.hold, self.uncertainty, self.episodes = hold, uncertainty, 0
         self.reward_gram, self.first_row = fit.reward_gram(), len(fit.reward_rows)
-        width = {
-            "ridge": fit.uncertainty,
-            "counts": fit.count_uncertainty,
-            "none": lambda h: np.zeros((fit.n_states, fit.n_actions)),
-        }[uncertainty]
-        self.variances = np.array([width(h) ** 2 for h in range(fit.groups)])
-        self.first_visits = self.visits()
+        self.transition_grams, self.first_visits = fit.transition_grams(), self.visits()
 
     def visits(self):
         return np.array([self.estimators.visits(h) for h in range(self.estimators.groups)])
 
-    def traces(self):
-        """tr(Lambda^-1 dLambda) of the rewards, then of each group of transitions: [1 + G]."""
-        fit, new = self.estimators, slice(self.first_row, None)
-        added = gram_matrix(fit.reward_rows[new], 0, fit.reward_counts[new])
-        transitions = ((self.visits() - self.first_visits) * self.variances).sum(axis=(1, 2))
-        return np.append(np.trace(np.linalg.solve(self.reward_gram, added)), transitions)
+    def transition_movements(self):
+        if self.uncertainty == "ridge":
+            return self.estimators.transition_movements(self.transition_grams)
+        if self.uncertainty == "counts":
+            pairs = zip(self.visits(), self.first_visits, strict=True)
+            return [count_movement(now - first, first) for now, first in pairs]
+        assert self.uncertainty == "none"
+        return []
+
+    def movements(self):
+        """The largest eigenvalue of Lambda^-1 dLambda: the rewards', then each learnt group's."""
+        added = self.estimators.reward_gram_since(self.first_row)
+        return np.append(movement(added, self.reward_gram), self.transition_movements())
 
     def is_over(self):
-        """One-hot traces reach `hold` exactly, hence the margin."""
-        return self.episodes > 0 and bool(self.traces().max() >= self.hold - 1e-9)
+        return self.episodes > 0 and has_reached(self.movements(), self.hold)
 
     def block_length(self):
         return max(1, self.episodes)
@@ -76,7 +76,7 @@ class HeldValueIteration(Held):
     """Wraps RELSVI, UCBVITS or a per-step learner, and keeps its own betas grown."""
 
     def __init__(self, learner, hold, growth, uncertainty="ridge"):
-        """The transitions' `uncertainty` is "ridge", "counts", or "none" for a known model."""
+        """The transitions' `uncertainty` is "ridge", "counts" (no ridge) or "none" (known)."""
         super().__init__(learner, hold, growth)
         self.uncertainty = uncertainty
         self.betas = {k: v for k, v in vars(learner).items() if k in ("beta_r", "beta_p")}
@@ -105,6 +105,10 @@ class HeldValueIteration(Held):
 
 class HeldREPO(Held):
     """After the warm-up every block has a plan. `factor` matters only where an epoch starts."""
+
+    def __init__(self, learner, hold, growth):
+        super().__init__(learner, hold, growth)
+        learner.is_held = hold > 0
 
     def plan(self, start, noise, member):
         self.plans += 1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import log_softmax
 
-from tests.reference.estimators import Estimators, has_grown, log_det
+from tests.reference.estimators import Estimators, has_grown, has_reached, log_det, movement
 from tests.reference.planning import greedy_plan, offered_mask, with_ended
 
 
@@ -50,6 +50,7 @@ class REPO:
         self.known = np.ones((horizon, len(features)), bool)
         self.warm_start, self.clipped_values = warm_start, clipped_values
         self.episodes = self.epochs = 0
+        self.is_held = False  # `HeldREPO` sets it
 
     def noise_covariance(self, beta_r, beta_p):
         fit = self.estimators
@@ -121,12 +122,25 @@ class REPO:
         fit = self.estimators
         return np.append(log_det(fit.reward_gram()), log_det(fit.transition_grams()))
 
+    def movements(self):
+        """Those of Lambda and of every Lambda_h since the epoch began, [1 + G]."""
+        fit = self.estimators
+        of_rewards = movement(fit.reward_gram() - self.epoch_reward_gram, self.epoch_reward_gram)
+        return np.append(of_rewards, fit.transition_movements(self.epoch_transition_grams))
+
     def epoch_is_due(self):
-        return self.epochs == 0 or bool(has_grown(self.log_dets(), self.epoch_log_dets, 2).any())
+        """Held, an epoch ends when some direction has doubled; unheld, when a determinant has."""
+        if self.epochs == 0:
+            return True
+        if self.is_held:
+            return has_reached(self.movements(), 1)
+        return bool(has_grown(self.log_dets(), self.epoch_log_dets, 2).any())
 
     def start_epoch(self, noise):
         self.epochs += 1
         self.epoch_log_dets = self.log_dets()
+        self.epoch_reward_gram = self.estimators.reward_gram()
+        self.epoch_transition_grams = self.estimators.transition_grams()
         self.noise = np.array(noise)
         uniform = log_softmax(np.where(self.offered, 0, -np.inf), axis=-1)
         self.log_policies = np.tile(uniform, (len(noise), self.horizon, 1, 1))

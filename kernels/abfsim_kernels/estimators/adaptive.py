@@ -7,9 +7,10 @@ import numpy as np
 from ..arrays import Floats, full, zeros
 from ..simd.elementary import dot
 from ..simd.layout import PACK, by_item, pack_start, packed, padded
-from ..simd.matrices import add_multiple, matrices, symmetric_product
+from ..simd.matrices import add_multiple, factorise, matrices, symmetric_product
 from ..simd.memory import load, store
 from ..state import Listing, Stored
+from .growth import TOLERANCE
 from .protocols import Dynamics
 from .rewards import Regression
 from .root_update import RootUpdate
@@ -23,7 +24,8 @@ class AdaptiveRegression(Regression):
     """A `Rewards` that sums its rows. Only `refit` changes θ̂.
 
     σ̂² = (`prior_squares` + RSS) / (1 + rows − dof) + `unseen_variance`. Each fit has the ridge
-    `precision` · σ̂², with the σ̂ of the fit before. Movement is measured until it reaches `enough`.
+    `precision` · σ̂², with the σ̂ of the fit before. `moved` is tr(Λ⁻¹ΔΛ) since the last fit, and is
+    measured only until it reaches `enough`. A regression that `remembers` keeps that fit's Σ φφᵀ.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class AdaptiveRegression(Regression):
         unseen_variance: float,
         precision: float,
         enough: float,
+        remembers: bool,
     ) -> None:
         ridge = precision * prior_squares
         super().__init__(dynamics, tied, segments, ridge)
@@ -44,6 +47,7 @@ class AdaptiveRegression(Regression):
         self.unseen_variance = unseen_variance
         self.update = RootUpdate(self.covariance)
         self.gram = matrices(groups, size, size)  # Σ φφᵀ, in the upper triangle
+        self.fitted = matrices(groups * remembers, size, size)  # that of the last fit
         self.moment = zeros(groups, padded(size))  # Σ φ (v − φᵀθ̂)
         self.ordered = zeros(groups, padded(size))  # θ̂ by position
         self.squares = zeros(1)  # RSS = Σ (v − φᵀθ̂)²
@@ -53,22 +57,21 @@ class AdaptiveRegression(Regression):
         self.factor, self.product = matrices(size, size), zeros(padded(size))  # scratch
 
     def regress(self, group: int, total: float) -> None:
-        row, size = self.row, padded(self.active[group])
-        self.add_residual(group, row, total)
+        row, active = self.row, self.active[group]
+        size = padded(active)
+        residual = total - dot(row[:size], self.ordered[group])
+        add_multiple(self.moment[group], residual, row, active)
+        self.squares[0] += residual * residual
         self.row_count[0] += 1
+        self.add_movement(group, row)
         for i in range(size):
             if row[i] != 0.0:
                 first = pack_start(i)
                 add_multiple(self.gram[group, i, first:], row[i], row[first:], size - first)
 
-    def add_residual(self, group: int, row: Floats, total: float) -> None:
-        """Add a row to all sums but Σ φφᵀ and the count."""
-        active = self.active[group]
-        residual = total - dot(row[: padded(active)], self.ordered[group])
-        add_multiple(self.moment[group], residual, row, active)
-        self.squares[0] += residual * residual
+    def add_movement(self, group: int, row: Floats) -> None:
         if self.moved[0] < self.enough:
-            self.moved[0] += self.covariance.whiten(group, row, active)
+            self.moved[0] += self.covariance.whiten(group, row, self.active[group])
 
     def total_log_det(self) -> float:
         """tr(Λ⁻¹ΔΛ) since the last fit, which stands in for log det Λ since the ridge changes."""
@@ -88,6 +91,30 @@ class AdaptiveRegression(Regression):
                 store(self.factor, (i, j), load(gram, (i, j)) * (1.0 / ridge))
             self.factor[i, i] *= 1.0 + DAMPING
         self.update.replace(group, self.factor, padded(active), ridge)
+        if len(self.fitted) > 0:
+            for i in range(active):
+                for j in range(pack_start(i), active, PACK):
+                    store(self.fitted, (group, i, j), load(gram, (i, j)))
+
+    def has_grown(self, share: float) -> bool:
+        """Whether Λ has grown by this share in some direction since the last fit.
+
+        It has not if share · Λ − ΔΛ has a Cholesky factor. The diagonal may show that sooner.
+        """
+        room, scale, share = self.factor, 1.0 / self.ridge[0], share - TOLERANCE
+        for group, active in enumerate(self.active):
+            gram, fitted = self.gram[group], self.fitted[group]
+            for i in range(active):
+                if gram[i, i] - fitted[i, i] > share * (self.ridge[0] + fitted[i, i]):
+                    return True
+            for i in range(active):
+                for j in range(pack_start(i), active, PACK):
+                    before = load(fitted, (i, j))
+                    store(room, (i, j), (before * share - (load(gram, (i, j)) - before)) * scale)
+                room[i, i] += share * (1.0 + DAMPING * scale * fitted[i, i])
+            if factorise(room, active, 0.0) <= 0.0:
+                return True
+        return False
 
     def conclude_fit(self) -> None:
         """From Λ to θ̂ and σ̂. The degrees of freedom are D − λ tr Λ⁻¹."""
@@ -133,6 +160,13 @@ class AdaptiveRegression(Regression):
         yield "root", Stored(*by_item(self.covariance.root[:, :, :used], np.arange(used)))
         yield "gram", Stored(self.gram[:, :used, :used], (slice(None), np.tri(used, dtype=bool).T))
         yield "moment", self.moment[:, :used]
+
+    def shortcuts(self) -> Listing:
+        """Without them all data seem new, and so the trace alone says when to fit again."""
+        used = int(self.active.max())
+        upper = (slice(None), np.tri(used, dtype=bool).T)
+        if len(self.fitted) > 0:
+            yield "fitted", Stored(self.fitted[:, :used, :used], upper)
 
     def restored(self) -> None:
         super().restored()

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import integers, zeros
-from ..simd.layout import PACK, pack_start, padded
+from ..arrays import integers
+from ..simd.layout import padded
 from ..simd.matrices import clear
-from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .adaptive import DAMPING, AdaptiveRegression
 from .sparse_update import SparseUpdate
@@ -24,11 +23,11 @@ class LargeAdaptiveRegression(AdaptiveRegression):
     """
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
+        settings["remembers"] = True
         super().__init__(*arguments, **settings)
         size = self.covariance.size
         self.sparse = SparseUpdate(self.covariance, size // _COLUMNS_PER_CHANGED, self.update.lower)
-        self.fitted = zeros(*self.gram.shape)  # `gram` at the last fit
-        self.changed = integers(size)  # scratch, the positions at which the two differ
+        self.changed = integers(size)  # scratch, the positions that are new since the last fit
 
     def refit(self) -> None:
         due, kept = self.precision * self.variance[0], self.ridge[0]
@@ -37,7 +36,6 @@ class LargeAdaptiveRegression(AdaptiveRegression):
         for group in range(len(self.gram)):
             if not (keeps and self._updates(group)):
                 self.factorise(group)
-                self._remember(group)
         self.conclude_fit()
 
     def _updates(self, group: int) -> bool:
@@ -59,11 +57,6 @@ class LargeAdaptiveRegression(AdaptiveRegression):
             change[row, row] *= 1.0 + DAMPING
         self.sparse.add(group, padded(active), self.changed[:count], change)
         return True
-
-    def _remember(self, group: int) -> None:
-        for i in range(self.active[group]):
-            for j in range(pack_start(i), self.active[group], PACK):
-                store(self.fitted, (group, i, j), load(self.gram, (group, i, j)))
 
     def _used(self) -> tuple[Any, Any]:
         used = int(self.active.max())

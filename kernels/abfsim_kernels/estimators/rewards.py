@@ -7,7 +7,6 @@ import numpy as np
 
 from ..arrays import Floats, full, integers, is_measuring, zeros
 from ..exchange.episode import Episode, segment_starts
-from ..jit.compiling import kernel
 from ..jit.parts import Part
 from ..simd.copying import copy_array
 from ..simd.layout import PACK, padded
@@ -15,6 +14,7 @@ from ..state import Listing, Stored, require
 from .count_dynamics import CountDynamics
 from .covariance import Covariance
 from .ensemble import Ensemble
+from .growth import has_grown
 from .protocols import Dynamics
 
 SQUARES, ROWS = range(2)
@@ -202,9 +202,3 @@ class RarelySwitching(Rewards):
     def stored(self) -> Listing:
         yield "current", self.current
         yield "published", self.published
-
-
-@kernel
-def has_grown(log_growth: float, log_factor: float) -> bool:
-    """Whether growth has reached a factor. Counts hit 2 exactly, so rounding must not decide."""
-    return log_growth > log_factor - 1e-9

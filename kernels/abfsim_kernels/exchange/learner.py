@@ -34,6 +34,9 @@ class Learner(Part):
     def plan(self, start: int) -> None:
         """Decide on this episode's policy, and fill in `forecast`."""
 
+    def extend_block(self, episodes: int) -> None:
+        """For a learner that holds its plans: this one would last at least so many episodes."""
+
     def write_policy(self, steps: range, states: range) -> None:
         """Make `policy` valid at least at these steps and states, unless `plan` has."""
 

@@ -10,7 +10,4 @@ its Σφφᵀ, which drops directions under 10⁻¹³ of the diagonal.
 An episode of an exact block takes H draws. Summing it costs up to D²/2 in a panel of `PendingRows`,
 or H²/2 for one-hot features. `PathSums` needs H²·d/2 additions, or H²/2 counts where each step
 visits at most 64 pairs, but serves neither tied steps, segments, early ends nor over 65,536 pairs.
-`MovementBound` proves of most blocks that they do not end the plan, so that their episodes are
-summed with later ones. Without the bound a default run on the medium model takes 1.14 times as
-long, and without the paths' sums 2.3 times.
 """

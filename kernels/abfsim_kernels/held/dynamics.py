@@ -7,13 +7,13 @@ import numpy as np
 from ..arrays import Floats, flags, full, integers, is_measuring, zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.feature_store import NOT_STORED
+from ..estimators.growth import LargestEigenvalue, has_grown
 from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.root_update import RootUpdate
 from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
 from ..exchange.batch import Batch, Moves
 from ..exchange.episode import UNKNOWN
 from ..simd.copying import copy_array, fill_array
-from ..simd.elementary import dot
 from ..simd.lanes import fma
 from ..simd.layout import PACK, by_item, pack_of, pack_start, packed, padded, unsigned
 from ..simd.matrices import (
@@ -27,7 +27,6 @@ from ..simd.matrices import (
     multiply,
     set_identity,
     solve,
-    trace,
 )
 from ..simd.memory import load, store
 from ..state import Listing, Stored, require
@@ -49,15 +48,14 @@ class HeldLinearDynamics(HeldEstimator):
         groups, dim, slots = dynamics.groups, dynamics.dim, padded(dynamics.store.slots)
         self.dynamics, self.size = dynamics, padded(dim)
         self.update = RootUpdate(dynamics.covariance)
+        self.eigenvalue = LargestEigenvalue(self.update.lower)
         self.capacity = padded(min(dynamics.states * dynamics.actions, _MOST_PAIRS_LISTED))
-        # The pairs seen, each with its φ, w, ‖w‖², visits, and visits whose x′ nobody recorded.
+        # The pairs seen, each with its φ, w, visits, and visits whose x′ nobody recorded.
         self.listed, self.pairs = integers(groups), integers(groups, self.capacity)
         self.places = full(_NOT_LISTED, groups, dynamics.states * dynamics.actions)
         self.features = zeros(groups, self.capacity, self.size)
         self.whitened = zeros(groups, self.capacity, self.size)
-        self.norms, self.visits, self.blind_visits = (
-            zeros(groups, self.capacity) for _ in range(3)
-        )
+        self.visits, self.blind_visits = zeros(groups, self.capacity), zeros(groups, self.capacity)
         self.whitened_gram = matrices(groups, dim, dim)  # Σ wwᵀ
         self.mixed_gram = matrices(groups, dim, dim)  # Σ φwᵀ
         self.arrivals = zeros(groups, slots, self.size)  # Σ w of each x′
@@ -158,8 +156,6 @@ class HeldLinearDynamics(HeldEstimator):
                 dynamics.add_state(next_state)
         extent = (range(pack_start(before), self.listed[group]), range(self.size), self.size)
         multiply(whitened, 1.0, features, self.roots[group], extent, REPLACES + RIGHT_UPPER)
-        for place in range(before, self.listed[group]):
-            self.norms[group, place] = dot(whitened[place], whitened[place])
 
     def move_arrivals(self, slot: int, heir: int) -> None:
         """As the dynamics' own, with the new data too."""
@@ -193,14 +189,13 @@ class HeldLinearDynamics(HeldEstimator):
         self._forget_places(group)
         self.listed[group] = 0
 
-    def movement(self) -> float:
-        largest = 0.0
+    def has_grown(self, share: float) -> bool:
         for group in range(self.dynamics.groups):
-            moved = trace(self.whitened_gram[group], self.size)
-            for place in range(self.listed[group]):
-                moved += self.visits[group, place] * self.norms[group, place]
-            largest = max(largest, moved)
-        return largest
+            self._fold(group)
+            growth = self.eigenvalue.compare(self.whitened_gram[group], self.size, share)
+            if has_grown(growth, share):
+                return True
+        return False
 
     def settle(self) -> None:
         for group in range(self.dynamics.groups):
@@ -268,7 +263,7 @@ class HeldLinearDynamics(HeldEstimator):
         yield "pairs", Stored(self.pairs, is_listed, least=0, most=self.places.shape[1] - 1)
         for name in ("features", "whitened"):
             yield name, Stored(getattr(self, name)[:, :, :dim], is_listed)
-        for name in ("norms", "visits", "blind_visits"):
+        for name in ("visits", "blind_visits"):
             yield name, Stored(getattr(self, name), is_listed, least=0)
 
     def restored(self) -> None:
@@ -284,27 +279,32 @@ class HeldCountDynamics(HeldEstimator):
 
     def __init__(self, dynamics: CountDynamics) -> None:
         self.dynamics = dynamics
-        self.moved = zeros(dynamics.groups)
+        self.moved = zeros(dynamics.groups)  # the largest growth of any pair's visits + ridge
 
     def add(self, batch: Batch) -> None:
-        dynamics, variance = self.dynamics, self.dynamics.store.variance
+        dynamics = self.dynamics
         for step in range(batch.horizon if dynamics.learns else 0):
             group, moves = dynamics.store.group(step), batch.moves(step)
             shows_next = step < dynamics.horizon - 1 or dynamics.sees_last_state
             for column in range(len(moves.counts)):
-                if step >= moves.lengths[column]:
-                    continue
-                state, action = moves.states[column], moves.actions[column]
-                count = float(moves.counts[column])
-                self.moved[group] += count * variance[packed(group, FIRST_SLOT + state, action)]
-                next_state = moves.next_states[column] if shows_next else UNKNOWN
-                dynamics.count(group, dynamics.pair(state, action), next_state, count)
+                if step < moves.lengths[column]:
+                    state, action = moves.states[column], moves.actions[column]
+                    next_state = moves.next_states[column] if shows_next else UNKNOWN
+                    self.count(group, state, action, next_state, float(moves.counts[column]))
 
-    def movement(self) -> float:
+    def count(self, group: int, state: int, action: int, next_state: int, times: float) -> None:
+        dynamics, pair = self.dynamics, self.dynamics.pair(state, action)
+        before = dynamics.visits[group, pair] + dynamics.ridge
+        planned = dynamics.store.variance[packed(group, FIRST_SLOT + state, action)]
+        growth = (before + times) * planned - 1.0 if before > 0.0 else math.inf
+        self.moved[group] = max(self.moved[group], growth)
+        dynamics.count(group, pair, next_state, times)
+
+    def has_grown(self, share: float) -> bool:
         largest = 0.0
         for moved in self.moved:
             largest = max(largest, moved)
-        return largest
+        return has_grown(largest, share)
 
     def commit(self) -> None:
         dynamics, variances = self.dynamics, self.dynamics.store.variance

@@ -1,30 +1,60 @@
 """Adding a flow to each kind of reward estimator."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..arrays import Floats
-from ..estimators.rewards import ROWS, SQUARES
+from ..estimators.growth import LargestEigenvalue, has_grown
+from ..estimators.rewards import SQUARES
 from ..exchange.flow import Flow
 from ..jit.parts import Part
-from ..simd.elementary import dot
-from ..simd.layout import pack_start
-from ..simd.matrices import add_multiple, add_upper, symmetric_product
+from ..simd.copying import fill_array
+from ..simd.matrices import (
+    LEFT_LOWER,
+    OUT_UPPER,
+    REPLACES,
+    TRANSPOSED,
+    add_multiple,
+    add_upper,
+    multiply,
+)
+from .flow_transitions import CountForesight
 from .rewards import HeldAdaptive, HeldMeans, HeldRegression
 
 
 class _FlowRegression(Part):
-    """`roots` [groups or 1] and `whitened` are matrices that its estimator can spare."""
+    """Adds a flow to a regression, or foresees how far Λ would grow by it.
 
-    def __init__(self, gram: Any, hold: float, roots: Floats, whitened: Floats) -> None:
-        self.gram, self.hold, self.roots, self.whitened = gram, hold, roots, whitened
-        self.regression = gram.regression
+    It borrows `roots` [groups or 1] and `whitened` from the estimator, which can spare them.
+    """
 
-    def movement(self, flow: Flow) -> float:
-        """tr(Λ⁻¹ΔΛ) of this flow alone. A step in a column never used counts as `hold`."""
-        moved = self.hold * self.gram.place_columns(flow, False)
+    add_group: Callable[..., None]  # takes in the sums that `gram` has just made
+
+    def __init__(self, held: Any, gram: Any, hold: float, roots: Floats, whitened: Floats) -> None:
+        self.held, self.gram, self.regression = held, gram, held.regression
+        self.hold, self.roots, self.whitened = hold, roots, whitened
+        self.eigenvalue = LargestEigenvalue(whitened)
+
+    def growth(self, flow: Flow, threshold: float) -> float:
+        """As `FlowData.growth`. A step in a column that was never used counts as `hold`."""
+        matrix, largest = self.gram.matrix, self.hold * self.gram.place_columns(flow, False)
         for group in range(len(self.regression.active)):
-            moved += self._whiten(group, self.gram.sum_group(flow, group))
-        return moved
+            size = self.gram.sum_group(flow, group)
+            growth = self._whiten(group, size)
+            if has_grown(growth, threshold):
+                cube = (range(size), range(size), size)
+                form = REPLACES + TRANSPOSED + OUT_UPPER + LEFT_LOWER
+                multiply(matrix, 1.0, self.whitened, self.whitened, cube, form)
+                growth = self.eigenvalue.compare(matrix, size, threshold)
+            largest = max(largest, growth)
+        return largest
+
+    def add(self, flow: Flow) -> None:
+        self.gram.place_columns(flow, True)
+        self.held.squares[0] += flow.squares[0]
+        self.held.row_count[0] += flow.rows[0]
+        for group in range(len(self.regression.active)):
+            self.add_group(group, self.gram.sum_group(flow, group))
 
     def _whiten(self, group: int, size: int) -> float:
         root = self.roots[min(group, len(self.roots) - 1)]
@@ -33,27 +63,20 @@ class _FlowRegression(Part):
 
 class RegressionFlows(_FlowRegression):
     def __init__(self, held: HeldRegression, gram: Any, hold: float) -> None:
-        super().__init__(gram, hold, held.pending.root, held.pending.update.lower)
-        self.held = held
+        super().__init__(held, gram, hold, held.pending.root, held.pending.update.lower)
 
-    def add(self, flow: Flow) -> None:
+    def add_group(self, group: int, size: int) -> None:
         """The rows of U stand for the episodes, each with the total u_i, where Uᵀu = Σ φv."""
         held, factor, moment = self.held, self.gram.matrix, self.gram.moment
-        self.gram.place_columns(flow, True)
-        held.misfit[SQUARES] += flow.squares[0]
-        held.misfit[ROWS] += flow.rows[0]
-        for group in range(len(self.regression.active)):
-            size = self.gram.sum_group(flow, group)
-            self._whiten(group, size)
-            held.pending.add_whitened(group, self.whitened, size)
-            for i in range(size):
-                if factor[i, i] > 0.0:
-                    first, total = pack_start(i), moment[i] / factor[i, i]
-                    row = factor[i, first:size]
-                    add_multiple(moment[first:], -total, row, len(row))
-                    residual = total - dot(row, held.estimate[group, first:])
-                    add_multiple(held.moment[group, first:], residual, row, len(row))
-                    held.misfit[SQUARES] += residual * residual - total * total
+        self._whiten(group, size)
+        held.pending.add_whitened(group, self.whitened, size)
+        for i in range(size):
+            if factor[i, i] > 0.0:
+                row, total = factor[i], moment[i] / factor[i, i]
+                fill_array(row[:i], 0.0)
+                add_multiple(moment, -total, row, size)
+                held.add_residual(group, row, total)
+                held.squares[0] -= total * total
 
 
 class AdaptiveFlows(_FlowRegression):
@@ -61,38 +84,25 @@ class AdaptiveFlows(_FlowRegression):
 
     def __init__(self, held: HeldAdaptive, gram: Any, hold: float) -> None:
         factor = held.regression.factor
-        super().__init__(gram, hold, factor[None], held.regression.update.lower)
+        super().__init__(held, gram, hold, factor[None], held.regression.update.lower)
 
-    def add(self, flow: Flow) -> None:
-        regression, gram, moment = self.regression, self.gram.matrix, self.gram.moment
-        self.gram.place_columns(flow, True)
-        regression.squares[0] += flow.squares[0]
-        regression.row_count[0] += flow.rows[0]
-        for group in range(len(regression.active)):
-            size, product = self.gram.sum_group(flow, group), regression.product
-            estimate = regression.ordered[group, :size]
-            add_upper(regression.gram[group], gram, size)
-            symmetric_product(product, gram, estimate, size)
-            add_multiple(product, -1.0, moment, size)
-            add_multiple(regression.moment[group], -1.0, product, size)
-            regression.squares[0] += dot(estimate, product) - dot(estimate, moment)
-            if regression.moved[0] < regression.enough:
-                regression.moved[0] += self._whiten(group, size)
-        regression.squares[0] = max(regression.squares[0], 0.0)
+    def add_group(self, group: int, size: int) -> None:
+        regression, gram = self.regression, self.gram.matrix
+        add_upper(regression.gram[group], gram, size)
+        self.held.add_residuals(group, gram, self.gram.moment)
+        if group == len(regression.active) - 1:
+            regression.squares[0] = max(regression.squares[0], 0.0)
+        if regression.moved[0] < regression.enough:
+            regression.moved[0] += self._whiten(group, size)
 
 
 class MeansFlows(Part):
-    def __init__(self, held: HeldMeans) -> None:
+    def __init__(self, held: HeldMeans, hold: float) -> None:
         self.held, self.means = held, held.means
+        self.foresight = CountForesight(held.means.precision, 0.0, held.means.stride, hold)
 
-    def movement(self, flow: Flow) -> float:
-        moved = 0.0
-        for step in range(flow.horizon):
-            for node in flow.pairs(step):
-                coordinate = step * self.means.stride + flow.labels[node]
-                if flow.visits[node] > 0.0:
-                    moved += flow.visits[node] / self.held.planned_precision[coordinate]
-        return moved
+    def growth(self, flow: Flow, threshold: float) -> float:
+        return self.foresight.growth(flow)
 
     def add(self, flow: Flow) -> None:
         scatter = flow.squares[0]

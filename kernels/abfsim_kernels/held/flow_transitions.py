@@ -3,19 +3,19 @@
 import math
 
 from ..arrays import Floats, zeros
-from ..estimators.state_store import ENDED_SLOT, FIRST_SLOT
+from ..estimators.state_store import ENDED_SLOT
 from ..exchange.episode import UNKNOWN
 from ..exchange.flow import MIXED_ROWS, Flow
 from ..jit.parts import Part
 from ..simd.copying import copy_array, fill_array
-from ..simd.elementary import dot
-from ..simd.layout import PACK, pack_start, packed, packs, padded, unsigned
+from ..simd.layout import PACK, pack_start, packs, padded, unsigned
 from ..simd.matrices import (
     OUT_UPPER,
     REPLACES,
     RIGHT_UPPER,
     TRANSPOSED,
     add_multiple,
+    clear,
     factorise,
     matrices,
     multiply,
@@ -24,37 +24,48 @@ from ..simd.memory import load, store
 from .dynamics import HeldCountDynamics, HeldLinearDynamics
 
 
-class CountFlows(Part):
-    def __init__(self, held: HeldCountDynamics) -> None:
-        self.held, self.dynamics = held, held.dynamics
-        self.moved = zeros(self.dynamics.groups)  # scratch
+class CountForesight(Part):
+    """The growth that a flow would bring to `counts` + `ridge`, where a step's pairs begin
+    `stride` after the last step's. Where that sum is still 0, each visit counts as `hold`.
+    """
 
-    def movement(self, flow: Flow) -> float:
-        """The largest tr(Λ_h⁻¹ΔΛ_h) of this flow alone."""
-        dynamics, largest = self.dynamics, 0.0
-        fill_array(self.moved, 0.0)
-        for step in range(flow.horizon if dynamics.learns else 0):
-            group = dynamics.store.group(step)
+    def __init__(self, counts: Floats, ridge: float, stride: int, hold: float) -> None:
+        self.counts, self.ridge, self.stride, self.hold = counts.reshape(-1), ridge, stride, hold
+        self.visits = zeros(counts.size)  # scratch
+
+    def growth(self, flow: Flow) -> float:
+        largest = 0.0
+        fill_array(self.visits, 0.0)
+        for step in range(flow.horizon):
             for node in flow.pairs(step):
-                state, action = divmod(flow.labels[node], dynamics.actions)
-                variance = dynamics.store.variance[packed(group, FIRST_SLOT + state, action)]
-                self.moved[group] += flow.visits[node] * variance
-            largest = max(largest, self.moved[group])
+                place = step * self.stride + flow.labels[node]
+                self.visits[place] += flow.visits[node]
+                before = self.counts[place] + self.ridge
+                per_visit = 1.0 / before if before > 0.0 else self.hold
+                largest = max(largest, self.visits[place] * per_visit)
         return largest
+
+
+class CountFlows(Part):
+    def __init__(self, held: HeldCountDynamics, hold: float) -> None:
+        self.held, dynamics = held, held.dynamics
+        self.dynamics, stride = dynamics, dynamics.pairs * (dynamics.groups > 1)
+        self.foresight = CountForesight(dynamics.visits, dynamics.ridge, stride, hold)
+
+    def growth(self, flow: Flow, threshold: float) -> float:
+        return self.foresight.growth(flow) if self.dynamics.learns else 0.0
 
     def add(self, flow: Flow) -> None:
         dynamics = self.dynamics
-        self.movement(flow)
-        for group in range(dynamics.groups):
-            self.held.moved[group] += self.moved[group]
         for step in range(flow.horizon if dynamics.learns else 0):
             group = dynamics.store.group(step)
             shows_next = step < dynamics.horizon - 1 or dynamics.sees_last_state
             for node in flow.pairs(step):
+                state, action = divmod(flow.labels[node], dynamics.actions)
                 for edge in flow.edges(node):
                     if flow.counts[edge] > 0.0:
                         arrival = int(flow.arrivals[edge]) if shows_next else UNKNOWN
-                        dynamics.count(group, flow.labels[node], arrival, flow.counts[edge])
+                        self.held.count(group, state, action, arrival, flow.counts[edge])
 
 
 class LinearFlows(Part):
@@ -74,39 +85,37 @@ class LinearFlows(Part):
         self.normals, self.drawn = (zeros(padded(widest), self.size) for _ in range(2))
         self.normal_packs = self.normals.reshape(-1, PACK)
 
-    def movement(self, flow: Flow) -> float:
-        largest = moved = 0.0
+    def growth(self, flow: Flow, threshold: float) -> float:
+        largest, gram = 0.0, self.scatter
         for step in range(flow.horizon):
-            pairs, moved = self._whiten(flow, step), moved * (self.dynamics.groups == 1)
-            for node in pairs:
-                whitened = self.whitened[node - pairs.start]
-                moved += flow.visits[node] * dot(whitened, whitened)
-            largest = max(largest, moved)
+            if step == 0 or self.dynamics.groups > 1:
+                clear(gram, self.size, self.size)
+            self._add_whitened(flow, step, gram)
+            if step == flow.horizon - 1 or self.dynamics.groups > 1:
+                largest = max(largest, self.held.eigenvalue.compare(gram, self.size, threshold))
         return largest
 
-    def _whiten(self, flow: Flow, step: int) -> range:
-        pairs, store = flow.pairs(step), self.dynamics.store
+    def _add_whitened(self, flow: Flow, step: int, gram: Floats) -> None:
+        """List a step's pairs, and add their Σ wwᵀ to `gram`."""
+        pairs, states, size = flow.pairs(step), self.dynamics.store, self.size
         for node in pairs:
-            state, action = divmod(flow.labels[node], store.actions)
-            copy_array(store.catalogue[state, action], self.features[node - pairs.start])
-        root, extent = (
-            self.held.roots[store.group(step)],
-            (range(len(pairs)), range(self.size), self.size),
-        )
+            state, action = divmod(flow.labels[node], states.actions)
+            copy_array(states.catalogue[state, action], self.features[node - pairs.start])
+        root, extent = self.held.roots[states.group(step)], (range(len(pairs)), range(size), size)
         multiply(self.whitened, 1.0, self.features, root, extent, REPLACES + RIGHT_UPPER)
-        return pairs
+        for place in range(len(pairs)):
+            visits = flow.visits[pairs.start + place]
+            for j in range(0, size, PACK):
+                store(self.weighted, (place, j), load(self.whitened, (place, j)) * visits)
+        square = (range(size), range(size), len(pairs))
+        multiply(gram, 1.0, self.whitened, self.weighted, square, TRANSPOSED + OUT_UPPER)
 
     def add(self, flow: Flow) -> None:
         held, dynamics, size = self.held, self.dynamics, self.size
         for step in range(flow.horizon):
-            group, pairs = dynamics.store.group(step), self._whiten(flow, step)
-            for place in range(len(pairs)):
-                for j in range(0, size, PACK):
-                    visits = flow.visits[pairs.start + place]
-                    store(self.weighted, (place, j), load(self.whitened, (place, j)) * visits)
+            group, pairs = dynamics.store.group(step), flow.pairs(step)
+            self._add_whitened(flow, step, held.whitened_gram[group])
             square, held.is_pending[group] = (range(size), range(size), len(pairs)), True
-            gram = held.whitened_gram[group]
-            multiply(gram, 1.0, self.whitened, self.weighted, square, TRANSPOSED + OUT_UPPER)
             if step == flow.horizon - 1 and not (dynamics.sees_last_state and flow.shows_last):
                 continue
             multiply(held.mixed_gram[group], 1.0, self.features, self.weighted, square, TRANSPOSED)

@@ -1,10 +1,10 @@
-"""A learner that keeps each plan for blocks of episodes, until the data have moved."""
+"""A learner that keeps each plan for blocks of episodes, until its data have grown."""
 
 import copy
 from typing import Any
 
 from ..arrays import flags, integers
-from ..estimators.rewards import has_grown
+from ..estimators.growth import has_grown
 from ..exchange.batch import Batch
 from ..exchange.flow import BatchOrFlow, Flow
 from ..exchange.learner import Learner
@@ -23,7 +23,8 @@ def _settle(new_data: HeldEstimator) -> None:
 
 
 class Held(Learner):
-    """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until tr(Λ⁻¹ΔΛ) reaches `hold`.
+    """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until Λ or some Λ_h has grown by the
+    share `hold` in any direction.
 
     A learner that `improves` its policy plans before every block, whose length is that share of
     the epoch's age. Its first `warmup` episodes are value iteration. Where fits are costly, their
@@ -65,6 +66,10 @@ class Held(Learner):
         if episodes < self.warmup:
             self.block_end[0] = min(self.block_end[0], self.warmup)
 
+    def extend_block(self, episodes: int) -> None:
+        """The plan is sure to last this long, so its first blocks can be played as one."""
+        self.block_end[0] = max(self.block_end[0], self.block_start[0] + episodes)
+
     def first_block(self) -> int:
         return max(1, self.pace.wait(self.epoch_start[0]))
 
@@ -87,14 +92,10 @@ class Held(Learner):
     def _count(self, episodes: int) -> None:
         self.episodes[0] += episodes
         if self.episodes[0] >= self.block_end[0]:
-            self.keeps_plan[0] = not (self._is_improving() or self._has_moved())
+            self.keeps_plan[0] = not (self._is_improving() or self.new_data.has_grown(self.hold))
             if not self.keeps_plan[0]:
                 self.new_data.commit()
             self.learner.improve(self.block_end[0] - self.block_start[0])
-
-    def _has_moved(self) -> bool:
-        """Whether Σ ‖φ‖² in the norm of Λ⁻¹, or of some Λ_h⁻¹, has reached ε since the plan."""
-        return has_grown(self.new_data.movement(), self.hold)
 
     def settled(self) -> "Held":
         """A copy for `export_state`. It shares the learner, which settling leaves as it is."""
@@ -127,9 +128,16 @@ class FlowData(Part):
         self.rewards.add(flow)
         self.transitions.add(flow)
 
-    def movement(self, flow: Flow) -> float:
-        """That of this flow alone, or more. It is not added."""
-        return max(self.rewards.movement(flow), self.transitions.movement(flow))
+    def growth(self, flow: Flow, threshold: float) -> float:
+        """How far this flow alone would make a covariance grow. The flow is not added.
+
+        The number is on the true one's side of the threshold, or above it if the flow reaches a
+        column that was never used. For the threshold 0 it is an estimate.
+        """
+        growth = self.transitions.growth(flow, threshold)
+        if threshold > 0.0 and has_grown(growth, threshold):
+            return growth
+        return max(growth, self.rewards.growth(flow, threshold))
 
 
 class FlowingHeld(Held):

@@ -11,8 +11,8 @@ class HeldEstimator(Part):
     """What an estimator has been shown since the last plan, which must not change that plan."""
 
     add: Callable[..., None]  # takes in more episodes, as a `Batch`
-    # tr(Λ⁻¹ΔΛ), with Λ as it was at the plan. For transitions it is the largest over the steps.
-    movement: Callable[..., float]
+    # Whether some Λ has grown by a given share in any direction, since the plan.
+    has_grown: Callable[..., bool]
 
     def settle(self) -> None:
         """Bring the new data into the one form that is stored."""
@@ -35,8 +35,8 @@ class NewData(HeldEstimator):
         self.rewards.settle()
         self.transitions.settle()
 
-    def movement(self) -> float:
-        return max(self.rewards.movement(), self.transitions.movement())
+    def has_grown(self, share: float) -> bool:
+        return self.transitions.has_grown(share) or self.rewards.has_grown(share)
 
     def commit(self) -> None:
         self.rewards.commit()

@@ -16,14 +16,14 @@ from .paths import STEPS_IN_A_WORD, TOTAL, VISITS, Paths, at_place, number_in
 class Nodes(Part):
     """Each step's nodes, with their visits and summed totals. `pair_features` is φ [S · A, d].
 
-    Nothing here is stored, since `update` finds it again from the paths.
+    Nothing here is stored, since `find` takes it again from the paths.
     """
 
     def __init__(self, paths: Paths, pair_features: Floats) -> None:
         self.paths, self.pair_features = paths, pair_features
         (pairs, self.width), words = pair_features.shape, len(paths.pairs)
         self.most = padded(min(pairs, paths.capacity))  # of a step
-        self.counts, self.episodes_seen = integers(paths.horizon), integers(1)
+        self.counts = integers(paths.horizon)
         self.by_episode = zeros(*paths.pairs.shape, dtype=np.uint16)  # laid out as the pairs are
         self.words = self.by_episode.view(np.uint64)
         # By word and place: each pair's node plus 1, or 0; each node's pair; its visits and total.
@@ -34,17 +34,17 @@ class Nodes(Part):
         self.features, self.taken_pairs = zeros(self.most, self.width), integers(self.most)
         self.visits, self.totals = zeros(self.most), zeros(self.most)
 
-    def update(self) -> None:
-        """Take in the episodes that the paths have gained. There must be some path."""
+    def find(self) -> None:
+        """Tally the paths. Since the last time, `take` must have emptied every step's tallies."""
+        fill_array(self.counts, 0)
         for word in range(len(self.pairs)):
             self._tally(unsigned(word), self.paths.horizon - word * STEPS_IN_A_WORD)
-        self.episodes_seen[0] = self.paths.size[0]
 
     def _tally(self, word: Any, steps: int) -> None:
         """Tally a word's nodes. Its steps take turns, so a sum seldom waits for its last term."""
         tile, numbers, tallies = TWIN_TILE, self.numbers[word], self.tallies[word]
         words, found = self.paths.words[word], self.words[word]
-        for episode in range(unsigned(self.episodes_seen[0]), unsigned(self.paths.size[0])):
+        for episode in range(unsigned(self.paths.size[0])):
             term = load_row(tile, self.paths.feedback, (episode, 0))
             pairs, nodes = words[episode], unsigned(0)
             for place in range(STEPS_IN_A_WORD):
@@ -74,8 +74,3 @@ class Nodes(Part):
             tally[VISITS] = tally[TOTAL] = self.numbers[word, pair, place] = 0
             for j in range(0, self.width, PACK):
                 store(self.features, (node, j), load(self.pair_features, (pair, j)))
-
-    def restart(self) -> None:
-        """Forget the nodes. `take` must have emptied the tallies of every step."""
-        fill_array(self.counts, 0)
-        self.episodes_seen[0] = 0

@@ -1,21 +1,20 @@
 """Summing many single episodes of a linear learner by the pairs that they share."""
 
-from ..arrays import Floats
+from ..arrays import Floats, zeros
 from ..exchange.batch import Batch
-from ..exchange.sums import RewardSums
 from ..simd.lanes import fma, full_pack
-from ..simd.layout import PACK, unsigned
+from ..simd.layout import PACK, padded, unsigned
 from ..simd.matrices import REPLACES, TRANSPOSED, matrices, multiply
 from ..simd.memory import load, store
 from ..state import Listing
 from .dynamics import HeldLinearDynamics
-from .movement_bound import MovementBound
 from .new_data import HeldEstimator, NewData
 from .node_sums import NodeSums
 from .nodes import Nodes
 from .paths import MOST_PAIRS, STEPS_IN_A_WORD, Paths
 from .pending_rows import LARGEST_RAW_GRAM
 from .rewards import HeldRegression
+from .rows import DenseRows
 
 _MOST_PATHS = 2**14 + 32
 _FEWEST_PATHS = 64
@@ -28,9 +27,7 @@ class PathSums(HeldEstimator):
     an episode then costs d additions in place of d² products.
     """
 
-    def __init__(
-        self, rewards: HeldRegression, transitions: HeldLinearDynamics, hold: float
-    ) -> None:
+    def __init__(self, rewards: HeldRegression, transitions: HeldLinearDynamics) -> None:
         dynamics, self.rewards, self.transitions = transitions.dynamics, rewards, transitions
         self.separately, self.dim = NewData(rewards, transitions), dynamics.dim
         has_one_total = len(rewards.regression.segment_starts) == 2
@@ -38,17 +35,17 @@ class PathSums(HeldEstimator):
         pays = dynamics.groups > 1 and has_one_total and pairs <= MOST_PAIRS
         capacity = min(_MOST_PATHS * pays, LARGEST_RAW_GRAM / dynamics.covariance.prior_root**2)
         self.paths = Paths(int(capacity), dynamics.horizon, dynamics.states, dynamics.actions)
+        assert isinstance(rewards.rows, DenseRows)
         self.nodes = Nodes(self.paths, rewards.rows.features)
         self.node_sums = NodeSums(self.nodes)
-        self.bound = MovementBound(rewards.pending, transitions, self.nodes, hold)
-        self.sums = RewardSums(1, rewards.regression.coordinates * pays)  # scratch
+        size = rewards.regression.coordinates * pays
+        self.gram, self.moment = matrices(size, size + PACK - 1), zeros(padded(size) + PACK)
         self.product = matrices(self.dim, self.dim)  # scratch: Σ φ_h φ_h′ᵀ
 
     def add(self, batch: Batch) -> None:
         paths, size, active = self.paths, batch.size[0], self.rewards.regression.active[0]
-        fits = size <= paths.capacity and batch.has_only_whole_singles()
-        fits = fits and self.rewards.pending.is_raw_best(0, active, paths.size[0] + size)
-        if not (fits and (self.bound.is_below_hold() or size >= _FEWEST_PATHS)):
+        fits = _FEWEST_PATHS <= size <= paths.capacity and batch.has_only_whole_singles()
+        if not (fits and self.rewards.pending.is_raw_best(0, active, paths.size[0] + size)):
             self.separately.add(batch)
             return
         if paths.size[0] + size > paths.capacity:
@@ -59,7 +56,7 @@ class PathSums(HeldEstimator):
         paths, nodes, sums = self.paths, self.nodes, self.node_sums.sums
         if paths.size[0] == 0:
             return
-        nodes.update()
+        nodes.find()
         for later in range(paths.horizon):
             nodes.take(later)
             self._write_moment(later)
@@ -73,11 +70,12 @@ class PathSums(HeldEstimator):
                 self._write_gram(earlier, later, sums[place])
                 if earlier == later - 1:
                     self.transitions.add_arrivals(earlier, nodes, sums[place])
-        self.sums.squares[0] = paths.squared_totals()
-        self.sums.rows[0], paths.size[0] = paths.size[0], 0
-        self.rewards.add_sums(self.sums)
-        nodes.restart()
-        self.bound.forget_nodes()
+        rewards, rows = self.rewards, paths.size[0]
+        rewards.squares[0] += paths.squared_totals()
+        rewards.row_count[0] += rows
+        rewards.add_residuals(0, self.gram, self.moment)
+        rewards.pending.add_gram(0, self.gram, len(self.gram), rows)
+        paths.size[0] = 0
 
     def _write_moment(self, step: int) -> None:
         """This step's part of Σ φv. The next step overwrites the zeros that pad it."""
@@ -86,7 +84,7 @@ class PathSums(HeldEstimator):
             summed = full_pack(0.0)
             for node in range(unsigned(nodes.counts[step])):
                 summed = fma(load(nodes.features, (node, j)), nodes.totals[node], summed)
-            store(self.sums.moments, (0, step * self.dim + j), summed)
+            store(self.moment, (step * self.dim + j,), summed)
 
     def _write_gram(self, earlier: int, later: int, sums: Floats) -> None:
         """These two steps' part of Σ φφᵀ, from Σ φ_earlier at each node of the later."""
@@ -95,17 +93,12 @@ class PathSums(HeldEstimator):
         multiply(self.product, 1.0, sums, self.nodes.features, extent, form)
         for i in range(self.dim):
             for j in range(0, self.dim, PACK):
-                place = (0, earlier * self.dim + i, later * self.dim + j)
-                store(self.sums.grams, place, load(self.product, (i, j)))
+                place = (earlier * self.dim + i, later * self.dim + j)
+                store(self.gram, place, load(self.product, (i, j)))
 
-    def movement(self) -> float:
-        """The movement, or a bound on it below `hold`, with which the paths need not be summed."""
-        if self.paths.size[0] > 0 and self.bound.is_below_hold():
-            self.bound.measure(self.separately.movement())
-            if self.bound.is_below_hold():
-                return self.bound.value[0]
+    def has_grown(self, share: float) -> bool:
         self._sum_paths()
-        return self.separately.movement()
+        return self.separately.has_grown(share)
 
     def settle(self) -> None:
         self._sum_paths()
@@ -114,11 +107,9 @@ class PathSums(HeldEstimator):
     def commit(self) -> None:
         self._sum_paths()
         self.separately.commit()
-        self.bound.restart()
 
     def stored(self) -> Listing:
         return self.separately.stored()
 
     def shortcuts(self) -> Listing:
         yield "paths", self.paths
-        yield "bound", self.bound

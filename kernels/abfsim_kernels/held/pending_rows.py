@@ -4,16 +4,17 @@ import numpy as np
 
 from ..arrays import Floats, integers, zeros
 from ..estimators.covariance import Covariance
+from ..estimators.growth import LargestEigenvalue, has_grown
 from ..estimators.root_update import RootUpdate
 from ..jit.parts import Part
-from ..simd.lanes import fma, full_pack, total
+from ..simd.copying import copy_array, fill_array
+from ..simd.elementary import dot
 from ..simd.layout import PACK, pack_start, padded
 from ..simd.matrices import (
     LEFT_LOWER,
     LEFT_UPPER,
     OUT_UPPER,
     REPLACES,
-    RIGHT_LOWER,
     RIGHT_UPPER,
     TRANSPOSED,
     add_outer_products,
@@ -21,7 +22,6 @@ from ..simd.matrices import (
     clear,
     matrices,
     multiply,
-    trace,
 )
 from ..simd.memory import load, store
 from ..state import Listing, Stored
@@ -51,13 +51,12 @@ class PendingRows(Part):
         self.whitened_gram, self.whitened_rows = matrices(groups, size, size), integers(groups)
         self.raw_gram, self.raw_rows = matrices(groups, size, size + PACK - 1), integers(groups)
         self.episodes = zeros(groups)
-        self.earlier_rows = integers(groups)  # of the last commit, to foresee those of this one
-        # Caches, each with the rows or the size for which it is valid.
-        self.norms, self.norms_rows = zeros(groups), integers(groups)
-        self.root, self.root_size = matrices(groups, size, size), integers(groups)
-        self.inverse, self.inverse_size = matrices(groups, size, size), integers(groups)
+        self.earlier_rows = integers(groups)  # at the last test or commit, to foresee the next
+        self.root, self.root_size = matrices(groups, size, size), integers(groups)  # R, by rows
         self.whitened = matrices(self.capacity, size)  # scratch
         self.nonzeros = integers(padded(size) * is_sparse)  # scratch
+        self.overlaps = matrices(self._few(size), self._few(size))  # scratch
+        self.eigenvalue = LargestEigenvalue(self.update.lower)
 
     def _few(self, active: int) -> int:
         """The most rank-one updates that are cheaper than a factorisation."""
@@ -74,22 +73,35 @@ class PendingRows(Part):
         has_gram = self.whitened_rows[group] + self.raw_rows[group] > 0
         return not has_gram and self.waiting[group] <= self._few(active)
 
-    def movement(self, group: int, active: int) -> float:
-        """tr(Λ⁻¹ΔΛ) = Σ ‖x‖² in the norm of Λ⁻¹."""
+    def has_grown(self, group: int, active: int, share: float) -> bool:
+        """Whether the largest eigenvalue of Rᵀ ΔΛ R has reached this share."""
+        self.earlier_rows[group] = self._rows(group)
         if self._has_few(group, active):
-            for row in range(self.norms_rows[group], self.waiting[group]):
-                self.norms[group] += self.covariance.whiten(group, self.panel[group, row], active)
-            self.norms_rows[group] = self.waiting[group]
-            return self.norms[group]
-        self._fold(group, active)
-        raw = self._raw_movement(group, padded(active)) if self.raw_rows[group] else 0.0
-        return raw + trace(self.whitened_gram[group], active)
+            self._write_overlaps(group, active)
+            matrix, size = self.overlaps, padded(self.waiting[group])
+        else:
+            self.settle(group, active)
+            matrix, size = self.whitened_gram[group], padded(active)
+        return has_grown(self.eigenvalue.compare(matrix, size, share), share)
+
+    def _write_overlaps(self, group: int, active: int) -> None:
+        """WWᵀ for the whitened rows W. It has the eigenvalues of WᵀW, and is smaller."""
+        rows, whitened, size = self.waiting[group], self.whitened, padded(active)
+        clear(self.overlaps, padded(rows), rows)
+        for j in range(rows):
+            self.covariance.whiten(group, self.panel[group, j], active)
+            fill_array(whitened[j, :size], 0.0)
+            copy_array(self.covariance.whitened[:active], whitened[j])
+            for i in range(j + 1):
+                self.overlaps[i, j] = dot(whitened[i, :size], whitened[j])
 
     def settle(self, group: int, active: int) -> None:
         """Bring all the rows into `whitened_gram`."""
         self._fold(group, active)
         if self.raw_rows[group]:
             self._whiten_raw_gram(group, padded(active))
+            self.whitened_rows[group] += self.raw_rows[group]
+            self.raw_rows[group] = 0
 
     def commit(self, group: int, active: int) -> None:
         """Λ += ΔΛ."""
@@ -102,9 +114,8 @@ class PendingRows(Part):
             self.update.merge(group, gram, size)
             clear(gram, size, size)
         self.earlier_rows[group] = self._rows(group)
-        self.waiting[group] = self.whitened_rows[group] = self.raw_rows[group] = 0
-        self.norms_rows[group] = self.root_size[group] = self.inverse_size[group] = 0
-        self.episodes[group] = self.norms[group] = 0.0
+        self.waiting[group] = self.whitened_rows[group] = self.root_size[group] = 0
+        self.episodes[group] = 0.0
 
     def _rows(self, group: int) -> int:
         return self.waiting[group] + self.whitened_rows[group] + self.raw_rows[group]
@@ -157,27 +168,6 @@ class PendingRows(Part):
     def _copy_root(self, group: int, size: int) -> None:
         self.covariance.write_root(group, range(self.root_size[group], size), self.root[group])
         self.root_size[group] = size
-
-    def write_inverse(self, group: int, size: int) -> None:
-        """The upper packs of Λ⁻¹, in `inverse`."""
-        inverse, lower = self.inverse[group], self.update.lower
-        if self.inverse_size[group] != size:
-            self.inverse_size[group] = size
-            self.update.read_root(group, size)
-            cube = (range(size), range(size), size)
-            form = REPLACES + _GRAM + LEFT_UPPER + RIGHT_LOWER
-            multiply(inverse, 1.0, lower, lower, cube, form)
-
-    def _raw_movement(self, group: int, size: int) -> float:
-        self.write_inverse(group, size)
-        inverse, gram = self.inverse[group], self.raw_gram[group]
-        products = full_pack(0.0)
-        for i in range(size):
-            row = load(inverse, (i, pack_start(i))) * load(gram, (i, pack_start(i))) * 0.5
-            for j in range(pack_start(i) + PACK, size, PACK):
-                row = fma(load(inverse, (i, j)), load(gram, (i, j)), row)
-            products = products + row
-        return 2.0 * total(products)
 
     def _whiten_raw_gram(self, group: int, size: int) -> None:
         """M += RᵀY + YᵀR, where Y = GR and ΔΛ = G + Gᵀ. Every factor is then triangular."""

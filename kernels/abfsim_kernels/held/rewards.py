@@ -1,25 +1,21 @@
 """Reward estimators that learn from batches while a plan is held."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..arrays import integers, is_measuring, zeros
+from ..arrays import Floats, Ints, integers, is_measuring, zeros
 from ..estimators.adaptive import AdaptiveRegression
 from ..estimators.count_dynamics import CountDynamics
+from ..estimators.growth import has_grown
 from ..estimators.rewards import ROWS, SQUARES, Means
 from ..exchange.batch import Batch
-from ..exchange.sums import RewardSums
 from ..simd.copying import copy_array
 from ..simd.elementary import dot
 from ..simd.layout import PACK, padded, unsigned
-from ..simd.matrices import (
-    add_multiple,
-    add_outer_products,
-    matrices,
-    symmetric_product,
-)
+from ..simd.matrices import add_multiple, add_outer_products, matrices, symmetric_product
 from ..state import Listing, Stored
 from .new_data import HeldEstimator
 from .pending_rows import LARGEST_RAW_GRAM, PendingRows
@@ -28,62 +24,89 @@ from .rows import Rows
 _PANEL_ROWS = 64
 
 
-class HeldRegression(HeldEstimator):
+class HeldRows(HeldEstimator):
+    """What both regressions do with new data, which come as rows or as sums of rows.
+
+    They keep sums of residuals v − φᵀθ̂, which do not cancel as sums of totals would.
+    """
+
+    rows: Rows
+    regression: Any
+    estimate: Floats  # θ̂ [group, position]
+    moment: Floats  # Σ φ (v − φᵀθ̂), likewise
+    squares: Floats  # Σ (v − φᵀθ̂)²
+    row_count: Floats
+    predicted: Floats  # scratch
+    panel: Floats  # rows that are not yet in Σ φφᵀ [group, row, position]
+    waiting: Ints  # their number in each group
+    take_row: Callable[..., None]  # takes in the panel's next row, for so many episodes
+
+    def add(self, batch: Batch) -> None:
+        self.rows.begin_batch()
+        regression, starts = self.regression, self.regression.segment_starts
+        for segment in range(batch.segments):
+            group, first = segment if regression.stride else 0, starts[segment]
+            for column in range(batch.size[0]):
+                stop, count = min(starts[segment + 1], batch.lengths[column]), batch.counts[column]
+                if first < stop:
+                    row = self.panel[group, unsigned(self.waiting[group])]
+                    self.rows.write(batch, column, range(first, stop), group, row)
+                    total = batch.feedback[segment, column] / math.sqrt(count)
+                    self.add_residual(group, row, total)
+                    self.squares[0] += batch.scatter[segment, column]
+                    self.row_count[0] += count
+                    self.take_row(group, count)
+            self.end_segment(group)
+
+    def end_segment(self, group: int) -> None:
+        pass
+
+    def add_residual(self, group: int, row: Floats, total: float) -> None:
+        active = self.regression.active[group]
+        residual = total - dot(row[: padded(active)], self.estimate[group])
+        add_multiple(self.moment[group], residual, row, active)
+        self.squares[0] += residual * residual
+
+    def add_residuals(self, group: int, gram: Floats, moment: Floats) -> None:
+        """Those of many rows, from their Σ φφᵀ and Σ φv. The caller adds Σ v² to `squares`."""
+        size = padded(self.regression.active[group])
+        estimate, predicted = self.estimate[group, :size], self.predicted
+        symmetric_product(predicted, gram, estimate, size)
+        add_multiple(predicted, -1.0, moment, size)
+        add_multiple(self.moment[group], -1.0, predicted, size)
+        self.squares[0] += dot(estimate, predicted) - dot(estimate, moment)
+
+    def restored(self) -> None:
+        self.rows.restored()
+
+
+class HeldRegression(HeldRows):
     """θ̂ += Λ⁻¹ Σ φ (v − φᵀθ̂), as in `Regression.regress`, for all rows since the plan at once."""
 
-    def __init__(self, rows: Any) -> None:
+    def __init__(self, rows: Rows) -> None:
         self.rows, self.regression = rows, rows.regression
         regression, covariance = self.regression, self.regression.covariance
         steps = int(np.diff(regression.segment_starts).max())
         largest = (steps if regression.stride else steps**2) * covariance.prior_root**2
         self.pending = PendingRows(covariance, LARGEST_RAW_GRAM / largest, rows.is_sparse)
         length = padded(covariance.size) + PACK  # the last step's pack overhangs
-        self.moment = zeros(covariance.groups, length)  # Σ φ (v − φᵀθ̂)
-        self.estimate = zeros(covariance.groups, length)  # θ̂ by position
-        self.misfit = zeros(2)  # Σ (v − φᵀθ̂)², and the number of rows
-        self.predicted = zeros(length)  # scratch
+        self.moment, self.estimate = (zeros(covariance.groups, length) for _ in range(2))
+        self.misfit, self.predicted = zeros(2), zeros(length)
+        self.squares, self.row_count = self.misfit[SQUARES:], self.misfit[ROWS:]
+        self.panel, self.waiting = self.pending.panel, self.pending.waiting
 
-    def add(self, batch: Batch) -> None:
-        self.rows.begin_batch()
-        regression, starts, pending = self.regression, self.regression.segment_starts, self.pending
-        for segment in range(batch.segments):
-            group, first = segment if regression.stride else 0, starts[segment]
-            panel, moment, estimate = pending.panel[group], self.moment[group], self.estimate[group]
-            for column in range(batch.size[0]):
-                stop, count = min(starts[segment + 1], batch.lengths[column]), batch.counts[column]
-                if first < stop:
-                    row = panel[unsigned(pending.waiting[group])]
-                    self.rows.write(batch, column, range(first, stop), group, row)
-                    active, target = regression.active[group], batch.feedback[segment, column]
-                    residual = target / math.sqrt(count) - dot(row[: padded(active)], estimate)
-                    add_multiple(moment, residual, row, active)
-                    pending.add_row(group, active, count)
-                    self.misfit[SQUARES] += residual * residual + batch.scatter[segment, column]
-                    self.misfit[ROWS] += count
-
-    def add_sums(self, sums: RewardSums) -> None:
-        """For general features, whose positions are their coordinates."""
-        self.misfit[SQUARES] += sums.squares[0]
-        for group in range(len(self.moment)):
-            gram, moment = sums.grams[group], sums.moments[group]
-            size = padded(self.regression.active[group])
-            symmetric_product(self.predicted, gram, self.estimate[group], size)
-            add_multiple(self.predicted, -1.0, moment, size)
-            add_multiple(self.moment[group], -1.0, self.predicted, size)
-            estimate = self.estimate[group, :size]
-            self.misfit[SQUARES] += dot(estimate, self.predicted) - dot(estimate, moment)
-            self.misfit[ROWS] += sums.rows[group]
-            self.pending.add_gram(group, gram, size, sums.rows[group])
+    def take_row(self, group: int, count: int) -> None:
+        self.pending.add_row(group, self.regression.active[group], count)
 
     def settle(self) -> None:
         for group in range(len(self.moment)):
             self.pending.settle(group, self.regression.active[group])
 
-    def movement(self) -> float:
-        moved = 0.0
+    def has_grown(self, share: float) -> bool:
         for group in range(len(self.moment)):
-            moved += self.pending.movement(group, self.regression.active[group])
-        return moved
+            if self.pending.has_grown(group, self.regression.active[group], share):
+                return True
+        return False
 
     def commit(self) -> None:
         regression, covariance = self.regression, self.regression.covariance
@@ -116,40 +139,32 @@ class HeldRegression(HeldEstimator):
             self.estimate[group, : len(order)] = regression.estimate[order]
 
 
-class HeldAdaptive(HeldEstimator):
-    """Adds batches to the sums of an `AdaptiveRegression`, whose θ̂ waits for its next fit."""
+class HeldAdaptive(HeldRows):
+    """Adds to the sums of an `AdaptiveRegression` at once, since its θ̂ waits for its next fit."""
 
     def __init__(self, regression: AdaptiveRegression, rows: Rows) -> None:
-        self.regression, self.rows = regression, rows
-        size = regression.covariance.size
+        self.regression, self.rows, size = regression, rows, regression.covariance.size
+        self.estimate, self.moment = regression.ordered, regression.moment
+        self.squares, self.row_count = regression.squares, regression.row_count
+        self.predicted = regression.product
         self.panel = matrices(regression.covariance.groups, _PANEL_ROWS, size + PACK - 1)
-        self.nonzeros = integers(padded(size) * rows.is_sparse)  # scratch, as the panel is
+        self.waiting = integers(regression.covariance.groups)
+        self.nonzeros = integers(padded(size) * rows.is_sparse)  # scratch
 
-    def add(self, batch: Batch) -> None:
-        regression, starts = self.regression, self.regression.segment_starts
-        self.rows.begin_batch()
-        for segment in range(batch.segments):
-            group, waiting = segment if regression.stride else 0, 0
-            for column in range(batch.size[0]):
-                steps = range(starts[segment], min(starts[segment + 1], batch.lengths[column]))
-                if len(steps) > 0:
-                    row, count = self.panel[group, waiting], batch.counts[column]
-                    self.rows.write(batch, column, steps, group, row)
-                    total = batch.feedback[segment, column] / math.sqrt(count)
-                    regression.add_residual(group, row, total)
-                    regression.squares[0] += batch.scatter[segment, column]
-                    regression.row_count[0] += count
-                    waiting += 1
-                if waiting == _PANEL_ROWS or column == batch.size[0] - 1:
-                    gram, size = regression.gram[group], padded(regression.active[group])
-                    add_outer_products(gram, self.panel[group], waiting, size, self.nonzeros)
-                    waiting = 0
+    def take_row(self, group: int, count: int) -> None:
+        self.regression.add_movement(group, self.panel[group, self.waiting[group]])
+        self.waiting[group] += 1
+        if self.waiting[group] == _PANEL_ROWS:
+            self.end_segment(group)
 
-    def movement(self) -> float:
-        return self.regression.moved[0]
+    def end_segment(self, group: int) -> None:
+        gram, size = self.regression.gram[group], padded(self.regression.active[group])
+        add_outer_products(gram, self.panel[group], self.waiting[group], size, self.nonzeros)
+        self.waiting[group] = 0
 
-    def restored(self) -> None:
-        self.rows.restored()
+    def has_grown(self, share: float) -> bool:
+        """The trace bounds the growth, and is at hand."""
+        return has_grown(self.regression.moved[0], share) and self.regression.has_grown(share)
 
 
 class HeldMeans(HeldEstimator):
@@ -170,11 +185,13 @@ class HeldMeans(HeldEstimator):
                 self.means.misfit[SQUARES] += batch.scatter[step, column]
 
     def add_rewards(self, coordinate: int, count: float, summed: float) -> None:
-        self.moved[0] += count / self.planned_precision[coordinate]
         self.means.add_rewards(coordinate, count, summed)
+        planned = self.planned_precision[coordinate]
+        growth = self.means.precision[coordinate] / planned - 1.0 if planned > 0.0 else math.inf
+        self.moved[0] = max(self.moved[0], growth)
 
-    def movement(self) -> float:
-        return self.moved[0]
+    def has_grown(self, share: float) -> bool:
+        return has_grown(self.moved[0], share)
 
     def commit(self) -> None:
         copy_array(self.means.precision, self.planned_precision)

@@ -4,8 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from ..arrays import integers, zeros
+from ..estimators.growth import has_grown
 from ..estimators.protocols import Dynamics
-from ..estimators.rewards import Rewards, has_grown
+from ..estimators.rewards import Rewards
 from ..jit.parts import Part
 from ..simd.copying import copy_array
 from ..state import Listing, Stored
@@ -50,13 +51,20 @@ class Epochs(Schedule):
             growth = max(growth, dynamics.log_det[group] - self.transition_log_dets[group])
         number, start, age = self.epochs[0], self.start[0], self.age[0]
         epoch = Epoch(number, start, age, rewards.total_log_det() - self.reward_log_det[0], growth)
-        if number > 0 and not self.rule.is_over(epoch):
+        if number > 0 and not self.is_over(epoch):
             return False
         self.epochs[0], self.start[0], self.age[0] = number + 1, start + age, 0
         rewards.refit()
         self.reward_log_det[0] = rewards.total_log_det()
         copy_array(dynamics.log_det, self.transition_log_dets)
+        self.mark_start()
         return True
+
+    def is_over(self, epoch: Epoch) -> bool:
+        return self.rule.is_over(epoch)
+
+    def mark_start(self) -> None:
+        """An epoch has begun."""
 
     def count(self, episodes: int) -> None:
         self.age[0] += episodes

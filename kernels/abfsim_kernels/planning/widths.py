@@ -40,20 +40,22 @@ class Widths(Part):
 class TableWidths(Widths):
     """The width of a pair with n visits, when N pairs have been tried in T steps:
 
-        max(√(2 s² ℓ/n), Δ ℓ/(n + ℓ), ½ r/(n + r))    ℓ = max(0, ln(T/Nn)),  r = ln(1 + √T/Nn)
+        max(√(2 s² ℓ/n), Δ ℓ/(n + ℓ), U r/(n + r))    ℓ = max(0, ln(T/Nn)),  r = ln(1 + √T/Nn)
 
-    s² is the variance of its outcomes' values, and Δ is how far their mean lies below the best
-    outcome of any pair. The second term is for a pair whose first outcomes were all bad, and the
-    third for a reward or state that no pair has shown. The level ℓ is that of MOSS (Audibert and
-    Bubeck 2009): it is 0 for a pair with its share of the visits, so only neglected ones are tried
-    again. An untried pair has no width, since the dynamics give it the highest value.
+    s² is the variance of its outcomes' values. Δ is how far their mean lies below the best outcome
+    of any pair, for a pair whose first outcomes were all bad. U is how far it lies below the top
+    reward at every step left, and at least ½, for a reward or state that no pair has shown. A pair
+    that stays neglected thus comes to look untried, and so no bad luck lasts for ever.
+
+    The level ℓ is that of MOSS (Audibert and Bubeck 2009): it is 0 for a pair with its share of the
+    visits. An untried pair has no width, since the dynamics give it the highest value.
     """
 
     def __init__(self, dynamics: OutcomeDynamics, total_bound: float) -> None:
         self.horizon, self.total_bound, self.store = dynamics.horizon, total_bound, dynamics.store
         self.widths = zeros(self.horizon, packs(self.store.slots), dynamics.actions, PACK)
         self.values = zeros(self.store.slots)  # scratch: V, in the mean over the members
-        # Scratch, by the weights' row: its mean and s², and the three terms without s² and Δ.
+        # Scratch, by the weights' row: its mean and s², and the three terms without s², Δ, U.
         self.moments, self.terms = zeros(2, dynamics.weight_rows), zeros(3, dynamics.weight_rows)
 
     def measure(self, dynamics: OutcomeDynamics, ensemble: Ensemble, step: int) -> None:
@@ -62,17 +64,20 @@ class TableWidths(Widths):
         self._average_members(dynamics, ensemble, step)
         best = self._find_moments(dynamics.listed)
         most_missed = min(self.total_bound, self.horizon - step)
+        untried = dynamics.top_reward * (self.horizon - step)
         for first in range(0, dynamics.states, PACK):
             for action in range(dynamics.actions):
                 row = dynamics.rows[dynamics.pair(first, action)]
-                missed = minimum(best - load(self.moments, (0, row)), most_missed)
+                mean = load(self.moments, (0, row))
+                missed = minimum(best - mean, most_missed)
+                unseen = maximum(minimum(untried - mean, most_missed), 0.5)
                 width = sqrt(load(self.moments, (1, row)) * load(self.terms, (0, row)))
                 width = maximum(width, missed * load(self.terms, (1, row)))
-                width = maximum(width, load(self.terms, (2, row)))
+                width = maximum(width, unseen * load(self.terms, (2, row)))
                 store(self.widths, packed(step, FIRST_SLOT + first, action), width)
 
     def _find_terms(self, dynamics: OutcomeDynamics, group: int) -> None:
-        """`terms` ← 2ℓ/n, ℓ/(n + ℓ) and ½ r/(n + r), which tied steps share."""
+        """`terms` ← 2ℓ/n, ℓ/(n + ℓ) and r/(n + r), which tied steps share."""
         steps, tried = 0.0, 0
         for pair, visits in enumerate(dynamics.visits[group]):
             self.terms[0, dynamics.rows[pair]] = visits
@@ -85,7 +90,7 @@ class TableWidths(Widths):
             rare_level = log(share * math.sqrt(steps) + 1.0)
             store(self.terms, (0, row), 2.0 * level / n)
             store(self.terms, (1, row), level / (n + level))
-            store(self.terms, (2, row), 0.5 * rare_level / (n + rare_level))
+            store(self.terms, (2, row), rare_level / (n + rare_level))
 
     def _average_members(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
         group, members = dynamics.store.group(step), ensemble.members

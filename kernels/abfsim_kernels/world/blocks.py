@@ -53,9 +53,6 @@ class Blocks(Feedback):
         world.write_start_masses()
         return self.branches.expected_gap(policy, world.masses)
 
-    def prepare(self, world: World, learner: Any) -> None:
-        """Called before each turn is counted, when its block may still be made longer."""
-
     def play(self, world: World, learner: Any, is_written: bool) -> None:
         """The next batch of the learner's block."""
         if self.splitter.depth[0] == 0:

@@ -27,6 +27,10 @@ class Feedback(Part):
         """A policy's exact value from the coming start, in the same unit."""
         return world.model.evaluate(policy, world.start[0], world.masses)
 
+    def look_ahead(self, world: World, learner: Any) -> int:
+        """The episodes that a held plan is sure to last, if they can be drawn at once, or 0."""
+        return 0
+
     def play(self, world: World, learner: Learner, is_written: bool) -> None:
         """Roll out the learner's policy, and fill in `observation`."""
 
