@@ -2,8 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import abfsim
+from abfsim_kernels.jit.compiling import entry_point
+from abfsim_kernels.simd.dirichlets import Dirichlets
+from abfsim_kernels.simd.layout import pad_last_axis
+from abfsim_kernels.simd.streams import new_stream
 from tests import instances
 from tests.lockstep import Lockstep, assert_close, assert_greedy, dense_root
 from tests.reference import per_step
@@ -106,6 +111,35 @@ def test_psrl(build, tied):
     for scores in (reward_scores, transition_scores):
         assert np.mean(scores) == pytest.approx(0, abs=5 / np.sqrt(np.size(scores)))
         assert np.var(scores) == pytest.approx(1, abs=0.25)
+
+
+@entry_point
+def draw_dirichlets(dirichlets, stream, rows):
+    dirichlets.reseed(stream)
+    for row in range(len(rows)):
+        dirichlets.draw(rows[row])
+
+
+@pytest.mark.parametrize(
+    "shapes", [[0.3, 0.7], [1, 1, 1], [0.05] * 9 + [2.05, 40], [0.999, 1.001, 0.2], [1e12, 3e12]]
+)
+def test_each_share_of_a_dirichlet_draw_has_its_beta_law(shapes):
+    rows = pad_last_axis(np.tile(np.array(shapes, float), (20_000, 1)))
+    draw_dirichlets(Dirichlets(rows.shape[1]), new_stream(np.random.SeedSequence(0)), rows)
+    assert_close(rows[:, : len(shapes)].sum(axis=1), 1)
+    for shares, shape in zip(rows.T, shapes, strict=False):
+        # Shares below 10⁻¹⁷ become 0, so the law is compared above that.
+        law = stats.beta(shape, sum(shapes) - shape)
+        edges = law.ppf(np.linspace(0.2, 0.98, 30))
+        expected = np.diff(law.cdf(edges), prepend=0, append=1) * len(shares)
+        assert stats.chisquare(np.bincount(np.searchsorted(edges, shares)), expected).pvalue > 1e-4
+
+
+def test_a_tiny_prior_puts_all_its_mass_on_any_one_outcome():
+    rows = pad_last_axis(np.full((3000, 3), 1e-9))
+    draw_dirichlets(Dirichlets(rows.shape[1]), new_stream(np.random.SeedSequence(0)), rows)
+    assert_close(rows.max(axis=1), 1)
+    assert stats.chisquare(rows[:, :3].sum(axis=0)).pvalue > 1e-4
 
 
 def test_uniform_regret_is_the_gap_in_every_episode():

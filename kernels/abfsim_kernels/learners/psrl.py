@@ -11,10 +11,11 @@ from ..exchange.episode import ENDED, Episode
 from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import Deterministic
 from ..planning.betas import Betas
-from ..simd.copying import fill_array
+from ..simd.copying import copy_array, fill_array
+from ..simd.dirichlets import Dirichlets
 from ..simd.elementary import dot
 from ..simd.layout import padded
-from ..simd.streams import gamma, new_stream, normal
+from ..simd.streams import new_stream
 from ..state import Listing, Stored, require
 
 
@@ -34,12 +35,14 @@ class PosteriorSampling(Learner):
         is_held: bool,
     ) -> None:
         self.rewards, self.dynamics, self.stream = rewards, dynamics, new_stream(seed)
-        self.betas, self.prior = betas, prior
-        self.can_end, self.ended_reward = can_end, ended_reward
+        self.betas, self.ended_reward = betas, ended_reward
         self.is_held, self.began_epoch = is_held, np.ones(1, bool)
         self.forecast = Forecast()
         self.policy = Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
         outcomes = padded(dynamics.states + 1)  # the last ends the episode
+        self.prior, self.dirichlets = np.zeros(outcomes), Dirichlets(outcomes)
+        self.prior[: dynamics.states] = prior / (dynamics.states + can_end)
+        self.prior[ENDED] = self.prior[0] * can_end
         self.drawn_transitions = zeros(dynamics.groups, dynamics.dim, outcomes)
         self.drawn_rewards = zeros(dynamics.groups, dynamics.dim)
         self.values = zeros(2, outcomes)  # scratch
@@ -73,21 +76,18 @@ class PosteriorSampling(Learner):
 
     def _draw_model(self) -> None:
         dynamics = self.dynamics
-        prior = self.prior / (dynamics.states + self.can_end)
+        self.dirichlets.reseed(self.stream)
         for group in range(dynamics.groups):
             for pair in range(dynamics.dim):
                 coordinate = group * dynamics.dim + pair
                 deviation = self.betas.reward[0] / math.sqrt(self.rewards.precision[coordinate])
-                noise = deviation * normal(self.stream)
+                noise = deviation * self.dirichlets.normals.draw()
                 self.drawn_rewards[group, pair] = self.rewards.estimate[coordinate] + noise
-                row, mass = self.drawn_transitions[group, pair], 0.0
-                while mass == 0.0:  # under a tiny prior every draw can underflow
-                    dynamics.write_counts(group, pair, row)
-                    for outcome in range(ENDED if self.can_end else 0, dynamics.states):
-                        row[outcome] = gamma(self.stream, prior + row[outcome])
-                        mass += row[outcome]
-                for outcome in range(len(row)):
-                    row[outcome] /= mass
+                row = self.drawn_transitions[group, pair]
+                copy_array(self.prior, row)
+                for entry in dynamics.entries(group, pair):
+                    row[dynamics.successors[group, entry]] += dynamics.counts[group, entry]
+                self.dirichlets.draw(row)
 
     def stored(self) -> Listing:
         yield "betas", self.betas

@@ -1,8 +1,10 @@
-"""Standard normals for scalar code, drawn as vectors."""
+"""Standard normals that are drawn in bulk, and handed out singly or by the pack."""
 
 from ..arrays import Floats, integers, zeros
 from ..jit.parts import Part
+from .lanes import Lanes
 from .layout import PACK, unsigned
+from .memory import load
 from .streams import RandomWords, fill_normals
 from .tiles import PACK_TILE
 
@@ -23,9 +25,16 @@ class Normals(Part):
         """At least so many rows of a pack each, and an even number."""
         fill_normals(PACK_TILE, self.streams, PACK, rows, out)
 
-    def draw(self) -> float:
-        if self.left[0] == 0:
+    def _take(self, count: int) -> int:
+        """The place of so many unused numbers."""
+        if self.left[0] < count:
             self.fill(self.buffer, _ROWS)
             self.left[0] = _ROWS * PACK
-        self.left[0] -= 1
-        return self.numbers[unsigned(self.left[0])]
+        self.left[0] -= count
+        return self.left[0]
+
+    def draw(self) -> float:
+        return self.numbers[unsigned(self._take(1))]
+
+    def draw_pack(self) -> Lanes:
+        return load(self.numbers, (self._take(PACK),))
