@@ -18,11 +18,12 @@ AnyPath = str | os.PathLike[str]
 
 MOST_STEPS = 100_000
 MOST_EPISODES = 10**15
+_REAL = (int, float, numbers.Real)  # the abstract class comes last, since it is slow to test
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """An integer, which may be written as a float such as 1e5."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_number = isinstance(value, _REAL) and not isinstance(value, bool)
     if not (is_number and math.isfinite(value) and value == int(value) and value >= least):
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     if value > most:
@@ -34,7 +35,7 @@ def number(
     name: str, value: Any, least: float = -math.inf, most: float = math.inf, *, strict: bool = False
 ) -> float:
     """A finite number within bounds, which `strict` excludes."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_number = isinstance(value, _REAL) and not isinstance(value, bool)
     if not (is_number and math.isfinite(value)):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     if value < least or (strict and value == least):
@@ -96,7 +97,8 @@ def finite_array(name: str, value: Any, also: float = 0.0) -> NDArray[np.float64
     if given.size == 0:
         raise InputError(f"{name} is empty: its shape is {given.shape}")
     array = np.array(given, dtype=np.float64, order="C")
-    if not np.isfinite(array).all() and (is_bad := ~np.isfinite(array) & (array != also)).any():
+    is_finite = given.dtype.kind != "f" or np.count_nonzero(np.isfinite(array)) == array.size
+    if not is_finite and (is_bad := ~np.isfinite(array) & (array != also)).any():
         place = first_place(is_bad)
         found = "NaN" if np.isnan(array[place]) else array[place]
         raise InputError(f"{name}{index_text(place)} is {found}; every entry must be finite")

@@ -1,6 +1,7 @@
 """The two public agents: on states that can be listed, and on states known only by features."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,11 @@ class _BaseAgent:
     @property
     def parameters(self) -> dict[str, Any]:
         """Every parameter's resolved value."""
-        return dict(self._driver.blueprint.values) if self._driver.blueprint else {}
+        return dict(self._values)
+
+    @property
+    def _values(self) -> Mapping[str, Any]:
+        return self._driver.blueprint.values if self._driver.blueprint else {}
 
     def observe(
         self,
@@ -148,22 +153,22 @@ class Agent(_BaseAgent):
     def _prepared(self, listed: list[Any], actions: Any, total: Any, ended: bool | None) -> Episode:
         count = self._features.shape[1]
         episode = self._driver.checked_episode(listed, actions, total, ended, count)
-        steps = episode.length[0]
-        if len(listed) > steps and np.array_equal(listed[-1], ENDED):
+        steps = int(episode.length[0])
+        if len(listed) > steps and np.asarray(listed[-1]).tolist() == ENDED:
             episode.states[steps] = ENDED
             listed.pop()
         visited = indices("states", listed, len(self._classes))
-        layers = np.minimum(np.arange(steps), len(self._offered) - 1)
-        if not (offered := self._offered[layers, visited[:steps], episode.actions[:steps]]).all():
-            step = int(np.argmin(offered))
-            raise InputError(f"actions[{step}] is not offered in state {visited[step]}")
+        last_layer = len(self._offered) - 1
+        for step, action in enumerate(episode.actions[:steps].tolist()):
+            if not self._offered[min(step, last_layer), visited[step], action]:
+                raise InputError(f"actions[{step}] is not offered in state {visited[step]}")
         known = steps + 1 if episode.states[steps] == 0 else steps
-        episode.states[:known] = self._classes[visited[:known]]
-        if self.parameters.get("reward_features", "pair") != "pair":
+        episode.states[:known] = self._classes.take(visited[:known])
+        if self._values.get("reward_features", "pair") != "pair":
             if episode.states[steps] == ENDED and len(visited) > steps:
                 episode.states[steps] = ending(visited[steps])
             make_room(self._driver, steps)
-        self._plan_from(int(visited[0]))
+        self._plan_from(visited[0])
         return episode
 
     @property
@@ -243,13 +248,13 @@ class FunctionAgent(_BaseAgent):
         self._plan_from(features[0])
         if episode.states[steps] == 0:
             episode.states[steps] = (
-                steps if self.parameters["tied"] or steps < episode.horizon else UNKNOWN
+                steps if self._values["tied"] or steps < episode.horizon else UNKNOWN
             )
         episode.states[:steps] = np.arange(steps)
         self._make_room(self.stored_states + steps)
         self._store.catalogue[: len(features)] = features
         learner = self._driver.learner
-        sums = learner.new_data.transitions if self.parameters["hold"] else learner.dynamics
+        sums = learner.new_data.transitions if self._values["hold"] else learner.dynamics
         place_states(learner.dynamics, sums, episode, self.episodes)
         return episode
 
@@ -283,7 +288,7 @@ class FunctionAgent(_BaseAgent):
                 f"features(state) must have shape [A, d]{f' = {expected}' if expected else ''}, "
                 f"not {features.shape[1:]}"
             )
-        norm = np.sqrt(np.einsum("nad,nad->na", features, features).max())
+        norm = math.sqrt(np.einsum("nad,nad->na", features, features).max())
         if norm > (bound := self._driver.options.feature_norm) * (1 + 1e-6):
             raise InputError(
                 f"features(state) has norm {norm:.4g}, above feature_norm={bound:g}. "

@@ -1,6 +1,7 @@
 """A compiled learner driven one call at a time, in the user's units."""
 
 import copy
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -74,6 +75,9 @@ class Driver:
         self.has_wrong_shift = False
         self.squares = self._checked_squares = 0.0  # Σ of its totals' squared `distances`
         self._batch: Batch | None = None  # for a learner that holds its plans
+        self._episode = Episode(options.horizon, algorithm.segments)
+        starts = segment_starts(options.horizon, algorithm.segments).tolist()
+        self._segments = [range(first, stop) for first, stop in itertools.pairwise(starts)]
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
         """Make a fresh learner. `storage` says, in `Knowledge`'s terms, how it keeps states."""
@@ -137,42 +141,47 @@ class Driver:
             raise InputError(
                 f"{steps} actions need {steps} or {steps + 1} states, not {len(states)}"
             )
-        sums = checks.finite_array("total_reward", total).ravel()
+        sums = checks.finite_array("total_reward", total).ravel().tolist()
         if len(sums) != segments:
             raise InputError(
                 f"total_reward must be one sum for each of {segments} segment(s), not {len(sums)}"
             )
-        checks.number("total_reward", np.abs(sums).max(), most=LARGEST_TOTAL)
-        episode = Episode(horizon, segments)
-        episode.actions[:steps], episode.length[0] = taken, steps
-        segment_steps = np.diff(np.minimum(segment_starts(horizon, segments), steps))
-        self._checked_squares = self.require_range(sums[None], np.maximum(segment_steps, 1)[None])
-        episode.feedback[:] = self.scale.to_learner(sums, segment_steps)
+        checks.number("total_reward", max(map(abs, sums)), most=LARGEST_TOTAL)
+        segment_steps = [
+            len(segment[: max(steps - segment.start, 0)]) for segment in self._segments
+        ]
+        self._checked_squares = self.require_range(sums, segment_steps, self.squares, self.episodes)
+        episode = self._episode
+        episode.actions[:steps], episode.length[0], episode.states[steps] = taken, steps, 0
+        episode.feedback[:] = list(map(self.scale.to_learner, sums, segment_steps))
         if steps < horizon if ended is None else ended:
             episode.states[steps] = ENDED
         elif len(states) == steps:
             episode.states[steps] = UNKNOWN
         return episode
 
-    def require_range(self, sums: Floats, steps: Any) -> float:
-        """Refuse episodes [n, M] beyond the range and the noise so far. Returns their `squares`.
+    def require_range(
+        self, sums: list[float], steps: list[int], squares: float, episodes: int
+    ) -> float:
+        """Refuse an episode whose sums lie beyond the range and the noise so far.
 
         The β's and the clip are scaled to the range, so such an agent would explore too little.
+        `squares` belongs to so many earlier `episodes`, and is returned with this one added.
         """
-        squares = (self.scale.distances(sums, steps) ** 2).max(axis=1)
-        before = self.squares + squares.cumsum() - squares
-        deviations = np.sqrt(before / np.maximum(self.episodes + np.arange(len(sums)), 1))
-        if (is_far := self.scale.are_far_outside(sums, steps, deviations[:, None])).any():
-            raise OutsideRangeError(
-                f"a total of {sums[is_far][0]:g} over {steps[is_far][0]} step(s) lies far outside "
-                "this agent's reward_range=({:g}, {:g}). ".format(*self.scale.range)
-                + "Build one with the range of one step's reward, its noise included"
-            )
-        return float(squares.sum())
+        deviation, distance = math.sqrt(squares / max(episodes, 1)), 0.0
+        for total, count in zip(sums, steps, strict=True):
+            if self.scale.are_far_outside(total, max(count, 1), deviation):
+                raise OutsideRangeError(
+                    f"a total of {total:g} over {max(count, 1)} step(s) lies far outside "
+                    "this agent's reward_range=({:g}, {:g}). ".format(*self.scale.range)
+                    + "Build one with the range of one step's reward, its noise included"
+                )
+            distance = max(distance, self.scale.distances(total, max(count, 1)))
+        return squares + distance * distance
 
     def observe(self, episode: Episode) -> None:
         """Learn from the episode that was checked last."""
-        self.squares += self._checked_squares
+        self.squares = self._checked_squares
         if self._batch:
             self._batch.set_episode(episode)
         stepwise.observe(self.learner, self._batch or episode)
@@ -196,14 +205,16 @@ class Driver:
         return np.broadcast_to(weights, (self.options.horizon, weights.shape[1]))
 
 
-def indices(name: str, values: Any, count: int) -> Any:
+def indices(name: str, values: Any, count: int) -> list[int]:
+    """As a list, since an episode is too short for NumPy to pay."""
     given = checks.finite_array(name, values)
     if given.ndim != 1:
         raise InputError(f"{name} must be a list of indices, not an array of shape {given.shape}")
-    if (is_bad := (given != np.floor(given)) | (given < 0) | (given >= count)).any():
-        place = int(np.argmax(is_bad))
-        raise InputError(f"{name}[{place}] is {given[place]:g}; {name} run from 0 to {count - 1}")
-    return given.astype(np.int64)
+    listed = given.tolist()
+    for place, index in enumerate(listed):
+        if not (0 <= index < count and index.is_integer()):
+            raise InputError(f"{name}[{place}] is {index:g}; {name} run from 0 to {count - 1}")
+    return list(map(int, listed))
 
 
 def as_list(states: Any) -> list[Any]:

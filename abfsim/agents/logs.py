@@ -23,7 +23,9 @@ def checked_episodes(log: Log, driver: Driver, offered: Flags) -> Iterator[dict[
         raise InputError("a log has only totals, and this agent needs the sum of each segment")
     checks.whole_number("the length of an episode", log.lengths.max(), most=driver.options.horizon)
     checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_TOTAL)
-    driver.require_range(log.totals[:, None], log.lengths[:, None])
+    squares, totals = driver.squares, zip(log.totals.tolist(), log.lengths.tolist(), strict=True)
+    for episodes, (total, steps) in enumerate(totals, driver.episodes):
+        squares = driver.require_range([total], [steps], squares, episodes)
     is_offered = offered[np.minimum(steps_of(log), len(offered) - 1), log.states, log.actions]
     if not is_offered.all():
         row = np.argmin(is_offered)

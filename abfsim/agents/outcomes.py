@@ -21,9 +21,8 @@ from .driver import Driver
 def make_room(driver: Driver, steps: int) -> None:
     """Make sure that each of so many steps could have a new outcome."""
     dynamics = driver.learner.dynamics
-    needed = min(
-        dynamics.columns_used.max() + (steps if dynamics.groups == 1 else 1), dynamics.capacity
-    )
+    used = max(dynamics.columns_used.tolist())
+    needed = min(used + (steps if dynamics.groups == 1 else 1), dynamics.capacity)
     if dynamics.form != OUTCOME or needed <= dynamics.dim:
         return
     assert driver.blueprint

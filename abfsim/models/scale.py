@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from .. import checks
 from ..errors import InputError
 
@@ -66,12 +64,12 @@ class RewardScale:
 
     def distances(self, totals: Any, steps: Any) -> Any:
         """How far totals lie from the middle of the range, in ranges and for one step's noise."""
-        return np.abs(totals - steps * (self.low + self.span / 2)) / (self.span * np.sqrt(steps))
+        return abs(totals - steps * (self.low + self.span / 2)) / (self.span * steps**0.5)
 
-    def are_far_outside(self, totals: Any, steps: Any, deviation: Any = 0.0) -> Any:
+    def are_far_outside(self, totals: Any, steps: Any, deviation: float = 0.0) -> Any:
         """Whether noise cannot explain them: not the default one, nor one of this `deviation`."""
-        excess = self.distances(totals, steps) - np.sqrt(steps) / 2
-        return excess > _FAR_OUTSIDE * np.maximum(deviation, _DEFAULT_DEVIATION)
+        excess = self.distances(totals, steps) - steps**0.5 / 2
+        return excess > _FAR_OUTSIDE * max(deviation, _DEFAULT_DEVIATION)
 
     @property
     def range(self) -> tuple[float, float]:

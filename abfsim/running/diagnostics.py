@@ -1,5 +1,6 @@
 """Measuring a learner against the true model, at the recorded episodes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -103,10 +104,9 @@ def _true_theta(setup: Setup, step: int) -> Floats:
 
 def _norm(root: Floats, vector: Floats) -> float:
     """‖vector‖ in the norm of Λ, where root · rootᵀ = Λ⁻¹."""
-    from scipy.linalg import solve_triangular
+    from scipy.linalg.blas import dtrsv
 
-    corner = root[: len(vector), : len(vector)]
-    return float(np.linalg.norm(solve_triangular(corner, vector, check_finite=False)))
+    return math.hypot(*dtrsv(root[: len(vector), : len(vector)], vector).tolist())
 
 
 def _reward_error(setup: Setup, rewards: Regression | Means) -> float:

@@ -15,6 +15,7 @@ from ..models.features import one_hot_features
 from ..models.gym import layers_of
 
 _TRIAL_EPISODES = 20
+_INTEGER = (int, np.integer)
 
 
 def _old_api(name: str, sign: str) -> InputError:
@@ -60,7 +61,13 @@ def _checked_features(system: Any, name: str, features: Any) -> tuple[Any, Calla
     if shape[-2:-1] != (actions,):
         raise InputError(f"{name} has {actions} actions, and the features have shape {shape}")
     # Some environments write each observation into the same array, list or dict.
-    return features, copy.deepcopy if callable(features) else lambda seen: _numbered(space, seen)[0]
+    return features, copy.deepcopy if callable(features) else _numbering(space)
+
+
+def _numbering(space: Any) -> Callable[[Any], int]:
+    """From an observation to its number. Integers are looked up, since numbering is slow."""
+    known = functools.cache(functools.partial(_numbered, space))
+    return lambda seen: (known(seen) if isinstance(seen, _INTEGER) else _numbered(space, seen))[0]
 
 
 def _numbered(space: Any, observation: Any) -> Any:
@@ -148,8 +155,9 @@ class Player:
     def _meet(self, step: int, observation: Any, info: Any) -> tuple[Any, Flags | None]:
         """The state, and the actions allowed there unless all are."""
         state = self._as_state(observation)
-        places = (place for place in (info, observation) if isinstance(place, dict))
-        mask: Any = next((own["action_mask"] for own in places if "action_mask" in own), None)
+        mask: Any = None
+        for place in (observation, info):
+            mask = place.get("action_mask", mask) if isinstance(place, dict) else mask
         mask = self._mask_method() if mask is None else mask
         if mask is not None:
             if len(mask := np.ravel(mask) != 0) != self.shape[2]:
@@ -177,9 +185,9 @@ class Player:
             if len(outcome := self.system.step(taken[-1] + first_action)) == 4:
                 raise _old_api(self.name, "its step() returns four values")
             observation, reward, ended, cut, info = outcome
-            if np.size(reward) != 1 or reward is None:
+            if (paid := np.asarray(reward)).size != 1 or reward is None:
                 raise InputError(f"{self.name} pays {reward!r:.60}, and a reward is one number")
-            rewards.append(float(np.ravel(reward)[0]))
+            rewards.append(float(paid.item()))
             state, mask = self._meet(step + 1, observation, info)
             states.append(state)
             if ended or cut:

@@ -61,10 +61,13 @@ class Part(Stateful):
         return self._typed_record()[1]
 
     def _typed_record(self) -> "tuple[PartType, bytes]":
-        if not hasattr(self, "_compiled"):
-            typed_record = _typed_record(self)
-            with _publishing:
-                self._compiled = getattr(self, "_compiled", typed_record)
+        try:
+            return self._compiled
+        except AttributeError:
+            pass
+        typed_record = _typed_record(self)
+        with _publishing:
+            self._compiled = getattr(self, "_compiled", typed_record)
         return self._compiled
 
 
