@@ -54,6 +54,25 @@ def test_the_hidden_slope_leads_to_the_good_half_by_a_hidden_direction():
     assert np.linalg.norm(env.features, axis=2) == pytest.approx(1)
 
 
+def test_two_cubes_hide_the_rewards_in_one_cube_and_the_moves_in_the_other():
+    env = abfsim.make_env("two-cubes", states=5, dim=6, horizon=3, gap=0.2)
+    transitions, rewards = dense(env)
+    corners = env.features[..., :4] * np.sqrt(5)
+    assert all(len(np.unique(own.round(), axis=0)) == 16 for own in corners)
+    assert np.ptp(transitions[..., 1::2], axis=-1) == pytest.approx(0)
+    extra_rewards = rewards - (0.25 + 0.5 * (np.arange(5)[:, None] % 2))
+    leads = 2 * transitions[..., 1::2].sum(axis=-1) - 1
+    for effects, sizes in ((extra_rewards, [0.025, 0.025, 0, 0]), (leads, [0, 0, 0.1, 0.1])):
+        for effect in effects:
+            hidden = np.linalg.lstsq(corners.reshape(-1, 4), effect.ravel(), rcond=None)[0]
+            assert corners @ hidden == pytest.approx(effect)
+            assert np.abs(hidden) == pytest.approx(sizes)
+    assert np.linalg.norm(env.features, axis=2) == pytest.approx(1)
+    assert abfsim.run(env, "uniform", 1).regret[0, 0] == pytest.approx(0.2 * (3 + 2) / 4)
+    with pytest.raises(abfsim.InputError, match="dim must be even"):
+        abfsim.make_env("two-cubes", dim=7)
+
+
 def test_the_worst_case_slope_is_that_of_the_envelope():
     sizes, gaps = np.array([10**3, 10**4, 10**5]), np.geomspace(1e-4, 1, 400)[:, None]
     worst = slopes.by_gap(np.minimum(gaps * sizes, 1 / gaps)[:, :, None, None], None).max(axis=0)

@@ -21,8 +21,8 @@ from . import options
 @click.option(
     "--family",
     metavar="NAME[:KEY=VALUE,…]",
-    help="The instances: gap, phases, hypercube, hidden-door, rare-goal or hidden-slope. By "
-    "default gap; in a sweep, random-linear.",
+    help="The instances: gap, phases, hypercube, hidden-door, rare-goal, hidden-slope or "
+    "two-cubes. By default gap; in a sweep, random-linear.",
 )
 @click.option("--gaps", metavar="A,B,…", help="By default ½, ¼, … down to 1/√K.")
 @options.number("--instances", help="Average over this many of the family's seeds.")

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from abfsim_kernels.arrays import Floats
+
 from .. import checks, memory
 from ..errors import InputError
 from ..specs import spec_text
@@ -189,14 +191,45 @@ def hidden_slope(
     directions, hidden = (
         x / np.linalg.norm(x, axis=-1, keepdims=True) for x in (directions, hidden)
     )
-    halves = np.arange(states) % 2 == np.array([[1], [0]])  # the good states, and the bad ones
+    features, psi = _two_halves(directions, gap * hidden)
+    model.setdefault("noise", "none")
+    return LinearMDP(features / np.sqrt(2), psi / np.sqrt(2), np.sqrt(2) * np.eye(dim)[-2], **model)
+
+
+def two_cubes(
+    states: int = 20,
+    dim: int = 6,
+    horizon: int = 4,
+    gap: float = 0.1,
+    seed: int = 0,
+    **model: Any,
+) -> MDP:
+    """An action is two lists of signs. One sets its reward, and the other where it leads."""
+    checks.whole_number("states", states, least=2)
+    count, is_odd = divmod(checks.whole_number("dim", dim, 4, _LARGEST_HYPERCUBE) - 2, 2)
+    if is_odd:
+        raise InputError(f"dim must be even, since each cube takes half of dim − 2, not {dim}")
+    _require(states * dim * (4**count + horizon))
+    rng, norm = np.random.default_rng(seed), np.sqrt(2 * count + 1)
+    corners = _signs(2 * count) * rng.choice([-1, 1], (states, 1, 2 * count))
+    for_rewards, for_moves = gap / count * rng.choice([-1, 1], (2, horizon, count))
+    features, psi = _two_halves(corners, np.hstack([0 * for_moves, for_moves]))
+    theta = np.hstack([for_rewards / 4, 0 * for_rewards, np.tile([0.75, 0.25], (horizon, 1))])
+    return LinearMDP(features / norm, psi * norm / 2, theta * norm, **model)
+
+
+def _two_halves(vectors: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """φ and 2ψ, where the odd states are good. φ is a pair's vector, and flags for good and bad.
+
+    The next state is good with probability (1 + ⟨vector, slope_h⟩)/2, and uniform within its half.
+    """
+    states, actions, _ = vectors.shape
+    halves = np.arange(states) % 2 == np.array([[1], [0]])
     flags = np.broadcast_to(halves.T[:, None], (states, actions, 2))
     good, bad = halves / halves.sum(axis=1, keepdims=True)
-    levels = np.broadcast_to(good + bad, (horizon, 2, states))
-    psi = np.concatenate([gap * hidden[..., None] * (good - bad), levels], axis=1) / np.sqrt(2)
-    features, theta = np.dstack([directions, flags]) / np.sqrt(2), np.sqrt(2) * np.eye(dim)[-2]
-    model.setdefault("noise", "none")
-    return LinearMDP(features, psi, theta, **model)
+    levels = np.broadcast_to(good + bad, (len(slopes), 2, states))
+    psi = np.concatenate([slopes[..., None] * (good - bad), levels], axis=1)
+    return np.dstack([vectors, flags]), psi
 
 
 def good_bad(
@@ -264,6 +297,7 @@ ENVIRONMENTS: dict[str, Callable[..., MDP]] = {
     "hidden-door": hidden_door,
     "rare-goal": rare_goal,
     "hidden-slope": hidden_slope,
+    "two-cubes": two_cubes,
     "good-bad": good_bad,
     "combination-lock": combination_lock,
     "block": block,

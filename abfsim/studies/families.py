@@ -14,14 +14,15 @@ from ..models.mdp import MDP
 from ..specs import parse_spec, spec_text
 
 _DOUBLINGS = (2, 4, 8, 16)
-# The first two have a number of actions that doubles with d.
+# In all but hidden-slope, the number of actions doubles with d.
 _SIZES: dict[str, dict[str, tuple[int, ...]]] = {
     "hypercube": {"dim": (2, 4, 6, 8)},
     "rare-goal": {"dim": (5, 6, 8, 10), "horizon": (3, 6, 12, 24)},
     "hidden-slope": {"dim": (4, 6, 10, 18)},
+    "two-cubes": {"dim": (4, 6, 8, 10)},
 }
 # Their seed only renames actions, so one instance stands for all.
-_SYMMETRIC = ("gap", "phases", "hypercube", "hidden-door", "rare-goal")
+_SYMMETRIC = ("gap", "phases", "hypercube", "hidden-door", "rare-goal", "two-cubes")
 _INSTANCES = 4
 
 
