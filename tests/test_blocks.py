@@ -15,9 +15,8 @@ from abfsim_kernels.exchange.episode import ENDED
 from abfsim_kernels.exchange.fixed import FixedPolicy
 from abfsim_kernels.exchange.policies import as_stochastic
 from abfsim_kernels.simd.aliases import alias_tables
-from abfsim_kernels.simd.binomials import Binomials
 from abfsim_kernels.simd.counts import binomial, log_mass_ratio
-from abfsim_kernels.simd.streams import RandomWords, new_stream
+from abfsim_kernels.simd.streams import new_stream
 from tests import instances
 from tests.lockstep import columns, simulation_of, trajectory
 
@@ -27,23 +26,6 @@ def binomials(stream, trials, chance, count):
     return np.array([binomial(stream, trials, chance, 1 - chance) for _ in range(count)])
 
 
-@njit
-def _packs_of_binomials(stream, part, count):
-    drawn = np.empty((count // 7, 7))
-    for row in drawn:
-        part.draw(stream)
-        row[:] = part.counts[1:]
-    return drawn.ravel().astype(np.int64)
-
-
-def packs_of_binomials(stream, trials, chance, count):
-    """The first lane has another law, which must not disturb the others."""
-    part = Binomials(RandomWords(np.random.SeedSequence(trials), 0))
-    part.trials[:], part.success[:], part.failure[:] = [50] + [trials] * 7, chance, 1 - chance
-    return _packs_of_binomials(stream, part, count)
-
-
-@pytest.mark.parametrize("sampler", [binomials, packs_of_binomials], ids=["single", "packs"])
 @pytest.mark.parametrize(
     ("trials", "chance"),
     [
@@ -59,8 +41,8 @@ def packs_of_binomials(stream, trials, chance, count):
         *[(10**15, 0.5), (10**15, 0.123), (10**15, 2e-15), (10**15, 1.1e-14), (10**15, 1e-9)],
     ],
 )
-def test_the_binomial_has_its_distribution(trials, chance, sampler):
-    draws = sampler(new_stream(np.random.SeedSequence(trials)), trials, chance, 400_000)
+def test_the_binomial_has_its_distribution(trials, chance):
+    draws = binomials(new_stream(np.random.SeedSequence(trials)), trials, chance, 400_000)
     mean, deviation = trials * chance, np.sqrt(trials * chance * (1 - chance))
     edges = np.unique(np.floor(mean + deviation * np.linspace(-3.5, 3.5, 40)))
     if deviation > 1e5:  # the normal law is then within 1e-6, and SciPy's binomial is not

@@ -7,7 +7,7 @@ from ..jit.compiling import kernel
 from ..jit.parts import Part
 from .streams import uniform
 
-SMALLEST_MEAN_FOR_REJECTION = 10.0
+_SMALLEST_MEAN_FOR_REJECTION = 10.0
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -61,7 +61,7 @@ def binomial(stream: Bits, trials: int, success: float, failure: float) -> int:
     if failure <= 0.0:
         return trials
     chance = min(success, failure) / (success + failure)
-    if trials * chance < SMALLEST_MEAN_FOR_REJECTION:
+    if trials * chance < _SMALLEST_MEAN_FOR_REJECTION:
         rarer = _by_inversion(stream, trials, chance)
     else:
         rarer = _by_rejection(stream, trials, chance)

@@ -3,10 +3,9 @@
 from ..arrays import Bits, zeros
 from ..exchange.flow import NOWHERE
 from ..jit.parts import Part
-from ..simd.binomials import Binomials
 from ..simd.copying import copy_array, fill_array
-from ..simd.counts import Subset
-from ..simd.layout import PACK, unsigned
+from ..simd.counts import Subset, binomial
+from ..simd.layout import unsigned
 from .flow_graph import FlowGraph
 
 
@@ -15,7 +14,6 @@ class FlowCounts(Part):
         self.graph, self.flow = graph, graph.flow
         nodes = len(self.flow.visits)
         self.arriving, self.paths = zeros(nodes), zeros(nodes)  # scratch
-        self.binomials = Binomials(self.flow.words)
         self.whole, self.subset = zeros(len(self.flow.counts)), Subset(graph.widest)
 
     def clear(self) -> None:
@@ -43,39 +41,18 @@ class FlowCounts(Part):
 
     def add(self, stream: Bits, episodes: int) -> None:
         """Send this many more episodes through. All that reach a node are divided together."""
-        flow = self.flow
+        flow, graph = self.flow, self.graph
         fill_array(self.arriving[: flow.node_count()], 0.0)
         self.arriving[0] = episodes
-        for layer in range(len(flow.layer_starts) - 1):
-            nodes = flow.nodes(layer)
-            for first in range(nodes.start, nodes.stop, PACK):
-                self._divide(stream, range(first, min(first + PACK, nodes.stop)))
-
-    def _divide(self, stream: Bits, nodes: range) -> None:
-        """Each node has a lane, and its edges take their counts in turn from those left."""
-        flow, graph, draws, rounds = self.flow, self.graph, self.binomials, 0
-        fill_array(draws.trials, 0.0)
-        for node in nodes:
-            flow.visits[node] += self.arriving[node]
-            draws.trials[node - nodes.start] = self.arriving[node]
-            rounds = max(rounds, len(flow.edges(node)) * (self.arriving[node] > 0.0))
-        starts = flow.edge_starts[nodes.start :]
-        for place in range(rounds):
-            for lane in range(unsigned(len(nodes))):
-                # A node whose edges are used up has no episode left, whatever the odds.
-                edge = unsigned(min(starts[lane] + place, starts[lane + 1] - 1))
-                draws.success[lane], draws.failure[lane] = (
-                    graph.probabilities[edge],
-                    graph.later[edge],
-                )
-            draws.draw(stream)
-            for lane in range(unsigned(len(nodes))):
-                edge, count = (
-                    unsigned(min(starts[lane] + place, starts[lane + 1] - 1)),
-                    draws.counts[lane],
-                )
+        for node in range(flow.node_count()):
+            left = int(self.arriving[node])
+            flow.visits[node] += left
+            for edge in flow.edges(node):
+                if left == 0:
+                    break
+                count = binomial(stream, left, graph.probabilities[edge], graph.later[edge])
                 flow.counts[edge] += count
-                draws.trials[lane] -= count
+                left -= count
                 if flow.targets[edge] != NOWHERE:
                     self.arriving[unsigned(flow.targets[edge])] += count
 

@@ -25,7 +25,7 @@ SHORTEST_FLOW = 2**10
 _PLANS_PER_MEAN = 8  # a late plan lasts about this many times the mean of those before it
 _AIM = 0.9  # of `hold`, for the growth by the episodes that are drawn ahead
 _LONGEST_LEAP = 2**49
-_ROWS_PER_PATH = 2  # the cost of splitting off a trajectory, in rollouts
+_ROWS_PER_PATH = 8  # the cost of splitting off a trajectory, in rollouts
 _UNSET = -1
 # A flow lacks the noise that a misfit brings, so corrupted totals must first have become few.
 _PER_CORRUPTED = 64
