@@ -5,7 +5,7 @@ BASE ?= HEAD
 # Neighbouring tests need the same kernels, so each worker takes a long stretch of them.
 WORKERS := -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-flows bench-changing bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
+.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-flows bench-changing bench-interfaces bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
 
 demo: $(VENV)/.has-core
 	$(BIN)/abfsim run --env riverswim:states=6,horizon=12 --algo re-lsvi --algo repo \
@@ -41,6 +41,9 @@ bench-flows: $(VENV)/.has-bench
 
 bench-changing: $(VENV)/.has-bench
 	$(BIN)/python -m bench.changing
+
+bench-interfaces: $(VENV)/.has-bench
+	$(BIN)/python -m bench.interfaces
 
 bench-variants: $(VENV)/.has-bench
 	$(BIN)/python -m bench.variants
