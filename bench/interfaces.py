@@ -35,7 +35,6 @@ _LINEAR = (4, 2, 3, 3), (24, 3, 6, 6), (150, 6, 10, 12)  # S, A, d, H
 _TABLE = (3, 2, 3), (7, 3, 6), (60, 5, 15)  # S, A, H
 _UNTIED_TABLE = (3, 2, 3), (7, 3, 6), (20, 4, 10)  # an untied Λ has (SAH)² entries
 _TREE = (2, 2, 2), (3, 2, 4), (5, 3, 5)  # labels need all (SA)^H histories
-_SCORED_TREE = (2, 2, 2), (3, 2, 4), (5, 3, 4)  # label-ucbvi scores them all in each episode
 _LINE = (4, 3), (6, 5), (16, 12)  # cosines, H
 _LAKE = ("4x4", 5), ("4x4", 20), ("8x8", 30)  # map, H
 _TINY_EPISODES = 20
@@ -278,7 +277,7 @@ _LEARNERS = {
     "repo": (_LINEAR, (20_000, 1000)),
     "repo-tabular": (_UNTIED_TABLE, (15_000, 600)),
     "ucbvi-ts": (_TABLE, (100_000, 2000)),
-    "label-ucbvi": (_SCORED_TREE, (5000, 200)),
+    "label-ucbvi": (_TREE, (10_000, 200)),
     "label-ts": (_TREE, (50_000, 2000)),
     "seg-ts": (_TABLE, (50_000, 1500)),
     "pr-lsvi": (_LINEAR, (20_000, 2000)),
@@ -291,13 +290,12 @@ _LEARNERS = {
     "uniform": (_TABLE, (10_000, 10_000)),  # abfsim plays none of them, so its time is all set-up
 }
 _RELSVI = partial(learner_sides, "re-lsvi")
-_AUTO = "preset=auto", plain_agents.HeldTableAgent
+_AUTO = "preset=auto,hold=1,reward_features=pair", plain_agents.HeldTableAgent
 _UNTIED = UNHELD, partial(plain_agents.TableAgent, tied=False)
 _TIED = f"{UNHELD},tied=true", partial(plain_agents.TableAgent, tied=True)
 ROWS = {name: Row(partial(learner_sides, name), *row) for name, row in _LEARNERS.items()} | {
     "agent": Row(partial(agent_sides, *_UNTIED), _UNTIED_TABLE, (4000, 400)),
-    # This agent fits a reward for each outcome, of which the largest table has too many.
-    "agent-auto": Row(partial(agent_sides, *_AUTO), _UNTIED_TABLE, (5000, 200)),
+    "agent-auto": Row(partial(agent_sides, *_AUTO), _TABLE, (5000, 1000)),
     "function-agent": Row(function_agent_sides, _LINE, (400, 120)),
     "gymnasium": Row(partial(gymnasium_sides, *_TIED), _LAKE, (700, 300)),
     "gymnasium-auto": Row(partial(gymnasium_sides, *_AUTO), _LAKE, (700, 300)),

@@ -67,7 +67,7 @@ _AUTO: Table = {
     "centred_rewards": True,
     "tied": lambda v: v.known.stationary,
     "reward_features": lambda v: v.known and v.known.reward_form,
-    "hold": lambda v: 0.25 if v.is_repo else 1.0,
+    "hold": 0.25,
     "warm_start": True,
 }
 # A feature function only approximates V. Its errors widen V's span, and diverge under a loose clip.

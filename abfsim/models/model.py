@@ -349,13 +349,13 @@ def policy_probabilities(
         given = given[:horizon]
     is_integer = np.asarray(policy).dtype.kind in "iu"
     if is_integer and given.shape == (horizon, states):
-        probabilities = as_probabilities(given, actions)
-        if not probabilities.any(axis=2).all():
-            place = checks.first_place(~probabilities.any(axis=2))
+        if given.min() < 0 or given.max() >= actions:
+            place = checks.first_place((given < 0) | (given >= actions))
             raise InputError(
                 f"policy{checks.index_text(place)} is {given[place]:g}, "
                 f"and the actions are 0 to {actions - 1}"
             )
+        probabilities = as_probabilities(given, actions)
     elif given.shape in ((horizon, states, actions), (states, actions)):
         probabilities = np.broadcast_to(normalised("policy", given), (horizon, states, actions))
     else:
@@ -363,7 +363,7 @@ def policy_probabilities(
             f"policy must be probabilities [H, S, A] = {(horizon, states, actions)} or integer "
             f"actions [H, S], not an array of shape {given.shape}"
         )
-    if (forbidden := (probabilities > 0) & ~offered).any():
+    if not offered.all() and (forbidden := (probabilities > 0) & ~offered).any():
         step, state, action = checks.first_place(forbidden)
         raise InputError(f"policy plays action {action}, which state {state} lacks at step {step}")
     return probabilities

@@ -9,6 +9,7 @@ import numpy as np
 from abfsim_kernels.arrays import Floats, Ints
 
 _FALSE_ALARM, _ROUNDING = 1e-4, 1e-6
+_KEYS_PER_ROW = 4  # up to which counting the keys is faster than sorting them
 
 
 def outcomes_differ(pairs: Ints, steps: Ints, outcomes: Ints) -> bool:
@@ -39,9 +40,10 @@ def means_differ(pairs: Ints, steps: Ints, values: Floats) -> bool:
 def _shares_differ(pairs: Ints, times: Ints, outcomes: Ints) -> bool:
     from scipy.special import rel_entr
 
-    _, firsts, both = np.unique(
-        _keys(_numbered(pairs, times), outcomes), return_index=True, return_counts=True
-    )
+    cells = _numbered(_numbered(pairs, times), outcomes)
+    both = np.bincount(cells)
+    firsts = np.empty(len(both), int)
+    firsts[cells] = np.arange(len(cells))  # any row of a cell stands for it
     pairs, times, outcomes = pairs[firsts], times[firsts], outcomes[firsts]
     groups = _numbered(pairs), _numbered(pairs, times), _numbered(pairs, outcomes)
     whole, then, alike = (np.bincount(group, both)[group] for group in groups)
@@ -62,4 +64,7 @@ def _keys(major: Ints, minor: Ints) -> Ints:
 
 def _numbered(major: Ints, minor: Ints | None = None) -> Ints:
     """Numbers from 0 for the distinct values of one column, or of two."""
-    return np.unique(major if minor is None else _keys(major, minor), return_inverse=True)[1]
+    keys = major if minor is None else _keys(major, minor)
+    if keys.max() > _KEYS_PER_ROW * len(keys):
+        return np.unique(keys, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats, full, zeros
 from ..simd.elementary import dot
 from ..simd.layout import PACK, by_item, pack_start, packed, padded
-from ..simd.matrices import add_multiple, factorise, matrices, symmetric_product
+from ..simd.matrices import add_multiple, add_square, factorise, matrices, symmetric_product
 from ..simd.memory import load, store
 from ..state import Listing, Stored
 from .growth import TOLERANCE
@@ -64,10 +64,7 @@ class AdaptiveRegression(Regression):
         self.squares[0] += residual * residual
         self.row_count[0] += 1
         self.add_movement(group, row)
-        for i in range(size):
-            if row[i] != 0.0:
-                first = pack_start(i)
-                add_multiple(self.gram[group, i, first:], row[i], row[first:], size - first)
+        add_square(self.gram[group], row, size)
 
     def add_movement(self, group: int, row: Floats) -> None:
         if self.moved[0] < self.enough:

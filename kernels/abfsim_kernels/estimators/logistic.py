@@ -8,11 +8,15 @@ from ..arrays import integers, zeros
 from ..exchange.episode import ENDED, Episode, segment_starts
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import dot, sigmoid
+from ..simd.layout import PACK, padded
+from ..simd.matrices import add_multiple, add_square, clear, matrices
+from ..simd.memory import load, store
 from ..state import Listing, Stored, require
 from .covariance import Covariance
 from .ensemble import Ensemble
 from .protocols import Dynamics
 from .rewards import Rewards, new_estimate
+from .root_update import RootUpdate
 
 _RIDGE = 1.0
 _MOST_NEWTON_STEPS = 100
@@ -48,7 +52,8 @@ class LogisticRewards(Rewards):
         self.stride = 0 if tied else dynamics.dim
         self.estimate = new_estimate(self.size)
         self.covariance = Covariance([self.size], ridge)  # Σ = κI + Σ xxᵀ, for noise and bonuses
-        self.hessian, self.prior = (Covariance([self.size], _RIDGE) for _ in range(2))
+        self.hessian = Covariance([self.size], _RIDGE)
+        self.update, self.curvature = RootUpdate(self.hessian), matrices(self.size, self.size)
         self.sampled = self.hessian if is_laplace else self.covariance
         self.pairs = zeros(episodes, sides, self.horizon, dtype=np.int32)  # x·A + a, or ENDED
         self.outcomes = zeros(episodes * segments, dtype=np.int8)  # 0 or 1
@@ -96,7 +101,8 @@ class LogisticRewards(Rewards):
         if index & (index + 1) == 0:
             self._fit_exactly(dynamics)
             return
-        self._add_curvature(predicted)
+        self._weigh_row(predicted)
+        self.hessian.add_row(0, self.row, self.size)
         self.load_row(dynamics, index)
         self.hessian.set_gain(0, self.row, self.size)
         for j in range(self.size):
@@ -113,26 +119,26 @@ class LogisticRewards(Rewards):
     def total_log_det(self) -> float:
         return self.covariance.total_log_det()
 
-    def _add_curvature(self, predicted: float) -> None:
-        """Hessian += p(1 − p) xxᵀ for the row in `row`, which it overwrites."""
+    def _weigh_row(self, predicted: float) -> None:
+        """Scale `row` so that its square is the Hessian's term p(1 − p) xxᵀ."""
         weight = math.sqrt(predicted * (1.0 - predicted))
-        for j in range(self.size):
-            self.row[j] *= weight
-        self.hessian.add_row(0, self.row, self.size)
+        for j in range(0, self.size, PACK):
+            store(self.row, (j,), load(self.row, (j,)) * weight)
 
     def _fit_exactly(self, dynamics: Dynamics) -> None:
         """Newton's method on all rows, ending with the Hessian at the optimum."""
-        largest_move = math.inf
+        largest_move, size = math.inf, padded(self.size)
         for _ in range(_MOST_NEWTON_STEPS):
-            self.hessian.copy_from(self.prior)
+            clear(self.curvature, size, size)
             copy_array(self.estimate, self.gradient)
             for j in range(self.size):
                 self.gradient[j] *= -_RIDGE
             for index in range(self.rows_used[0]):
                 predicted = sigmoid(self.load_row(dynamics, index))
-                for j in range(self.size):
-                    self.gradient[j] += (self.outcomes[index] - predicted) * self.row[j]
-                self._add_curvature(predicted)
+                add_multiple(self.gradient, self.outcomes[index] - predicted, self.row, size)
+                self._weigh_row(predicted)
+                add_square(self.curvature, self.row, size)
+            self.update.replace(0, self.curvature, size, _RIDGE)
             if largest_move < _CONVERGED:
                 return
             self.hessian.set_gain(0, self.gradient, self.size)

@@ -6,8 +6,9 @@ is history node·S + x′. Arrays hold the levels one after another.
 
 import numpy as np
 
-from ..arrays import Floats, zeros
+from ..arrays import Floats, integers, zeros
 from ..jit.parts import Part
+from ..simd.layout import unsigned
 from .episode import ENDED
 from .policies import HistoryPolicy, Policy
 
@@ -25,7 +26,7 @@ class HistoryTree(Part):
         histories = int(self.level_starts[-1])
         # What is paid if the episode stops after this action.
         self.scores = zeros(histories, actions) if scores is None else scores
-        self.values = zeros(histories)  # scratch
+        self.values, self.reached = zeros(histories), integers(histories)  # scratch
 
     def subtree(self, step: int, start: int) -> tuple[int, int]:
         """The range of the histories at a step that begin at `start`."""
@@ -34,7 +35,7 @@ class HistoryTree(Part):
 
     def action_value(self, step: int, history: int, state: int, action: int) -> float:
         """The expected score, given `values` of the next level. The history ends in `state`."""
-        score = self.scores[self.level_starts[step] + history, action]
+        score = self.scores[unsigned(self.level_starts[step] + history), unsigned(action)]
         if step == self.horizon - 1:
             return score
         layers, states, actions = len(self.transitions), self.states, self.actions
@@ -46,29 +47,43 @@ class HistoryTree(Part):
         return value
 
     def expected_score(self, policy: Policy, start: int) -> float:
-        for step in range(self.horizon - 1, -1, -1):
-            first_history, stop_history = self.subtree(step, start)
-            for history in range(first_history, stop_history):
-                state, value = history % self.states, 0.0
-                first, stop = policy.support(step, state, history)
-                for action in range(first, stop):
-                    probability = policy.probability(step, state, action)
-                    value += probability * self.action_value(step, history, state, action)
-                self.values[self.level_starts[step] + history] = value
-        return self.values[start]
+        """It runs forwards, so that it meets only the histories that the policy can reach."""
+        reached, masses, score, first, count = self.reached, self.values, 0.0, 0, 1
+        reached[0], masses[0] = start, 1.0
+        for step in range(self.horizon):
+            places, first = range(first, count), count
+            layer = self.transitions[min(step, len(self.transitions) - 1)]
+            for place in places:
+                history = reached[place]
+                state = history % self.states
+                first_action, stop_action = policy.support(step, state, history)
+                for action in range(first_action, stop_action):
+                    mass = masses[place] * policy.probability(step, state, action)
+                    paid = mass * self.scores[self.level_starts[step] + history, action]
+                    if step == self.horizon - 1:
+                        score += paid
+                        continue
+                    score += paid * layer[state, action, ENDED]
+                    for next_state in range(self.states):
+                        masses[count] = mass * layer[state, action, next_state]
+                        reached[count] = (
+                            history * self.actions + action
+                        ) * self.states + next_state
+                        count += masses[count] > 0.0
+        return score
 
     def maximise(self, bonus: Floats, start: int, policy: HistoryPolicy) -> float:
         """Backward induction on the score plus `bonus` [H or 1, S, A] at each step."""
         for step in range(self.horizon - 1, -1, -1):
             first_history, stop_history = self.subtree(step, start)
             bonuses = bonus[min(step, len(bonus) - 1)]
+            state = first_history % self.states
             for history in range(first_history, stop_history):
-                place, best = self.level_starts[step] + history, -np.inf
-                state = history % self.states
+                place, best, choice = unsigned(self.level_starts[step] + history), -np.inf, 0
                 for action in range(self.actions):
-                    q = bonuses[state, action]
+                    q = bonuses[unsigned(state), unsigned(action)]
                     q += self.action_value(step, history, state, action)
-                    if q > best:
-                        best, policy.choices[place] = q, action
-                self.values[place] = best
+                    choice, best = action if q > best else choice, max(best, q)
+                self.values[place], policy.choices[place] = best, choice
+                state = 0 if state == self.states - 1 else state + 1
         return self.values[start]

@@ -2,15 +2,18 @@
 
 import math
 
-from ..arrays import zeros
+from ..arrays import integers, zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.logistic import LogisticRewards
 from ..exchange.episode import ENDED, Episode
 from ..exchange.history_tree import HistoryTree
 from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import HistoryPolicy
-from ..simd.copying import fill_array
-from ..simd.elementary import dot, sigmoid
+from ..simd.copying import copy_array, fill_array
+from ..simd.elementary import sigmoids
+from ..simd.lanes import fma, maximum, minimum, sqrt
+from ..simd.layout import PACK, padded
+from ..simd.memory import load, store
 from ..state import Listing
 
 
@@ -25,17 +28,24 @@ class LabelPlanner(Learner):
         self.tree = HistoryTree(transitions, horizon, states, actions, scores=None)
         self.forecast, self.policy = Forecast(), HistoryPolicy(self.tree.level_starts)
         self.bonus = zeros(horizon, states, actions)  # scratch
+        # Scratch: what a plan needs of Σ⁻¹, a node's coordinates, and the scores of its children.
+        width = padded(rewards.size) + PACK
+        self.inverse, self.diagonal = zeros(rewards.size, width), zeros(width)
+        self.prefix, self.children = integers(horizon + 1), zeros(padded(dynamics.pairs))
+        self.node_scores = self.tree.scores.reshape(-1)
 
     def plan(self, start: int) -> None:
         self._estimate_model()
-        horizon = self.dynamics.horizon
+        self._invert(start)
+        horizon, actions = self.dynamics.horizon, self.dynamics.actions
         # Only episodes that can end have a score before the last step, and only they an intercept.
         for step in range(0 if self.rewards.has_intercept else horizon - 1, horizon):
-            first, stop = self.tree.subtree(step, start)
-            for history in range(first, stop):
-                for action in range(self.dynamics.actions):
-                    score = self._optimistic_score(step, history, action)
-                    self.tree.scores[self.tree.level_starts[step] + history, action] = score
+            if step == 0:
+                self._score_children(0, 0)
+                continue
+            first, stop = self.tree.subtree(step - 1, start)
+            for node in range(first * actions, stop * actions):
+                self._score_children(step, node)
         self.forecast.values[0] = self.tree.maximise(self.bonus, start, self.policy)
 
     def observe(self, episode: Episode) -> None:
@@ -59,18 +69,52 @@ class LabelPlanner(Learner):
                     bonus = self.beta_p / math.sqrt(max(visits, 1.0))
                     self.bonus[step, state, action] = bonus + dynamics.barrier(step, state, action)
 
-    def _optimistic_score(self, last_step: int, history: int, action: int) -> float:
-        """min(1, σ(ŵᵀφ^τ) + β_r ‖φ^τ‖ in the norm of Σ⁻¹) for the trajectory of one node."""
-        rewards, pairs = self.rewards, self.dynamics.dim
+    def _invert(self, start: int) -> None:
+        """Σ⁻¹'s diagonal wherever a trajectory can be, and its rows wherever one can go on."""
+        rewards, dynamics = self.rewards, self.dynamics
+        starting = range(start * dynamics.actions, (start + 1) * dynamics.actions)
+        for step in range(dynamics.horizon):
+            for pair in starting if step == 0 else range(dynamics.pairs):
+                self._invert_at(step * rewards.stride + pair, step < dynamics.horizon - 1)
+        if rewards.has_intercept:
+            self._invert_at(rewards.size - 1, True)
+
+    def _invert_at(self, coordinate: int, needs_row: bool) -> None:
+        rewards, covariance = self.rewards, self.rewards.covariance
         fill_array(rewards.row, 0.0)
-        rewards.row[rewards.size - 1] = rewards.has_intercept
-        # Written in base S·A, a node's digits are its state-action pairs.
-        node = history * self.dynamics.actions + action
-        for step in range(last_step, -1, -1):
-            rewards.row[step * rewards.stride + node % pairs] += 1.0
-            node //= pairs
-        bonus = self.beta_r * rewards.uncertainty()
-        return min(1.0, sigmoid(dot(rewards.row, rewards.estimate)) + bonus)
+        rewards.row[coordinate] = 1.0
+        if needs_row:
+            covariance.set_gain(0, rewards.row, rewards.size)
+            copy_array(covariance.gain[: rewards.size], self.inverse[coordinate])
+            self.diagonal[coordinate] = covariance.gain[coordinate]
+        else:
+            self.diagonal[coordinate] = covariance.whiten(0, rewards.row, rewards.size)
+
+    def _score_children(self, step: int, node: int) -> None:
+        """min(1, σ(ŵᵀφ^τ) + β_r ‖φ^τ‖ in the norm of Σ⁻¹), for each τ that is a node of the step
+        before and one more pair. φ^τ has few entries, so its norm is a short sum over Σ⁻¹.
+        """
+        rewards, pairs = self.rewards, self.dynamics.pairs
+        prefix, digits = self.prefix[: step + rewards.has_intercept], node
+        self.prefix[step] = rewards.size - 1
+        for earlier in range(step - 1, -1, -1):  # in base S·A, a node's digits are its pairs
+            digits, pair = divmod(digits, pairs)
+            prefix[earlier] = earlier * rewards.stride + pair
+        logit = square = 0.0
+        for i in prefix:
+            logit += rewards.estimate[i]
+            for j in prefix:
+                square += self.inverse[i, j]
+        for first in range(0, pairs, PACK):
+            column = step * rewards.stride + first
+            squares = load(self.diagonal, (column,)) + square
+            for i in prefix:
+                squares = fma(load(self.inverse, (i, column)), 2.0, squares)
+            chances = sigmoids(load(rewards.estimate, (column,)) + logit)
+            scores = fma(sqrt(maximum(squares, 0.0)), self.beta_r, chances)
+            store(self.children, (first,), minimum(scores, 1.0))
+        place = self.tree.level_starts[step] * self.dynamics.actions + node * pairs
+        copy_array(self.children[:pairs], self.node_scores[place:])
 
     def stored(self) -> Listing:
         yield "rewards", self.rewards

@@ -25,7 +25,11 @@ class Dirichlets(Part):
     def __init__(self, size: int) -> None:
         self.words = RandomWords(np.random.SeedSequence(0), PACK)
         self.normals = Normals(self.words)
-        self.exponents, self.largest = zeros(size), zeros(PACK)  # scratch
+        self.variates, self.exponents, self.largest = (
+            zeros(size),
+            zeros(size),
+            zeros(PACK),
+        )  # scratch
 
     def reseed(self, stream: Bits) -> None:
         self.words.reseed(stream)
@@ -34,10 +38,18 @@ class Dirichlets(Part):
     def draw(self, row: Floats) -> None:
         """Replace the shapes in `row`, which are 0 in its padding, by a draw."""
         largest, summed = full_pack(-1.0 / _TINY), full_pack(0.0)
+        for first in range(0, len(row), PACK):  # without a branch, so that the packs overlap
+            variate, excess = self._try(load(row, (first,)))
+            store(self.variates, (first,), variate)
+            store(self.exponents, (first,), excess)
         for first in range(0, len(row), PACK):
             shape = load(row, (first,))
-            variate, exponential = self._gammas(where_greater(1.0, shape, shape + 1.0, shape))
-            exponent = where_greater(1.0, shape, (0.0 - exponential) / maximum(shape, _TINY), 0.0)
+            variate, excess = load(self.variates, (first,)), load(self.exponents, (first,))
+            while greater_bits(0.0 - excess, 0.0) != 0:
+                other_variate, other_excess = self._try(shape)
+                variate = where_greater(0.0, excess, other_variate, variate)
+                excess = where_greater(0.0, excess, other_excess, excess)
+            exponent = where_greater(1.0, shape, (0.0 - excess) / maximum(shape, _TINY), 0.0)
             store(row, (first,), where_greater(shape, 0.0, variate, 0.0))
             store(self.exponents, (first,), exponent)
             largest = maximum(exponent, largest)
@@ -53,21 +65,14 @@ class Dirichlets(Part):
         for first in range(0, len(row), PACK):
             store(row, (first,), load(row, (first,)) * scale)
 
-    def _gammas(self, shape: Lanes) -> tuple[Lanes, Lanes]:
-        """Gamma variates of shapes from 1 on, each with an independent exponential.
+    def _try(self, shape: Lanes) -> tuple[Lanes, Lanes]:
+        """A Gamma variate, and how far an exponential exceeds the threshold that accepts it.
 
-        A try is accepted if an exponential exceeds a threshold. Its excess is then an exponential
-        again, since those have no memory.
+        Where that excess is positive it is an exponential again, since those have no memory.
         """
-        centre = shape - 1.0 / 3.0
-        slope, variate, excess = 1.0 / sqrt(9.0 * centre), full_pack(0.0), full_pack(-1.0)
-        while greater_bits(0.0 - excess, 0.0) != 0:
-            self.words.refill(PACK)
-            z = self.normals.draw_pack()
-            root = fma(z, slope, 1.0)
-            cube = maximum(root * root * root, _TINY)
-            log_acceptance = fma(centre, 1.0 - cube + log(cube), 0.5 * z * z)
-            margin = log_acceptance - log(1.0 - as_uniforms(load(self.words.words, (0,))))
-            variate = where_greater(0.0, excess, centre * cube, variate)
-            excess = where_greater(0.0, excess, margin, excess)
-        return variate, excess
+        centre, z = where_greater(1.0, shape, shape + 1.0, shape) - 1 / 3, self.normals.draw_pack()
+        root = 1.0 + z / sqrt(9.0 * centre)
+        cube = maximum(root * root * root, _TINY)
+        log_acceptance = fma(centre, 1.0 - cube + log(cube), 0.5 * z * z)
+        self.words.refill(PACK)
+        return centre * cube, log_acceptance - log(1.0 - as_uniforms(load(self.words.words, (0,))))

@@ -154,6 +154,15 @@ def add_multiple(out: Floats, scale: float, row: Floats, length: int) -> None:
 
 
 @kernel
+def add_square(gram: Floats, row: Floats, size: int) -> None:
+    """The upper packs of gram += xxᵀ, which skips the zeros of x."""
+    for i in range(size):
+        if row[i] != 0.0:
+            first = pack_start(i)
+            add_multiple(gram[i, first:], row[i], row[first:], size - first)
+
+
+@kernel
 def add_outer_products(gram: Floats, panel: Floats, rows: int, size: int, nonzeros: Ints) -> None:
     """The upper packs of gram += Σ xxᵀ. `nonzeros` is scratch for sparse rows, or else empty."""
     if len(nonzeros) == 0:

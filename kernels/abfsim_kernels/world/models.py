@@ -18,6 +18,7 @@ from ..simd.layout import (
     PACK,
     STACK,
     pack_of,
+    pack_start,
     packed,
     packs,
     pad_last_axis,
@@ -26,6 +27,7 @@ from ..simd.layout import (
     set_items,
     unsigned,
 )
+from ..simd.matrices import add_multiple
 from ..simd.memory import load, load_stack, store
 from ..simd.streams import search, uniform
 
@@ -60,6 +62,10 @@ class OutcomeList(Part):
         # Summing each row on its own keeps its small probabilities exact in a long list.
         self.cumulative = np.array(probabilities)
         lengths = np.diff(self.row_starts)
+        is_gap = (np.diff(self.next_states) != 1) & (np.diff(rows) == 0) | (
+            self.next_states[:-1] < 0
+        )
+        self.is_dense = np.bincount(rows[:-1], is_gap, means.size) == 0
         for place in range(1, lengths.max()):
             later = self.row_starts[:-1][lengths > place] + place
             self.cumulative[later] += self.cumulative[later - 1]
@@ -101,11 +107,16 @@ class OutcomeList(Part):
                     if mass == 0.0:
                         continue
                     value += mass * terms[min(step, len(terms) - 1), state, action]
-                    row = self.row(step, state, action)
-                    for outcome in range(self.row_starts[row], self.row_starts[row + 1]):
-                        next_state = self.next_states[outcome]
-                        masses[later, next_state] += mass * self.probabilities[outcome]
+                    self._spread(self.row(step, state, action), mass, masses[later])
         return value
+
+    def _spread(self, row: int, mass: float, masses: Floats) -> None:
+        """Add a pair's mass to its next states. Where those follow one another, it uses vectors."""
+        first, stop = self.row_starts[row], self.row_starts[row + 1]
+        whole = pack_start(stop - first) * self.is_dense[row]
+        add_multiple(masses[self.next_states[first] :], mass, self.probabilities[first:], whole)
+        for outcome in range(unsigned(first + whole), unsigned(stop)):
+            masses[self.next_states[outcome]] += mass * self.probabilities[outcome]
 
 
 class LinearFactors(Part):
