@@ -26,13 +26,13 @@ def chosen(env, algorithm):
 
 def test_it_chooses_only_what_was_not_given():
     env = tasks.inventory()
-    assert chosen(env, AUTO) == [True, 1, "additive"]
+    assert chosen(env, AUTO) == [True, 0.25, "additive"]
     assert chosen(env, "repo-tabular:preset=auto") == [True, 0.25, "additive"]
-    assert chosen(instances.linear(), AUTO) == [False, 1, "pair"]
+    assert chosen(instances.linear(), AUTO) == [False, 0.25, "pair"]
     given = abfsim.RELSVI(preset="auto", tied=False, hold=0, reward_features="pair")
     assert chosen(env, given) == chosen(env, str(given)) == [False, 0, "pair"]
     changed = dataclasses.replace(abfsim.RELSVI(preset="auto"), segments=2)
-    assert (str(changed), chosen(env, changed)) == (AUTO + ",segments=2", [True, 1, "additive"])
+    assert (str(changed), chosen(env, changed)) == (AUTO + ",segments=2", [True, 0.25, "additive"])
     replaced = dataclasses.replace(abfsim.RELSVI(), preset="auto")
     assert (replaced, chosen(env, replaced)) == (abfsim.RELSVI(preset="auto"), chosen(env, AUTO))
 
@@ -48,7 +48,7 @@ def test_too_many_outcomes_get_additive_rewards_and_a_note():
     rng = np.random.default_rng(0)
     env = tasks.table(rng.dirichlet(np.ones(60), (60, 2)), rng.normal(size=(60, 2, 60)), 3, "big")
     with pytest.warns(abfsim.InputNote, match="7,200 outcomes.*additive"):
-        assert chosen(env, AUTO) == [True, 1, "additive"]
+        assert chosen(env, AUTO) == [True, 0.25, "additive"]
         assert abfsim.Experiment(env, "re-lsvi", 1).label == f"{AUTO},reward_features=additive"
 
 

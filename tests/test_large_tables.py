@@ -59,7 +59,7 @@ def has_updated(rewards):
 )
 def test_it_follows_the_reference(sizes, settings, name):
     if name == "repo":  # so that an epoch outlasts an episode
-        scale = 40 if settings.get("hold") == 0 else 5  # a determinant doubles sooner
+        scale = 40 if settings.get("hold") == 0 else 7  # a determinant doubles sooner
         settings = settings | {"ridge_r": scale, "ridge_p": scale / 4}
     run, reference = check(name, instances.tabular(*sizes), 60, **settings)
     assert 1 < len(reference.estimators.ridges) < len(reference.waits) - 3

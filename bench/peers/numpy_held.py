@@ -299,7 +299,7 @@ class REPO(_Peer):
     def _plan_and_play(self):
         root, theta_hat, grams, inverses = self._fit()
         log_det = 2 * np.log(root.diagonal()).sum()
-        if self.plans == 0 or self._has_doubled(grams, log_det):
+        if self.plans == 0 or self._is_old() or self._has_doubled(grams, log_det):
             self._start_epoch(root, grams, inverses, log_det)
         # Adding Gumbel noise and taking the largest draws from a softmax.
         member = (self.hedge_logits + self.rng.gumbel(size=self.n_members)).argmax()
@@ -314,6 +314,9 @@ class REPO(_Peer):
         self.policy_weights += n * self.parameters["eta_policy"] * weights
         self.hedge_logits += n * self.parameters["eta_hedge"] * values
         return Plan(self.noise, values, member, policy, gap, n)
+
+    def _is_old(self):
+        return 2 * self.episodes >= 3 * self.epoch_start
 
     def _has_doubled(self, grams, log_det):
         """No direction of Λ doubles before its determinant does, and that is known already."""

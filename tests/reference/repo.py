@@ -129,16 +129,19 @@ class REPO:
         return np.append(of_rewards, fit.transition_movements(self.epoch_transition_grams))
 
     def epoch_is_due(self):
-        """Held, an epoch ends when some direction has doubled; unheld, when a determinant has."""
+        """Unheld, an epoch ends when a determinant has doubled. Held, it ends when some direction
+        has, or when the episodes since the warm-up have grown by a half.
+        """
         if self.epochs == 0:
             return True
         if self.is_held:
-            return has_reached(self.movements(), 1)
+            is_old = self.episodes - self.warmup >= 1.5 * (self.epoch_start - self.warmup)
+            return is_old or has_reached(self.movements(), 1)
         return bool(has_grown(self.log_dets(), self.epoch_log_dets, 2).any())
 
     def start_epoch(self, noise):
         self.epochs += 1
-        self.epoch_log_dets = self.log_dets()
+        self.epoch_start, self.epoch_log_dets = self.episodes, self.log_dets()
         self.epoch_reward_gram = self.estimators.reward_gram()
         self.epoch_transition_grams = self.estimators.transition_grams()
         self.noise = np.array(noise)

@@ -25,6 +25,10 @@ from ..simd.matrices import (
 from ..state import Listing, Stored
 from .schedules import DeterminantDoubling, Epoch, Epochs
 
+# An epoch also ends when it has lasted this share of the episodes before it. Otherwise each draw
+# that misses a neglected action would double the time, and the wait for a hit have no finite mean.
+_LONGEST_SHARE = 0.5
+
 
 class DoublingEpochs(Epochs):
     """No direction doubles before the determinant has, so that cheaper `rule` is asked first.
@@ -40,6 +44,8 @@ class DoublingEpochs(Epochs):
         self.rewards, self.transitions = rewards, transitions
 
     def is_over(self, epoch: Epoch) -> bool:
+        if epoch.age >= max(_LONGEST_SHARE * epoch.start, self.rule.pace.wait(epoch.start)):
+            return True
         if not self.rule.is_over(epoch):
             return False
         return self.transitions.has_doubled() or self.rewards.has_doubled()
