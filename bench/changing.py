@@ -7,17 +7,10 @@ than the model's own, so less work can be skipped, and an ordinary run on that m
 import argparse
 import statistics
 
-import numpy as np
-
 from bench.machine import in_own_process, peak_memory, pin_to_one_core, write_results
 
 _EPISODES = {"small": 10**5, "medium": 10**5, "river": 3 * 10**4, "large": 2000}
 _PHASES, _TURNS = 10, 5
-
-
-def moving(env, phases, length):
-    shape = env.theta.shape if hasattr(env, "theta") else (env.states, env.actions)
-    return env.with_rewards(np.random.default_rng(0).uniform(size=(phases, *shape)), length)
 
 
 def on_its_mean(env):
@@ -26,7 +19,7 @@ def on_its_mean(env):
 
 def time_ratios(workload, seed):
     import abfsim
-    from bench.workloads import seconds, workload_env
+    from bench.workloads import moving, seconds, workload_env
 
     env, episodes = workload_env(workload, seed), _EPISODES[workload]
     changing = {
@@ -50,7 +43,7 @@ def time_ratios(workload, seed):
 
 def print_peak_memory(episodes):
     import abfsim
-    from bench.workloads import workload_env
+    from bench.workloads import moving, workload_env
 
     abfsim.run(moving(workload_env("small"), 1000, 1), "re-lsvi", episodes, delay=100)
     print(peak_memory())

@@ -27,12 +27,22 @@ _CASES += [
     ("re-lsvi:preset=auto", "river", 10**5),
     ("re-lsvi:preset=auto", "taxi", 30),
 ]
+# Other learners, and an agent.
+_CASES += [
+    ("psrl", "river", 1000),
+    ("ucbvi", "table", 500),
+    ("seg-ts", "table", 200),
+    ("label-ucbvi", "tree", 200),
+    ("re-lsvi", "agent", 500),
+]
 # Flows, whose cost follows the plans. A base without them would take days, and is not asked.
 _FLOW_CASES = [
     ("re-lsvi:hold=1", "medium", 10**12),
     ("repo:hold=1", "small", 10**12),
     ("re-lsvi:preset=auto", "river", 10**12),
+    ("repo:hold=0.25", "two-cubes", 10**8),
 ]
+_PHASE_CASES = [("re-lsvi:hold=1", "ten phases", 10**12)]
 # Users' parts: a noise, a bonus in a held run, and a contraction.
 _CASES += [
     (f"{EXAMPLES}/block_noise.py", "small", 4000),
@@ -55,10 +65,10 @@ class LateStretches:
     def __init__(self, timed):
         self._version, self._runs = timed, {}
 
-    def seconds(self, case):
+    def seconds(self, *case):
         algorithm, workload, first, stretch = case
         episodes, before = self._runs.get(case, (first - stretch, 0.0))
-        spent, _ = self._version.run(algorithm, workload, episodes + stretch, 0, stretch)
+        spent = self._version.seconds(algorithm, workload, episodes + stretch, 0, stretch)
         self._runs[case] = episodes + stretch, spent
         return spent - before
 
@@ -66,28 +76,34 @@ class LateStretches:
 def median_ratio(base, current, case, turns):
     ratios = []
     for turn in range(turns):
-        times = {timer: timer(case) for timer in ((base, current) if turn % 2 else (current, base))}
+        times = {
+            timer: timer(*case) for timer in ((base, current) if turn % 2 else (current, base))
+        }
         ratios.append(times[current] / times[base])
     return statistics.median(ratios)
 
 
-def has_flows(ref):
+def cases_with_flows(ref):
+    """Those that the ref plays as flows."""
     with source_tree(ref) as tree:
-        return (tree / "kernels/abfsim_kernels/exchange/flow.py").exists()
+        source = tree / "kernels/abfsim_kernels/world/flowing_blocks.py"
+        if not source.exists():
+            return []
+        return _FLOW_CASES + _PHASE_CASES * ("phase_start" in source.read_text("utf-8"))
 
 
 def run_ratios(ref, turns):
     """Each case's name, with the working tree's time over the ref's."""
     with version(ref) as earlier, version() as working:
         late = LateStretches(earlier), LateStretches(working)
-        for case in _CASES + _FLOW_CASES * has_flows(ref) + _LATE_CASES:
+        for case in _CASES + cases_with_flows(ref) + _LATE_CASES:
             is_late = case in _LATE_CASES
             base, current = (timed.seconds for timed in (late if is_late else (earlier, working)))
             name = f"{case[0].removeprefix(f'{EXAMPLES}/')} on {case[1]}" + ", late" * is_late
             name += ", flows" * (case in _FLOW_CASES)
-            if math.isnan(current(case)):  # this compiles too
+            if math.isnan(current(*case)):  # this compiles too
                 sys.exit(f"the working tree refuses {name}")
-            if math.isnan(base(case)):
+            if math.isnan(base(*case)):
                 print(f"The base cannot run {name}")
                 continue
             ratio = median_ratio(base, current, case, turns)

@@ -1,18 +1,18 @@
-"""A trillion held episodes against the release: `make bench-flows`.
+"""A trillion held episodes, against the release and with changing rewards: `make bench-flows`.
 
-The release would take days, so its time is scaled from the cost of a late episode. For that it
-plays two lengths with few plans, and their difference is nearly all rollouts.
+The two versions take turns on one core. On large, the release needs over five minutes.
 """
 
 import argparse
 import json
+import statistics
 
 from bench.machine import in_own_process, peak_memory, pin_to_one_core, write_results
 from bench.versions import RELEASE, version
 
-_CASES = [("re-lsvi", "medium"), ("repo", "medium"), ("re-lsvi", "large")]
-_RARELY = {"re-lsvi": 30, "repo": 0.25}
-_LATE = {"medium": (5 * 10**7, 15 * 10**7), "large": (10**7, 3 * 10**7)}
+EPISODES = 10**12
+_TURNS = {("re-lsvi", "medium"): 5, ("repo", "medium"): 1, ("re-lsvi", "large"): 1}
+_WITH_FLOWS = 10**5  # a run so long compiles all that a longer one needs
 
 
 def play(algorithm, workload, episodes, seed):
@@ -23,36 +23,43 @@ def play(algorithm, workload, episodes, seed):
     print(json.dumps([episodes / result.episodes_per_second, peak_memory()]))
 
 
-def alone(*arguments):
-    """The seconds and the peak memory of a run in a process of its own."""
-    return in_own_process("flows", "play", *arguments)
+def measure(versions, name, workload, seed):
+    algorithm, turns = f"{name}:hold=0.25", _TURNS[name, workload]
 
+    def seconds(timed, model):
+        return timed.seconds(algorithm, model, EPISODES, seed)
 
-def measure(release, name, workload, seed):
-    algorithm, rarely = f"{name}:hold=0.25", f"{name}:hold={_RARELY[name]}"
-    release.run(rarely, workload, 10, seed)  # compiles
-    short, long = (release.run(rarely, workload, count, seed)[0] for count in _LATE[workload])
-    late = (long - short) / (_LATE[workload][1] - _LATE[workload][0])
-    alone(algorithm, workload, 10**5, seed)  # compiles
-    seconds, peak = alone(algorithm, workload, 10**12, seed)
-    row = {"seconds": seconds, "late_nanoseconds": 1e9 * late, "speed_up": 1e12 * late / seconds}
+    current, _ = versions
+    for timed in versions:
+        timed.seconds(algorithm, "medium", _WITH_FLOWS, seed)
+    times = [[seconds(timed, workload) for timed in versions] for _ in range(turns)]
+    row = {
+        "seconds": statistics.median(ours for ours, _ in times),
+        "speed_up": statistics.median(theirs / ours for ours, theirs in times),
+    }
     if workload == "medium":
-        longest, longest_peak = alone(algorithm, workload, 10**15, seed)
-        row["over_release_at_1e7"] = seconds / release.run(algorithm, workload, 10**7, seed)[0]
-        row["1e15_over_1e12"] = longest / seconds
-        row["memory_1e15_over_1e6"] = longest_peak / alone(algorithm, workload, 10**6, seed)[1]
-    return row | {"peak_gb": peak / 1e9}
+        current.seconds(algorithm, "ten phases", _WITH_FLOWS, seed)
+        phased = statistics.median(seconds(current, "ten phases") for _ in range(turns))
+        short, long, longest = (
+            in_own_process("flows", "play", algorithm, workload, episodes, seed)
+            for episodes in (10**6, EPISODES, 10**15)
+        )
+        row["ten_phases_over_fixed"] = phased / row["seconds"]
+        row["1e15_over_1e12"] = longest[0] / long[0]
+        row["memory_1e15_over_1e6"] = longest[1] / short[1]
+    return row
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the random instances")
-    parser.add_argument("--workload", action="append", choices=list(_LATE))
+    parser.add_argument("--workload", action="append", choices=["medium", "large"])
     arguments, rows = parser.parse_args(), {}
     pin_to_one_core()
-    with version(RELEASE) as release:
-        for name, workload in [case for case in _CASES if case[1] in (arguments.workload or case)]:
-            row = rows[f"{name} on {workload}"] = measure(release, name, workload, arguments.seed)
+    with version() as current, version(RELEASE) as release:
+        for name, workload in [case for case in _TURNS if case[1] in (arguments.workload or case)]:
+            row = measure([current, release], name, workload, arguments.seed)
+            rows[f"{name} on {workload}"] = row
             shown = ", ".join(f"{key} {value:,.2f}" for key, value in row.items())
             print(f"{name} on {workload}: {shown}", flush=True)
     write_results("flows", rows)

@@ -2,8 +2,11 @@
 
 from numba import njit
 
+from abfsim_kernels.simd.lanes import fma
 from abfsim_kernels.simd.layout import padded
 from abfsim_kernels.simd.matrices import OUT_UPPER, TRANSPOSED, multiply
+from abfsim_kernels.simd.memory import load_tile, store
+from abfsim_kernels.simd.tiles import DOUBLE_PACK_TILE
 
 _compiled = njit(_nrt=False, error_model="numpy")
 
@@ -86,3 +89,12 @@ BY_ALGORITHM = {
 def repeat(kernel, product, repeats):
     simulation = product.simulation
     return kernel(simulation.world, simulation.feedback, simulation.learner, repeats)
+
+
+@_compiled
+def multiply_adds(registers, repeats):
+    """Nothing but independent fused multiply-adds, one for each of `registers` [8, 16] a time."""
+    tile = load_tile(DOUBLE_PACK_TILE, registers, (0, 0))
+    for _ in range(repeats):
+        tile = fma(tile, 0.5, 1.0)
+    store(registers, (0, 0), tile)

@@ -8,10 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-import abfsim
-from bench.machine import write_results
-from bench.workloads import Product, linear_env, seconds, workload_env
+import numpy as np
 
+import abfsim
+from bench import kernel_loops
+from bench.machine import write_results
+from bench.workloads import MEMBERS, Product, linear_env, seconds, workload_env
+
+_PEAK_EPISODES = 100
 _IMPORT = [sys.executable, "-c", "import numba, scipy.linalg"]
 _PEAK_MEMORY = """
 import abfsim
@@ -179,6 +183,21 @@ def _distinct_states():
     return ratios
 
 
+def share_of_peak():
+    """The multiply-adds of RE-LSVI's backups and noise on large, where nothing is skipped."""
+    product = Product(env := workload_env("large"), "re-lsvi", episodes=4000)
+    product.advance(1000)
+    backups = env.horizon * env.states * (env.actions + 1) * env.dim
+    useful = MEMBERS * (backups + (env.horizon * env.dim) ** 2 // 2)
+    registers = np.zeros((8, 16))
+    repeats = _PEAK_EPISODES * useful // registers.size
+    share = ratio(
+        lambda: kernel_loops.multiply_adds(registers, repeats),
+        lambda: product.advance(_PEAK_EPISODES),
+    )
+    return {"share of the processor's peak in a dense episode": share}
+
+
 def rlberry():
     """RLBERRY_PYTHON is the interpreter of an environment with peers/rlberry-requirements.txt."""
     script = Path(__file__).parent / "peers" / "rlberry_ucbvi.py"
@@ -202,6 +221,7 @@ MEASURES = {
     for measure in (
         *(flat_in_episodes, linear_in_episodes, two_workers, linear_in_states, flat_memory),
         *(flat_memory_when_held, start_up, study_overhead, log_fitting, many_states, rlberry),
+        share_of_peak,
     )
 }
 

@@ -1,4 +1,4 @@
-"""Whole runs against the release, and against the NumPy and JAX peers: `make bench`.
+"""Whole runs against the NumPy and JAX peers: `make bench`.
 
 All play on one core, in turns, so that a slow spell of the machine cancels. A short run is one
 turn. A long run is played in pieces, and after each the peers, whose episodes all cost the same,
@@ -9,7 +9,7 @@ import argparse
 import statistics
 
 from bench.machine import pin_to_one_core, write_results
-from bench.versions import RELEASE, version
+from bench.versions import version
 
 SHORT = 1000
 _LONG = {"small": 10**6, "medium": 10**6, "river": 10**5, "large": 10**5}
@@ -36,35 +36,33 @@ def new_peers(name, workload, algorithm, seed):
     return peers
 
 
-def take_turns(versions, peers, algorithm, workload, seed, stops, piece=0):
-    """For each stop, the seconds of an episode: in each version's run so far, and for each peer."""
+def take_turns(product, peers, algorithm, workload, seed, stops, piece=0):
+    """For each stop, the seconds of an episode: in abfsim's run so far, and for each peer."""
     from bench.workloads import seconds
 
-    sample, costs = _PEER_SAMPLE[workload], []
-    for turn, stop in enumerate(stops):
-        order = versions[::-1] if turn % 2 else versions
-        runs = {timed: timed.run(algorithm, workload, stop, seed, piece) for timed in order}
-        costs.append([runs[timed][0] / stop for timed in versions])
-        costs[-1] += [seconds(peer.advance, sample) / sample for peer in peers]
-    return costs
+    sample = _PEER_SAMPLE[workload]
+    return [
+        [product.seconds(algorithm, workload, stop, seed, piece) / stop]
+        + [seconds(peer.advance, sample) / sample for peer in peers]
+        for stop in stops
+    ]
 
 
-def measure(versions, name, workload, members, seed, lengths):
+def measure(product, name, workload, members, seed, lengths):
     algorithm = f"{name}:ensemble_size={members}"
-    case = versions, new_peers(name, workload, algorithm, seed), algorithm, workload, seed
+    case = product, new_peers(name, workload, algorithm, seed), algorithm, workload, seed
     for length in lengths:
         if length == "short":
             episodes = SHORT
             _, *costs = take_turns(*case, [SHORT] * (1 + _SHORT_TURNS[workload]))
             ours = statistics.median(turn[0] for turn in costs)
-            ratios = [statistics.median(turn[i] / turn[0] for turn in costs) for i in (1, 2, 3)]
+            ratios = [statistics.median(turn[i] / turn[0] for turn in costs) for i in (1, 2)]
         else:
             episodes = _LONG[workload]
             stops = range(episodes // _PIECES, episodes + 1, episodes // _PIECES)
             costs = take_turns(*case, stops, stops.step)
-            ours, released, *_ = costs[-1]
-            peers = (statistics.mean(turn[i] for turn in costs) for i in (2, 3))
-            ratios = [cost / ours for cost in (released, *peers)]
+            ours = costs[-1][0]
+            ratios = [statistics.mean(turn[i] for turn in costs) / ours for i in (1, 2)]
         row = {"algorithm": name, "workload": workload, "members": members, "episodes": episodes}
         yield row | {"microseconds": 1e6 * ours}, ratios
 
@@ -89,13 +87,13 @@ def main():
         if workload in (arguments.workload or [workload])
         and members in (arguments.members or [members])
     ]
-    print("algorithm workload members   episodes  µs each  ×release  ×NumPy    ×JAX")
+    print("algorithm workload members   episodes  µs each  ×NumPy    ×JAX")
     rows, lengths = [], arguments.length or ("short", "long")
-    with threadpoolctl.threadpool_limits(1), version() as current, version(RELEASE) as release:
+    with threadpoolctl.threadpool_limits(1), version() as product:
         for case in cases:
-            for row, ratios in measure([current, release], *case, arguments.seed, lengths):
-                rows.append(row | dict(zip(("release", "numpy", "jax"), ratios, strict=True)))
-                line = "{:<10}{:<9}{:>7}{:>11,}{:>9,.1f}{:>10.2f}{:>8.1f}{:>8.1f}"
+            for row, ratios in measure(product, *case, arguments.seed, lengths):
+                rows.append(row | dict(zip(("numpy", "jax"), ratios, strict=True)))
+                line = "{:<10}{:<9}{:>7}{:>11,}{:>9,.1f}{:>8.1f}{:>8.1f}"
                 print(line.format(*rows[-1].values()), flush=True)
     write_results("ratios", rows)
 

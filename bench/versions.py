@@ -1,6 +1,7 @@
 """Timing runs of two versions of abfsim, each in a process of its own, through public names."""
 
 import contextlib
+import functools
 import io
 import json
 import math
@@ -21,36 +22,37 @@ def serve(tree):
     """Answer each line of standard input. A version that refuses a run says nan."""
     import abfsim
     import abfsim_kernels
-    from bench.workloads import WORKLOADS, taxi_env, workload_env
+    from bench.workloads import drive_agent, workload_env
 
     for package in (abfsim, abfsim_kernels):
         if Path(tree) not in Path(package.__file__).parents:
             sys.exit(f"{package.__name__} was imported from outside {tree}")
-    envs = {workload: workload_env(workload) for workload in WORKLOADS}
-    envs |= {"gap": abfsim.make_env("gap", gap=1e-4), "taxi": taxi_env()}
+    new_env = functools.cache(workload_env)
     with tempfile.TemporaryDirectory() as folders:
         for line in sys.stdin:
             algorithm, workload, episodes, seed, piece = json.loads(line)
-            env = workload_env(workload, seed) if seed else envs[workload]
             out = Path(folders, f"{algorithm}-{workload}-{seed}") if piece else None
             # A run is replayed if it lacks the point where a longer one's last tenth begins.
             record = range(piece // 10, episodes, piece // 10) if piece else None
-            began = time.perf_counter()
             try:
-                result = abfsim.run(env, algorithm, episodes, out=out, record=record)
+                env, began = new_env(workload, seed), time.perf_counter()
+                if workload == "agent":
+                    drive_agent(env, algorithm, episodes)
+                else:
+                    result = abfsim.run(env, algorithm, episodes, out=out, record=record)
             except abfsim.InputError:
-                print(json.dumps([math.nan, math.nan]), flush=True)
+                print(json.dumps(math.nan), flush=True)
                 continue
             seconds = episodes / result.episodes_per_second if out else time.perf_counter() - began
-            print(json.dumps([seconds, result.regret[0, -1]]), flush=True)
+            print(json.dumps(seconds), flush=True)
 
 
 class Version:
     def __init__(self, process):
         self._process = process
 
-    def run(self, algorithm, workload, episodes, seed=0, piece=0):
-        """The seconds and the final regret of a run. `seed` is that of the instance.
+    def seconds(self, algorithm, workload, episodes, seed=0, piece=0):
+        """The seconds of a run. `seed` is that of the instance.
 
         With `piece`, the run goes on from the last call, by a multiple of that many episodes. The
         seconds are then those of all its episodes so far, without the time to store them.
@@ -58,9 +60,6 @@ class Version:
         case = [algorithm, workload, episodes, seed, piece]
         print(json.dumps(case), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline() or sys.exit(f"{case} failed"))
-
-    def seconds(self, case):
-        return self.run(*case)[0]
 
 
 @contextlib.contextmanager

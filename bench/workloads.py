@@ -18,9 +18,33 @@ def linear_env(states, actions, dim, horizon, seed=0):
 
 
 def workload_env(name, seed=0):
-    if name == "river":
-        return abfsim.make_env("riverswim", states=6, horizon=20)
-    return linear_env(*SIZES[name], seed)
+    """One of the four workloads, or another model of the regression gate."""
+    if name in SIZES:
+        return linear_env(*SIZES[name], seed)
+    others = {
+        "river": lambda: abfsim.make_env("riverswim", states=6, horizon=20),
+        "gap": lambda: abfsim.make_env("gap", gap=1e-4),
+        "two-cubes": lambda: abfsim.make_env("two-cubes", gap=1e-3),
+        "table": lambda: abfsim.make_env("random-tabular", states=60, actions=5, horizon=15),
+        "tree": lambda: abfsim.make_env("random-tabular", states=4, actions=3, horizon=4),
+        "taxi": taxi_env,
+        "ten phases": lambda: moving(workload_env("medium", seed), 10, 10**11),
+        "agent": lambda: workload_env("small", seed),
+    }
+    return others[name]()
+
+
+def moving(env, phases, length):
+    """The model with new uniform rewards in each phase."""
+    shape = env.theta.shape if hasattr(env, "theta") else (env.states, env.actions)
+    return env.with_rewards(np.random.default_rng(0).uniform(size=(phases, *shape)), length)
+
+
+def drive_agent(env, algorithm, episodes):
+    """Show an agent random states, which costs it as much as real ones."""
+    agent = abfsim.make_algorithm(algorithm).agent(env.features, env.horizon)
+    for states in np.random.default_rng(0).integers(env.states, size=(episodes, env.horizon)):
+        agent.observe(states, [agent.act(*met) for met in enumerate(states.tolist())], 1.0)
 
 
 def taxi_env():

@@ -23,7 +23,7 @@ def continued():
         return dict(arrays)
 
 
-# PSRL draws other random numbers. On the file's model label-ucbvi meets ties, which rounding breaks.
+# PSRL draws other random numbers. On the file's model, rounding breaks label-ucbvi's ties.
 SAME_EPISODES = [
     case
     for case in released.CURVES

@@ -7,8 +7,9 @@ is history node·S + x′. Arrays hold the levels one after another.
 import numpy as np
 
 from ..arrays import Floats, integers, zeros
+from ..jit.compiling import inlined
 from ..jit.parts import Part
-from ..simd.layout import unsigned
+from ..simd.layout import PACK, unsigned
 from .episode import ENDED
 from .policies import HistoryPolicy, Policy
 
@@ -24,8 +25,8 @@ class HistoryTree(Part):
         sizes = states * (states * actions) ** np.arange(horizon, dtype=np.int64)
         self.level_starts = np.append(0, np.cumsum(sizes))
         histories = int(self.level_starts[-1])
-        # What is paid if the episode stops after this action.
-        self.scores = zeros(histories, actions) if scores is None else scores
+        # What is paid if the episode stops after this action. The spare rows let vectors overhang.
+        self.scores = zeros(histories + PACK, actions) if scores is None else scores
         self.values, self.reached = zeros(histories), integers(histories)  # scratch
 
     def subtree(self, step: int, start: int) -> tuple[int, int]:
@@ -33,6 +34,7 @@ class HistoryTree(Part):
         count = (self.level_starts[step + 1] - self.level_starts[step]) // self.states
         return start * count, (start + 1) * count
 
+    @inlined
     def action_value(self, step: int, history: int, state: int, action: int) -> float:
         """The expected score, given `values` of the next level. The history ends in `state`."""
         score = self.scores[unsigned(self.level_starts[step] + history), unsigned(action)]

@@ -1,8 +1,11 @@
 """UCBVI for binary labels: optimistic planning over the tree of histories."""
 
 import math
+from typing import Any
 
-from ..arrays import integers, zeros
+import numpy as np
+
+from ..arrays import zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.logistic import LogisticRewards
 from ..exchange.episode import ENDED, Episode
@@ -12,7 +15,7 @@ from ..exchange.policies import HistoryPolicy
 from ..simd.copying import copy_array, fill_array
 from ..simd.elementary import sigmoids
 from ..simd.lanes import fma, maximum, minimum, sqrt
-from ..simd.layout import PACK, padded
+from ..simd.layout import PACK, padded, unsigned
 from ..simd.memory import load, store
 from ..state import Listing
 
@@ -28,10 +31,10 @@ class LabelPlanner(Learner):
         self.tree = HistoryTree(transitions, horizon, states, actions, scores=None)
         self.forecast, self.policy = Forecast(), HistoryPolicy(self.tree.level_starts)
         self.bonus = zeros(horizon, states, actions)  # scratch
-        # Scratch: what a plan needs of Σ⁻¹, a node's coordinates, and the scores of its children.
+        # Scratch: what a plan needs of Σ⁻¹, and the coordinates of one node.
         width = padded(rewards.size) + PACK
         self.inverse, self.diagonal = zeros(rewards.size, width), zeros(width)
-        self.prefix, self.children = integers(horizon + 1), zeros(padded(dynamics.pairs))
+        self.prefix: Any = zeros(horizon + 1, dtype=np.uint32)
         self.node_scores = self.tree.scores.reshape(-1)
 
     def plan(self, start: int) -> None:
@@ -95,11 +98,12 @@ class LabelPlanner(Learner):
         before and one more pair. φ^τ has few entries, so its norm is a short sum over Σ⁻¹.
         """
         rewards, pairs = self.rewards, self.dynamics.pairs
-        prefix, digits = self.prefix[: step + rewards.has_intercept], node
+        prefix, digits = self.prefix[: step + rewards.has_intercept], unsigned(node)
         self.prefix[step] = rewards.size - 1
         for earlier in range(step - 1, -1, -1):  # in base S·A, a node's digits are its pairs
-            digits, pair = divmod(digits, pairs)
-            prefix[earlier] = earlier * rewards.stride + pair
+            prefix[earlier] = earlier * rewards.stride + int(digits % unsigned(pairs))
+            digits //= unsigned(pairs)
+        place = self.tree.level_starts[step] * self.dynamics.actions + node * pairs
         logit = square = 0.0
         for i in prefix:
             logit += rewards.estimate[i]
@@ -112,9 +116,8 @@ class LabelPlanner(Learner):
                 squares = fma(load(self.inverse, (i, column)), 2.0, squares)
             chances = sigmoids(load(rewards.estimate, (column,)) + logit)
             scores = fma(sqrt(maximum(squares, 0.0)), self.beta_r, chances)
-            store(self.children, (first,), minimum(scores, 1.0))
-        place = self.tree.level_starts[step] * self.dynamics.actions + node * pairs
-        copy_array(self.children[:pairs], self.node_scores[place:])
+            # The last pack overhangs, into nodes that are scored later.
+            store(self.node_scores, (place + first,), minimum(scores, 1.0))
 
     def stored(self) -> Listing:
         yield "rewards", self.rewards

@@ -11,10 +11,11 @@ from ..exchange.episode import ENDED, Episode
 from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import Deterministic
 from ..planning.betas import Betas
-from ..simd.copying import copy_array, fill_array
+from ..simd.copying import fill_array
 from ..simd.dirichlets import Dirichlets
 from ..simd.elementary import dot
-from ..simd.layout import padded
+from ..simd.layout import PACK, padded
+from ..simd.memory import load, store
 from ..simd.streams import new_stream
 from ..state import Listing, Stored, require
 
@@ -83,8 +84,11 @@ class PosteriorSampling(Learner):
                 deviation = self.betas.reward[0] / math.sqrt(self.rewards.precision[coordinate])
                 noise = deviation * self.dirichlets.normals.draw()
                 self.drawn_rewards[group, pair] = self.rewards.estimate[coordinate] + noise
+                if 0 < group == dynamics.horizon - 1:
+                    continue  # nothing follows the last step
                 row = self.drawn_transitions[group, pair]
-                copy_array(self.prior, row)
+                for first in range(0, len(row), PACK):
+                    store(row, (first,), load(self.prior, (first,)))
                 for entry in dynamics.entries(group, pair):
                     row[dynamics.successors[group, entry]] += dynamics.counts[group, entry]
                 self.dirichlets.draw(row)

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Bits, Floats, Ints, zeros
 from ..exchange.episode import ENDED
 from ..exchange.policies import Policy
-from ..jit.compiling import kernel
+from ..jit.compiling import inlined, kernel
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
@@ -65,7 +65,7 @@ class OutcomeList(Part):
         is_gap = (np.diff(self.next_states) != 1) & (np.diff(rows) == 0) | (
             self.next_states[:-1] < 0
         )
-        self.is_dense = np.bincount(rows[:-1], is_gap, means.size) == 0
+        self.is_dense = (np.bincount(rows[:-1], is_gap, means.size) == 0) & (lengths >= PACK)
         for place in range(1, lengths.max()):
             later = self.row_starts[:-1][lengths > place] + place
             self.cumulative[later] += self.cumulative[later - 1]
@@ -110,12 +110,15 @@ class OutcomeList(Part):
                     self._spread(self.row(step, state, action), mass, masses[later])
         return value
 
+    @inlined
     def _spread(self, row: int, mass: float, masses: Floats) -> None:
         """Add a pair's mass to its next states. Where those follow one another, it uses vectors."""
         first, stop = self.row_starts[row], self.row_starts[row + 1]
-        whole = pack_start(stop - first) * self.is_dense[row]
-        add_multiple(masses[self.next_states[first] :], mass, self.probabilities[first:], whole)
-        for outcome in range(unsigned(first + whole), unsigned(stop)):
+        if self.is_dense[row]:
+            whole = pack_start(stop - first)
+            add_multiple(masses[self.next_states[first] :], mass, self.probabilities[first:], whole)
+            first += whole
+        for outcome in range(unsigned(first), unsigned(stop)):
             masses[self.next_states[outcome]] += mass * self.probabilities[outcome]
 
 
