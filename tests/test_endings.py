@@ -227,8 +227,13 @@ def test_a_tables_title_and_doubtful_columns(tmp_path, cli):
     path = written(tmp_path, f"# gamma = 0.5\n{HEADER},remark\n{WALK.format('a', 'b')}")
     status, _, messages = cli("run --algo uniform --episodes 5 --env", path)
     assert (status, "horizon 11" in messages) == (0, True)
-    with pytest.warns(abfsim.InputNote, match="column finished was not used"):
-        abfsim.load_env(written(tmp_path, f"{HEADER},finished\n{WALK.format(0, 1)}"), 10)
-    for column, message in (("truncated", "is a time limit"), ("discount", "has one discount")):
+    plain = written(tmp_path, f"{HEADER},at_home\n{WALK.format(1, 0)}")
+    assert abfsim.load_env(plain, 10).optimal_value == 9
+    refusals = {
+        "truncated": "is a time limit",
+        "discount": "has one discount",
+        "finished": "may mark where an episode ends",
+    }
+    for column, message in refusals.items():
         with pytest.raises(abfsim.InputError, match=message):
             abfsim.load_env(written(tmp_path, f"{HEADER},{column}\n{WALK.format(0, 1)}"), 10)

@@ -101,6 +101,7 @@ def test_as_many_actions_as_states_get_a_note_unless_the_layout_is_stated():
         unstated = abfsim.TabularMDP(cube.transitions[0], cube.rewards[0], 4)
     stated = abfsim.TabularMDP(cube.transitions[0], cube.rewards[0], 4, layout="sas")
     assert fingerprint(unstated) == fingerprint(stated)
+    assert (unstated.name, stated.name) == ("tabular (layout=sas)", "tabular")
 
 
 def test_rounded_probabilities_are_normalised_with_a_note():

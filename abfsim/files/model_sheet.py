@@ -12,7 +12,7 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import checks
-from ..errors import InputError, note
+from ..errors import InputError
 from ..models.mdp import TabularMDP, from_outcomes
 from ..models.outcomes import Outcomes
 from .cells import parse_number
@@ -33,9 +33,6 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
     """What the file says of the start and the discount is added to `options`."""
     text = read_text(path, options.pop("encoding", None))
     sheet = DelimitedSheet(path, text, Wanted(COLUMNS, _OPTIONAL))
-    for name, flags in sheet.unread_flags.items():
-        if flags.any() and not flags.all():
-            note(f"{path}: the column {name} was not used. One named terminated marks the ends")
     state_labels, (states, next_states) = number_names(sheet, "state", "next_state")
     action_labels, (actions,) = number_names(sheet, "action")
     is_terminal = _ends(sheet)
@@ -47,6 +44,8 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
     probabilities, rewards = sheet.numbers("probability", "reward", may_be_infinite=True)
     sheet.refuse(probabilities < 0, "probability", "is negative")
     sheet.refuse(probabilities > 1.001, "probability", "is above 1. Write a percentage as 35%")
+    if not is_terminal.any():
+        _refuse_unread_ends(sheet, states, next_states, rewards)
     steps, first_step, horizon = _steps(sheet, horizon, options["discount"])
     shape = (int(steps.max()) + 1, len(state_labels), len(action_labels))
     rows = (steps * shape[1] + states) * shape[2] + actions
@@ -88,6 +87,18 @@ def _ends(sheet: Sheet) -> Flags:
         sheet.refuse(sheet.flags("truncated"), "truncated", problem)
     name = next(filter(sheet.__contains__, ("terminated", "done", "is_last")), None)
     return sheet.flags(name) if name else np.zeros(len(sheet.lines), bool)
+
+
+def _refuse_unread_ends(sheet: Sheet, states: Ints, next_states: Ints, rewards: Floats) -> None:
+    """A flag of an unknown name may mark the ends, if it marks just the ways into some states."""
+    for name, flags in sheet.unread_flags.items():
+        is_inside, enters = (np.isin(own, next_states[flags]) for own in (states, next_states))
+        marks_the_ways_in = (flags == enters)[~is_inside].all() and flags[~is_inside].any()
+        if marks_the_ways_in and (is_inside & (~enters | (rewards != 0))).any():
+            raise InputError(
+                f"{sheet.path}: the column {name} may mark where an episode ends. If it does, name "
+                "it terminated; otherwise remove it"
+            )
 
 
 def _stated_discount(sheet: DelimitedSheet) -> float | None:

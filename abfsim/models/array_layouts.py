@@ -8,7 +8,7 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.exchange.episode import ending
 
 from .. import checks
-from ..errors import InputError, note
+from ..errors import InputError
 from .distributions import check_nonnegative
 from .endings import Ends, terminal_states, with_remainders
 from .outcomes import Outcomes, require_room
@@ -29,8 +29,11 @@ Entries = tuple[Ints, Ints, Ints, Ints]  # layer, state, action, next state
 
 def outcomes_from_arrays(
     transitions: Any, rewards: Any, horizon: int | None, layout: str, offered: Any, ends: Ends
-) -> tuple[Outcomes, int | None, bool]:
-    """The outcomes, any horizon, and whether the rewards depend on the next state."""
+) -> tuple[Outcomes, int | None, bool, bool]:
+    """The outcomes and any horizon.
+
+    Then whether the rewards depend on the next state, and whether the layout had to be assumed.
+    """
     layout = checks.choice("layout", layout, LAYOUTS)
     transitions, rewards = _listed(transitions), _listed(rewards)
     shape: tuple[int | None, int, int]
@@ -100,9 +103,9 @@ def outcomes_from_arrays(
         lambda row: f"the row of {describe(*map(int, np.unravel_index(row, full)))}",
         ". If what it lacks is the chance that the episode ends, pass can_end=True",
     )
-    if layout is UNSTATED_LAYOUT and states == actions and not _is_sparse(transitions):
-        _note_cube(np.asarray(transitions), table)
-    return outcomes, horizon, table.shape[-1] > 1
+    is_cube = layout is UNSTATED_LAYOUT and states == actions and not _is_sparse(transitions)
+    is_assumed = is_cube and _order_matters(np.asarray(transitions), table)
+    return outcomes, horizon, table.shape[-1] > 1, is_assumed
 
 
 def _terminal_table(
@@ -165,13 +168,9 @@ def _repeats_one_step(transitions: Any) -> bool:
     return getattr(transitions, "ndim", 0) == 4 and transitions.strides[0] == 0
 
 
-def _note_cube(transitions: Floats, rewards: Any) -> None:
+def _order_matters(transitions: Floats, rewards: Any) -> bool:
     arrays = [transitions, rewards] if np.shape(rewards)[-1] > 1 else [transitions]
-    if any(_is_sparse(array) or (array != array.swapaxes(-3, -2)).any() for array in arrays):
-        note(
-            "transitions has as many actions as states, so its shape does not show its layout. "
-            "It was read as [S, A, S]; pass layout= to say which"
-        )
+    return any(_is_sparse(array) or (array != array.swapaxes(-3, -2)).any() for array in arrays)
 
 
 def _listed(value: Any) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from abfsim_kernels.arrays import Flags, Floats
 
 from .. import archives, checks
-from ..errors import InputError
+from ..errors import InputError, note
 from .array_layouts import UNSTATED_LAYOUT, outcomes_from_arrays
 from .discounts import checked_discount, enough_steps
 from .endings import EndingTransitions, Ends
@@ -153,7 +153,7 @@ class TabularMDP(MDP):
         next states, −1 ends it.
     layout : {"sas", "ass", "ssa"}
         The order of state, action and next state. "ass" is pymdptoolbox's, "ssa" MATLAB's.
-        With as many actions as states the shape cannot show it, and leaving it out gets a note.
+        With as many actions as states the shape cannot show it, so the model's name then does.
     initial : int, str or array [S]
         The first state by index or label, or its distribution.
     noise : {"bernoulli", "gaussian", "none"}
@@ -192,7 +192,7 @@ class TabularMDP(MDP):
         if isinstance(transitions, EndingTransitions) and transitions.offered is not None:
             can_end, layout = True, "sas" if layout is UNSTATED_LAYOUT else layout
             offered = transitions.offered if offered is None else offered
-        outcomes, horizon, pays_by_outcome = outcomes_from_arrays(
+        outcomes, horizon, pays_by_outcome, assumes_layout = outcomes_from_arrays(
             transitions,
             rewards,
             horizon,
@@ -202,11 +202,16 @@ class TabularMDP(MDP):
                 terminal, checks.flag("can_end", can_end), checked_discount(discount), state_labels
             ),
         )
+        if assumes_layout:
+            note(
+                "transitions has as many actions as states, so its shape does not show its layout. "
+                "It was read as [S, A, S], which the model's name shows; pass layout= to say which"
+            )
         model = _table_model(
             outcomes,
             horizon,
             discount,
-            name=name,
+            name=f"{name} (layout=sas)" if assumes_layout else name,
             initial=initial,
             noise="none" if noise is None and pays_by_outcome else noise,
             noise_scale=noise_scale,
