@@ -13,6 +13,7 @@ from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import UNKNOWN
 
 from .. import memory
+from .log import numbered
 
 # A sparse product costs about this many dense multiply-adds for each of its own.
 _SPARSE_COST = 60
@@ -115,9 +116,7 @@ def fit_rewards(
     `cells` holds group · S·A + pair for each step of the log, and `shape` is (groups, S·A).
     """
     groups, pairs = shape
-    is_used = np.bincount(cells, minlength=groups * pairs) > 0
-    used = np.flatnonzero(is_used)
-    columns = cells if is_used.all() else (np.cumsum(is_used) - 1)[cells]
+    used, columns = numbered(cells)
     visits, exact = visit_matrix(columns, lengths, len(used)), np.zeros(groups * pairs)
     if features is None:  # pairs that were never played stay out of the matrix
         embedding = scipy.sparse.identity(len(used), format="csr")

@@ -8,7 +8,7 @@ from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN
 
 from .estimators import gram_matrix, selection
-from .likeness import means_differ, outcomes_differ
+from .likeness import Tally, means_differ, outcomes_differ
 from .log import Log, steps_of
 from .outcomes import LoggedOutcomes, arrivals_of
 from .standard_errors import Span
@@ -16,7 +16,10 @@ from .standard_errors import Span
 # A form too large costs only precision, and one too small is biased. The test against `additive`
 # is the more lenient, since a reward for arriving shows only at the two ends of an episode.
 _LEVELS = {"additive": 0.05, "outcome": 0.01}
-_MOST_OUTCOMES = 4000  # for which a reward of each is tried, since that fit takes seconds
+# A reward for each outcome is tried up to so many, since that fit takes seconds. Beyond them
+# `additive` stands in. Untied, its mean rewards are right in any case, since what it leaves over
+# has the mean 0 given the pair, and given the next state.
+_MOST_OUTCOMES = 4000
 _ROUNDING = 1e-20  # of Σ v²
 _SINGLE_PRECISION = 1e-5  # of the largest total, which is a sum of rounded rewards
 
@@ -61,13 +64,14 @@ def steps_differ(log: Log, has_features: bool) -> bool:
     The rewards are fitted in their largest form, so that no other misfit is blamed on the step.
     With features and too many pairs for that, only the transitions are tested.
     """
-    actions, steps, arrivals = len(log.action_labels), steps_of(log), arrivals_of(log)
-    pairs, is_early = log.states * actions + log.actions, steps < log.horizon - 1
-    ends = (arrivals != UNKNOWN) & (arrivals <= ENDED)
+    actions, steps = len(log.action_labels), steps_of(log)
+    tally = Tally.of(pairs := log.states * actions + log.actions, steps, arrivals_of(log))
+    early = tally.only(tally.steps < log.horizon - 1)
     # Ends are tested apart, since a step that was cut off shows only that it was none.
-    for rows, outcomes in ((is_early, ends), (is_early & (arrivals >= 0), arrivals)):
-        if outcomes_differ(pairs[rows], steps[rows], outcomes[rows]):
-            return True
+    is_end = (early.outcomes != UNKNOWN) & (early.outcomes <= ENDED)
+    ends = Tally(early.pairs, early.steps, is_end, early.counts)
+    if outcomes_differ(ends) or outcomes_differ(early.only(early.outcomes >= 0)):
+        return True
     logged = LoggedOutcomes(log, pairs, len(log.state_labels) * actions)
     if has_features and len(logged.tried) > _MOST_OUTCOMES:
         return False

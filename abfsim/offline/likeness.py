@@ -4,23 +4,46 @@ Each test compares every pair at every step with that pair's other steps, and al
 such comparisons it makes.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from abfsim_kernels.arrays import Floats, Ints
+from abfsim_kernels.arrays import Flags, Floats, Ints
+
+from .log import numbered
 
 _FALSE_ALARM, _ROUNDING = 1e-4, 1e-6
-_KEYS_PER_ROW = 4  # up to which counting the keys is faster than sorting them
 
 
-def outcomes_differ(pairs: Ints, steps: Ints, outcomes: Ints) -> bool:
+class Tally(NamedTuple):
+    """The distinct steps that were played, and how often."""
+
+    pairs: Ints
+    steps: Ints
+    outcomes: Ints
+    counts: Ints
+
+    @classmethod
+    def of(cls, pairs: Ints, steps: Ints, outcomes: Ints, counts: Ints | None = None) -> "Tally":
+        keys, cells = numbered(_keys(_keys(pairs, steps), outcomes))
+        firsts = np.empty(len(keys), int)
+        firsts[cells] = np.arange(len(cells))  # any row of a cell stands for it
+        return cls(pairs[firsts], steps[firsts], outcomes[firsts], np.bincount(cells, counts))
+
+    def only(self, kept: Flags) -> "Tally":
+        return Tally(*(column[kept] for column in self))
+
+
+def outcomes_differ(tally: Tally) -> bool:
     """Whether some pair's share of some outcome depends on the step, by G-tests.
 
     The two halves of the episode are compared too, which shows a slow trend sooner.
     """
-    if not len(pairs):
+    if not len(tally.steps):
         return False
-    halves = 2 * steps > steps.max()
-    return any(_shares_differ(pairs, times, outcomes) for times in (steps, halves))
+    pairs, steps, outcomes, counts = tally
+    times = steps, 2 * steps > steps.max()
+    return any(_shares_differ(Tally.of(pairs, own, outcomes, counts)) for own in times)
 
 
 def means_differ(pairs: Ints, steps: Ints, values: Floats) -> bool:
@@ -28,24 +51,23 @@ def means_differ(pairs: Ints, steps: Ints, values: Floats) -> bool:
 
     A cell's variance is at least its pair's, since a few episodes may miss a rare reward.
     """
-    pairs = _numbered(pairs)
-    cells = _numbered(pairs, steps)
-    centred = values - (np.bincount(pairs, values) / np.bincount(pairs))[pairs]
-    variances = (np.bincount(pairs, centred**2) / np.bincount(pairs))[pairs]
-    squares = np.maximum(np.bincount(cells, centred**2), np.bincount(cells, variances))
-    squares += np.bincount(cells) * (_ROUNDING * np.abs(values).max()) ** 2
-    return bool((np.bincount(cells, centred) ** 2 > 2 * _level(len(squares)) * squares).any())
+    horizon = steps.max() + 1
+    keys, cells = numbered(pairs * horizon + steps)
+    _, owners = numbered(keys // horizon)
+    counts, sums = np.bincount(cells), np.bincount(cells, values)
+    visits = np.bincount(owners, counts)
+    means = (np.bincount(owners, sums) / visits)[owners]
+    squares = np.bincount(cells, (values - means[cells]) ** 2)
+    squares = np.maximum(squares, counts * (np.bincount(owners, squares) / visits)[owners])
+    squares += counts * (_ROUNDING * np.abs(values).max()) ** 2
+    return bool(((sums - counts * means) ** 2 > 2 * _level(len(squares)) * squares).any())
 
 
-def _shares_differ(pairs: Ints, times: Ints, outcomes: Ints) -> bool:
+def _shares_differ(tally: Tally) -> bool:
     from scipy.special import rel_entr
 
-    cells = _numbered(_numbered(pairs, times), outcomes)
-    both = np.bincount(cells)
-    firsts = np.empty(len(both), int)
-    firsts[cells] = np.arange(len(cells))  # any row of a cell stands for it
-    pairs, times, outcomes = pairs[firsts], times[firsts], outcomes[firsts]
-    groups = _numbered(pairs), _numbered(pairs, times), _numbered(pairs, outcomes)
+    pairs, times, outcomes, both = tally
+    groups = (numbered(keys)[1] for keys in (pairs, _keys(pairs, times), _keys(pairs, outcomes)))
     whole, then, alike = (np.bincount(group, both)[group] for group in groups)
     table = np.array([[both, then - both], [alike - both, whole - then - alike + both]])
     expected = table.sum(axis=0) * table.sum(axis=1, keepdims=True) / whole
@@ -58,13 +80,5 @@ def _level(comparisons: int) -> float:
 
 
 def _keys(major: Ints, minor: Ints) -> Ints:
-    minor = minor.astype(np.int64) - int(minor.min())
-    return major * (minor.max() + 1) + minor
-
-
-def _numbered(major: Ints, minor: Ints | None = None) -> Ints:
-    """Numbers from 0 for the distinct values of one column, or of two."""
-    keys = major if minor is None else _keys(major, minor)
-    if keys.max() > _KEYS_PER_ROW * len(keys):
-        return np.unique(keys, return_inverse=True)[1]
-    return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+    least, most = int(minor.min()), int(minor.max())
+    return major * (most - least + 1) + minor - least

@@ -13,6 +13,7 @@ from .. import checks
 from ..spreadsheets import Frame, as_frame, write_csv
 
 COLUMNS = ("episode", "step", "state", "action", "total_reward")
+_KEYS_PER_ROW = 4  # up to which counting the keys is faster than sorting them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +68,14 @@ def steps_of(log: Log) -> Ints:
     """Each row's step, from 0."""
     starts = np.cumsum(log.lengths) - log.lengths
     return np.arange(len(log.states)) - np.repeat(starts, log.lengths)
+
+
+def numbered(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys, none of which is negative, and each one's place among them."""
+    if keys.max() > _KEYS_PER_ROW * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.bincount(keys) > 0
+    return np.flatnonzero(is_used), keys if is_used.all() else (np.cumsum(is_used) - 1)[keys]
 
 
 def selected(log: Log, episodes: Ints) -> Log:

@@ -9,7 +9,7 @@ from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, ending
 
 from .estimators import Regression, ridge_fit, selection, visit_matrix
-from .log import Log, has_ended, last_states_of
+from .log import Log, has_ended, last_states_of, numbered
 
 
 class LoggedOutcomes:
@@ -18,7 +18,7 @@ class LoggedOutcomes:
     def __init__(self, log: Log, cells: Ints, pairs: int) -> None:
         self.pairs, self.width = pairs, 2 * len(log.state_labels) + 2
         width = self.width
-        keys, outcomes = np.unique(cells * width + arrivals_of(log) % width, return_inverse=True)
+        keys, outcomes = numbered(cells * width + arrivals_of(log) % width)
         self.tried, self.owners = np.unique(keys // width, return_inverse=True)
         # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
         # If flags say that it did not end, it is no fair draw of the outcomes, and is one itself.

@@ -16,7 +16,7 @@ from abfsim_kernels.exchange.episode import ENDED, segment_starts
 
 from ..errors import InputError, OutsideRangeError, note, placed
 from ..labels import as_label
-from ..offline.likeness import means_differ, outcomes_differ
+from ..offline.likeness import Tally, means_differ, outcomes_differ
 from .gym_player import Played, Player
 
 
@@ -56,9 +56,8 @@ class Survey:
         steps, rewards = np.array(self._steps), np.array(self.rewards)
         means = (np.bincount(pairs, rewards) / np.bincount(pairs))[pairs]
         pays_more: Any = rewards > means + 1e-6 * np.abs(means)  # than single precision can round
-        return means_differ(pairs, steps, rewards) or any(
-            outcomes_differ(pairs, steps, seen) for seen in (np.array(self._arrivals), pays_more)
-        )
+        tallies = (Tally.of(pairs, steps, seen) for seen in (np.array(self._arrivals), pays_more))
+        return means_differ(pairs, steps, rewards) or any(map(outcomes_differ, tallies))
 
     def offered(self, may_vary: bool) -> Flags:
         """[H or 1, S, A]. A state that never came with a mask offers every action."""
