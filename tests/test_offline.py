@@ -224,3 +224,9 @@ def test_features_must_fit_the_log():
         abfsim.fit_offline(log, function)
     with pytest.raises(abfsim.InputError, match="a feature function cannot take"):
         abfsim.RELSVI().agent(function, 4).observe_log(log)
+
+
+def test_only_the_default_clip_widens_with_a_reward_beyond_the_range():
+    log = abfsim.simulate_log(abfsim.make_env("deepsea", size=4), episodes=2000)
+    default, given = (abfsim.fit_offline(log, beta_clip=clip) for clip in (None, 10))
+    assert default.parameters["beta_clip"] > given.parameters["beta_clip"] == 10

@@ -13,6 +13,7 @@ from abfsim_kernels.exchange.episode import ENDED
 
 from .. import checks, memory
 from ..errors import InputError, note
+from ..learners.defaults import SHARED
 from ..learners.encoding import Encoding
 from ..learners.parameters import PARAMETERS, Parameters, checked
 from ..models.bases import shrunk, whitened
@@ -139,7 +140,7 @@ def fit_offline(
     ridge_r: float | None = None,
     ridge_p: float | None = None,
     clip: str = "loose",
-    beta_clip: float = 10.0,
+    beta_clip: float | None = None,
     tied: bool = False,
     reward_range: tuple[float, float] | None = None,
     offered: ArrayLike | None = None,
@@ -156,6 +157,8 @@ def fit_offline(
     ridge_r, ridge_p : float
         By default 1, on whitened features. A ridge that is given takes
         the features in their own basis. Tied rewards of outcomes have λ_r = 0.001.
+    beta_clip : float
+        By default 10, times the largest estimated reward if that lies beyond the range.
     tied : bool
         Whether all steps share one model. A log that contradicts this is fitted untied.
     reward_range : (float, float)
@@ -220,9 +223,9 @@ def fit_offline(
     by_group = np.bincount(regressed, minlength=sizes[0] * sizes[1]).reshape(sizes)
     penalties = beta_r * np.array([covariance(1.0 * counts, rows, ridge)[1] for counts in by_group])
     pessimistic = np.broadcast_to(rewards - penalties, (horizon, states * actions))
-    if beta_clip == parted_defaults()["beta_clip"]:
+    if beta_clip is None:
         # The range may be one of averages, which a reward that is paid only once far exceeds.
-        parameters["beta_clip"] *= max(1.0, float(np.abs(rewards).max()))
+        parameters["beta_clip"] = SHARED["beta_clip"] * max(1.0, float(np.abs(rewards).max()))
     policy, values = _plan(log, cells, pessimistic, rows, flags, scale, Parameters(**parameters))
 
     first_states = log.states[np.cumsum(log.lengths) - log.lengths]
