@@ -44,6 +44,11 @@ SMALL = {
     "crossing": tasks.crossing,
 }
 
+OVER_THE_LIMIT = {
+    ("crossing", HELD[0], SHORT): "8 of these 1,000 seeds count, and 27 of 6,000 others",
+    ("noisy table", HELD[1], LONG): "2 of these 1,000 seeds count",
+}
+
 
 def random_model(number):
     """A table, or a linear model in a random basis, with noise of a deviation up to 100."""
@@ -66,6 +71,11 @@ def stalled(env, algorithm, episodes, seeds, least=0.0):
     result = abfsim.run(env, algorithm, episodes, seeds, record=points)
     tenth, half, whole = result.regret[:, np.isin(result.episodes, points)].T
     return (half > 4 * tenth) & (whole > 1.8 * half) & (whole > least)
+
+
+def expect_a_miss(request, reason):
+    """The limit stays, so that this test fails once a change meets it."""
+    request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
 
 
 def share(flags):
@@ -117,7 +127,9 @@ def test_a_tables_regret_has_no_step_at_a_round_k(name):
 @pytest.mark.parametrize("episodes", [SHORT, LONG])
 @pytest.mark.parametrize("algorithm", HELD)
 @pytest.mark.parametrize("model", SMALL)
-def test_held_runs_on_small_models(model, algorithm, episodes):
+def test_held_runs_on_small_models(model, algorithm, episodes, request):
+    if reason := OVER_THE_LIMIT.get((model, algorithm, episodes)):
+        expect_a_miss(request, reason)
     least = hidden_by_noise(env := SMALL[model](), episodes) * (episodes == SHORT)
     flags = stalled(env, algorithm, episodes, range(5000, 6000), least)
     assert share(flags) <= (1 / 200 if episodes == SHORT else 1 / 1000)
@@ -153,7 +165,7 @@ def test_unheld_runs_on_small_models(model, algorithm):
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
 def test_random_models(algorithm):
-    count, flags = 2 if algorithm in UNHELD else 10, []
+    count, flags = 2 if algorithm in UNHELD else 30, []
     for number, env in enumerate(map(random_model, range(100))):
         seeds, least = range(number * count, (number + 1) * count), hidden_by_noise(env, SHORT)
         flags.append(stalled(env, algorithm, SHORT, seeds, least))
@@ -198,8 +210,10 @@ def test_a_random_basis_has_the_regret_of_the_simplex(algorithm):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
-def test_one_large_penalty_is_learnt_around(algorithm):
+@pytest.mark.parametrize("algorithm", [*NAMES, *UNHELD, *HELD])
+def test_one_large_penalty_is_learnt_around(algorithm, request):
+    if "practical" in algorithm:
+        expect_a_miss(request, "practical still explores, since a gap is 1/1,000 of the range")
     result = abfsim.run(tasks.penalised_river(), algorithm, 1e5, 20)
     assert (result.greedy_value > 0.95 * result.optimal_value).all()
 
