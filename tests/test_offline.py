@@ -230,3 +230,10 @@ def test_only_the_default_clip_widens_with_a_reward_beyond_the_range():
     log = abfsim.simulate_log(abfsim.make_env("deepsea", size=4), episodes=2000)
     default, given = (abfsim.fit_offline(log, beta_clip=clip) for clip in (None, 10))
     assert default.parameters["beta_clip"] > given.parameters["beta_clip"] == 10
+
+
+@pytest.mark.parametrize("seed", [41, 45, 55, 74, 95])
+def test_a_rare_reward_is_not_taken_for_steps_that_differ(seed):
+    """On these logs, the fit's error leaves small residuals of one sign where no total is noisy."""
+    log = abfsim.simulate_log(abfsim.make_env("riverswim", horizon=8), episodes=1000, seed=seed)
+    assert abfsim.fit_offline(log, tied=True).parameters["tied"]

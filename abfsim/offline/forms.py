@@ -78,8 +78,10 @@ def steps_differ(log: Log, has_features: bool) -> bool:
     form = "outcome" if len(logged.keys) <= _MOST_OUTCOMES else "additive"
     totals = log.totals / (np.abs(log.totals).max() or 1.0)
     residuals = _least_squares(logged.visits, logged.features(form)[2], totals).residuals
-    is_exact = np.abs(residuals).max() < _SINGLE_PRECISION
-    return not is_exact and means_differ(pairs, steps, np.repeat(residuals, log.lengths))
+    if np.abs(residuals).max() < _SINGLE_PRECISION:
+        return False
+    # The fit's own error carries the noise of all totals into the residuals of noiseless ones.
+    return means_differ(pairs, steps, np.repeat(residuals, log.lengths), float(residuals.var()))
 
 
 def _least_squares(visits: Any, embedding: Any, totals: Floats) -> _Fit:

@@ -46,7 +46,7 @@ def outcomes_differ(tally: Tally) -> bool:
     return any(_shares_differ(Tally.of(pairs, own, outcomes, counts)) for own in times)
 
 
-def means_differ(pairs: Ints, steps: Ints, values: Floats) -> bool:
+def means_differ(pairs: Ints, steps: Ints, values: Floats, least_variance: float = 0.0) -> bool:
     """Whether some pair's mean depends on the step. A value is a reward, or a total's residual.
 
     A cell's variance is at least its pair's, since a few episodes may miss a rare reward.
@@ -58,7 +58,8 @@ def means_differ(pairs: Ints, steps: Ints, values: Floats) -> bool:
     visits = np.bincount(owners, counts)
     means = (np.bincount(owners, sums) / visits)[owners]
     squares = np.bincount(cells, (values - means[cells]) ** 2)
-    squares = np.maximum(squares, counts * (np.bincount(owners, squares) / visits)[owners])
+    variances = np.maximum(np.bincount(owners, squares) / visits, least_variance)
+    squares = np.maximum(squares, counts * variances[owners])
     squares += counts * (_ROUNDING * np.abs(values).max()) ** 2
     return bool(((sums - counts * means) ** 2 > 2 * _level(len(squares)) * squares).any())
 
