@@ -53,7 +53,7 @@ def started(*arguments, **options):
 
 # A `hold`, and the factor on the episodes. Under HELD nearly every moment lies inside a long block,
 # which is played exactly.
-PLAIN, HELD, FLOWS = (0, 1), (30, 150), (0.25, 10**9)
+PLAIN, HELD, FLOWS = (0, 1), (30, 150), (0.05, 10**9)
 
 
 def study_command(tmp_path, episodes, hold=0):
