@@ -23,6 +23,8 @@ _REAL = (int, float, numbers.Real)  # the abstract class comes last, since it is
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """An integer, which may be written as a float such as 1e5."""
+    if type(value) is int and least <= value <= most:  # an agent checks two at every step
+        return value
     is_number = isinstance(value, _REAL) and not isinstance(value, bool)
     if not (is_number and math.isfinite(value) and value == int(value) and value >= least):
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")

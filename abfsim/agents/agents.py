@@ -279,16 +279,17 @@ class FunctionAgent(_BaseAgent):
 
     def _features_of(self, states: list[Any]) -> Floats:
         """[n, A, d], checked and scaled."""
+        if not states:
+            raise InputError("states is empty: an episode has at least one")
         # Each result is copied at once, as the function may reuse its buffer.
         each = [checks.finite_array("features(state)", self._function(state)) for state in states]
-        features = checks.finite_array("features(state)", each)
-        expected = self._start_features.shape if self._capacity else None
-        if features.ndim != 3 or expected not in (None, features.shape[1:]):
-            raise InputError(
-                f"features(state) must have shape [A, d]{f' = {expected}' if expected else ''}, "
-                f"not {features.shape[1:]}"
-            )
-        norm = math.sqrt(np.einsum("nad,nad->na", features, features).max())
+        expected = self._start_features.shape if self._capacity else each[0].shape
+        for own in each:
+            if own.ndim != 2 or own.shape != expected:
+                known = f" = {expected}" if len(expected) == 2 else ""
+                raise InputError(f"features(state) must have shape [A, d]{known}, not {own.shape}")
+        features = np.array(each)
+        norm = math.sqrt(max(np.einsum("nad,nad->na", features, features).flat))
         if norm > (bound := self._driver.options.feature_norm) * (1 + 1e-6):
             raise InputError(
                 f"features(state) has norm {norm:.4g}, above feature_norm={bound:g}. "

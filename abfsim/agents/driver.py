@@ -207,6 +207,9 @@ class Driver:
 
 def indices(name: str, values: Any, count: int) -> list[int]:
     """As a list, since an episode is too short for NumPy to pay."""
+    is_plain = type(values) is list and set(map(type, values)) == {int}
+    if is_plain and min(values) >= 0 and max(values) < count:
+        return values
     given = checks.finite_array(name, values)
     if given.ndim != 1:
         raise InputError(f"{name} must be a list of indices, not an array of shape {given.shape}")
