@@ -126,7 +126,7 @@ REAL_TASKS |= {
 
 SHORT_OF_THE_TARGET = {
     "Taxi": "its mean tail is 0.011, probably since each retry lasts until the next costly fit",
-    "inventory 10": "its mean tail is 0.015, since the width's third term retries each of many pairs",
+    "inventory 10": "its mean tail is 0.015, since the width's third term retries many pairs",
     "medium": "its mean tail is 0.011, with the β_p of practical",
 }
 
