@@ -313,8 +313,9 @@ def is_caught(name):
         }
         command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", *f"tests/{tests}".split()]
         done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
-    # A fault that does not compile would prove nothing.
-    caught = done.returncode == 1 and "assert" in done.stdout.lower() and "numba" not in done.stdout
+    # A fault that does not compile would prove nothing. One that makes a NaN fails by a warning.
+    is_wrong = "assert" in done.stdout.lower() or "invalid value" in done.stdout
+    caught = done.returncode == 1 and is_wrong and "numba" not in done.stdout
     print(f"{'caught' if caught else 'MISSED'}: {name}", flush=True)
     return caught
 
