@@ -289,7 +289,7 @@ class FunctionAgent(_BaseAgent):
                 known = f" = {expected}" if len(expected) == 2 else ""
                 raise InputError(f"features(state) must have shape [A, d]{known}, not {own.shape}")
         features = np.array(each)
-        norm = math.sqrt(max(np.einsum("nad,nad->na", features, features).flat))
+        norm = math.sqrt(np.einsum("nad,nad->na", features, features).max())
         if norm > (bound := self._driver.options.feature_norm) * (1 + 1e-6):
             raise InputError(
                 f"features(state) has norm {norm:.4g}, above feature_norm={bound:g}. "

@@ -19,7 +19,7 @@ class LoggedOutcomes:
         self.pairs, self.width = pairs, 2 * len(log.state_labels) + 2
         width = self.width
         keys, outcomes = numbered(cells * width + arrivals_of(log) % width)
-        self.tried, self.owners = np.unique(keys // width, return_inverse=True)
+        self.tried, self.owners = numbered(keys // width)
         # A last step whose next state is unknown takes φ̄, unless its pair has no other outcome.
         # If flags say that it did not end, it is no fair draw of the outcomes, and is one itself.
         is_kept = (keys % width != UNKNOWN % width) | (np.bincount(self.owners)[self.owners] == 1)
