@@ -228,7 +228,11 @@ def test_a_tables_title_and_doubtful_columns(tmp_path, cli):
     status, _, messages = cli("run --algo uniform --episodes 5 --env", path)
     assert (status, "horizon 11" in messages) == (0, True)
     plain = written(tmp_path, f"{HEADER},at_home\n{WALK.format(1, 0)}")
-    assert abfsim.load_env(plain, 10).optimal_value == 9
+    env = abfsim.load_env(plain, 10)
+    assert (env.optimal_value, env.name) == (9, f"{plain.name} (without at_home)")
+    own_rows = f"{HEADER},over\na,go,b,1,0,0\nb,go,c,1,0,0\nc,go,c,1,1,1\n"
+    with pytest.raises(abfsim.InputError, match="over may mark where an episode ends"):
+        abfsim.load_env(written(tmp_path, own_rows), 10)
     refusals = {
         "truncated": "is a time limit",
         "discount": "has one discount",

@@ -1,5 +1,6 @@
 """Logs with rows that are no steps, with several streams, or with flags of other names."""
 
+import contextlib
 import functools
 import json
 
@@ -184,6 +185,23 @@ def test_padding_is_left_out(task, padding, dropped):
 def test_latched_padding_needs_no_episode_numbers(task):
     frame = padded(clean(task), PADDINGS["latched"]).drop(columns=["episode", "next_state"])
     assert episodes(frame) == episodes(clean(task))
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("task", ["lake", "taxi"])
+def test_a_log_of_four_episodes_is_read_right_or_refused(task, seed):
+    frame = played(gymnasium.make(**TASKS[task]), 4, 100 * seed)
+    lasts = frame.groupby("episode").tail(1)[:-1]
+    resets = lasts.assign(state=lasts.next_state, reward=0, terminated=False, truncated=False)
+    with_resets = pandas.concat([frame, resets]).sort_index(kind="stable")
+    plain, *others = (
+        own.drop(columns=["episode", "next_state"])
+        for own in (frame, with_resets, padded(frame, PADDINGS["latched"]))
+    )
+    assert episodes(plain) == episodes(frame)
+    for given in others:
+        with contextlib.suppress(abfsim.InputError):
+            assert episodes(given) == episodes(frame)
 
 
 def test_long_and_short_episodes_that_alternate_are_no_padding():

@@ -27,8 +27,8 @@ class FrameSheet(Sheet):
     def __init__(
         self, name: Path | str, frame: pandas.DataFrame, wanted: Wanted, known: Iterable[Any]
     ) -> None:
-        levels = [level for level in frame.index.names if level is not None and level not in frame]
-        frame = frame.reset_index(levels) if levels else frame
+        levels = [n for n, key in enumerate(frame.index.names) if not (key is None or key in frame)]
+        frame = frame.reset_index(levels, allow_duplicates=True) if levels else frame
         header = list(map(str, frame.columns))
         places = wanted.places(header, name)
         columns = {}

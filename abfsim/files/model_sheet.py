@@ -44,8 +44,8 @@ def read_model_sheet(path: Path, horizon: int | None, options: dict[str, Any]) -
     probabilities, rewards = sheet.numbers("probability", "reward", may_be_infinite=True)
     sheet.refuse(probabilities < 0, "probability", "is negative")
     sheet.refuse(probabilities > 1.001, "probability", "is above 1. Write a percentage as 35%")
-    if not is_terminal.any():
-        _refuse_unread_ends(sheet, states, next_states, rewards)
+    if not is_terminal.any() and (unread := _unread_ends(sheet, states, next_states, rewards)):
+        options["name"] += f" (without {', '.join(unread)})" * (options["name"] == path.name)
     steps, first_step, horizon = _steps(sheet, horizon, options["discount"])
     shape = (int(steps.max()) + 1, len(state_labels), len(action_labels))
     rows = (steps * shape[1] + states) * shape[2] + actions
@@ -89,16 +89,25 @@ def _ends(sheet: Sheet) -> Flags:
     return sheet.flags(name) if name else np.zeros(len(sheet.lines), bool)
 
 
-def _refuse_unread_ends(sheet: Sheet, states: Ints, next_states: Ints, rewards: Floats) -> None:
-    """A flag of an unknown name may mark the ends, if it marks just the ways into some states."""
+def _unread_ends(sheet: Sheet, states: Ints, next_states: Ints, rewards: Floats) -> list[str]:
+    """The flags of unknown names that would change the model if they marked its ends.
+
+    One that marks just the ways into some states, or just the rows of states that are never left,
+    probably does, and is refused.
+    """
+    names = []
     for name, flags in sheet.unread_flags.items():
         is_inside, enters = (np.isin(own, next_states[flags]) for own in (states, next_states))
+        if flags.all() or not (is_inside & (~enters | (rewards != 0))).any():
+            continue
         marks_the_ways_in = (flags == enters)[~is_inside].all() and flags[~is_inside].any()
-        if marks_the_ways_in and (is_inside & (~enters | (rewards != 0))).any():
+        if marks_the_ways_in or ((flags == is_inside).all() and not flags[0]):
             raise InputError(
                 f"{sheet.path}: the column {name} may mark where an episode ends. If it does, name "
                 "it terminated; otherwise remove it"
             )
+        names.append(name)
+    return names
 
 
 def _stated_discount(sheet: DelimitedSheet) -> float | None:

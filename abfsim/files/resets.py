@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from abfsim_kernels.arrays import Ints
+from abfsim_kernels.arrays import Flags, Ints
 
 from ..errors import InputError
 from .episodes import Episodes
@@ -18,6 +18,9 @@ from .rows import ENOUGH, Rows
 from .streams import depends
 
 _REMEDY = "If such rows are no steps, remove them or leave their action empty"
+# A short log shows no habit, so its coincidences are weighed, by −ln of their chance. Those that
+# chance gives to under one clean log in a hundred are a reason to refuse it.
+_DOUBTFUL, _SURE = np.log(100), 2 * ENOUGH
 
 
 def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
@@ -26,8 +29,11 @@ def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
         return episodes
     episodes = _without_padding(rows, episodes)
     firsts = episodes.firsts_after(rows.stops)
-    if len(firsts) and _are_resets(rows, episodes, firsts):
-        return episodes.joined(firsts)
+    if _may_be_resets(rows, episodes, firsts):
+        if _are_resets(rows, episodes, firsts):
+            return episodes.joined(firsts)
+        if len(firsts) < 2 * ENOUGH and _coincidences(rows, episodes, firsts) > _DOUBTFUL:
+            _refuse(rows, episodes, firsts[0])
     _refuse_starts_at_ends(rows, episodes)
     return episodes
 
@@ -42,26 +48,64 @@ def _without_padding(rows: Rows, episodes: Episodes) -> Episodes:
     if episodes.keys is not None or length < sizes.max() or not rows.stops[episodes.ends].all():
         return episodes
     is_first = starts % length == 0
-    is_chance = (sizes > 1).sum() * np.log(length) < 2 * ENOUGH or len(set(sizes[is_first])) == 1
-    if is_chance or np.isin(rows.states[starts[~is_first]], rows.states[starts[is_first]]).all():
+    fillers, are_alike = starts[~is_first], len(set(sizes[is_first])) == 1
+    if are_alike or np.isin(rows.states[fillers], rows.states[starts[is_first]]).all():
         return episodes
-    return episodes.joined(starts[~is_first])
+    evidence = (sizes > 1).sum() * np.log(length)
+    evidence += _surprise(rows.actions == rows.actions[fillers[0]], fillers)
+    evidence += _surprise(rows.states == rows.reached, fillers) + _continuing(rows, fillers)
+    if _DOUBTFUL < evidence < _SURE:
+        place = rows.sheet.place(np.arange(episodes.rows)[episodes.order][fillers[0]], "state")
+        raise InputError(
+            f"{place}: this row may be an episode of one step, or pad the one before it to "
+            f"{length} rows. Add a column episode"
+        )
+    return episodes if evidence < _SURE else episodes.joined(fillers)
+
+
+def _surprise(marks: Flags, chosen: Ints) -> float:
+    """−ln of the chance that so many rows are all marked, if the chosen ones are."""
+    return -len(chosen) * np.log(marks.mean()) if len(chosen) and marks[chosen].all() else 0.0
+
+
+def _continuing(rows: Rows, chosen: Ints) -> float:
+    """The same for beginning where the row before them stopped, if the log says where that was."""
+    continues = (rows.states[chosen] == rows.reached[chosen - 1]).all()
+    return float(continues * len(chosen) * np.log(len(np.unique(rows.states))))
+
+
+def _coincidences(rows: Rows, episodes: Episodes, firsts: Ints) -> float:
+    """How unlikely these rows would be as first steps, beside those that open their streams."""
+    openers, seconds = episodes.starts[episodes.opens], firsts[~episodes.is_last()[firsts]] + 1
+    is_quiet, evidence = ~(rows.pays | rows.stops), _continuing(rows, firsts)
+    if evidence or not is_quiet[openers].all():
+        evidence += _surprise(is_quiet, firsts)
+    is_start = np.isin(rows.states, rows.states[openers])
+    if not is_start[firsts].all():
+        evidence += _surprise(is_start, seconds)
+        evidence += _surprise(
+            ~rows.are_acted_in(rows.states, firsts), firsts[rows.ends[firsts - 1]]
+        )
+    return evidence
+
+
+def _may_be_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
+    """Whether nothing in these rows rules that out."""
+    if not len(firsts) or (rows.pays | rows.stops)[firsts].any() or not rows.acts[firsts - 1].all():
+        return False
+    reached = rows.reached[firsts - 1]
+    is_elsewhere = (reached != rows.states[firsts]) & (reached != EMPTY)
+    return not (is_elsewhere.any() or _have_one_length(rows, episodes))
 
 
 def _are_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
-    if rows.pays[firsts].any() or rows.stops[firsts].any() or not rows.acts[firsts - 1].all():
-        return False
     states, reached = rows.states[firsts], rows.reached[firsts - 1]
-    if ((reached != states) & (reached != EMPTY)).any():
-        return False
     is_alone = episodes.is_last()[firsts]
     ends_the_log = episodes.keys is None and firsts[-1] == episodes.ends[-1]
     is_padded = ends_the_log and rows.have_one_action(firsts)
     if len(firsts) < ENOUGH and not (is_padded or (reached != EMPTY).all()):
         return False
     openers, seconds = episodes.starts[episodes.opens], firsts[~is_alone] + 1
-    if _have_one_length(rows, episodes):
-        return False
     # A real first step may be free, too. But its state owes nothing to the episode before.
     is_unlike = rows.pays[openers].any() or depends(states, rows.pairs[firsts - 1])
     if is_unlike and _rewards_expected(rows, firsts, seconds, openers) >= min(ENOUGH, len(firsts)):
