@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.offline import estimators
-from abfsim.offline.forms import steps_differ
+from abfsim.offline import estimators, forms
 from tests import instances, tasks
 from tests.conftest import ROOT
 from tests.lockstep import assert_close, assert_greedy
@@ -94,6 +93,19 @@ def test_rewards_of_outcomes_match_the_reference(form, tied):
     assert_greedy(fit.policy, plan.q)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_too_many_outcomes_to_try_still_give_the_best_policy(seed, monkeypatch):
+    monkeypatch.setattr(forms, "_MOST_OUTCOMES", 0)
+    rng = np.random.default_rng(seed)
+    env = abfsim.TabularMDP(rng.dirichlet(np.ones(4), (4, 3)), rng.random((4, 3, 4)), horizon=4)
+    log = abfsim.simulate_log(env, episodes=3e5, seed=seed)
+    with pytest.warns(abfsim.InputNote, match="more outcomes .* tied=false"):
+        untied = abfsim.fit_offline(log, tied=True)
+    tied = abfsim.fit_offline(log, tied=True, reward_features="outcome")
+    assert [fit.parameters["tied"] for fit in (untied, tied)] == [False, True]
+    assert max(loss(env, fit.policy) for fit in (untied, tied)) < 0.003
+
+
 def test_only_the_right_reward_features_learn_an_inventory():
     env = tasks.inventory(room=8, orders=6, horizon=10)
     log = abfsim.simulate_log(env, episodes=3e4)
@@ -167,7 +179,7 @@ def test_a_log_that_contradicts_tied_is_fitted_untied(what):
 def test_a_log_of_like_steps_does_not_contradict_tied(build, episodes):
     for seed in range(3):
         log = abfsim.simulate_log(build(seed), episodes=episodes, seed=seed)
-        assert not steps_differ(log, has_features=False)
+        assert not forms.against_tying(log, has_features=False)
 
 
 def test_a_log_keeps_the_states_that_its_episodes_ended_in(tmp_path):

@@ -18,8 +18,9 @@ from .standard_errors import Span
 _LEVELS = {"additive": 0.05, "outcome": 0.01}
 # A reward for each outcome is tried up to so many, since that fit takes seconds. Beyond them
 # `additive` stands in. Untied, its mean rewards are right in any case, since what it leaves over
-# has the mean 0 given the pair, and given the next state.
+# has the mean 0 given the pair, and given the next state. Tied, they need not be.
 _MOST_OUTCOMES = 4000
+_STEPS_DIFFER = "its steps differ"
 _ROUNDING = 1e-20  # of Σ v²
 _SINGLE_PRECISION = 1e-5  # of the largest total, which is a sum of rounded rewards
 
@@ -58,30 +59,33 @@ def find_form(log: Log, cells: Ints, pairs: int) -> tuple[str, list[str]]:
     return form, larger(form)
 
 
-def steps_differ(log: Log, has_features: bool) -> bool:
-    """Whether the log contradicts `tied`, in where the pairs lead or in what they pay.
+def against_tying(log: Log, has_features: bool, fits_outcomes: bool = False) -> str | None:
+    """What the log shows against `tied`, in where the pairs lead or in what they pay.
 
     The rewards are fitted in their largest form, so that no other misfit is blamed on the step.
     With features and too many pairs for that, only the transitions are tested.
     """
     actions, steps = len(log.action_labels), steps_of(log)
-    tally = Tally.of(pairs := log.states * actions + log.actions, steps, arrivals_of(log))
+    tally = Tally.of(pairs := log.states * actions + log.actions, steps, ways := arrivals_of(log))
     early = tally.only(tally.steps < log.horizon - 1)
     # Ends are tested apart, since a step that was cut off shows only that it was none.
     is_end = (early.outcomes != UNKNOWN) & (early.outcomes <= ENDED)
     ends = Tally(early.pairs, early.steps, is_end, early.counts)
     if outcomes_differ(ends) or outcomes_differ(early.only(early.outcomes >= 0)):
-        return True
+        return _STEPS_DIFFER
     logged = LoggedOutcomes(log, pairs, len(log.state_labels) * actions)
     if has_features and len(logged.tried) > _MOST_OUTCOMES:
-        return False
-    form = "outcome" if len(logged.keys) <= _MOST_OUTCOMES else "additive"
+        return None
+    form = "outcome" if fits_outcomes or len(logged.keys) <= _MOST_OUTCOMES else "additive"
     totals = log.totals / (np.abs(log.totals).max() or 1.0)
     residuals = _least_squares(logged.visits, logged.features(form)[2], totals).residuals
     if np.abs(residuals).max() < _SINGLE_PRECISION:
-        return False
+        return None
     # The fit's own error carries the noise of all totals into the residuals of noiseless ones.
-    return means_differ(pairs, steps, np.repeat(residuals, log.lengths), float(residuals.var()))
+    misfit = np.repeat(residuals, log.lengths), float(residuals.var())
+    if form == "additive" and means_differ(pairs, ways % logged.width, *misfit):
+        return "its rewards depend on more outcomes than a tied fit tries by itself"
+    return _STEPS_DIFFER if means_differ(pairs, steps, *misfit) else None
 
 
 def _least_squares(visits: Any, embedding: Any, totals: Floats) -> _Fit:

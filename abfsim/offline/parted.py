@@ -21,7 +21,7 @@ from ..models.features import is_one_hot
 from ..models.scale import LARGEST_SUM, RewardScale
 from ..spreadsheets import Frame, as_frame
 from .estimators import Regression, TransitionFit, covariance, fit_rewards, transition_counts
-from .forms import find_form, steps_differ
+from .forms import against_tying, find_form
 from .log import Log, steps_of
 from .outcomes import arrivals_of, fit_outcome_rewards
 from .standard_errors import standard_errors, with_misfit
@@ -63,7 +63,7 @@ class OfflineFit:
     _regression: Regression
     _scale: RewardScale
     _larger_fits: list[Callable[[], tuple[Floats, Regression]]]  # of forms not chosen
-    _steps_differ: Callable[[], bool]
+    _against_tying: Callable[[], str | None]
 
     @functools.cached_property
     def reward_error(self) -> Floats:
@@ -103,8 +103,8 @@ class OfflineFit:
     def _on_tying(self) -> str:
         if self.parameters["tied"]:
             return ""
-        if self._steps_differ():
-            return " The log shows that the steps differ."
+        if reason := self._against_tying():
+            return f" The log shows that {reason}."
         return " The steps look alike. If they are, tied=true identifies more."
 
     def to_pandas(self) -> Frame:
@@ -194,9 +194,9 @@ def fit_offline(
     if offered is None and table is None:
         offered = (visits.sum(axis=0) > 0) | (visits.sum(axis=(0, 2)) == 0)[:, None]
     flags = checks.offered_actions(offered, *shape)
-    differ = functools.partial(steps_differ, log, table is not None)
-    if tied and differ():
-        note("the log shows that its steps differ, so it is fitted with tied=false")
+    objection = functools.partial(against_tying, log, table is not None)
+    if tied and (reason := objection(fits_outcomes=reward_features == "outcome")):
+        note(f"the log shows that {reason}, so it is fitted with tied=false")
         tied = parameters["tied"] = False
     encoding = Encoding.of(scale, flags, table, whitened if scales_features else shrunk)
     scale, rows = encoding.scale, encoding.features
@@ -243,7 +243,7 @@ def fit_offline(
         regression,
         scale,
         [functools.partial(fit_outcomes, other, _SLIGHT_RIDGE) for other in larger],
-        differ,
+        objection,
     )
 
 
