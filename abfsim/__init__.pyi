@@ -44,6 +44,8 @@ from .offline.log import Log as Log
 from .offline.parted import OfflineFit as OfflineFit
 from .offline.parted import fit_offline as fit_offline
 from .offline.simulated import simulate_log as simulate_log
+from .reports.comparing import Comparison as Comparison
+from .reports.comparing import compare as compare
 from .reports.report import report as report
 from .results.pool import Pool as Pool
 from .results.pool import plot as plot

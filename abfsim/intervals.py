@@ -13,15 +13,16 @@ def by_run(samples: Any) -> Floats:
     return np.ma.compress_rows(rows) if np.ma.is_masked(rows) else np.asarray(rows)
 
 
-def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
+def mean_and_margin(samples: Floats, tail: float = 0.025) -> tuple[Any, Any]:
     """The mean of [instances, seeds, ...], and half its 95% t-interval (NaN for a single run).
 
-    Where some runs are masked, both are taken over the instances' own means.
+    `tail` is the chance that each end leaves out. Where some runs are masked, both are taken over
+    the instances' own means.
     """
     if np.ma.is_masked(samples):
         by_instance: Any = samples.mean(axis=1)
         has_runs = by_instance.reshape(len(samples), -1).count(axis=1) > 0
-        return mean_and_margin(by_instance.data[has_runs, None])
+        return mean_and_margin(by_instance.data[has_runs, None], tail)
     samples = np.asarray(samples)
     runs = samples.reshape(samples.shape[0] * samples.shape[1], *samples.shape[2:])
     if len(runs) < 2:
@@ -34,7 +35,7 @@ def mean_and_margin(samples: Floats) -> tuple[Any, Any]:
         variance, freedom = _variance_of_mean(runs / unit), len(runs) - 1
     else:
         variance, freedom = _crossed_variance(samples / unit)
-    return runs.mean(axis=0), stdtrit(freedom, 0.975) * unit * np.sqrt(variance)
+    return runs.mean(axis=0), stdtrit(freedom, 1 - tail) * unit * np.sqrt(variance)
 
 
 def share_interval(count: int, runs: int) -> tuple[float, float]:

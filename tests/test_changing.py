@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import abfsim
-from abfsim.figures.curves import linear_and_log_figure, styles_of
+from abfsim.figures.curves import linear_and_log_figure
+from abfsim.results.result import styles_of
 from tests import instances
 from tests.lockstep import assert_close, simulation_of
 from tests.reference.dynamic_programming import both_regrets

@@ -65,7 +65,7 @@ def test_list_shows_what_a_file_declares(cli, tmp_path):
     lines = cli("list", written(tmp_path, FIXED_ACTION + documented))[1].splitlines()
     assert [line.split() for line in lines[:3]] == [
         ["fixed"],
-        ["action=0", "unused=0.5", "loud=false"],
+        ["segments=1", "known_model=false", "action=0", "unused=0.5", "loud=false"],
         ["other", "Its", "purpose."],
     ]
 

@@ -26,7 +26,7 @@ def run_commands(script):
     lines = [
         shlex.split(re.sub(r"--scheduler \S+", "", line), True) for line in script.splitlines()
     ]
-    commands = [arguments for program, *arguments in lines if program == "abfsim"]
+    commands = [words[1:] for words in lines if words[:1] == ["abfsim"]]
     for arguments in commands:
         assert exit_status(arguments) == 0, arguments
     return len(commands)
@@ -48,10 +48,13 @@ def test_the_examples_run_on_fewer_episodes(page, drawing, tmp_path, monkeypatch
     monkeypatch.setattr("abfsim.studies.claims._OPTIMISM_EPISODES", 100)
     for limit in ("DRAWN_SECTIONS", "SWEEPS", "DIAGNOSTICS", "POLICIES"):
         monkeypatch.setattr(f"abfsim.reports.report._MOST_{limit}", 1)  # a figure of each kind
+    monkeypatch.setattr(abfsim.Result, "cpu_seconds", property(lambda own: own.plans / 1e6))
     names, examples = {"__name__": "manual"}, 0
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
             exec(code, names)
+            for test in [name for name in names if name.startswith("test_")]:
+                names.pop(test)()
             examples += 1
         elif language == "sh":
             examples += run_commands(code)

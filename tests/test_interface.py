@@ -10,7 +10,7 @@ from abfsim_kernels.jit.parts import Part
 from tests.conftest import ROOT
 
 RETURNED = {"Agent", "FunctionAgent", "Log", "OfflineFit", "Problem", "Result", "Returns"}
-RETURNED |= {"Scaling", "Tuning", "MDP", "Learner", "BuildingBlock", "Pool"}
+RETURNED |= {"Comparison", "Scaling", "Tuning", "MDP", "Learner", "BuildingBlock", "Pool"}
 RETURNED |= {"parts.Perturbation", "parts.Random"}
 PLUMBING = {*dir(Part), *dir(tuple)}
 

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from numba import njit
 
 import abfsim
 from examples import own_block, own_compiled_learner, own_learner
@@ -54,6 +55,56 @@ def test_the_python_example_runs_and_is_stored(tmp_path):
     learner = abfsim.PythonLearner(own_learner.EpsilonGreedyPlans)
     abfsim.run(ENV, learner, 100, out=tmp_path)
     assert_same(abfsim.run(ENV, learner, 300, out=tmp_path), abfsim.run(ENV, learner, 300))
+
+
+@pytest.mark.parametrize("segments", [2, "H"])
+def test_an_agent_that_is_shown_segments_is_the_compiled_run(segments):
+    env, built_in = instances.ending(), abfsim.TabularREPO(segments=segments, preset="practical")
+    known = {"reward_range": env.reward_range, "return_bound": env.return_bound}
+
+    def agent(problem, rng):
+        return built_in.agent(problem.features, problem.horizon, offered=problem.offered, **known)
+
+    own = abfsim.run(env, abfsim.PythonLearner(agent, segments=segments), 200)
+    assert_close(own.regret, abfsim.run(env, built_in, 200).regret)
+    assert own.parameters["segments"] == (env.horizon if segments == "H" else 2)
+
+
+@njit
+def play_the_first(state, initial_state, policy):
+    policy[:, :, 0] = 1.0
+
+
+@njit
+def keep_the_sums(state, states, actions, sums):
+    state[:] = sums
+
+
+@pytest.mark.parametrize("kind", ["compiled", "declared"])
+def test_other_learners_are_shown_segments_and_the_model(kind):
+    env = abfsim.TabularMDP([[[0, 1]], [[0.25, 0.75]]], [[0.5], [0.5]], 5, initial=1, noise="none")
+    shown = []
+
+    def new_state(problem, rng):
+        shown.extend([problem, np.zeros(2)])
+        return shown[-1]
+
+    @abfsim.parts.algorithm("shown-segments")
+    class Declared(abfsim.parts.PythonAlgorithm):
+        def new_learner(self, problem, rng):
+            learner, state = Fixed(problem, rng, (1.0,)), new_state(problem, rng)
+            learner.observe = functools.partial(keep_the_sums.py_func, state)
+            return learner
+
+    compiled = functools.partial(abfsim.CompiledLearner, new_state, play_the_first, keep_the_sums)
+    settings = compiled if kind == "compiled" else Declared
+    abfsim.run(env, settings(segments=2, known_model=True), 3)
+    problem, sums = shown[-2:]
+    assert sums.tolist() == [1, 1.5]
+    assert (problem.transitions == env.transitions).all()
+    assert (problem.initial.tolist(), problem.transitions.flags.writeable) == ([0, 1], False)
+    abfsim.run(env, settings(segments=2), 3)
+    assert (shown[-2].transitions, shown[-2].initial) == (None, None)
 
 
 def test_an_edited_learner_is_refused_by_its_folder(tmp_path):

@@ -98,8 +98,10 @@ def test_intervals_cover_the_slope_of_all_instances_and_seeds(varying):
 
 
 def test_the_uniform_policys_exponent_in_h_varies_with_the_instances():
-    (few,) = abfsim.scaling("uniform", 100, 2, sweep="horizon")
-    (many,) = abfsim.scaling("uniform", 100, 2, sweep="horizon", instances=40)
+    (few,) = abfsim.scaling("uniform", 100, 2, sweep="horizon", family="random-linear")
+    (many,) = abfsim.scaling(
+        "uniform", 100, 2, sweep="horizon", family="random-linear", instances=40
+    )
     assert few.exponent == pytest.approx(1.130, abs=5e-4)
     assert few.interval[0] < many.exponent < few.interval[1]
     assert np.ptp(many.interval) < np.ptp(few.interval) / 2
@@ -193,3 +195,30 @@ def test_a_family_without_regret_has_no_exponent():
 def test_a_bad_study_names_its_fault(options, message):
     with pytest.raises(abfsim.InputError, match=message):
         abfsim.scaling("uniform", 1000, 1, **options)
+
+
+def test_points_near_the_uniform_policy_are_marked_and_not_fitted():
+    theory, settings = "re-lsvi:preset=theory,hold=0.25", {"family": "two-cubes:states=2"}
+    (fit,) = abfsim.scaling(theory, 1000, 2, sweep="dim", values=[4, 6], **settings)
+    assert (fit.near_uniform.all(), np.isnan(fit.exponent)) == (True, True)
+    assert "near the uniform policy, so there is no exponent" in fit.warning
+    assert any("near the uniform" in text.get_text() for text in fit.plot().findobj(Text))
+    (fit,) = abfsim.scaling("re-lsvi:hold=0.25", 1e7, 2, env=abfsim.make_env("two-cubes", gap=0.01))
+    kept = ~fit.near_uniform
+    assert (kept[0], kept[-1]) == (False, True)
+    slope = np.polyfit(np.log(fit.sizes[kept]), np.log(fit.regret[kept]), 1)[0]
+    assert fit.exponent == pytest.approx(slope)
+
+
+def test_greedy_is_linear_on_two_cubes():
+    (fit,) = abfsim.scaling("greedy:hold=0.25", 1e6, 4, family="two-cubes")
+    assert fit.exponent > 0.9
+
+
+def test_labels_and_a_sum_for_every_step(tmp_path):
+    learners, settings = ["re-lsvi:segments=H"], {"sweep": "horizon", "values": [2, 3]}
+    (fit,) = abfsim.scaling(learners, 300, 1, gaps=[0.5], labels=["mine"], out=tmp_path, **settings)
+    assert (fit.label, "two-cubes" in fit.setting) == ("mine", True)
+    assert [result.parameters["segments"] for result in abfsim.load(tmp_path)] == [2, 3]
+    with pytest.raises(abfsim.InputError, match="one label for each"):
+        abfsim.scaling(learners, 300, labels=["a", "b"])

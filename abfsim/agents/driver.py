@@ -22,6 +22,7 @@ from ..learners.beliefs import reward_weights
 from ..learners.blueprint import Blueprint, blueprint_class
 from ..learners.defaults import Resolver
 from ..learners.knowledge import Knowledge
+from ..learners.parameters import segment_count
 from ..models.scale import WRONG_SHIFT, RewardScale
 
 LARGEST_TOTAL = 1e100
@@ -75,8 +76,9 @@ class Driver:
         self.has_wrong_shift = False
         self.squares = self._checked_squares = 0.0  # Σ of its totals' squared `distances`
         self._batch: Batch | None = None  # for a learner that holds its plans
-        self._episode = Episode(options.horizon, algorithm.segments)
-        starts = segment_starts(options.horizon, algorithm.segments).tolist()
+        self.segments = segment_count(algorithm.segments, options.horizon)
+        self._episode = Episode(options.horizon, self.segments)
+        starts = segment_starts(options.horizon, self.segments).tolist()
         self._segments = [range(first, stop) for first, stop in itertools.pairwise(starts)]
 
     def build(self, features: Floats | None, offered: Flags, **storage: Any) -> None:
@@ -101,7 +103,7 @@ class Driver:
             np.random.SeedSequence(options.seed, spawn_key=(1,))
         )
         if self.blueprint.parameters.hold:
-            self._batch = Batch(1, options.horizon, self.algorithm.segments)
+            self._batch = Batch(1, options.horizon, self.segments)
 
     def plan(self, start: int) -> None:
         stepwise.plan(self.learner, start)
@@ -132,7 +134,7 @@ class Driver:
         """
         if self.has_wrong_shift:
             raise InputError(f"this agent {WRONG_SHIFT}")
-        horizon, segments = self.options.horizon, self.algorithm.segments
+        horizon, segments = self.options.horizon, self.segments
         taken = indices("actions", actions, count)
         steps = len(taken)
         if steps > horizon:

@@ -19,7 +19,7 @@ def checked_episodes(log: Log, driver: Driver, offered: Flags) -> Iterator[dict[
         raise InputError(f"log must come from load_log or simulate_log, not {log!r:.60}")
     _require_labels("states", log.state_labels, offered.shape[1])
     _require_labels("actions", log.action_labels, offered.shape[2])
-    if driver.algorithm.segments > 1:
+    if driver.segments > 1:
         raise InputError("a log has only totals, and this agent needs the sum of each segment")
     checks.whole_number("the length of an episode", log.lengths.max(), most=driver.options.horizon)
     checks.number("the largest total", np.abs(log.totals).max(), most=LARGEST_TOTAL)

@@ -21,6 +21,7 @@ class CompiledLearner(WrappedCode):
     `new_state(problem, rng)` runs in Python, and returns arrays or a NamedTuple of them (which
     may hold `rng`). `plan(state, initial_state, policy)` writes probabilities [H, S, A] into
     `policy`. `observe(state, states, actions, total_reward)` is as in `Learner`.
+    `segments` and `known_model` are as for `PythonLearner`.
     """
 
     new_state: Callable[[Problem, np.random.Generator], Any]
@@ -32,7 +33,8 @@ class _CompiledLearner(UsersBlueprint, of=CompiledLearner):
     def build(self, seed: np.random.SeedSequence) -> WrittenPolicy:
         (new_state, plan, observe), known = self.code(), self.known
         state = new_state(problem_of(known), np.random.default_rng(seed))
-        learner = learner_class(plan, observe)(known.horizon, known.offered, state)
+        kind = learner_class(plan, observe, self.shows_array)
+        learner = kind(known.horizon, known.offered, state)
         learner.forecast.values[0] = np.nan
         return learner
 

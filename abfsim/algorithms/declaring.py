@@ -16,7 +16,7 @@ from .registry import ALGORITHMS, DECLARED
 Kind = TypeVar("Kind", bound=type)
 
 # Studies and results use these names, or they switch on what the base may not have.
-_RESERVED = {"name", "label", "source", "agent", "preset", "hold", "growth", "segments", "tied"}
+_RESERVED = {"name", "label", "source", "agent", "preset", "hold", "growth", "tied"}
 _RESERVED |= {"warmup", "known_model", "noise_factor", "spread_factor", "clip_factor"}
 _RESERVED |= {"reward_features", "reward_regression", "transition_widths", "centred_rewards"}
 _RESERVED |= {"scaled_features"}

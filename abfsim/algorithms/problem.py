@@ -12,7 +12,7 @@ from ..models.features import one_hot_features
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The known side of a model: sizes, features and scales, but no transition or reward.
+    """The known side of a model: sizes, features and scales, but never a reward.
 
     Attributes
     ----------
@@ -25,6 +25,9 @@ class Problem:
     reward_range : (float, float)
         Of one step's reward.
     planned_episodes : int or None
+    initial, transitions : ndarray [S], ndarray [H, S, A, S]
+        The true probabilities, for a learner with `known_model=True`, and otherwise None. What a
+        row of `transitions` lacks of 1 is the chance that the episode ends.
     """
 
     horizon: int
@@ -35,6 +38,8 @@ class Problem:
     reward_range: tuple[float, float]
     planned_episodes: int | None
     _features: Floats | None
+    initial: Floats | None = None
+    transitions: Floats | None = None
 
     @property
     def features(self) -> Floats:
@@ -45,4 +50,10 @@ class Problem:
 
 def problem_of(known: Knowledge) -> Problem:
     sizes = (known.horizon, known.states, known.actions, known.dim)
-    return Problem(*sizes, known.offered, known.scale.range, known.planned_episodes, known.features)
+    told = known.offered, known.scale.range, known.planned_episodes, known.features
+    if known.true_model is None:
+        return Problem(*sizes, *told)
+    initial, transitions = known.true_model
+    shape = (known.horizon, known.states, known.actions, known.states)
+    going_on = np.broadcast_to(transitions[..., :-1], shape)  # which is read-only
+    return Problem(*sizes, *told, np.broadcast_to(initial, initial.shape), going_on)

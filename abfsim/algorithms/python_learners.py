@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..models.model import policy_probabilities
 from .declaring import Declared, written_members
 from .problem import Problem, problem_of
-from .users_learners import UsersBlueprint, WrappedCode
+from .users_learners import UsersBlueprint, UsersLearner, WrappedCode
 
 
 class Learner(Protocol):
@@ -27,11 +27,15 @@ class Learner(Protocol):
     def policy(self, initial_state: int) -> ArrayLike:
         """This episode's policy: probabilities [H, S, A], or integer actions [H, S]."""
 
-    def observe(self, states: Ints, actions: Ints, total_reward: float) -> None:
-        """Learn from n actions and n + 1 states. The last state is -1 if the episode ended."""
+    def observe(self, states: Ints, actions: Ints, total_reward: Any) -> None:
+        """Learn from n actions and n + 1 states. The last state is -1 if the episode ended.
+
+        `total_reward` is a float or, with `segments`, an array of the sums.
+        """
 
 
-class PythonAlgorithm(Declared):
+@dataclass(frozen=True, kw_only=True)
+class PythonAlgorithm(Declared, UsersLearner):
     """The settings of a `Learner` of your own, so that it can be tuned and stand in studies."""
 
     def new_learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
@@ -43,7 +47,8 @@ class PythonAlgorithm(Declared):
 class PythonLearner(WrappedCode):
     """Run a learner written in plain Python.
 
-    `factory(problem, rng)`, usually a class, returns a `Learner` for one seed.
+    `factory(problem, rng)`, usually a class, returns a `Learner` for one seed. With `segments=M`
+    or "H", it observes an array of M sums. With `known_model=True`, `problem` has the transitions.
     """
 
     factory: Callable[[Problem, np.random.Generator], Learner]
@@ -89,6 +94,9 @@ class HostedBlueprint(UsersBlueprint, of=PythonLearner):
     def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
         """Ask Python for a policy, and let the compiled loop play it for one episode."""
         (tally, curve, keeps_policy), episode = arguments, feedback.observation
+        if not len(curve):  # which asks for the loop to be compiled
+            simulate(world, feedback, learner.stand_in, tally, curve, keeps_policy)
+        shows_array = self.shows_array
         for row in range(len(curve)):
             learner.plan(int(world.start[0]))
             simulate(world, feedback, learner.stand_in, tally, curve[row : row + 1], keeps_policy)
@@ -96,7 +104,8 @@ class HostedBlueprint(UsersBlueprint, of=PythonLearner):
                 continue
             steps = episode.length[0]
             states, actions = episode.states[: steps + 1].copy(), episode.actions[:steps].copy()
-            learner.learner.observe(states, actions, float(episode.feedback[0]))
+            sums = episode.feedback.copy() if shows_array else float(episode.feedback[0])
+            learner.learner.observe(states, actions, sums)
         return len(curve)
 
 

@@ -30,7 +30,7 @@ class RELSVI(StepwiseAlgorithm):
     ridge_r: float | None = None
     ridge_p: float | None = None
     tied: bool | None = None
-    segments: int = 1
+    segments: int | str = 1
     hold: float | None = None
     growth: bool | None = None
     reward_features: str | None = None
@@ -59,7 +59,7 @@ class Greedy(StepwiseAlgorithm):
     ridge_r: float | None = None
     ridge_p: float | None = None
     tied: bool = False
-    segments: int = 1
+    segments: int | str = 1
     hold: float = 0.0
     scaled_features: bool | None = None
 

@@ -36,7 +36,7 @@ class REPO(StepwiseAlgorithm):
     warmup: int | None = None
     known_threshold: float | None = None
     tied: bool | None = None
-    segments: int = 1
+    segments: int | str = 1
     hold: float | None = None
     growth: bool | None = None
     reward_features: str | None = None

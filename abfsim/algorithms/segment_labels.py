@@ -23,7 +23,7 @@ class SegTS(Algorithm):
 
     name = "seg-ts"
 
-    segments: int = 1
+    segments: int | str = 1
     beta_r: float = 1.0
     beta_p: float | None = None
     tied: bool | None = None

@@ -6,12 +6,24 @@ from typing import Any
 from ..errors import InputError
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import UnscaledTotals
-from ..learners.settings import Algorithm, Values
+from ..learners.settings import Algorithm, Values, values_of
 from .fingerprints import code_fingerprint, code_name, mark_as_run
 
 
 @dataclass(frozen=True, kw_only=True)
-class WrappedCode(Algorithm):
+class UsersLearner(Algorithm):
+    """What a user's learner may be shown beyond each episode's total.
+
+    With `segments`, it observes an array of so many sums. With `known_model`, its `Problem` has
+    the true transitions.
+    """
+
+    segments: int | str = 1
+    known_model: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrappedCode(UsersLearner):
     """Settings whose positional fields are the user's classes or functions. The first names it."""
 
     def __post_init__(self) -> None:
@@ -37,6 +49,11 @@ class UsersBlueprint(Blueprint):
 
     def code(self) -> list[Any]:
         return user_code(self.algorithm)
+
+    @property
+    def shows_array(self) -> bool:
+        """Whether `observe` gets an array of sums. Under "H" it does at the horizon 1 too."""
+        return bool(values_of(self.algorithm)["segments"] != 1)
 
     def fixed_values(self) -> Values:
         # A results folder thus refuses to mix runs from before and after an edit.

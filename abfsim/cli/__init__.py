@@ -38,6 +38,7 @@ for _command in (
     runs.report,
     studies.scaling,
     studies.tune,
+    studies.compare,
     studies.claims,
     offline.offline,
     catalogue.list_names,

@@ -87,7 +87,8 @@ def _write_outputs(out: Path, results: list[Any], with_figures: bool, band: str 
     write_curves(out / "regret.csv", results)
     if not with_figures:  # Matplotlib is slow to import
         return options.say_written(out / "regret.csv")
-    from ..figures.curves import linear_and_log_figure, styles_of
+    from ..figures.curves import linear_and_log_figure
+    from ..results.result import styles_of
 
     figures = {"regret": linear_and_log_figure(abfsim.pool(results), styles_of(results), band)}
     for result in [result for result in results if result.diagnostics]:

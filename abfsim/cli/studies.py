@@ -1,4 +1,4 @@
-"""The commands scaling, tune and claims."""
+"""The commands scaling, tune, compare and claims."""
 
 from pathlib import Path
 from typing import Any
@@ -22,18 +22,20 @@ from . import options
     "--family",
     metavar="NAME[:KEY=VALUE,…]",
     help="The instances: gap, phases, hypercube, hidden-door, rare-goal, hidden-slope or "
-    "two-cubes. By default gap; in a sweep, random-linear.",
+    "two-cubes. By default gap; in a sweep, two-cubes.",
 )
 @click.option("--gaps", metavar="A,B,…", help="By default ½, ¼, … down to 1/√K.")
 @options.number("--instances", help="Average over this many of the family's seeds.")
 @options.number("--fit-from", help="Leave smaller sizes out of the exponent.")
 @options.number("--quantile", help="Fit this quantile over the seeds, such as 0.95, not the mean.")
+@click.option("--label", metavar="TEXT", multiple=True, help="What to call each --algo, in order.")
 @options.disturbances
 @options.out()
 @options.as_json
 @options.execution
 def scaling(
     algo: tuple[str, ...],
+    label: tuple[str, ...],
     env: str | None,
     horizon: Any,
     values: str | None,
@@ -43,14 +45,14 @@ def scaling(
     execution: dict[str, Any],
     **settings: Any,
 ) -> None:
-    """Fit the exponent of the worst-case regret in K, or of the regret in d or H."""
+    """Fit the exponent of the worst-case regret in K, d or H."""
     from ..reports.tables import scaling_points_table, scaling_table
 
     if horizon is not None and env is None:
         raise click.UsageError("--horizon goes with --env. In a family, write horizon=H.")
     model = None if env is None else options.build_env(env, horizon)
     settings |= {"values": options.values(values), "gaps": options.values(gaps)}
-    fits = abfsim.scaling(algo, env=model, out=out, **settings, **execution)
+    fits = abfsim.scaling(algo, env=model, out=out, labels=label or None, **settings, **execution)
     table = scaling_table(fits)
     if as_json:
         options.print_json(table.records)
@@ -99,6 +101,24 @@ def tune(
         return options.print_json({"algo": spec, **results})
     table = summary_table([default, tuned], with_environment=False).as_text()
     return click.echo(f"On held-out seeds:\n\n{table}\n\nUse: --algo {spec}")
+
+
+@click.command()
+@options.argument("old", "OLD")
+@options.argument("new", "NEW")
+@options.number("--max-slowdown", default="1.1", help="The limit on new over old CPU time.")
+@options.number("--max-regret", default="1.1", help="The limit on new over old regret.")
+@options.as_json
+def compare(as_json: bool, **settings: Any) -> int:
+    """Compare two results folders. Exit with 1 if the new one is slower, or has more regret."""
+    from ..reports.comparing import changes_table
+
+    comparison = abfsim.compare(**settings)
+    if as_json:
+        options.print_json(changes_table(comparison.changes).records)
+    else:
+        click.echo(comparison)
+    return int(not comparison.passed)
 
 
 @click.command()

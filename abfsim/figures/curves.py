@@ -1,7 +1,7 @@
 """Figures of curves over the episodes."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -42,6 +42,7 @@ class Curves(Protocol):
 
 
 Item = TypeVar("Item", bound=Curves)
+Entry = TypeVar("Entry")
 Styles = Mapping[str, int]  # for each label, the index of its colour and dashes
 
 _SKEWED = 0.5  # a mean that exceeds the median by this share of it is owed to a few runs
@@ -79,9 +80,16 @@ def by_axis(results: Iterable[Item]) -> list[list[Item]]:
     return list(groups.values())
 
 
-def styles_of(results: Iterable[Curves]) -> Styles:
-    """Each label's style, by its order, so that a learner looks the same in every panel."""
-    return {label: index for index, label in enumerate(dict.fromkeys(r.label for r in results))}
+def in_panels(items: Sequence[Entry], index_of: Callable[[Entry], int]) -> list[list[Entry]]:
+    """Evenly, with no more in a panel than there are colours. Neighbouring styles stay together."""
+    count = math.ceil(len(items) / len(style.COLOURS))
+    ordered = sorted(items, key=index_of) if count > 1 else list(items)
+    return [ordered[n * len(items) // count : (n + 1) * len(items) // count] for n in range(count)]
+
+
+def by_panel(results: Iterable[Item], styles: Styles) -> list[list[Item]]:
+    groups = by_axis(results)
+    return [part for own in groups for part in in_panels(own, lambda item: styles[item.label])]
 
 
 def regret_label(results: Sequence[Curves], what: str = "cumulative regret") -> str:
@@ -106,18 +114,18 @@ def _stall_count(result: Curves) -> str:
 
 
 def regret_figure(
-    results: Sequence[Curves], ax: Axes | None, log: bool, band: str | None
+    results: Sequence[Curves], styles: Styles, ax: Axes | None, log: bool, band: str | None
 ) -> Figure:
     band = checks.band(band)
     if ax is not None:
         if len(units := {result.unit for result in results}) > 1:
             raise InputError(f"regrets in {' and in '.join(sorted(units))} cannot share an axis")
-        draw_regrets(ax, results, log, band=band)
+        draw_regrets(ax, results, log, styles, band)
         return ax.figure  # type: ignore[return-value]
-    groups = by_axis(results)
+    groups = by_panel(results, styles)
     figure, axes = style.new_figure(len(groups), columns=2)
     for panel, group in zip(axes, groups, strict=True):
-        draw_regrets(panel, group, log, styles_of(results), band)
+        draw_regrets(panel, group, log, styles, band)
     return figure
 
 
@@ -131,7 +139,8 @@ def draw_regrets(
 ) -> None:
     has_quantiles = band == "quantiles" if band else any(map(_is_misrepresented, results))
     indices = [styles[result.label] for result in results] if styles else []
-    if len(set(indices)) < len(results):
+    taken = {(line.get_color(), line.get_linestyle()) for line in ax.lines}
+    if len(set(map(style.look_of, indices)) - taken) < len(results):
         indices = [len(ax.lines) + place for place in range(len(results))]
     environments = dict.fromkeys(result.environment for result in results)
     named = {
@@ -154,7 +163,7 @@ def draw_regrets(
     if log:
         _make_logarithmic(ax, [result.regret for result in results if result.regret.size])
     title = next(iter(environments)) if len(environments) == 1 else ""
-    shown = "\nmedian, 50%, 90% and worst runs" * has_quantiles
+    shown = " (median, 50%, 90% and worst runs)" * has_quantiles
     label = regret_label(results, "dynamic regret") if is_dynamic else regret_label(results)
     style.finish(ax, title, "episodes", label + shown, named)
 
@@ -180,12 +189,12 @@ def _has_two_regrets(result: Curves) -> bool:
 def linear_and_log_figure(
     results: Sequence[Curves], styles: Styles, band: str | None = None
 ) -> Figure:
-    """One row for each axis group: the same curves on linear and on logarithmic axes.
+    """One row for each panel of results: the same curves on linear and on logarithmic axes.
 
     Where dynamic regret differs from them, it takes the second panel.
     """
-    groups = by_axis(results)
-    figure, axes = style.new_figure(2 * len(groups), 2, width=5.4, height=3.8)
+    groups = by_panel(results, styles)
+    figure, axes = style.new_figure(2 * len(groups), 2, width=5.4, height=4.4)
     for row, group in enumerate(groups):
         draw_regrets(axes[2 * row], group, log=False, styles=styles, band=band)
         is_dynamic = any(map(_has_two_regrets, group))
@@ -204,7 +213,7 @@ def diagnostics_figure(result: Curves, diagnostics: Mapping[str, Floats]) -> Fig
         for title, names in _DIAGNOSTIC_PANELS.items()
         if (shown := {name: label for name, label in names.items() if name in curves})
     }
-    figure, axes = style.new_figure(len(panels), 2 if len(panels) == 4 else 3, 4.2, 3.0)
+    figure, axes = style.new_figure(len(panels), 2 if len(panels) == 4 else 3, 4.2, 3.4)
     for ax, (title, shown) in zip(axes, panels.items(), strict=True):
         named = {
             style.draw_band(ax, result.episodes, curves[name], index): label
@@ -217,7 +226,7 @@ def diagnostics_figure(result: Curves, diagnostics: Mapping[str, Floats]) -> Fig
             ax.axhline(1, **style.GUIDE)
         needs_legend = len(shown) > 1 or title.startswith("Concentration")
         style.finish(ax, title, "episodes", "", named if needs_legend else {})
-    figure.suptitle("").set(**style.typeset(f"{result.label} on {result.environment}", 90))
+    style.set_heading(figure, f"{result.label} on {result.environment}")
     return figure
 
 
@@ -236,6 +245,11 @@ def returns_figure(title: str, curves: Mapping[str, Floats], ax: Axes | None) ->
     return figure
 
 
+def series_style(by_position: Mapping[Any, Curves], styles: Styles) -> int:
+    """A line over a learner's parameter has the style of its first setting."""
+    return min(styles[result.label] for result in by_position.values())
+
+
 def sweep_figure(
     title: str, key: str, series: Mapping[str, Mapping[Any, Curves]], styles: Styles
 ) -> Figure:
@@ -247,7 +261,7 @@ def sweep_figure(
         results = [by_position[position] for position in x]
         instances, seeds = np.min([result.regret.shape[:2] for result in results], axis=0)
         finals = np.ma.dstack([result.regret[:instances, :seeds, -1] for result in results])
-        index = min(styles[result.label] for result in results)
+        index = series_style(by_position, styles)
         named[style.draw_band(ax, x, finals, index, marker="o", markersize=4)] = label
         positions += x
     positions = sorted(set(positions))

@@ -41,7 +41,7 @@ def learnt_figure(learnt: Learnt, model: Model, board: Board | None) -> Figure:
     layout.amounts(axes[3], "Where the regret came from", learnt.regret.sum(axis=2), "Oranges")
     if has_rewards:
         _draw_rewards(axes[4], learnt, model)
-    figure.suptitle("").set(**style.typeset(learnt.title, 90))
+    style.set_heading(figure, learnt.title)
     return figure
 
 

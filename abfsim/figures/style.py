@@ -2,8 +2,6 @@
 
 import io
 import math
-import re
-import textwrap
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,19 +16,28 @@ from matplotlib.figure import Figure
 
 from abfsim_kernels.arrays import Floats
 
-from .. import archives, formulas
+from .. import archives
 from ..intervals import mean_and_margin
+from .lettering import Label, Lettering
 
 # Okabe and Ito's colour-blind safe palette without its yellow, and with a grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
 _DASHES = ("-", "--", "-.", ":")
 GUIDE: dict[str, Any] = {"color": "#555555", "linewidth": 0.9, "zorder": 1}
 _MOST_SINGLE_RUNS = 20
-_FORMULA_MARK = "\ue000"  # holds a formula's place while the text around it is wrapped
 
 
 class NotebookFigure(Figure):
-    """Shows itself in a notebook without pyplot."""
+    """Shows itself in a notebook without pyplot, and fits its texts to any size it is given."""
+
+    def __init__(self, size: tuple[float, float]) -> None:
+        self.letterings: dict[Axes, Lettering] = {}
+        super().__init__(size, layout="constrained")
+
+    def set_size_inches(self, *arguments: Any, **options: Any) -> None:
+        super().set_size_inches(*arguments, **options)
+        for lettering in self.letterings.values():
+            lettering.fit()
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         """With TrueType fonts: publishers refuse Matplotlib's default, Type 3."""
@@ -41,11 +48,11 @@ class NotebookFigure(Figure):
         return rendered(self, "png")
 
 
-def new_figure(panels: int = 1, columns: int = 3, width: float = 6.4, height: float = 4.0) -> Any:
+def new_figure(panels: int = 1, columns: int = 3, width: float = 6.4, height: float = 4.4) -> Any:
     """A figure and its axes, in rows of up to `columns`. Sizes are those of a panel, in inches."""
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
-    figure = NotebookFigure((width * columns, height * rows), layout="constrained")
+    figure = NotebookFigure((width * columns, height * rows))
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(panels)]
 
 
@@ -56,10 +63,14 @@ def figure_of(ax: Axes | None) -> tuple[Any, Axes]:
     return figure, axes[0]
 
 
+def look_of(index: int) -> tuple[str, str]:
+    """A colour and dashes. Neighbouring lines differ in both, for print in grey."""
+    return COLOURS[index % len(COLOURS)], _DASHES[(index + index // len(COLOURS)) % len(_DASHES)]
+
+
 def line_style(index: int) -> dict[str, Any]:
-    """Neighbouring lines differ in their dashes too, for print in grey."""
-    dashes = _DASHES[(index + index // len(COLOURS)) % len(_DASHES)]
-    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dashes, "linewidth": 1.7}
+    colour, dashes = look_of(index)
+    return {"color": colour, "linestyle": dashes, "linewidth": 1.7}
 
 
 def draw_band(ax: Axes, x: Any, samples: Floats, index: int, **style: Any) -> Any:
@@ -90,43 +101,20 @@ def shade(ax: Axes, line: Any, low: Floats, high: Floats) -> None:
 
 def finish(ax: Axes, title: str, x_label: str, y_label: str, named: Mapping[Any, str]) -> None:
     """`named` has the lines for the legend, with their labels."""
-    ax.set_title("", fontsize=10.5).set(**typeset(title, 60))
     ax.set_xlabel(x_label, parse_math=False)
-    ax.set_ylabel(y_label, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.6)
     if ax.get_xscale() == "linear" and ax.get_xlim()[1] >= 1e4:
         ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
-    if not named:
-        return
-    is_crowded = len(named) > 5
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
-    box = ax.legend(list(named), ["-"] * len(named), fontsize=8.5, frameon=False, **place)
-    # Matplotlib would hide a label that begins with an underscore.
-    for text, label in zip(box.get_texts(), named.values(), strict=True):
-        text.set(**typeset(label, 30 if is_crowded else 50))
+    ax.set(title="", ylabel="")
+    lettering = Lettering(ax, title, y_label, named)
+    if isinstance(ax.figure, NotebookFigure):
+        ax.figure.letterings[ax] = lettering
+    lettering.fit(has_room_below=isinstance(ax.figure, NotebookFigure))
 
 
-def typeset(label: str, width: int) -> dict[str, Any]:
-    """The properties of a `Text` that shows a label as written, but for its marked formulas."""
-    found = []
-
-    def set_aside(formula: str) -> str:
-        found.append(f"${formula}$")
-        return _FORMULA_MARK
-
-    text = _wrapped(formulas.rewritten(label, str, set_aside), width)
-    if found:
-        text = text.replace("$", r"\$")
-    for formula in found:
-        text = text.replace(_FORMULA_MARK, formula, 1)
-    return {"text": text, "parse_math": bool(found)}
-
-
-def _wrapped(text: str, width: int) -> str:
-    if len(text) > width:  # settings then break between two of them, not inside a number
-        text = re.sub(r",(?=[a-z])", ", ", text)
-    return "\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…"))
+def set_heading(figure: Figure, text: str) -> None:
+    figure.suptitle("").set(**Label(text).within(68 * figure.get_figwidth(), 12))
 
 
 def rendered(figure: Figure, kind: str) -> bytes:

@@ -7,6 +7,7 @@ from .. import checks, memory
 from ..errors import InputError, note
 from ..models.environments import make_env
 from ..models.mdp import MDP
+from ..results.labels import learners_of
 from ..results.result import Result
 from ..storage.description import Description
 from ..storage.folder import MANIFEST, Folder
@@ -26,7 +27,7 @@ def open_folder(path: checks.AnyPath) -> Folder:
 
 def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
     """A folder's results. With `skips_damaged`, an unreadable checkpoint is its seed's failure."""
-    results = []
+    results, study = [], learners_of(folder.experiments.values())
     for name, description in folder.experiments.items():
         runs = {}
         for seed in description.seeds:
@@ -43,7 +44,8 @@ def folder_results(folder: Folder, skips_damaged: bool) -> list[Result]:
                 what = f"loading {description.label} from {folder.path}"
                 memory.require(size * len(description.seeds), what, "Load it on a larger machine.")
         env = functools.partial(_stored_env, folder, description)
-        results.append(Result(description, {seed: run for seed, run in runs.items() if run}, env))
+        begun = {seed: run for seed, run in runs.items() if run}
+        results.append(Result(description, begun, env, study))
     return results
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import InputError
 from .knowledge import Knowledge
-from .parameters import PARAMETERS
+from .parameters import PARAMETERS, segment_count
 from .settings import Algorithm, Values, given_values, values_of
 
 Table = Mapping[str, Any]
@@ -127,6 +127,8 @@ class Resolver:
             if beta in self.given:  # which makes it absolute
                 self._entries[factor] = 0.0
         self._entries |= self.given
+        if known and "segments" in self.given:
+            self._entries["segments"] = segment_count(self.given["segments"], known.horizon)
 
     def __getattr__(self, name: str) -> Any:
         entry = self._entries.get(name, PARAMETERS[name].default)
@@ -141,8 +143,9 @@ class Resolver:
 def resolve(algorithm: Algorithm, known: Knowledge) -> Values:
     """The value of each of the algorithm's parameters."""
     resolver = Resolver(algorithm, known)
-    values = values_of(algorithm).items()
-    return {name: getattr(resolver, name) if value is None else value for name, value in values}
+    given, names = given_values(algorithm), values_of(algorithm)
+    given.pop("segments", None)  # which may stand for the horizon
+    return {name: given[name] if name in given else getattr(resolver, name) for name in names}
 
 
 def beta_of_factors(names: Container[str]) -> dict[str, str]:

@@ -28,6 +28,15 @@ def _parameter(if_absent: Any, check: Callable[[str, Any], Any], meaning: str) -
     return dataclasses.field(default=if_absent, metadata={"check": check, "meaning": meaning})
 
 
+def _segments(name: str, value: Any) -> Any:
+    return value if isinstance(value, str) and value == "H" else checks.whole_number(name, value)
+
+
+def segment_count(segments: int | str, horizon: int) -> int:
+    """M, where "H" stands for a sum in every step."""
+    return horizon if segments == "H" else int(segments)
+
+
 def _choice(options: tuple[str, ...], meaning: str) -> Any:
     return _parameter(options[0], partial(checks.choice, options=options), meaning)
 
@@ -62,7 +71,7 @@ class Parameters:
     warmup: int = _parameter(0, _episodes, "episodes of reward-free exploration")
     known_threshold: float = _parameter(0.5, _scale, "the largest uncertainty of a known state")
     tied: bool = _parameter(False, checks.flag, "share the estimates between the steps")
-    segments: int = _parameter(1, checks.whole_number, "sums or labels in an episode, M")
+    segments: int = _parameter(1, _segments, "sums or labels in an episode, M; H for every step")
     hold: float = _parameter(0.0, _hold, "keep a plan until the data have moved this far; 0 never")
     growth: bool = _parameter(False, checks.flag, "let the β's grow like √ln k")
     reward_features: str = _choice(REWARD_FORMS, "pair, next-state, additive or outcome")

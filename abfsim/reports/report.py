@@ -16,13 +16,12 @@ from ..figures import curves, style
 from ..files.results import folder_results, open_folder
 from ..results.labels import as_given, reference_label
 from ..results.pool import Pool, pool
-from ..results.result import description_of, has_regret_by_pair
+from ..results.result import description_of, has_regret_by_pair, styles_of
 from ..specs import spec_text, value_text
 from ..storage.folder import SEARCHES, safe_name
 from ..version import __version__
 from . import tables
 
-_MOST_CURVES = len(style.COLOURS)
 _MOST_DRAWN_SECTIONS = 12
 _MOST_SWEEPS = 12
 _MOST_DIAGNOSTICS = 8
@@ -49,7 +48,7 @@ def report(
     reference = opened.reference if reference is None else reference_label(reference, results)
     target = opened.path / "report" if out is None else Path(out)
     pools = pool(results)
-    groups, styles = [ranked(group) for group in curves.by_axis(pools)], curves.styles_of(pools)
+    groups, styles = [ranked(group) for group in curves.by_axis(pools)], styles_of(results)
     by_environment = tables.by_environment_table(pools)
     tables.summary_table(pools).write(target / "summary")
     by_environment.write(target / "by-environment")
@@ -64,13 +63,18 @@ def report(
 
     sections = [_section(group, reference) for group in groups]
     for section, group in zip(sections[:_MOST_DRAWN_SECTIONS], groups, strict=False):
-        if drawn := [pooled for pooled in group if len(pooled.episodes)][:_MOST_CURVES]:
-            figure = curves.linear_and_log_figure(drawn, styles, band)
-            section["image"] = image(figure, "regret", section["title"])
-            section["drawn"] = len(drawn)
+        panels = curves.by_panel([pooled for pooled in group if len(pooled.episodes)], styles)
+        section["images"] = [
+            image(curves.linear_and_log_figure(drawn, styles, band), "regret", title)
+            for title, drawn in _numbered(section["title"], panels)
+        ]
     sweeps = [
-        image(curves.sweep_figure(title, key, series, styles), "sweep", f"{key} {title}")
-        for (title, key, series), _ in zip(_sweeps(pools), range(_MOST_SWEEPS), strict=False)
+        image(curves.sweep_figure(title, key, dict(lines), styles), "sweep", text)
+        for title, key, series in itertools.islice(_sweeps(pools), _MOST_SWEEPS)
+        for text, lines in _numbered(
+            f"{key} {title}",
+            curves.in_panels(series, lambda line: curves.series_style(line[1], styles)),
+        )
     ]
     diagnostics = [
         image(result.plot_diagnostics(), "diagnostics", f"{result.label} on {result.environment}")
@@ -95,6 +99,10 @@ def report(
     )
     archives.write_text(target / "index.html", page)
     return target / "index.html"
+
+
+def _numbered(title: str, panels: list[Any]) -> list[tuple[str, Any]]:
+    return [(f"{title} ({n + 1})" if n else title, panel) for n, panel in enumerate(panels)]
 
 
 def ranked(pools: Sequence[Pool]) -> list[Pool]:
@@ -145,7 +153,7 @@ def _policy_figures(groups: list[list[Pool]]) -> Iterator[tuple[Figure, str]]:
             note(f"what {result.label} has learnt is not drawn: {error}")
 
 
-def _sweeps(pools: Sequence[Pool]) -> Iterator[tuple[str, str, dict[str, dict[Any, Pool]]]]:
+def _sweeps(pools: Sequence[Pool]) -> Iterator[tuple[str, str, list[tuple[str, dict[Any, Pool]]]]]:
     """For each numeric coordinate of the grid: a figure's title, the key and its lines."""
     finished = [pooled for pooled in pools if pooled.finished]
     keys = dict.fromkeys(key for pooled in finished for key in _grid(pooled))
@@ -157,7 +165,7 @@ def _sweeps(pools: Sequence[Pool]) -> Iterator[tuple[str, str, dict[str, dict[An
             lines.setdefault(_rest(key, False, pooled), {})[_grid(pooled)[key]] = pooled
         for (title, _), lines in panels.items():
             if drawn := [line for line in lines.items() if len(line[1]) > 1]:
-                yield title, key, dict(drawn[:_MOST_CURVES])
+                yield title, key, drawn
 
 
 def _grid(pooled: Pool) -> dict[str, Any]:

@@ -193,6 +193,16 @@ def comparison_table(pairs: Sequence[Sequence[Pool]], with_environment: bool = T
     return Table(records, columns, len(texts))
 
 
+def ranged_record(name: str, ratio: Sequence[float]) -> dict[str, Any]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), map(plain, ratio), strict=True))
+
+
+def ranged(name: str, form: str = ".2f") -> Cell:
+    """A record's value, and in brackets its `_low` and `_high` if it has them."""
+    value, low, high = (cell(name + end, form) for end in ("", "_low", "_high"))
+    return lambda r: value(r) + f" [{low(r)}, {high(r)}]" * (r[f"{name}_low"] is not None)
+
+
 def write_curves(path: Path, results: Sequence[Result]) -> None:
     """The tidy table: a row for each result, seed and recorded episode count."""
     names = dict.fromkeys(name for result in results for name in result_columns(result))
@@ -231,6 +241,7 @@ def scaling_points_table(fits: Sequence[Scaling]) -> Table:
             "high": plain(fit.regret_interval[1, place]),
             "local_slope": plain(fit.local_slopes[place]),
             "worst_gap": None if fit.worst_gaps is None else plain(fit.worst_gaps[place]),
+            "near_uniform": bool(fit.near_uniform[place]),
         }
         for fit in fits
         for place, size in enumerate(fit.sizes)
@@ -238,7 +249,10 @@ def scaling_points_table(fits: Sequence[Scaling]) -> Table:
     columns = {"algorithm": cell("algorithm"), fits[0].variable: cell(fits[0].variable, ",")}
     columns |= {"regret": cell("regret", ".4g"), "95% from": cell("low", ".4g")}
     columns |= {"to": cell("high", ".4g"), "local slope": cell("local_slope", ".3f")}
-    return Table(records, columns | {"worst gap": cell("worst_gap", ".3g")}, 1)
+    columns["worst gap"] = cell("worst_gap", ".3g")
+    if any(fit.near_uniform.any() for fit in fits):
+        columns["near uniform"] = lambda record: "yes" if record["near_uniform"] else "no"
+    return Table(records, columns, 1)
 
 
 def optimism_table(sizes: Sequence[int], shares: dict[str, Any]) -> Table:

@@ -13,7 +13,7 @@ from abfsim_kernels.arrays import Flags, Floats, Ints
 
 from ..errors import InputError
 from ..intervals import mean_and_margin
-from .result import Result, description_of
+from .result import Result, description_of, styles_of
 from .seeds import quantiles_of
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ def plot(
     log: bool = False,
     band: str | None = None,
 ) -> "Figure":
-    """Draw the regrets: a panel for each environment and unit.
+    """Draw the regrets: a panel for each environment and unit, and for each eight learners.
 
     A study's `instances` are pooled. With `ax`, all go there, and must have one unit. `log` makes
     both axes logarithmic. `band="mean"` draws the mean with its 95% interval. "quantiles" draws the
@@ -188,4 +188,5 @@ def plot(
 
     if not (pools := pool(results)):
         raise InputError("plot takes a list of at least one result")
-    return regret_figure(pools, ax, log, band)
+    styles = styles_of([result for pooled in pools for result in pooled.results])
+    return regret_figure(pools, styles, ax, log, band)

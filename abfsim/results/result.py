@@ -20,6 +20,7 @@ from ..storage.description import Description
 from ..units import REWARD
 from . import seeds as of_seeds
 from .advice import FEWEST_EPISODES_JUDGED, Advisor, advice_on_change
+from .labels import learner_key
 from .recording import record_points
 
 if TYPE_CHECKING:
@@ -51,8 +52,13 @@ class Result:
     """
 
     def __init__(
-        self, description: Description, runs: Mapping[int, Checkpoint], env: Callable[[], MDP] | MDP
+        self,
+        description: Description,
+        runs: Mapping[int, Checkpoint],
+        env: Callable[[], MDP] | MDP,
+        study: tuple[str, ...] = (),
     ) -> None:
+        self._study = study  # the learners that it ran with, in the order of their styles
         self._description = described = description
         self._env = env  # a folder's is read only if it is needed
         self.label, self.environment = described.label, described.environment
@@ -228,8 +234,16 @@ class Result:
         return "flows" if any(run.summary.flowed for run in self._runs) else "exact"
 
     @property
+    def cpu_seconds(self) -> Floats:
+        """The processor's time for each seed's episodes, without compilation [seeds].
+
+        It is NaN for a run that was begun in a folder of format 3 or earlier.
+        """
+        return np.where(self._summary("is_cpu_time") > 0, self._summary("seconds"), np.nan)
+
+    @property
     def episodes_per_second(self) -> float:
-        """On one core, compilation not counted. NaN if no episode had to be played."""
+        """On one core, by its CPU time if that is known. NaN if no episode had to be played."""
         seconds = self._summary("seconds").sum()
         return sum(run.episodes for run in self._runs) / seconds if seconds else np.nan
 
@@ -256,7 +270,7 @@ class Result:
         """Draw the regret on `ax` or in a new figure. `band` is as for `abfsim.plot`."""
         from ..figures.curves import regret_figure
 
-        return regret_figure([self], ax, log=False, band=band)
+        return regret_figure([self], styles_of([self]), ax, log=False, band=band)
 
     def plot_diagnostics(self) -> "Figure":
         """Draw every diagnostic in one figure."""
@@ -321,6 +335,15 @@ def _greedy_policy(run: Checkpoint) -> Floats | None:
 
 def description_of(result: Result) -> Description:
     return result._description
+
+
+def styles_of(results: Sequence[Result]) -> dict[str, int]:
+    """Each label's style. It follows the order in their study, so it is the same in any figure."""
+    keys = {result.label: learner_key(result._description) for result in results}
+    studies = dict.fromkeys(result._study for result in results)
+    order = dict.fromkeys([*(key for study in studies for key in study), *keys.values()])
+    indices = {key: index for index, key in enumerate(order)}
+    return {label: indices[key] for label, key in keys.items()}
 
 
 def has_regret_by_pair(result: Result, most_pairs: int) -> bool:

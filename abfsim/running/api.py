@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..learners.flows import episode_nanoseconds
 from ..learners.settings import Algorithm
 from ..models.mdp import MDP
+from ..results.labels import learners_of
 from ..results.recording import Record, stored_points
 from ..results.result import Result
 from ..storage.description import Description
@@ -153,7 +154,10 @@ def execute(
             stack.callback(setup_of(experiment).blueprint.after_running)
         scheduler = Scheduler(execution, folder, display, keeps_going)
         scheduler.complete([run for seeds in runs for run in seeds])
-        results = list(map(_result, experiments, descriptions, runs))
+        study = learners_of(folder.experiments.values() if folder else descriptions)
+        results = [
+            _result(*own, study) for own in zip(experiments, descriptions, runs, strict=True)
+        ]
         if folder and any(result.failures for result in results):
             for name, result in zip(names, results, strict=True):
                 folder.experiments[name].failures.update(
@@ -250,9 +254,11 @@ def _runs(
     return [Run(setup_of(experiment), s, points, f"{title} {s}", name) for s in experiment.seeds]
 
 
-def _result(experiment: Experiment, description: Description, runs: Sequence[Run]) -> Result:
+def _result(
+    experiment: Experiment, description: Description, runs: Sequence[Run], study: tuple[str, ...]
+) -> Result:
     failures = {str(r.seed): f"{type(r.failure).__name__}: {r.failure}" for r in runs if r.failure}
     checkpoints = {run.seed: run.latest.without_state() for run in runs if run.latest}
     if failures:
         description = dataclasses.replace(description, failures=failures)
-    return Result(description, checkpoints, experiment.env)
+    return Result(description, checkpoints, experiment.env, study)

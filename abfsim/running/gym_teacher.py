@@ -16,6 +16,7 @@ from abfsim_kernels.exchange.episode import ENDED, segment_starts
 
 from ..errors import InputError, OutsideRangeError, note, placed
 from ..labels import as_label
+from ..learners.parameters import segment_count
 from ..offline.likeness import Tally, means_differ, outcomes_differ
 from .gym_player import Played, Player
 
@@ -143,5 +144,6 @@ class Teacher:
             actions = np.where(is_offered, actions, played.taken).tolist()
         rewards = np.zeros(horizon)
         rewards[: len(actions)] = played.rewards
-        sums = np.add.reduceat(rewards, segment_starts(horizon, self._settings.segments)[:-1])
+        starts = segment_starts(horizon, segment_count(self._settings.segments, horizon))
+        sums = np.add.reduceat(rewards, starts[:-1])
         self.agent.observe(played.states, actions, sums, ended=played.ended, truncated=True)

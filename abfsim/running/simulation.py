@@ -51,6 +51,7 @@ class Simulation:
         self._terms = Tally(tally_seed, setup.evaluate, diagnoses, lowest_value, scale.span)
         self.feedback, self.tally = self.new_feedback_and_tally(feedback_seed, self._terms)
         self.episodes, self.seconds, self._flowed_before = 0, 0.0, 0
+        self._is_cpu_time = True
         self._pieces: dict[str, list[Floats]] = {}
 
     def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
@@ -70,6 +71,7 @@ class Simulation:
     def resume(self, checkpoint: Checkpoint) -> None:
         import_state(checkpoint.state or {}, checkpoint.episodes, **self._parts())
         self.episodes, self.seconds = checkpoint.episodes, checkpoint.summary.seconds
+        self._is_cpu_time = checkpoint.summary.is_cpu_time
         curves, self._flowed_before = checkpoint.curves, checkpoint.summary.flowed or 0
         if self.setup.diagnostics and len(checkpoint.points):
             measured = measure(self.setup, self.learner, self.totals())
@@ -118,11 +120,10 @@ class Simulation:
 
     def timed_loop(self, curve: Floats, keeps_policy: bool) -> tuple[int, float]:
         """The turns that the loop took, and the seconds."""
-        began = time.perf_counter()
+        began, began_on_cpu = time.perf_counter(), time.thread_time()
         turns = self.setup.blueprint.play(*self._parts().values(), curve, keeps_policy)
-        elapsed = time.perf_counter() - began
-        self.seconds += elapsed
-        return turns, elapsed
+        self.seconds += time.thread_time() - began_on_cpu
+        return turns, time.perf_counter() - began
 
     def pass_points(self, episodes: int) -> Ints:
         """Move on to this many episodes, and return the recorded points on the way."""
@@ -172,6 +173,7 @@ class Simulation:
             queries=int(learner.rewards.rows_used[0]) if feedback.counts_queries else None,
             plans=self.plans,
             flowed=self.flowed(),
+            is_cpu_time=self._is_cpu_time,
             **findings,
         )
         curves = {name: np.concatenate(pieces) for name, pieces in self._pieces.items()}

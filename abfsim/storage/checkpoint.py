@@ -16,7 +16,7 @@ from .records import FORMAT, as_record, reading
 
 REMEDY = "Move that file away and repeat the command to run this seed again; the others are intact"
 _NOT_IN_EVERY_FORMAT = dict.fromkeys(("plans", "greedy_value", "misfit", "flowed"))
-_NOT_IN_EVERY_FORMAT["has_wide_betas"] = False
+_NOT_IN_EVERY_FORMAT |= {"has_wide_betas": False, "is_cpu_time": False}
 _LEARNT = ("visits", "reward_estimate", "greedy_actions")
 
 
@@ -32,6 +32,7 @@ class Summary:
     misfit: str | None = None  # "features" if they cannot fit, or the reward_features needed
     flowed: int | None = None  # the episodes that were drawn as flows
     has_wide_betas: bool = False  # whether one that the user gave is surely above its default
+    is_cpu_time: bool = False  # or `seconds` has time by the clock, as in formats 1 to 3
 
 
 @dataclass(frozen=True)

@@ -85,18 +85,22 @@ class Design:
         """The analysis's constants depend on K, so a long run does not hold the shorter ones."""
         return bool(self._swept) or getattr(algorithm, "preset", None) == "theory"
 
-    def experiments(self, algorithm: Algorithm, seeds: Sequence[int]) -> list[Experiment]:
+    def experiments(
+        self, algorithm: Algorithm, seeds: Sequence[int], label: str | None
+    ) -> list[Experiment]:
         """Ordered by gap, then size, then instance."""
         sizes = self.sizes(algorithm) if self._runs_each_size(algorithm) else [self.episodes]
         return [
-            self._experiment(algorithm, seeds, {"gap": gap, self.variable: size, "seed": instance})
+            self._experiment(
+                algorithm, seeds, label, {"gap": gap, self.variable: size, "seed": instance}
+            )
             for gap, size, instance in itertools.product(
                 self.gaps or [math.nan], sizes, range(self.instances)
             )
         ]
 
     def _experiment(
-        self, algorithm: Algorithm, seeds: Sequence[int], point: dict[str, Any]
+        self, algorithm: Algorithm, seeds: Sequence[int], label: str | None, point: dict[str, Any]
     ) -> Experiment:
         varied = {name: point[name] for name in self._axes}
         if (key := tuple(varied.values())) not in self._envs:
@@ -105,14 +109,25 @@ class Design:
         if not self._swept and self._runs_each_size(algorithm):
             count = point["episodes"]
             return Experiment(
-                env, algorithm, count, seeds, label=f"{algorithm}, K={count}", **self._disturbances
+                env,
+                algorithm,
+                count,
+                seeds,
+                label=f"{label or algorithm}, K={count}",
+                **self._disturbances,
             )
         grid: dict[str, Any] = {}
         if varied:
             axis, value = varied.popitem()
             family = spec_text(self.family.name, varied)
-            grid = {"environment": family, f"env {axis}": value, "algorithm": str(algorithm)}
-        return Experiment(env, algorithm, self.episodes, seeds, grid=grid, **self._disturbances)
+            grid = {
+                "environment": family,
+                f"env {axis}": value,
+                "algorithm": label or str(algorithm),
+            }
+        return Experiment(
+            env, algorithm, self.episodes, seeds, label=label, grid=grid, **self._disturbances
+        )
 
     def regrets(self, algorithm: Algorithm, results: Sequence[Result]) -> Floats:
         """[gap, size, instance, seed], from the results of `experiments`."""
@@ -122,6 +137,14 @@ class Design:
             return finals.reshape(-1, len(sizes), self.instances, seeds)
         curves = np.array([r.regret[:, np.searchsorted(r.episodes, sizes)] for r in results])
         return np.moveaxis(curves.reshape(-1, self.instances, seeds, len(sizes)), 3, 1)
+
+    def uniform_regrets(self, algorithm: Algorithm, results: Sequence[Result]) -> Floats:
+        """The uniform policy's on the same models [gap, size, instance]."""
+        sizes = np.array(self.sizes(algorithm))
+        losses = np.array([result.optimal_value - result.uniform_value for result in results])
+        counts = np.full(len(sizes), self.episodes) if self._swept else sizes
+        runs = len(sizes) if self._runs_each_size(algorithm) else 1
+        return losses.reshape(-1, runs, self.instances) * counts[:, None]
 
 
 def _gaps(family: Family, given: Sequence[float] | None, episodes: int) -> list[float]:

@@ -40,6 +40,8 @@ def resampled_worst_cases(regrets: Floats, quantile: float | None) -> list[tuple
 
 def slope(sizes: Ints, curves: Floats) -> Floats:
     """By least squares, along the last axis. It is NaN for a curve that touches 0."""
+    if len(sizes) < 2:
+        return np.full(curves.shape[:-1], np.nan)
     centred = np.log(sizes) - np.log(sizes).mean()
     fitted = np.log(np.where(curves > 0, curves, np.nan)) @ centred / (centred @ centred)
     return fitted.round(12) + 0.0  # a flat curve would show as -0.000

@@ -47,12 +47,12 @@ def _check_row(probabilities: Floats, offered: Flags) -> None:
         raise InvalidPolicyError
 
 
-def learner_class(plan: Any, observe: Any) -> type[WrittenPolicy]:
-    return _learner_class(as_compiled(plan), as_compiled(observe))
+def learner_class(plan: Any, observe: Any, shows_array: bool) -> type[WrittenPolicy]:
+    return _learner_class(as_compiled(plan), as_compiled(observe), shows_array)
 
 
 @functools.cache
-def _learner_class(users_plan: Any, users_observe: Any) -> type[WrittenPolicy]:
+def _learner_class(users_plan: Any, users_observe: Any, shows_array: bool) -> type[WrittenPolicy]:
     class LearnerAdapter(WrittenPolicy):
         @allocating
         def plan(self, start: int) -> None:
@@ -64,4 +64,11 @@ def _learner_class(users_plan: Any, users_observe: Any) -> type[WrittenPolicy]:
             states, actions = episode.states[: steps + 1], episode.actions[:steps]
             users_observe(self.state.value(), states, actions, episode.feedback[0])
 
-    return LearnerAdapter
+    class SegmentsAdapter(LearnerAdapter):
+        @allocating
+        def observe(self, episode: Episode) -> None:
+            steps = episode.length[0]
+            states, actions = episode.states[: steps + 1], episode.actions[:steps]
+            users_observe(self.state.value(), states, actions, episode.feedback)
+
+    return SegmentsAdapter if shows_array else LearnerAdapter
