@@ -46,7 +46,6 @@ SMALL = {
 
 OVER_THE_LIMIT = {
     ("crossing", HELD[0], SHORT): "8 of these 1,000 seeds count, and 27 of 6,000 others",
-    ("noisy table", HELD[1], LONG): "2 of these 1,000 seeds count, and 18 of 4,000 others",
 }
 
 

@@ -304,7 +304,7 @@ def _repo_plan(parameters, widths, model, state):
     doubled_log_dets, limits, epoch_start, *_ = state.extras
     has_doubled = partial(_has_reached, parameters, limits, state.sums)
     is_due = lax.cond((log_dets >= doubled_log_dets).any(), has_doubled, lambda: False)
-    is_due |= 2 * state.episodes >= 3 * epoch_start
+    is_due |= 4 * state.episodes >= 5 * epoch_start
     epoch = lax.cond(is_due | (state.plans == 0), start_epoch, lambda: state.extras)
     doubled_log_dets, limits, epoch_start, noise, policy_weights, hedge_logits = epoch
     # Adding Gumbel noise and taking the largest draws from a softmax.

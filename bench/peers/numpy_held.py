@@ -316,7 +316,7 @@ class REPO(_Peer):
         return Plan(self.noise, values, member, policy, gap, n)
 
     def _is_old(self):
-        return 2 * self.episodes >= 3 * self.epoch_start
+        return 4 * self.episodes >= 5 * self.epoch_start
 
     def _has_doubled(self, grams, log_det):
         """No direction of Λ doubles before its determinant does, and that is known already."""

@@ -262,7 +262,7 @@ class AutoREPO(Auto):
 
     def has_moved(self):
         if self.hold > 0:
-            return 2 * self.age >= self.fitted_at or has_reached(self.movements(), 1)
+            return 4 * self.age >= self.fitted_at or has_reached(self.movements(), 1)
         fit = self.estimators
         has_doubled = has_grown(log_det(fit.transition_grams()), log_det(self.transition_grams), 2)
         return bool(has_doubled.any() or fit.reward_trace() >= math.log(2) - 1e-9)

@@ -130,12 +130,12 @@ class REPO:
 
     def epoch_is_due(self):
         """Unheld, an epoch ends when a determinant has doubled. Held, it ends when some direction
-        has, or when the episodes since the warm-up have grown by a half.
+        has, or when the episodes since the warm-up have grown by a quarter.
         """
         if self.epochs == 0:
             return True
         if self.is_held:
-            is_old = self.episodes - self.warmup >= 1.5 * (self.epoch_start - self.warmup)
+            is_old = self.episodes - self.warmup >= 1.25 * (self.epoch_start - self.warmup)
             return is_old or has_reached(self.movements(), 1)
         return bool(has_grown(self.log_dets(), self.epoch_log_dets, 2).any())
 

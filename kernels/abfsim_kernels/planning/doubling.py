@@ -27,7 +27,7 @@ from .schedules import DeterminantDoubling, Epoch, Epochs
 
 # An epoch also ends when it has lasted this share of the episodes before it. Otherwise each draw
 # that misses a neglected action would double the time, and the wait for a hit have no finite mean.
-_LONGEST_SHARE = 0.5
+_LONGEST_SHARE = 0.25
 
 
 class DoublingEpochs(Epochs):
