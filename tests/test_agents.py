@@ -61,6 +61,18 @@ def test_a_plan_holds_for_its_episode():
     assert [agent.act(step, 2) for step in range(4)] == policy[:, 2].argmax(axis=1).tolist()
 
 
+def test_a_held_agent_acts_by_its_present_plan():
+    agent = abfsim.RELSVI(preset="auto").agent(abfsim.one_hot_features(3, 4), horizon=2)
+    rng, plans = np.random.default_rng(0), set()
+    for _ in range(300):
+        actions = [[agent.act(step, state) for state in range(3)] for step in range(2)]
+        assert actions == agent.policy(2).argmax(axis=2).tolist()
+        plans.add(str(actions))
+        states = rng.integers(3, size=2).tolist()
+        agent.observe(states, [actions[0][states[0]], actions[1][states[1]]], 2 * rng.random())
+    assert 5 < len(plans) < 100
+
+
 @pytest.mark.parametrize("tied", [False, True])
 def test_the_last_state_is_optional_on_counts_as_on_features(tied):
     settings = abfsim.RELSVI(tied=tied, beta_r=0, beta_p=0.75, spread_factor=0.5, ridge_p=0.5)

@@ -104,6 +104,9 @@ class Agent(_BaseAgent):
         states, actions, _ = table.shape
         self._offered = checks.offered_actions(options.offered, options.horizon, states, actions)
         self._start, self._classes = 0, np.arange(states)
+        # A lasting plan's actions by step and state, so that `act` need not enter compiled code.
+        self._plan: int | None = None
+        self._actions: dict[tuple[int, int], int] = {}
         scale, offered = driver.scale, self._offered
         if is_one_hot(table) or not blueprint_class(driver.algorithm).uses_features:
             self._encoding = Encoding(scale, offered)
@@ -132,7 +135,11 @@ class Agent(_BaseAgent):
         step, state = self._driver.checked_step(step), self._checked_state("state", state)
         if step == 0:
             self._plan_from(state)
-        return self._driver.act(step, int(self._classes[state]))
+        if (action := self._actions.get((step, state))) is None:
+            action = self._driver.act(step, int(self._classes[state]))
+            if self._plan is not None:
+                self._actions[step, state] = action
+        return action
 
     def greedy_policy(self) -> Floats:
         """The best policy in its estimated model, without noise or bonus [H, S, A]."""
@@ -188,6 +195,8 @@ class Agent(_BaseAgent):
         if not (self._driver.is_planned and state == self._start):
             self._start = state
             self._driver.plan(int(self._classes[state]))
+            if (plan := self._driver.lasting_plan()) != self._plan:
+                self._plan, self._actions = plan, {}
 
     def _arrays(self) -> Arrays:
         model = {"features": self._features, "offered": self._offered}

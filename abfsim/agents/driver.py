@@ -14,6 +14,7 @@ from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Flags, Floats
 from abfsim_kernels.exchange.batch import Batch
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, Episode, segment_starts
+from abfsim_kernels.exchange.policies import Deterministic
 from abfsim_kernels.simd.streams import new_stream
 
 from .. import checks
@@ -106,12 +107,16 @@ class Driver:
             self._batch = Batch(1, options.horizon, self.segments)
 
     def plan(self, start: int) -> None:
-        stepwise.plan(self.learner, start)
-        planned = float(self.learner.forecast.planned_value())
+        planned = stepwise.plan(self.learner, start)
         self.value, self.is_planned = self.scale.to_user(planned, self.options.horizon), True
 
     def act(self, step: int, state: int) -> int:
         return stepwise.act(self.learner, step, state, state + 1, self.stream)
+
+    def lasting_plan(self) -> int | None:
+        """The number of the plan, if it is held and has one action for each state."""
+        is_lasting = self._batch and isinstance(self.learner.policy, Deterministic)
+        return self.learner.plans.item() if is_lasting else None
 
     def checked_step(self, step: Any) -> int:
         step = checks.whole_number("step", step, 0, self.options.horizon - 1)
@@ -185,8 +190,9 @@ class Driver:
         """Learn from the episode that was checked last."""
         self.squares = self._checked_squares
         if self._batch:
-            self._batch.set_episode(episode)
-        stepwise.observe(self.learner, self._batch or episode)
+            stepwise.observe_as_batch(self.learner, episode, self._batch)
+        else:
+            stepwise.observe(self.learner, episode)
         self.episodes += 1
         self.is_planned = False
 

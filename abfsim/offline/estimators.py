@@ -15,8 +15,9 @@ from abfsim_kernels.exchange.episode import UNKNOWN
 from .. import memory
 from .log import numbered
 
-# A sparse product costs about this many dense multiply-adds for each of its own.
-_SPARSE_COST = 60
+# A sparse product costs about this many dense multiply-adds for each of its own. It costs far more
+# where the cells outnumber the columns, since its result is then huge before it is embedded.
+_SPARSE_COST, _WIDE_SPARSE_COST = 60, 1500
 _DENSE_CHUNK = 2**20
 
 
@@ -71,9 +72,11 @@ def gram_matrix(visits: Any, embedding: Any) -> Floats:
         "If the steps are alike, use tied=true; or give features.",
     )
     lengths = np.diff(visits.indptr).astype(float)
-    if _SPARSE_COST * (lengths @ lengths) < episodes * size**2:
-        return (embedding.T @ _meetings(visits) @ embedding).toarray()
     is_narrow = visits.shape[1] <= 4 * size
+    if (_SPARSE_COST if is_narrow else _WIDE_SPARSE_COST) * (
+        lengths @ lengths
+    ) < episodes * size**2:
+        return (embedding.T @ _meetings(visits) @ embedding).toarray()
     gram, rows = np.zeros((visits.shape[1] if is_narrow else size,) * 2), _DENSE_CHUNK // size + 1
     for first in range(0, episodes, rows):
         chunk = visits[first : first + rows]

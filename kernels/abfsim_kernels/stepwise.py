@@ -13,8 +13,10 @@ from .planning.selectors import MemberChoice
 
 
 @entry_point
-def plan(learner: Learner, start: int) -> None:
+def plan(learner: Learner, start: int) -> float:
+    """Returns the plan's V̂ at the start."""
     learner.plan(start)
+    return learner.forecast.planned_value()
 
 
 @entry_point
@@ -27,6 +29,12 @@ def act(learner: Learner, step: int, first: int, stop: int, stream: Bits) -> int
 @entry_point
 def observe(learner: Learner, observation: Episode | Batch) -> None:
     learner.observe(observation)
+
+
+@entry_point
+def observe_as_batch(learner: Learner, episode: Episode, batch: Batch) -> None:
+    batch.set_episode(episode)
+    learner.observe(batch)
 
 
 @entry_point

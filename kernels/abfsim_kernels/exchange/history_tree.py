@@ -7,7 +7,6 @@ is history node·S + x′. Arrays hold the levels one after another.
 import numpy as np
 
 from ..arrays import Floats, integers, zeros
-from ..jit.compiling import inlined
 from ..jit.parts import Part
 from ..simd.layout import PACK, unsigned
 from .episode import ENDED
@@ -33,20 +32,6 @@ class HistoryTree(Part):
         """The range of the histories at a step that begin at `start`."""
         count = (self.level_starts[step + 1] - self.level_starts[step]) // self.states
         return start * count, (start + 1) * count
-
-    @inlined
-    def action_value(self, step: int, history: int, state: int, action: int) -> float:
-        """The expected score, given `values` of the next level. The history ends in `state`."""
-        score = self.scores[unsigned(self.level_starts[step] + history), unsigned(action)]
-        if step == self.horizon - 1:
-            return score
-        layers, states, actions = len(self.transitions), self.states, self.actions
-        row = self.transitions[min(step, layers - 1), state, action]
-        children = self.level_starts[step + 1] + (history * actions + action) * states
-        value = row[ENDED] * score
-        for next_state in range(states):
-            value += row[next_state] * self.values[children + next_state]
-        return value
 
     def expected_score(self, policy: Policy, start: int) -> float:
         """It runs forwards, so that it meets only the histories that the policy can reach."""
@@ -76,16 +61,24 @@ class HistoryTree(Part):
 
     def maximise(self, bonus: Floats, start: int, policy: HistoryPolicy) -> float:
         """Backward induction on the score plus `bonus` [H or 1, S, A] at each step."""
+        states, actions, scores, values = self.states, self.actions, self.scores, self.values
         for step in range(self.horizon - 1, -1, -1):
             first_history, stop_history = self.subtree(step, start)
-            bonuses = bonus[min(step, len(bonus) - 1)]
-            state = first_history % self.states
+            level, next_level = self.level_starts[step], self.level_starts[step + 1]
+            bonuses, state = bonus[min(step, len(bonus) - 1)], first_history % states
+            layer = self.transitions[min(step, len(self.transitions) - 1)]
+            choices, goes_on = policy.choices, step < self.horizon - 1
             for history in range(first_history, stop_history):
-                place, best, choice = unsigned(self.level_starts[step] + history), -np.inf, 0
-                for action in range(self.actions):
-                    q = bonuses[unsigned(state), unsigned(action)]
-                    q += self.action_value(step, history, state, action)
+                place, best, choice = unsigned(level + history), -np.inf, 0
+                for action in range(actions):
+                    q = scores[place, unsigned(action)]
+                    if goes_on:
+                        children = next_level + (history * actions + action) * states
+                        q *= layer[state, action, ENDED]
+                        for next_state in range(states):
+                            q += layer[state, action, next_state] * values[children + next_state]
+                    q += bonuses[unsigned(state), unsigned(action)]
                     choice, best = action if q > best else choice, max(best, q)
-                self.values[place], policy.choices[place] = best, choice
-                state = 0 if state == self.states - 1 else state + 1
-        return self.values[start]
+                values[place], choices[place] = best, choice
+                state = 0 if state == states - 1 else state + 1
+        return values[start]

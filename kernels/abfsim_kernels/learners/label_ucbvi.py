@@ -13,7 +13,6 @@ from ..exchange.history_tree import HistoryTree
 from ..exchange.learner import Forecast, Learner
 from ..exchange.policies import HistoryPolicy
 from ..simd.copying import copy_array, fill_array
-from ..simd.elementary import sigmoids
 from ..simd.lanes import fma, maximum, minimum, sqrt
 from ..simd.layout import PACK, padded, unsigned
 from ..simd.memory import load, store
@@ -34,6 +33,7 @@ class LabelPlanner(Learner):
         # Scratch: what a plan needs of Σ⁻¹, and the coordinates of one node.
         width = padded(rewards.size) + PACK
         self.inverse, self.diagonal = zeros(rewards.size, width), zeros(width)
+        self.odds_against = zeros(width)  # exp(−ŵ), whose products spare each history an exp
         self.prefix: Any = zeros(horizon + 1, dtype=np.uint32)
         self.node_scores = self.tree.scores.reshape(-1)
 
@@ -86,6 +86,7 @@ class LabelPlanner(Learner):
         rewards, covariance = self.rewards, self.rewards.covariance
         fill_array(rewards.row, 0.0)
         rewards.row[coordinate] = 1.0
+        self.odds_against[coordinate] = math.exp(-rewards.estimate[coordinate])
         if needs_row:
             covariance.set_gain(0, rewards.row, rewards.size)
             copy_array(covariance.gain[: rewards.size], self.inverse[coordinate])
@@ -104,9 +105,9 @@ class LabelPlanner(Learner):
             prefix[earlier] = earlier * rewards.stride + int(digits % unsigned(pairs))
             digits //= unsigned(pairs)
         place = self.tree.level_starts[step] * self.dynamics.actions + node * pairs
-        logit = square = 0.0
+        odds, square = 1.0, 0.0
         for i in prefix:
-            logit += rewards.estimate[i]
+            odds *= self.odds_against[i]
             for j in prefix:
                 square += self.inverse[i, j]
         for first in range(0, pairs, PACK):
@@ -114,7 +115,7 @@ class LabelPlanner(Learner):
             squares = load(self.diagonal, (column,)) + square
             for i in prefix:
                 squares = fma(load(self.inverse, (i, column)), 2.0, squares)
-            chances = sigmoids(load(rewards.estimate, (column,)) + logit)
+            chances = 1.0 / fma(load(self.odds_against, (column,)), odds, 1.0)
             scores = fma(sqrt(maximum(squares, 0.0)), self.beta_r, chances)
             # The last pack overhangs, into nodes that are scored later.
             store(self.node_scores, (place + first,), minimum(scores, 1.0))

@@ -18,7 +18,6 @@ from .lanes import (
     full_pack,
     full_tile,
     maximum,
-    minimum,
     total,
     where_greater,
 )
@@ -97,12 +96,6 @@ def sine_and_cosine(angle: Lanes) -> tuple[Lanes, Lanes]:
 @kernel
 def sigmoid(logit: float) -> float:
     return 1.0 / (1.0 + math.exp(-logit))
-
-
-@kernel
-def sigmoids(logits: Lanes) -> Lanes:
-    odds = softmax_weight(minimum(logits, 0.0 - logits))
-    return where_greater(logits, 0.0, 1.0, odds) / (1.0 + odds)
 
 
 @kernel
