@@ -5,11 +5,14 @@ BASE ?= HEAD
 # Neighbouring tests need the same kernels, so each worker takes a long stretch of them.
 WORKERS := -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow test-checked lint faults bench bench-held bench-flows bench-changing bench-interfaces bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
+.PHONY: demo paper test test-slow test-checked lint faults bench bench-held bench-flows bench-changing bench-interfaces bench-variants bench-presets bench-tables bench-limits bench-suite bench-once bench-compare bench-compiling
 
 demo: $(VENV)/.has-core
 	$(BIN)/abfsim run --env riverswim:states=6,horizon=12 --algo re-lsvi --algo repo \
 		--algo uniform --episodes 1e5 --seeds 4 --out runs/demo
+
+paper: $(VENV)/.has-core
+	$(BIN)/python -m paper runs/paper
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q $(WORKERS)
