@@ -12,8 +12,8 @@ from abfsim.reports.table_forms import Table
 COLUMN, PAGE = 3.3, 6.9  # the widths of a paper with two columns, in inches
 HELD = {"RE-LSVI, held": "re-lsvi:hold=0.25", "REPO, held": "repo:hold=0.25"}
 # A learner has its style in every figure. Those that share a figure differ in colour.
-STYLES = {"RE-LSVI, held": 0, "REPO, held": 1, "greedy, held": 7, "RE-LSVI": 8, "REPO": 9}
-STYLES |= {"tabular REPO": 3, "tabular REPO, tied": 4, "UCBVI-TS": 2, "PR-LSVI": 6}
+STYLES = {"RE-LSVI, held": 0, "REPO, held": 1, "greedy, held": 7, "RE-LSVI": 5, "REPO": 4}
+STYLES |= {"tabular REPO": 3, "tabular REPO, tied": 9, "UCBVI-TS": 2, "PR-LSVI": 6}
 
 
 @dataclass(frozen=True)

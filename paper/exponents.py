@@ -87,15 +87,13 @@ def price_of_one_sum(budget: Budget) -> Answer:
         ax.set(xscale="log", ylim=(0, None))
         ax.set_xticks(horizons, map(str, horizons))
         ax.set_xticks([], minor=True)
-        style.finish(
-            ax, name, AXIS_LABELS["horizon"], "regret with one sum, over that with H", named
-        )
+        style.finish(ax, name, AXIS_LABELS["horizon"], "price of one sum", named)
     columns = {name: cell(name) for name in ("family", "learner")}
     columns |= {f"H = {horizon}": ranged(f"H = {horizon}", ".1f") for horizon in horizons}
     return Answer(
         "What does one sum cost over H sums, as H grows?",
         "On two-cubes both the rewards and the transitions are hidden, and on hypercube only the "
-        f"rewards. {_sweep_method(budget)}",
+        f"rewards. The price is the regret with one sum over that with H. {_sweep_method(budget)}",
         findings,
         figure,
         Table(records, columns, 2),

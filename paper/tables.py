@@ -1,5 +1,7 @@
 """Tabular REPO beside the earlier methods, each with constants from the same search."""
 
+from typing import Any
+
 import abfsim
 from abfsim.figures import style
 from abfsim.reports.tables import by_environment_table, paired_record
@@ -26,7 +28,7 @@ def tabular_repo(budget: Budget) -> Answer:
     study = {"env": _MODELS, "algo": _LEARNERS, "episodes": episodes, "seeds": seeds}
     results = abfsim.run_study(study | {"tune": {"trials": trials}}, budget.folder / "tables")
     pools, findings = abfsim.pool(results), []
-    figure, axes = new_figure(len(_MODELS), 2.7)
+    figure, axes = new_figure(len(_MODELS), 2.3)
     for ax, model in zip(axes, _MODELS, strict=True):
         group = {as_given(own.label): own for own in pools if own.environment == model["label"]}
         named = {
@@ -35,7 +37,7 @@ def tabular_repo(budget: Budget) -> Answer:
         }
         ax.set_yscale("log")
         ax.set_ylim(bottom=min(own.regret[..., -1].mean() for own in group.values()) / 10)
-        style.finish(ax, model["label"], "episodes", "regret", named)
+        style.finish(ax, model["label"], "episodes", "regret", {})
         for ours, earlier in (("tabular REPO, tied", "UCBVI-TS"), ("tabular REPO", "PR-LSVI")):
             ratio = group[ours].regret[..., -1].mean() / group[earlier].regret[..., -1].mean()
             is_clear = (paired_record(group[ours], group[earlier]) or {})["verdict"] != "unclear"
@@ -43,6 +45,8 @@ def tabular_repo(budget: Budget) -> Answer:
                 f"On {model['label']}, {ours} has {ratio:.2f} times the regret of {earlier}"
                 + ("." if is_clear else ", which is within the noise.")
             )
+    look: Any = {"loc": "outside lower center", "fontsize": 7.5, "frameon": False}
+    figure.legend(list(named), list(named.values()), ncols=len(named), handlelength=3, **look)
     return Answer(
         "How does tabular REPO compare with the earlier methods?",
         f"Each learner gets a search of {trials} trials on each model, and then plays {episodes:,} "

@@ -20,7 +20,7 @@ def test_the_page_is_written_and_a_second_call_plays_nothing(
 
 
 def test_the_regret_at_a_risk_lies_between_two_scales():
-    counts = np.array([[50, 2, 9, 1, 0], [4, 3, 2, 1, 0], [50, 40, 30, 20, 10]])
+    counts = np.array([[50, 20, 9, 1, 8], [4, 3, 2, 1, 0], [50, 40, 30, 20, 10]])
     stalled = np.arange(100) < counts[..., None]
     regrets = np.broadcast_to(np.array([1, 2, 30, 50, 90])[:, None], stalled.shape)
-    assert regret_at_risk(stalled, regrets) == pytest.approx([40, np.nan, np.nan], nan_ok=True)
+    assert regret_at_risk(stalled, regrets) == pytest.approx([40, 1, np.nan], nan_ok=True)

@@ -22,7 +22,7 @@ _MOST_LINES = 4
 # Lengths are in points. A panel that is narrower than this, as a paper's column is, has small type.
 _NARROW, _SMALL_TYPE, _USUAL_TYPE, _SMALLEST_TYPE = 300, 8.0, 10.0, 5.0
 # The room that ticks, labels and titles take around the axes, in units of the type's size.
-_BESIDE, _BELOW, _ABOVE = 8.0, 3.6, 2.0
+_BESIDE, _BELOW, _ABOVE = 8.0, 4.0, 2.0
 
 
 class Label:

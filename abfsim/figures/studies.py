@@ -17,8 +17,8 @@ from .curves import Curves, draw_regrets
 # Of Ω(d√(H³K)), by Zhou, Gu and Szepesvári (2021).
 LOWER_EXPONENTS = {"episodes": 0.5, "dim": 1.0, "horizon": 1.5}
 AXIS_LABELS = {"episodes": "episodes K", "dim": "dimension d", "horizon": "horizon H"}
-_POINTS: dict[str, Any] = {"marker": "o", "markersize": 3}
-_BARS: dict[str, Any] = {"elinewidth": 0.9, "capsize": 2.5, "capthick": 0.9}
+_MARKERS = "os^Dv"
+_BARS: dict[str, Any] = {"elinewidth": 0.9, "capsize": 1.5, "capthick": 0.9}
 _NOTE: dict[str, Any] = {"fontsize": 7, "va": "center"}
 _DOTTED = (0, (1, 2))
 
@@ -43,7 +43,7 @@ def draw_scaling(ax: Axes, styled: Mapping[int, Any]) -> dict[Any, str]:
     """Draw `Scaling`s, each in the style of its key. Returns the lines for the legend."""
     fits, named = list(styled.values()), {}
     for index, fit in styled.items():
-        (line,) = ax.plot(fit.sizes, fit.regret, **_POINTS, **style.line_style(index))
+        (line,) = ax.plot(fit.sizes, fit.regret, **_points(index))
         middle, reach = fit.regret_interval.mean(axis=0), np.ptp(fit.regret_interval, axis=0) / 2
         ax.errorbar(fit.sizes, middle, reach, fmt="none", color=line.get_color(), **_BARS)
         low, high = fit.interval
@@ -61,6 +61,7 @@ def draw_scaling(ax: Axes, styled: Mapping[int, Any]) -> dict[Any, str]:
         _draw_guide(ax, fits, name, exponent, exponent > LOWER_EXPONENTS[first.variable])
     is_positive = max(fit.regret.max() for fit in fits) > 0 <= min(fit.regret.min() for fit in fits)
     ax.set(xscale="log", yscale="log" if is_positive else "linear")
+    ax.margins(y=0.08)
     if first.variable != "episodes":
         ax.set_xticks(first.sizes, map(str, first.sizes))
         ax.set_xticks([], minor=True)
@@ -68,6 +69,12 @@ def draw_scaling(ax: Axes, styled: Mapping[int, Any]) -> dict[Any, str]:
         shaded = ax.axvspan(first.fitted_from, first.sizes[-1], color="#000000", alpha=0.04, lw=0)
         ax.annotate("fitted here", (0.5, 0.02), xycoords=shaded, ha="center", fontsize=8)
     return named
+
+
+def _points(index: int) -> dict[str, Any]:
+    """Open markers of different shapes, so that curves which coincide can both be seen."""
+    marker = {"marker": _MARKERS[index % len(_MARKERS)], "markersize": 4, "fillstyle": "none"}
+    return style.line_style(index) | marker | {"linewidth": 1.2, "markeredgewidth": 0.8}
 
 
 def _guides(fits: Sequence[Any]) -> dict[str, float]:
@@ -94,7 +101,7 @@ def _draw_guide(ax: Axes, fits: Sequence[Any], name: str, exponent: float, is_ab
 
 def _draw_local_slopes(ax: Axes, styled: Mapping[int, Any]) -> None:
     for index, fit in styled.items():
-        ax.plot(fit.sizes, fit.local_slopes, **_POINTS, **style.line_style(index))
+        ax.plot(fit.sizes, fit.local_slopes, **_points(index))
     for exponent in _guides(list(styled.values())).values():
         ax.axhline(exponent, linestyle=_DOTTED, **style.GUIDE)
     ax.margins(y=0.15)
