@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Ints, full, integers, is_measuring, zeros
-from ..simd.lanes import Lanes, add_squares, fma, full_pack, full_tile, greater_bits, height
+from ..simd.lanes import Lanes, add_squares, fma, full_pack, full_tile, height
 from ..simd.layout import PACK, STACK, by_item, pack_start, packed, packs, padded
 from ..simd.memory import load, spread_column, store
 from ..simd.tiles import HALF_PACK_TILE
@@ -138,8 +138,6 @@ class FeatureStore(StateStore):
                 for j in range(self.dim):
                     difference = self.feature(first, action, j) - features[action, j]
                     squares = fma(difference, difference, squares)
-                if greater_bits(squares, smallest) == 2**PACK - 1:  # all are too far already
-                    break
             store(self.distances, (0,), squares)
             for slot in range(first, min(first + PACK, self.stop_slot())):
                 if self.distances[slot - first] < smallest and slot != left_out:
