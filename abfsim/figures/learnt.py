@@ -87,12 +87,11 @@ class _Chart:
 
     def _finish(self, ax: Axes, title: str) -> None:
         names = _short(self.model.state_labels, self.states)
-        ax.set_yticks(
-            range(len(names)), names, fontsize=7 if len(names) > 12 else 9, parse_math=False
-        )
+        ax.set_yticks(range(len(names)), names, parse_math=False)
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
         is_cut = len(names) < self.model.states
         style.finish(ax, title, "step", "most visited states" if is_cut else "state", {})
+        ax.tick_params("y", labelsize=7 if len(names) > 12 else 9)
         ax.grid(False)
 
 
