@@ -30,8 +30,8 @@ EDITS = [
     ("learners/betas.py", "Rule(beta_r, ", "Rule(beta_r * parameters.gain, "),
     (
         "algorithms/relsvi.py",
-        "    segments: int = 1\n    hold: float | None = None",
-        "    segments: int = 1\n    hold: float | None = None\n    gain: float = 3",
+        "    segments: int | str = 1\n    hold: float | None = None",
+        "    segments: int | str = 1\n    hold: float | None = None\n    gain: float = 3",
     ),
     ("learners/defaults.py", '{"spread_factor": 0.2', '{"spread_factor": 0.4'),
     ("learners/defaults.py", "horizon / v.segments", "horizon / v.segments / 3"),
