@@ -4,9 +4,9 @@ import base64
 import sys
 from pathlib import Path
 
-import jinja2
-
+from abfsim.archives import write_text
 from abfsim.figures.style import save_figure
+from abfsim.reports.pages import TEMPLATES
 
 from . import ensembles, exponents, tables
 from .answers import Budget
@@ -31,8 +31,9 @@ def write_paper(out: Path, share: float = 1.0) -> Path:
         sections.append({"name": name, "image": image, "latex": latex, **answer._asdict()})
         print(f"({name[0]}) {answer.question}\n\n{answer.table.as_text()}\n", flush=True)
     template = Path(__file__).with_name("paper.html").read_text("utf-8")
-    text = jinja2.Template(template, autoescape=True).render(sections=sections)
-    (page := out / "index.html").write_text(text, "utf-8")
+    write_text(
+        page := out / "index.html", TEMPLATES.from_string(template).render(sections=sections)
+    )
     return page
 
 

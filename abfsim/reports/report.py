@@ -3,11 +3,9 @@
 import base64
 import itertools
 from collections.abc import Iterator, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from matplotlib.figure import Figure
 
 from .. import archives, checks
@@ -21,6 +19,7 @@ from ..specs import spec_text, value_text
 from ..storage.folder import SEARCHES, safe_name
 from ..version import __version__
 from . import tables
+from .pages import TEMPLATES
 
 _MOST_DRAWN_SECTIONS = 12
 _MOST_SWEEPS = 12
@@ -81,8 +80,7 @@ def report(
         for result in [result for result in results if result.diagnostics][:_MOST_DIAGNOSTICS]
     ]
     learnt = [image(figure, "learnt", text) for figure, text in _policy_figures(groups)]
-    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+    page = TEMPLATES.get_template("page.html").render(
         title=opened.title or opened.path.resolve().name,
         version=__version__,
         results=results,
