@@ -55,7 +55,7 @@ def _without_padding(rows: Rows, episodes: Episodes) -> Episodes:
     evidence += _surprise(rows.actions == rows.actions[fillers[0]], fillers)
     evidence += _surprise(rows.states == rows.reached, fillers) + _continuing(rows, fillers)
     if _DOUBTFUL < evidence < _SURE:
-        place = rows.sheet.place(np.arange(episodes.rows)[episodes.order][fillers[0]], "state")
+        place = _place(rows, episodes, fillers[0])
         raise InputError(
             f"{place}: this row may be an episode of one step, or pad the one before it to "
             f"{length} rows. Add a column episode"
@@ -130,8 +130,12 @@ def _are_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
     return counts.min() >= ENOUGH and _refuse(rows, episodes, firsts[0])
 
 
+def _place(rows: Rows, episodes: Episodes, row: int) -> str:
+    return rows.sheet.place(np.arange(episodes.rows)[episodes.order][row], "state")
+
+
 def _refuse(rows: Rows, episodes: Episodes, row: int) -> NoReturn:
-    place = rows.sheet.place(np.arange(episodes.rows)[episodes.order][row], "state")
+    place = _place(rows, episodes, row)
     raise InputError(
         f"{place}: each episode but the first seems to begin with a row that only shows where the "
         f"last one stopped. {_REMEDY}. If the first episode began before the log did, remove that"

@@ -143,9 +143,8 @@ class Resolver:
 def resolve(algorithm: Algorithm, known: Knowledge) -> Values:
     """The value of each of the algorithm's parameters."""
     resolver = Resolver(algorithm, known)
-    given, names = given_values(algorithm), values_of(algorithm)
-    given.pop("segments", None)  # which may stand for the horizon
-    return {name: given[name] if name in given else getattr(resolver, name) for name in names}
+    values = values_of(algorithm).items()
+    return {name: getattr(resolver, name) if name in PARAMETERS else own for name, own in values}
 
 
 def beta_of_factors(names: Container[str]) -> dict[str, str]:

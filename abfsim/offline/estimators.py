@@ -73,9 +73,8 @@ def gram_matrix(visits: Any, embedding: Any) -> Floats:
     )
     lengths = np.diff(visits.indptr).astype(float)
     is_narrow = visits.shape[1] <= 4 * size
-    if (_SPARSE_COST if is_narrow else _WIDE_SPARSE_COST) * (
-        lengths @ lengths
-    ) < episodes * size**2:
+    product_cost = _SPARSE_COST if is_narrow else _WIDE_SPARSE_COST
+    if product_cost * (lengths @ lengths) < episodes * size**2:
         return (embedding.T @ _meetings(visits) @ embedding).toarray()
     gram, rows = np.zeros((visits.shape[1] if is_narrow else size,) * 2), _DENSE_CHUNK // size + 1
     for first in range(0, episodes, rows):
