@@ -177,7 +177,7 @@ def follow_repo(run):
         for group in range(fit.groups):
             scale, draws = reference.transition_noise_scale(group), normals(fit.dimension)
             if reference.is_table:
-                of_pairs[:, group] = scale.ravel() * draws.T
+                of_pairs[:, group] = scale * draws.T
             else:
                 root = dense_root(run.learner.dynamics.covariance, group)
                 assert_root(root, fit.transition_gram(group))

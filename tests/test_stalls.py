@@ -226,3 +226,11 @@ def test_the_worst_case_exponent(family, algorithm, tmp_path):
         low, high = fit.interval
         print(f"\n{family}, {fit.label}, {quantile}: {fit.exponent:.3f} [{low:.2f}, {high:.2f}]")
         assert 0.45 <= fit.exponent <= 0.58
+
+
+@pytest.mark.slow
+def test_repo_retries_a_pair_that_only_the_first_step_meets():
+    """Its noise needs that step's width, and not one averaged over the tied steps."""
+    env, seeds = SMALL["hidden door"](), range(30_000, 33_000)
+    least = hidden_by_noise(env, SHORT)
+    assert share(stalled(env, "repo:preset=auto", SHORT, seeds, least)) <= 1 / 1000

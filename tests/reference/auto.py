@@ -279,10 +279,9 @@ class AutoREPO(Auto):
         return self.new_epoch
 
     def transition_noise_scale(self, group):
-        """A table's deviations [S, A]; with other features, the factor on N(0, Lambda_h^-1)."""
+        """The factor on a table's standard normals, or else on N(0, Lambda_h^-1)."""
         steps = slice(None) if self.estimators.tied else [group]
-        widths = np.sqrt((self.widths[steps] ** 2).mean(axis=0)) if self.is_table else 1.0
-        return math.sqrt((self.betas_p[steps] ** 2).mean()) * widths
+        return math.sqrt((self.betas_p[steps] ** 2).mean())
 
     def plan(self, start, noise, member):
         """`noise` is that of the columns [m, G, D], and that of a table's pairs [m, G, S * A]."""
@@ -291,12 +290,14 @@ class AutoREPO(Auto):
             self.summed_q = np.zeros((len(of_columns), *self.widths.shape))
             self.summed_q += self.last_plan.q if self.epochs > 1 else 0
             self.summed_values = np.zeros(len(of_columns))
+            self.drawn_widths = self.widths.copy()  # of the last plan, and kept for the epoch
         deviation = math.sqrt(self.estimators.variance)
         logits = np.where(self.offered, self.eta_policy / deviation * self.summed_q, -np.inf)
         policies = softmax(logits, axis=-1)
+        of_pairs = of_pairs.reshape(len(of_pairs), -1, *self.offered.shape)
         q = self.sweep(
             of_columns,
-            lambda h: of_pairs[:, self.estimators.group(h)].reshape(-1, *self.offered.shape),
+            lambda h: of_pairs[:, self.estimators.group(h)] * self.drawn_widths[h],
             lambda h, q: (policies[:, h] * q).sum(axis=-1),
         )
         self.last_plan = HedgePlan(

@@ -32,6 +32,8 @@ def convert_state(old: Arrays, parameters: dict[str, Any], known: Knowledge) -> 
         if known.features is None:
             visits = state["learner.dynamics.visits"] + parameters["ridge_p"]
             state["learner.widths.widths"] = _table_widths(deviations, visits, growth, known)
+            # Its noise was stored with the widths multiplied in.
+            state["learner.widths.drawn"] = np.ones((horizon, known.states * known.actions))
         else:
             steps = growth * deviations
     can_change = any(map(parameters.get, ("growth", "noise_factor", "spread_factor")))

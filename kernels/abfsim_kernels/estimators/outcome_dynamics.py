@@ -49,6 +49,7 @@ class OutcomeDynamics(CountDynamics):
         lanes = padded(choose_tile(members)[1])
         self.columns = zeros(self.groups, self.capacity * (self.form == OUTCOME), dtype=np.int32)
         self.columns_used = full(self.pairs, self.groups)
+        self.noise_scales = full(1.0, horizon, self.pairs)  # what multiplies `pair_noise`
         # Scratch, by the weights' row: r̂ and the transitions of the group last fitted.
         self.rewards = zeros(self.weight_rows, lanes)
         self.listed = TransitionList(self.rows, self.weight_rows, self.capacity)
@@ -126,9 +127,13 @@ class OutcomeDynamics(CountDynamics):
         for lane in range(0, ensemble.lanes, width(tile)):
             best = self._best_future(step, ensemble, lane)
             for row, mass in enumerate(listed.masses):
-                if listed.pairs[row] == NONE:
+                pair = listed.pairs[row]
+                if pair == NONE:
                     continue
                 w = load_row(tile, self.rewards, (row, lane))
+                if ensemble.pair_noise.size:
+                    noise = load_row(tile, ensemble.pair_noise, (group, pair, lane))
+                    w = fma(noise, self.noise_scales[step, pair], w)
                 if mass == 0.0:
                     w = w + best
                 elif not is_last:
@@ -167,8 +172,6 @@ class OutcomeDynamics(CountDynamics):
                     reward = reward + load_row(tile, zeta, (pair, lane)) + theta[pair]
                 if self.is_optimistic and self.visits[group, pair] == 0.0:
                     reward = full_row(tile, self.top_reward)
-                if ensemble.pair_noise.size:
-                    reward = reward + load_row(tile, ensemble.pair_noise, (group, pair, lane))
                 store(self.rewards, (self.rows[pair], lane), reward)
 
     def add_group_noise(self, ensemble: Ensemble, group: int, scale: float) -> None:

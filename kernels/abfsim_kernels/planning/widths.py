@@ -54,6 +54,7 @@ class TableWidths(Widths):
     def __init__(self, dynamics: OutcomeDynamics, total_bound: float) -> None:
         self.horizon, self.total_bound, self.store = dynamics.horizon, total_bound, dynamics.store
         self.widths = zeros(self.horizon, packs(self.store.slots), dynamics.actions, PACK)
+        self.drawn = dynamics.noise_scales  # the widths when the noise was drawn [H, S·A]
         self.values = zeros(self.store.slots)  # scratch: V, in the mean over the members
         # Scratch, by the weights' row: its mean and s², and the three terms without s², Δ, U.
         self.moments, self.terms = zeros(2, dynamics.weight_rows), zeros(3, dynamics.weight_rows)
@@ -124,14 +125,13 @@ class TableWidths(Widths):
         return load(self.widths, packed(step, slot, action))
 
     def add_group_noise(self, dynamics: Any, ensemble: Ensemble, group: int, scale: float) -> None:
-        """Add noise by the last plan's widths. Tied steps share their root mean square."""
-        steps = self.horizon // dynamics.groups
+        """Add noise by the last plan's widths. Tied steps share a draw, each at its own width."""
         for pair in range(dynamics.pairs):
             state, action = divmod(pair, dynamics.actions)
-            squares = 0.0
-            for step in range(group, group + steps):
-                squares += self.widths[packed(step, FIRST_SLOT + state, action)] ** 2
-            ensemble.add_pair_noise(group, pair, scale * math.sqrt(squares / steps))
+            for step in range(group, group + self.horizon // dynamics.groups):
+                self.drawn[step, pair] = self.widths[packed(step, FIRST_SLOT + state, action)]
+            ensemble.add_pair_noise(group, pair, scale)
 
     def stored(self) -> Listing:
         yield "widths", Stored(*by_item(self.widths, self.store.used_slots()), least=0)
+        yield "drawn", Stored(self.drawn, least=0)
