@@ -180,3 +180,14 @@ BAD_INPUT = {
 def test_bad_input_names_its_cause(message):
     with pytest.raises(abfsim.InputError, match=message):
         BAD_INPUT[message]()
+
+
+def test_a_name_says_if_only_a_sample_of_the_signs_was_checked(monkeypatch, tmp_path):
+    env, rng = instances.linear(12, 3, 4, 2, 1), np.random.default_rng(0)
+    basis = rng.normal(size=(4, 4))
+    factors = env.features @ basis, np.linalg.solve(basis, env.psi), np.zeros(4)
+    assert abfsim.LinearMDP(*factors).name == "linear"
+    monkeypatch.setattr("abfsim.models.linear._MOST_PRODUCTS_CHECKED", 1000)
+    abfsim.LinearMDP(*factors).save(tmp_path / "signed.npz")
+    assert abfsim.LinearMDP(*factors).name == "linear (signs checked on a sample)"
+    assert abfsim.load_env(tmp_path / "signed.npz").name.count("sample") == 1

@@ -71,7 +71,8 @@ def offline(
         seen = [row for row in rows if row["visits"]]
         shown = Table(seen[:_MOST_ROWS_PRINTED], {name: cell(name) for name in policy}, 3).as_text()
         more = "\n…" if len(seen) > _MOST_ROWS_PRINTED else ""
-        head = f"{len(log):,} episodes, H = {log.horizon}. Pessimistic value: {fit.value:.4g}"
+        read = f"{len(log):,} episodes, {len(log.states):,} steps, H = {log.horizon}"
+        head = f"{read}. Pessimistic value: {fit.value:.4g}"
         click.echo("\n\n".join([head, shown + more, *fit.notes]))
     if out is not None:
         write_csv(out / "policy.csv", [policy], policy)

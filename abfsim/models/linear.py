@@ -11,12 +11,13 @@ from abfsim_kernels.world.branches import FactorBranches
 from abfsim_kernels.world.models import LinearFactors
 
 from .. import archives, checks, memory
-from ..errors import InputError, note
+from ..errors import InputError
 from .distributions import ROUNDING_MISS, SILENT_MISS, row_divisors
 from .features import distinct_rows
 from .model import Model
 
 _MOST_PRODUCTS_CHECKED = 2e10
+_SAMPLED = " (signs checked on a sample)"
 _NEGATIVE_ROUNDING = -1e-9
 
 
@@ -41,7 +42,8 @@ class LinearModel(Model):
         self._firsts = firsts
         _normalise(features, psi, firsts, self._classes)
         distinct = features[firsts]
-        _check_nonnegative(distinct, psi, firsts)
+        if not _check_nonnegative(distinct, psi, firsts):
+            options["name"] = str(options["name"]).removesuffix(_SAMPLED) + _SAMPLED
         self._store(features, psi, theta)
         self.can_end = False
         self.offered = checks.offered_actions(None, self.horizon, self.states, self.actions)
@@ -181,10 +183,14 @@ def _normalise(features: Floats, psi: Floats, firsts: Ints, classes: Ints) -> No
         )
 
 
-def _check_nonnegative(features: Floats, psi: Floats, states: Ints) -> None:
-    """Check that no φᵀψ_h has a negative entry; `states` numbers the rows of `features`."""
+def _check_nonnegative(features: Floats, psi: Floats, states: Ints) -> bool:
+    """Check that no φᵀψ_h has a negative entry, and return whether all entries were checked.
+
+    `states` numbers the rows of `features`. Large signed factors would take hours to multiply out,
+    so only a sample of their pairs is checked.
+    """
     _, actions, dim = features.shape
-    rows = features.reshape(-1, dim)
+    rows, is_whole = features.reshape(-1, dim), True
     positive, negative = np.maximum(rows, 0), np.minimum(rows, 0)
     for step, factor in enumerate(psi):
         # A bound from the range of each row of ψ settles all nonnegative factors at once.
@@ -195,11 +201,7 @@ def _check_nonnegative(features: Floats, psi: Floats, states: Ints) -> None:
         columns, _ = distinct_rows(factor.T)
         affordable = max(1, int(_MOST_PRODUCTS_CHECKED / (len(psi) * len(columns) * dim)))
         if len(doubtful) > affordable:
-            if step == 0:
-                note(
-                    f"the factors are signed and large: at each step {affordable:,} of "
-                    f"{len(doubtful):,} state-action pairs were checked for negative probabilities"
-                )
+            is_whole = False
             doubtful = np.random.default_rng(step).choice(doubtful, affordable, replace=False)
         distinct, chunk = factor[:, columns], max(1, 2**21 // len(columns))
         for first in range(0, len(doubtful), chunk):
@@ -211,3 +213,4 @@ def _check_nonnegative(features: Floats, psi: Floats, states: Ints) -> None:
                     f"{_describe(step, states[state], action)} gives state {columns[column]} "
                     f"probability {probabilities[row, column]:.6g}; it cannot be negative"
                 )
+    return is_whole

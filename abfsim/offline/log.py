@@ -53,7 +53,7 @@ class Log:
 
     def __repr__(self) -> str:
         sizes = f"S={len(self.state_labels)}, A={len(self.action_labels)}, H={self.horizon}"
-        return f"<Log of {len(self):,} episodes: {sizes}>"
+        return f"<Log of {len(self):,} episodes and {len(self.states):,} steps: {sizes}>"
 
     def to_pandas(self) -> Frame:
         """A row for each step, in the user's labels."""
