@@ -70,9 +70,10 @@ def _new_draft(draft: Path, target: Path) -> Iterator[IO[bytes]]:
 def _copy_permissions(source: Path, draft: Path) -> None:
     """Only root may give a file away, and some file systems have no permissions at all."""
     status = source.stat()
-    for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
-        with contextlib.suppress(OSError):
-            os.chown(draft, *owner)
+    if hasattr(os, "chown"):
+        for owner in (-1, status.st_gid), (status.st_uid, -1):
+            with contextlib.suppress(OSError):
+                os.chown(draft, *owner)
     with contextlib.suppress(OSError):
         if draft.stat().st_gid == status.st_gid:
             shutil.copystat(source, draft)  # which includes an access list

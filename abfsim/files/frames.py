@@ -41,8 +41,11 @@ class FrameSheet(Sheet):
         mixed = [place for place in labelled if columns[place].dtype == object]
         lists = [*(pandas.unique(columns[place]) for place in mixed), *known]
         self._twins = set[str]().union(*map(_texts_like_other_values, lists))
-        for place in mixed if self._twins else ():
-            columns[place] = pandas.Series(columns[place]).map(self.label_text, "ignore").to_numpy()
+        if self._twins:
+            for place in mixed:
+                columns[place] = (
+                    pandas.Series(columns[place]).map(self.label_text, "ignore").to_numpy()
+                )
         rows = np.flatnonzero(filled_rows([columns[place] for place in places.values()]))
         if len(rows) < len(frame):
             columns = {place: column[rows] for place, column in columns.items()}

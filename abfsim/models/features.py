@@ -29,10 +29,11 @@ def distinct_rows(array: Floats) -> tuple[Ints, Ints]:
     projection = np.einsum("ij,j->i", rows, np.random.default_rng(0).uniform(1, 2, rows.shape[1]))
     _, firsts, classes = np.unique(projection, return_index=True, return_inverse=True)
     chunk = max(1, 2**20 // rows.shape[1])
-    for first in range(0, len(rows) if len(firsts) < len(rows) else 0, chunk):
-        if (rows[firsts[classes[first : first + chunk]]] != rows[first : first + chunk]).any():
-            _, firsts, classes = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-            break
+    if len(firsts) < len(rows):
+        for first in range(0, len(rows), chunk):
+            if (rows[firsts[classes[first : first + chunk]]] != rows[first : first + chunk]).any():
+                _, firsts, classes = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+                break
     order = np.argsort(firsts)
     return firsts[order], np.argsort(order)[classes.ravel()]
 

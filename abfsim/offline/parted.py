@@ -72,11 +72,12 @@ class OfflineFit:
         estimates = self._scale.to_learner(rewards, 1)
         errors = standard_errors(self._regression, estimates)
         widened = errors
-        for fit in self._larger_fits if np.isfinite(errors).any() else ():
-            others, regression = fit()
-            others = others.reshape(estimates.shape)
-            wider = with_misfit(errors, estimates - others, standard_errors(regression, others))
-            widened = np.maximum(widened, wider)
+        if np.isfinite(errors).any():
+            for fit in self._larger_fits:
+                others, regression = fit()
+                others = others.reshape(estimates.shape)
+                wider = with_misfit(errors, estimates - others, standard_errors(regression, others))
+                widened = np.maximum(widened, wider)
         return np.broadcast_to(widened * self._scale.span, self.rewards.shape)
 
     @property

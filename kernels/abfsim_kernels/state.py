@@ -112,5 +112,8 @@ def _check(name: str, given: NDArray[Any], room: NDArray[Any], least: float, mos
     require(given.shape == room.shape, f"{name} has shape {given.shape}, not {room.shape}")
     require(given.dtype == room.dtype, f"{name} holds {given.dtype}, not {room.dtype}")
     is_bounded = (least, most) != (-np.inf, np.inf)
-    for extreme in (given.min(), given.max()) if given.size and is_bounded else ():
-        require(least <= float(extreme) <= most, f"{name} holds {extreme}, which is out of range")
+    if given.size and is_bounded:
+        for extreme in (given.min(), given.max()):
+            require(
+                least <= float(extreme) <= most, f"{name} holds {extreme}, which is out of range"
+            )

@@ -159,7 +159,9 @@ class CountDynamics(Part):
             ensemble.mix_noise(coordinate, 1.0, coordinate, deviation)
 
     def learn_transitions(self, episode: Episode) -> None:
-        for step in range(episode.length[0] if self.learns else 0):
+        if not self.learns:
+            return
+        for step in range(episode.length[0]):
             group = self.store.group(step)
             state, action = episode.states[step], episode.actions[step]
             pair = self.pair(state, action)

@@ -73,9 +73,10 @@ class Covariance(Part):
             store(partial, (j, 0), full_pack(0.0))
         for first in range(0, active, PACK):  # which reads R in its order, and skips zeros in x
             x = load(row, (first,))
-            for j in range(first, active if greater_bits(x * x, 0.0) else first):
-                column = load(self.root, packed(group, first, j))
-                store(partial, (j, 0), fma(column, x, load(partial, (j, 0))))
+            if greater_bits(x * x, 0.0):
+                for j in range(first, active):
+                    column = load(self.root, packed(group, first, j))
+                    store(partial, (j, 0), fma(column, x, load(partial, (j, 0))))
         for j in range(active):
             self.whitened[j] = whitened = total(load(partial, (j, 0)))
             squared_norm += whitened * whitened
@@ -148,7 +149,8 @@ class Covariance(Part):
         for lane in range(0, ensemble.lanes, width(tile)):
             for first in range(0, size, _DRAWS_IN_CACHE):
                 stop = first + _DRAWS_IN_CACHE
-                for i in range(0 if first < active else first, min(stop, size), height(tile)):
+                top = 0 if first < active else first  # beyond `active`, R is diagonal
+                for i in range(top, min(stop, size), height(tile)):
                     mixed = load_tile(tile, draws, (i, lane)) if i < first else full_tile(tile, 0.0)
                     for j in range(max(i, first), min(stop, max(active, i + height(tile)))):
                         entries = spread(tile, self.root, packed(group, i, j))

@@ -98,10 +98,12 @@ class OutcomeDynamics(CountDynamics):
         return int(self.successors[group, entry]), self.counts[group, entry] / mass
 
     def has_columns(self, group: int, pair: int, next_state: int) -> bool:
-        for entry in self.entries(group, pair) if self.form == OUTCOME else range(0):
+        if self.form != OUTCOME:
+            return True
+        for entry in self.entries(group, pair):
             if self.successors[group, entry] == next_state:
                 return True
-        return self.form != OUTCOME
+        return False
 
     def mean_rewards(self, estimate: Floats) -> Floats:
         """r̂ without ζ [groups, pairs]. For Python only."""

@@ -34,10 +34,11 @@ class TransitionList(Part):
         place = 0
         for row, pair in enumerate(self.pairs):
             mass = 0.0
-            for entry in range(0) if pair == NONE else dynamics.entries(group, pair):
-                self.slots[place] = FIRST_SLOT + max(dynamics.successors[group, entry], ENDED)
-                self.counts[place] = dynamics.counts[group, entry]
-                if has_rewards:
-                    self.rewards[place] = theta[dynamics.entry_column(group, entry)]
-                mass, place = mass + self.counts[place], place + 1
+            if pair != NONE:
+                for entry in dynamics.entries(group, pair):
+                    self.slots[place] = FIRST_SLOT + max(dynamics.successors[group, entry], ENDED)
+                    self.counts[place] = dynamics.counts[group, entry]
+                    if has_rewards:
+                        self.rewards[place] = theta[dynamics.entry_column(group, entry)]
+                    mass, place = mass + self.counts[place], place + 1
             self.firsts[row + 1], self.masses[row] = place, mass

@@ -83,8 +83,9 @@ class ConfidenceSets(TransitionSets):
         self.order = integers(states)  # of the values, from the largest down
 
     def refresh(self) -> None:
-        for row in range(0 if self.is_bounded[0] else len(self.counts)):
-            self._bound(row)
+        if not self.is_bounded[0]:
+            for row in range(len(self.counts)):
+                self._bound(row)
         self.is_bounded[0] = True
 
     def learn(self, episode: Episode) -> None:

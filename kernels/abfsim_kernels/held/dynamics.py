@@ -99,8 +99,9 @@ class HeldLinearDynamics(HeldEstimator):
             while column < len(moves.counts):
                 self._list_pairs(moves, step, column)
                 column = self._add_visits(moves, step, column)
-        for group in range(0 if dynamics.store.is_numbered else dynamics.groups):
-            self._forget_places(group)  # the next episode's states take the same numbers
+        if not dynamics.store.is_numbered:
+            for group in range(dynamics.groups):
+                self._forget_places(group)  # the next episode's states take the same numbers
 
     def _add_visits(self, moves: Moves, step: int, first: int) -> int:
         """Count the moves from this column on, up to one with a new pair or next state.
@@ -268,7 +269,9 @@ class HeldLinearDynamics(HeldEstimator):
 
     def restored(self) -> None:
         self.roots[:] = self.dynamics.covariance.root.swapaxes(2, 3).reshape(self.roots.shape)
-        for group, listed in enumerate(self.listed if self.dynamics.store.is_numbered else ()):
+        if not self.dynamics.store.is_numbered:
+            return
+        for group, listed in enumerate(self.listed):
             pairs = self.pairs[group, :listed]
             require(len(np.unique(pairs)) == listed, "it lists a pair twice")
             self.places[group, pairs] = np.arange(listed)
@@ -283,7 +286,9 @@ class HeldCountDynamics(HeldEstimator):
 
     def add(self, batch: Batch) -> None:
         dynamics = self.dynamics
-        for step in range(batch.horizon if dynamics.learns else 0):
+        if not dynamics.learns:
+            return
+        for step in range(batch.horizon):
             group, moves = dynamics.store.group(step), batch.moves(step)
             shows_next = step < dynamics.horizon - 1 or dynamics.sees_last_state
             for column in range(len(moves.counts)):
@@ -308,7 +313,9 @@ class HeldCountDynamics(HeldEstimator):
 
     def commit(self) -> None:
         dynamics, variances = self.dynamics, self.dynamics.store.variance
-        for group in range(dynamics.groups if dynamics.learns else 0):
+        if not dynamics.learns:
+            return
+        for group in range(dynamics.groups):
             self.moved[group] = 0.0
             for state in range(dynamics.states):
                 for action in range(dynamics.actions):

@@ -83,15 +83,14 @@ class FlowGram(Part):
                 fill_array(row[pack_start(self.offset(max(place - 1, 0))) : size], 0.0)
                 if visits == 0.0:
                     continue
-                for edge in flow.edges(node) if layer < stop - 1 else range(0):
-                    if flow.targets[edge] != NOWHERE and flow.counts[edge] > 0.0:
-                        future, share = (
-                            later[flow.targets[edge] - later_start],
-                            flow.counts[edge] / visits,
-                        )
-                        _add_columns(row, share, future, columns)
+                goes_on = layer < stop - 1
+                if goes_on:
+                    for edge in flow.edges(node):
+                        target, count = flow.targets[edge], flow.counts[edge]
+                        if target != NOWHERE and count > 0.0:
+                            _add_columns(row, count / visits, later[target - later_start], columns)
                 if kind == PAIRS:
-                    self.add_pair(flow, node, row, (place, layer, layer < stop - 1), columns)
+                    self.add_pair(flow, node, row, (place, layer, goes_on), columns)
 
     def whiten(self, group: int, size: int, root: Floats, out: Floats) -> float:
         """`matrix` ← U with UᵀU = Σ φφᵀ, and out ← UR. Returns tr(Λ⁻¹ΔΛ); `root` is scratch.

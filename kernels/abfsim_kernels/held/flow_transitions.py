@@ -57,7 +57,9 @@ class CountFlows(Part):
 
     def add(self, flow: Flow) -> None:
         dynamics = self.dynamics
-        for step in range(flow.horizon if dynamics.learns else 0):
+        if not dynamics.learns:
+            return
+        for step in range(flow.horizon):
             group = dynamics.store.group(step)
             shows_next = step < dynamics.horizon - 1 or dynamics.sees_last_state
             for node in flow.pairs(step):

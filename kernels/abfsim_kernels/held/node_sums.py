@@ -61,8 +61,9 @@ class NodeSums(Part):
     def _count(self, first: int, later: int) -> None:
         """Count the episodes by their nodes at `later` and at each step of the word."""
         is_sure = self.nodes.counts[first] == 1  # as the first step mostly is
-        for node in range(self.nodes.counts[later] if is_sure else 0):
-            self.counts[node, 0] = self.nodes.visits[node]
+        if is_sure:
+            for node in range(self.nodes.counts[later]):
+                self.counts[node, 0] = self.nodes.visits[node]
         places = min(later - first, STEPS_IN_A_WORD) - is_sure
         # As a constant, their number leaves no branch in the loop.
         if places == 4:

@@ -26,9 +26,10 @@ class DenseRows(Part):
             regression.active[:] = regression.covariance.sizes
 
     def begin_batch(self) -> None:
-        for pair in range(0 if self.store.is_numbered else len(self.features)):
-            state, action = divmod(pair, self.store.actions)
-            copy_array(self.store.catalogue[state, action], self.features[pair])
+        if not self.store.is_numbered:
+            for pair in range(len(self.features)):
+                state, action = divmod(pair, self.store.actions)
+                copy_array(self.store.catalogue[state, action], self.features[pair])
 
     def write(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
         """out ← √count · φ^τ of these steps, by position."""

@@ -42,7 +42,8 @@ class LabelPlanner(Learner):
         self._invert(start)
         horizon, actions = self.dynamics.horizon, self.dynamics.actions
         # Only episodes that can end have a score before the last step, and only they an intercept.
-        for step in range(0 if self.rewards.has_intercept else horizon - 1, horizon):
+        first_scored = 0 if self.rewards.has_intercept else horizon - 1
+        for step in range(first_scored, horizon):
             if step == 0:
                 self._score_children(0, 0)
                 continue
@@ -77,7 +78,8 @@ class LabelPlanner(Learner):
         rewards, dynamics = self.rewards, self.dynamics
         starting = range(start * dynamics.actions, (start + 1) * dynamics.actions)
         for step in range(dynamics.horizon):
-            for pair in starting if step == 0 else range(dynamics.pairs):
+            pairs = starting if step == 0 else range(dynamics.pairs)
+            for pair in pairs:
                 self._invert_at(step * rewards.stride + pair, step < dynamics.horizon - 1)
         if rewards.has_intercept:
             self._invert_at(rewards.size - 1, True)

@@ -97,8 +97,9 @@ class TableWidths(Widths):
         group, members = dynamics.store.group(step), ensemble.members
         for slot in dynamics.store.reached[group, : dynamics.store.reached_count[group]]:
             summed = 0.0
-            for member in range(members if step < self.horizon - 1 else 0):
-                summed += ensemble.values[slot, member]
+            if step < self.horizon - 1:
+                for member in range(members):
+                    summed += ensemble.values[slot, member]
             self.values[slot] = summed / members
 
     def _find_moments(self, listed: TransitionList) -> float:

@@ -43,7 +43,8 @@ def multiply(
     rows, columns, terms = extent
     for column in range(columns.start, columns.stop, 2 * PACK):
         end = min(column + 2 * PACK, columns.stop)
-        for i in range(rows.start, min(rows.stop, end) if form & OUT_UPPER else rows.stop, PACK):
+        stop_row = min(rows.stop, end) if form & OUT_UPPER else rows.stop
+        for i in range(rows.start, stop_row, PACK):
             j = max(column, i) if form & OUT_UPPER else column
             first = max(i if form & LEFT_UPPER else 0, j if form & RIGHT_LOWER else 0)
             stop = min(terms, i + PACK) if form & LEFT_LOWER else terms
@@ -64,9 +65,10 @@ def factorise(matrix: Floats, size: int, ridge: float) -> float:
     least = math.inf
     for first in range(0, size, PACK):
         top, columns = first - first % _PANEL, range(first, size)
-        for k in range(0, top if first == top else 0, _PANEL):
-            extent = (range(top, min(top + _PANEL, size)), columns, _PANEL)
-            multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
+        if first == top:
+            for k in range(0, top, _PANEL):
+                extent = (range(top, min(top + _PANEL, size)), columns, _PANEL)
+                multiply(matrix, -1.0, matrix[k:], matrix[k:], extent, TRANSPOSED + OUT_UPPER)
         if first > top:
             extent = (range(first, first + PACK), columns, first - top)
             multiply(matrix, -1.0, matrix[top:], matrix[top:], extent, TRANSPOSED)
@@ -86,9 +88,10 @@ def solve(factor: Floats, size: int, matrix: Floats) -> None:
     """matrix ← U⁻ᵀ matrix, where the matrix is lower triangular."""
     for first in range(0, size, PACK):
         top, used = first - first % _PANEL, range(first + PACK)
-        for k in range(0, top if first == top else 0, _PANEL):
-            extent = (range(top, min(top + _PANEL, size)), range(k + _PANEL), _PANEL)
-            multiply(matrix, -1.0, factor[k:], matrix[k:], extent, TRANSPOSED)
+        if first == top:
+            for k in range(0, top, _PANEL):
+                extent = (range(top, min(top + _PANEL, size)), range(k + _PANEL), _PANEL)
+                multiply(matrix, -1.0, factor[k:], matrix[k:], extent, TRANSPOSED)
         extent = (range(first, first + PACK), used, first - top)
         form = TRANSPOSED + RIGHT_LOWER * (top == 0)
         multiply(matrix, -1.0, factor[top:], matrix[top:], extent, form)

@@ -38,7 +38,9 @@ class Fold(Part):
         matrix, group = self.matrices[step], self.dynamics.store.group(step - 1)
         self.is_on[step] = is_on
         fill_array(matrix, 0.0)
-        for state in range(self.states if is_on else 0):
+        if not is_on:
+            return
+        for state in range(self.states):
             if self.read_target(step, state):
                 for j in range(self.dim):
                     psi = self.dynamics.psi[packed(group, FIRST_SLOT + state, j)]
@@ -50,7 +52,8 @@ class Fold(Part):
         for taken in range(episode.length[0]):
             next_state = episode.next_state(taken, dynamics.sees_last_state)
             features = dynamics.store.catalogue[episode.states[taken], episode.actions[taken]]
-            for step in range(1, dynamics.horizon) if is_tied else range(taken + 1, taken + 2):
+            steps = range(1, dynamics.horizon) if is_tied else range(taken + 1, taken + 2)
+            for step in steps:
                 if next_state != UNKNOWN and self.is_on[step]:
                     self.read_target(step, next_state)
                     self._regress(self.matrices[step], features, dynamics.gains[taken])

@@ -71,8 +71,9 @@ class ContractedFold(Fold):
 
     def read_target(self, step: int, state: int) -> bool:
         has_action = _read_target(self, step, state)
-        for j in range(self.dim if has_action else 0):
-            self.target[j] *= self._rho(step, state)
+        if has_action:
+            for j in range(self.dim):
+                self.target[j] *= self._rho(step, state)
         return has_action
 
     def add(self, step: int, ensemble: Ensemble, weights: Floats) -> None:

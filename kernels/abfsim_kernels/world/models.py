@@ -171,8 +171,9 @@ class LinearFactors(Part):
             self.average_features(policy, step, states, masses)
             value += dot(self.theta[step], mean_features)
             states = range(self.states)
-            for state in range(0, self.states if step < self.horizon - 1 else 0, STACK):
-                store(mass, (state,), self.arriving(step, state, mean_features))
+            if step < self.horizon - 1:
+                for state in range(0, self.states, STACK):
+                    store(mass, (state,), self.arriving(step, state, mean_features))
         return value
 
     def average_features(self, policy: Policy, step: int, states: range, masses: Floats) -> None:
