@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from ..models.mdp import MDP
     from ..results.result import Result
 
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
 _CONNECT_SECONDS = 10
 _MOST_NOTES = 10
 _PATH = click.Path(path_type=Path)

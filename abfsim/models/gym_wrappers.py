@@ -1,11 +1,16 @@
 """What Gymnasium's wrappers do to a table of outcomes. `gym_trial` checks it by playing."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import checks
 from ..errors import InputError
 from ..labels import as_label
+
+if TYPE_CHECKING:
+    import gymnasium
+
+System: TypeAlias = "gymnasium.Env[Any, Any]"
 
 # For each state and action: the probability, next state, reward and whether the episode ends.
 Table = dict[Any, dict[int, list[tuple[float, Any, float, bool]]]]

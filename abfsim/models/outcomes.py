@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.arrays import Array, Flags, Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, ending
 
 from .. import memory
@@ -39,7 +38,7 @@ class Outcomes:
     def __post_init__(self) -> None:
         require_room(self.shape, len(self.rows))
 
-    def per_row(self, weights: Floats | None = None) -> NDArray[Any]:
+    def per_row(self, weights: Floats | None = None) -> Array:
         """Sums over each row's outcomes [layers, S, A]."""
         return np.bincount(self.rows, weights, math.prod(self.shape)).reshape(self.shape)
 
@@ -60,7 +59,7 @@ class Outcomes:
         columns = (self.rows, self.next_states, self.probabilities, self.rewards)
         return Outcomes(self.shape, *(column[~is_dropped] for column in columns))  # type: ignore[arg-type]
 
-    def appended(self, *columns: NDArray[Any]) -> "Outcomes":
+    def appended(self, *columns: Array) -> "Outcomes":
         """With more rows, next states, probabilities and rewards."""
         present = (self.rows, self.next_states, self.probabilities, self.rewards)
         joined: Any = map(np.append, present, columns)

@@ -43,9 +43,9 @@ class Survey:
                     continue
                 if (allowed := self._allowed[step, states[step]]).any() and (allowed != mask).any():
                     raise InputError(
-                        f"state {states[step]} has come with two action masks at step {step}, which "
-                        "no array of features can express. Make the mask part of the observation, or "
-                        "give the features as a function"
+                        f"state {states[step]} has come with two action masks at step {step}, "
+                        "which no array of features can express. Make the mask part of the "
+                        "observation, or give the features as a function"
                     )
                 allowed[:] = mask
 

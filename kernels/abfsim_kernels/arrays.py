@@ -9,6 +9,7 @@ import numpy as np
 from numba.mviewbuf import memoryview_get_buffer
 from numpy.typing import DTypeLike, NDArray
 
+Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Bits = NDArray[np.unsignedinteger[Any]]
@@ -19,7 +20,7 @@ _LINE_BYTES = 64
 _measured_sizes: ContextVar[list[int] | None] = ContextVar("measured_sizes", default=None)
 
 
-def zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+def zeros(*shape: int, dtype: DTypeLike = np.float64) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if (sizes := _measured_sizes.get()) is not None:
@@ -39,7 +40,7 @@ def flags(*shape: int) -> Flags:
     return zeros(*shape, dtype=np.bool_)
 
 
-def full(value: float, *shape: int) -> NDArray[Any]:
+def full(value: float, *shape: int) -> Array:
     array = zeros(*shape, dtype=np.int64 if isinstance(value, int) else np.float64)
     array.fill(value)
     return array

@@ -1,6 +1,6 @@
 """The one loop."""
 
-from typing import Any
+from typing import Protocol
 
 from .arrays import Floats
 from .exchange.learner import Learner
@@ -9,12 +9,22 @@ from .world.feedback import Feedback
 from .world.world import World
 
 
+class Scorer(Protocol):
+    """What the loop asks of a `Tally` or a `HeldTally`."""
+
+    def score(self, world: World, feedback: Feedback, learner: Learner, keeps_policy: bool) -> bool:
+        """Count the regret of the turn just planned. Returns whether its policy is written."""
+
+    def record(self, world: World, learner: Learner, row: Floats) -> bool:
+        """Write the regret so far into a row of the curve. Returns whether to pause."""
+
+
 @entry_point
 def simulate(
     world: World,
     feedback: Feedback,
     learner: Learner,
-    tally: Any,
+    tally: Scorer,
     curve: Floats,
     keeps_policy: bool,
 ) -> int:

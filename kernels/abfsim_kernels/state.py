@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from .arrays import Array
 
 # No run comes near this, and a product of two such numbers is still finite.
 _LARGEST = 1e150
@@ -26,7 +27,7 @@ class StateError(ValueError):
 class Stored(NamedTuple):
     """`array[index]` is stored, and every entry lies within the bounds."""
 
-    array: NDArray[Any]
+    array: Array
     index: Any = ...
     least: float = -_LARGEST
     most: float = _LARGEST
@@ -50,7 +51,7 @@ class Stateful:
         """After an import: `require` what bounds cannot express, and rebuild the caches."""
 
 
-Listing = Iterator[tuple[str, NDArray[Any] | Stored | Stateful]]
+Listing = Iterator[tuple[str, Array | Stored | Stateful]]
 
 
 def require(holds: Any, problem: str) -> None:
@@ -58,7 +59,7 @@ def require(holds: Any, problem: str) -> None:
         raise StateError(problem)
 
 
-def export_state(**parts: Stateful) -> dict[str, NDArray[Any]]:
+def export_state(**parts: Stateful) -> dict[str, Array]:
     """The arrays by dotted name, such as "learner.rewards.estimate". Some are not copies.
 
     A part whose shortcuts hold some of its data has a method `settled`. That returns a copy in
@@ -70,16 +71,16 @@ def export_state(**parts: Stateful) -> dict[str, NDArray[Any]]:
     return arrays | {name: e.array[e.index] for name, e in entries if name.startswith(SHORTCUTS)}
 
 
-def export_part(part: Stateful) -> dict[str, NDArray[Any]]:
+def export_part(part: Stateful) -> dict[str, Array]:
     """One part's arrays, for Python code that wants to read them without knowing their layout."""
     return export_listing(part.stored())
 
 
-def export_listing(listing: Listing) -> dict[str, NDArray[Any]]:
+def export_listing(listing: Listing) -> dict[str, Array]:
     return {name: entry.array[entry.index] for name, entry in _entries(listing, "")}
 
 
-def import_state(arrays: Mapping[str, NDArray[Any]], episodes: int, **parts: Stateful) -> None:
+def import_state(arrays: Mapping[str, Array], episodes: int, **parts: Stateful) -> None:
     """Fill fresh parts with a state exported after `episodes`, or raise StateError.
 
     The kernels have no bounds checks, so whatever they would use as an index is checked here.
@@ -108,7 +109,7 @@ def _entries(
             entry.restored()
 
 
-def _check(name: str, given: NDArray[Any], room: NDArray[Any], least: float, most: float) -> None:
+def _check(name: str, given: Array, room: Array, least: float, most: float) -> None:
     require(given.shape == room.shape, f"{name} has shape {given.shape}, not {room.shape}")
     require(given.dtype == room.dtype, f"{name} holds {given.dtype}, not {room.dtype}")
     is_bounded = (least, most) != (-np.inf, np.inf)

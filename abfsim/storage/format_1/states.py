@@ -7,8 +7,8 @@ are dropped here. What is kept is checked again when it is imported.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from abfsim_kernels.arrays import Array
 from abfsim_kernels.state import require
 
 from ...archives import Arrays
@@ -35,7 +35,7 @@ def _columns(members: int) -> int:
     return _padded(wide if 3 * wide <= 4 * narrow else narrow)
 
 
-def _unpacked(array: NDArray[Any]) -> NDArray[Any]:
+def _unpacked(array: Array) -> Array:
     """An array [outer, pack, ..., 8] as [outer, item, ...]."""
     return np.moveaxis(array, -1, 2).reshape(len(array), -1, *array.shape[2:-1])
 
@@ -57,7 +57,7 @@ class _Converter:
 
     def take(
         self, name: str, *shape: int, dtype: Any = np.float64, within: range | None = None
-    ) -> NDArray[Any]:
+    ) -> Array:
         require(name in self.old, f"it lacks the array {name}")
         array = self.old.pop(name)
         require(array.shape == shape, f"{name} has shape {array.shape}, not {shape}")
@@ -67,7 +67,7 @@ class _Converter:
             require(is_within, f"{name} holds an index that is out of range")
         return array
 
-    def indices(self, name: str, within: range, *shape: int) -> NDArray[Any]:
+    def indices(self, name: str, within: range, *shape: int) -> Array:
         return self.take(name, *shape, dtype=np.int64, within=within)
 
     def keep(self, name: str, *shape: int, dtype: Any = np.float64, to: str | None = None) -> None:
@@ -110,15 +110,15 @@ class _Converter:
         self.keep("tally.totals", 8)
         self.keep("tally.stream", 4, dtype=np.uint64)
 
-    def markov_actions(self, name: str) -> NDArray[Any]:
+    def markov_actions(self, name: str) -> Array:
         padded = self.indices(name, range(self.actions), self.horizon, _padded(self.states))
         return padded[:, : self.states]
 
-    def member_weights(self, name: str) -> NDArray[Any]:
+    def member_weights(self, name: str) -> Array:
         weights = self.take(name, self.horizon, self.row_count, _columns(self.members))
         return weights.transpose(2, 0, 1)[: self.members, :, self.rows]
 
-    def ensemble(self, prefix: str) -> NDArray[Any]:
+    def ensemble(self, prefix: str) -> Array:
         """Returns the members' weights."""
         members, columns, size = self.members, _columns(self.members), self.groups * self.dim
         streams = self.take(f"{prefix}.streams", 4, columns, dtype=np.uint64)
@@ -149,7 +149,7 @@ class _Converter:
         if warmup:
             new["learner.warmup_remaining"] = remaining
 
-    def root(self, name: str, groups: int, size: int) -> NDArray[Any]:
+    def root(self, name: str, groups: int, size: int) -> Array:
         length = _padded(size)
         return _unpacked(self.take(name, groups, length // _PACK, length, _PACK))[:, :size, :size]
 

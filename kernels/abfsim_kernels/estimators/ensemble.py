@@ -1,11 +1,10 @@
 """The members of an ensemble, side by side in vector lanes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..arrays import is_measuring, zeros
+from ..arrays import Array, is_measuring, zeros
 from ..jit.parts import Part
 from ..simd.lanes import width
 from ..simd.layout import PACK, padded
@@ -82,6 +81,6 @@ class Ensemble(Part):
             fill_spare_columns(array, self.members)
 
 
-def fill_spare_columns(array: NDArray[Any], members: int) -> None:
+def fill_spare_columns(array: Array, members: int) -> None:
     """Let the spare columns repeat the last member, so that they ask for no more work."""
     array[..., members:] = array[..., members - 1 : members]

@@ -1,23 +1,19 @@
 """Whole-array operations. Slice assignments would compile slowly, and might allocate."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
-from ..arrays import Ints
+from ..arrays import Array, Ints
 from ..jit.compiling import autovectorised, kernel
 from .layout import unsigned
 
 
 @kernel
-def copy_array(source: NDArray[Any], target: NDArray[Any]) -> None:
+def copy_array(source: Array, target: Array) -> None:
     for index in range(source.size):
         target.flat[index] = source.flat[index]
 
 
 @kernel
 @autovectorised
-def fill_array(target: NDArray[Any], value: float) -> None:
+def fill_array(target: Array, value: float) -> None:
     for index in range(target.size):
         target.flat[index] = value
 

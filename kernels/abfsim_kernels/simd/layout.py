@@ -4,13 +4,16 @@ A *packed* array has shape [outer, pack, ..., PACK]. Item i, such as a state or 
 matrix, stands in pack `pack_of(i)`, at place `place_of(i)` of the last axis.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ..arrays import Floats, Ints, zeros
+from ..arrays import Array, Floats, Ints, zeros
 from ..jit.compiling import kernel
+
+Items = TypeVar("Items", int, Ints)
+"""One index in compiled code, or an array of them in Python."""
 
 _PACK_BITS = 3
 PACK = 1 << _PACK_BITS
@@ -42,9 +45,9 @@ def packed(outer: Any, item: Any, row: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @kernel
-def unsigned(index: int) -> Any:
+def unsigned(index: int) -> int:
     """An index that Numba need not test for counting from the end, in the innermost loops."""
-    return np.uint64(index)
+    return np.uint64(index)  # type: ignore[return-value]
 
 
 @kernel
@@ -59,13 +62,13 @@ def padded(count: int) -> int:
     return packs(count) * PACK
 
 
-def by_item(array: NDArray[Any], items: Ints, outer: Any = slice(None)) -> tuple[NDArray[Any], Any]:
+def by_item(array: Array, items: Ints, outer: Any = slice(None)) -> tuple[Array, Any]:
     """A view of a packed array and an index, which together read or write [outer, item, ...]."""
     view = array.transpose(0, 1, -1, *range(2, array.ndim - 1))
     return view, (outer, pack_of(items), place_of(items))
 
 
-def set_items(array: NDArray[Any], items: Ints, values: ArrayLike) -> None:
+def set_items(array: Array, items: Ints, values: ArrayLike) -> None:
     """Write values [outer, item, ...] into a packed array."""
     view, index = by_item(array, items)
     view[index] = values
