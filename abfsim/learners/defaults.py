@@ -79,8 +79,8 @@ _AUTO_ON_A_FUNCTION: Table = {
 }
 _ADAPTIVE: Table = {"ridge_r": 4.0}
 _TABLE_WIDTHS: Table = {
-    # RE-LSVI's bonus is slow to retry a pair whose first rewards were unlucky, so its noise must.
-    "beta_r": lambda v: v.noise_factor / (1.0 if v.is_repo else _NOISE),
+    # A width is slow to retry a pair whose first rewards were unlucky, so the rewards' noise must.
+    "beta_r": lambda v: v.noise_factor / _NOISE,
     "beta_p": lambda v: 0.5 if v.is_repo else 1.0,
     "spread_factor": 0.0,
 }
