@@ -49,18 +49,18 @@ def number(
     return float(value)
 
 
-def band(value: Any) -> str | None:
+def band(value: object) -> str | None:
     """How a figure shows the seeds. None leaves that to their distribution."""
     return None if value is None else choice("band", value, ("mean", "quantiles"))
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be true or false, not {value!r}")
     return bool(value)
 
 
-def choice(what: str, value: Any, options: Collection[str]) -> str:
+def choice(what: str, value: object, options: Collection[str]) -> str:
     """One of some names. A misspelt one gets the nearest."""
     if isinstance(value, str) and value in options:
         return value
@@ -70,15 +70,15 @@ def choice(what: str, value: Any, options: Collection[str]) -> str:
     raise InputError(f"unknown {what} {value!r}.{hint} {listed}")
 
 
-def horizon(value: Any) -> int:
+def horizon(value: object) -> int:
     return whole_number("horizon", value, most=MOST_STEPS)
 
 
-def episodes(value: Any, name: str = "episodes") -> int:
+def episodes(value: object, name: str = "episodes") -> int:
     return whole_number(name, value, most=MOST_EPISODES)
 
 
-def seeds(value: Any) -> tuple[int, ...]:
+def seeds(value: object) -> tuple[int, ...]:
     """A count n for the seeds 0..n-1, or the seeds themselves."""
     if isinstance(value, str) or not isinstance(value, Iterable):
         return tuple(range(whole_number("seeds", value, most=10**6)))
@@ -88,7 +88,7 @@ def seeds(value: Any) -> tuple[int, ...]:
     return listed
 
 
-def finite_array(name: str, value: Any, also: float = 0.0) -> NDArray[np.float64]:
+def finite_array(name: str, value: object, also: float = 0.0) -> NDArray[np.float64]:
     """A float64 copy with at least one entry, all of them finite or equal to `also`."""
     try:
         given = np.asarray(value)
@@ -107,7 +107,7 @@ def finite_array(name: str, value: Any, also: float = 0.0) -> NDArray[np.float64
     return array
 
 
-def feature_array(value: Any, *sizes: int, remedy: str = "") -> NDArray[np.float64]:
+def feature_array(value: object, *sizes: int, remedy: str = "") -> NDArray[np.float64]:
     """φ [S, A, d], whose `sizes` S and A may be known."""
     if callable(value):
         raise InputError(
@@ -121,7 +121,7 @@ def feature_array(value: Any, *sizes: int, remedy: str = "") -> NDArray[np.float
     return features
 
 
-def offered_actions(value: Any, horizon: int, states: int, actions: int) -> NDArray[np.bool_]:
+def offered_actions(value: object, horizon: int, states: int, actions: int) -> NDArray[np.bool_]:
     """Flags [H or 1, S, A] from None (all), [S, A] or [H, S, A]."""
     if value is None:
         return np.ones((1, states, actions), bool)

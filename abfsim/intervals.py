@@ -7,7 +7,7 @@ import numpy as np
 from abfsim_kernels.arrays import Floats
 
 
-def by_run(samples: Any) -> Floats:
+def by_run(samples: Floats) -> Floats:
     """[..., T] as [runs, T], without the runs that a pool lacks."""
     rows = samples.reshape(-1, samples.shape[-1]) if samples.size else np.empty((0, 0))
     return np.ma.compress_rows(rows) if np.ma.is_masked(rows) else np.asarray(rows)

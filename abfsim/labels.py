@@ -1,10 +1,9 @@
 """Comparing users' states by their values, whatever holds them."""
 
 from collections.abc import Hashable, Mapping, Set
-from typing import Any
 
 
-def as_label(value: Any) -> Hashable:
+def as_label(value: object) -> Hashable:
     """Arrays, lists, sets and dicts as tuples of plain values. One of a single value is that."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping | Set):

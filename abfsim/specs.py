@@ -38,7 +38,7 @@ def spec_text(name: str, settings: Mapping[str, Any]) -> str:
     return f"{name}:{listed}" if listed else name
 
 
-def value_text(value: Any) -> str:
+def value_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

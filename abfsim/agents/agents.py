@@ -188,7 +188,7 @@ class Agent(_BaseAgent):
         """
         return self._encoding.users_estimate(self._driver.estimate())
 
-    def _checked_state(self, name: str, state: Any) -> int:
+    def _checked_state(self, name: str, state: object) -> int:
         return checks.whole_number(name, state, 0, len(self._classes) - 1)
 
     def _plan_from(self, state: int) -> None:

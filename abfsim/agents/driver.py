@@ -43,7 +43,7 @@ class AgentOptions:
 
     @classmethod
     def checked(
-        cls, horizon: Any, seed: Any, given: dict[str, Any], is_function: bool
+        cls, horizon: object, seed: object, given: dict[str, Any], is_function: bool
     ) -> "AgentOptions":
         of_its_kind = ("max_states", "feature_norm") if is_function else ("offered", "max_outcomes")
         valid = ("reward_range", "return_bound", "planned_episodes", *of_its_kind)
@@ -118,7 +118,7 @@ class Driver:
         is_lasting = self._batch and isinstance(self.learner.policy, Deterministic)
         return self.learner.plans.item() if is_lasting else None
 
-    def checked_step(self, step: Any) -> int:
+    def checked_step(self, step: object) -> int:
         step = checks.whole_number("step", step, 0, self.options.horizon - 1)
         if step > 0 and not self.is_planned:
             raise InputError(f"step {step} comes before any plan: an episode begins at step 0")

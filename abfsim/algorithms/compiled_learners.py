@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.variants.whole_learners import InvalidPolicyError, WrittenPolicy, learner_class
+from abfsim_kernels.world.world import World
 
 from ..errors import InputError
 from ..models.model import policy_probabilities
@@ -38,7 +39,7 @@ class _CompiledLearner(UsersBlueprint, of=CompiledLearner):
         learner.forecast.values[0] = np.nan
         return learner
 
-    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
+    def play(self, world: World, feedback: Any, learner: Any, *arguments: Any) -> int:
         try:
             return super().play(world, feedback, learner, *arguments)
         except InvalidPolicyError:

@@ -75,7 +75,7 @@ def algorithm(name: str) -> Callable[[Kind], Kind]:
     if name in ALGORITHMS:
         raise InputError(f"{name} is a built-in algorithm: give yours another name")
 
-    def declare(kind: Any) -> Any:
+    def declare(kind: type) -> Any:
         if not (inspect.isclass(kind) and issubclass(kind, Declared)):
             raise InputError(
                 f"{name} must be a subclass of parts.VariantOfRELSVI, parts.VariantOfREPO or "
@@ -95,7 +95,7 @@ def _parameter_names(kind: Any) -> set[str]:
     return {field.name for field in dataclasses.fields(kind)}
 
 
-def _require_known_members(kind: Any) -> None:
+def _require_known_members(kind: type) -> None:
     """Refuse a misspelt method or an unannotated default, which would have no effect."""
     methods = [name for name in dir(kind.__base__) if name.startswith("new_")]
     for name, value in vars(kind).items():
@@ -107,7 +107,7 @@ def _require_known_members(kind: Any) -> None:
                 checks.choice("method", name, methods)
 
 
-def _declare_parameters(kind: Any) -> None:
+def _declare_parameters(kind: type) -> None:
     for name, annotation in inspect.get_annotations(kind).items():
         if name in _parameter_names(kind) or "ClassVar" in str(annotation):
             continue

@@ -48,11 +48,11 @@ class _Layout(str):
     """An array's shape and type."""
 
 
-def code_name(code: Any) -> str:
+def code_name(code: object) -> str:
     return getattr(getattr(code, "func", code), "__name__", type(code).__name__)
 
 
-def code_fingerprint(*codes: Any) -> str:
+def code_fingerprint(*codes: object) -> str:
     """A digest of the code, and of every value and helper of the user's that it holds or names."""
     try:
         pieces = [piece for code in codes for piece in _pieces(code, {})]
@@ -68,12 +68,12 @@ def _digest(pieces: Sequence[str]) -> str:
     return hashlib.sha256("\n".join(pieces).encode()).hexdigest()[:12]
 
 
-def mark_as_run(fingerprint: str, *codes: Any) -> None:
+def mark_as_run(fingerprint: str, *codes: object) -> None:
     """Count what a learner's run has changed, such as a global counter or log, as no edit."""
     _before_running.setdefault(code_fingerprint(*codes), fingerprint)
 
 
-def _pieces(value: Any, seen: dict[int, Any], is_state: bool = False) -> Iterator[str]:
+def _pieces(value: object, seen: dict[int, Any], is_state: bool = False) -> Iterator[str]:
     if not isinstance(value, types.ModuleType):
         value = getattr(value, "py_func", value)  # of a function that Numba compiled
     if value is None or isinstance(value, numbers.Number | str | bytes | np.generic):
@@ -160,7 +160,7 @@ def _function_contents(function: types.FunctionType) -> tuple[Any, ...]:
     )
 
 
-def _far_value(name: str, value: Any) -> Any:
+def _far_value(name: str, value: object) -> object:
     """A global from another module. A library's function counts only under another name."""
     home = getattr(value, "__module__", None) or type(value).__module__
     is_bound = not isinstance(getattr(value, "__self__", sys), types.ModuleType)
@@ -168,7 +168,7 @@ def _far_value(name: str, value: Any) -> Any:
     return () if is_plain and _is_library(home) and code_name(value) == name else value
 
 
-def _used_members(module: Any, names: dict[str, None], depth: int = 4) -> Iterator[Any]:
+def _used_members(module: object, names: dict[str, None], depth: int = 4) -> Iterator[Any]:
     if isinstance(module, types.ModuleType) and depth and not _is_library(module.__name__):
         for name in [name for name in names if name in vars(module)]:
             yield name, vars(module)[name]
@@ -200,7 +200,7 @@ def _is_library(module_name: str | None) -> bool:
     return top != "__main__" and str(file).startswith(_INSTALLED)
 
 
-def _is_no_state(value: Any) -> bool:
+def _is_no_state(value: object) -> bool:
     """Whether a library's value is code or a constant. Its dicts and objects may be caches."""
     return callable(value) or isinstance(value, _PLAIN)
 
@@ -210,7 +210,7 @@ def _classes(kind: type) -> tuple[Any, ...]:
     return tuple(map(_attributes, users))
 
 
-def _attributes(owner: Any) -> tuple[Any, ...]:
+def _attributes(owner: object) -> tuple[Any, ...]:
     is_class = inspect.isclass(owner)
     is_users = not (is_class and _is_library(owner.__module__))
     return tuple(

@@ -13,6 +13,7 @@ from abfsim_kernels.exchange.fixed import FixedPolicy
 from abfsim_kernels.exchange.learner import Forecast
 from abfsim_kernels.exchange.policies import Stochastic
 from abfsim_kernels.loop import simulate
+from abfsim_kernels.world.world import World
 
 from ..errors import InputError
 from ..models.model import policy_probabilities
@@ -57,7 +58,7 @@ class PythonLearner(WrappedCode):
         return self.factory(problem, rng)
 
 
-def require_methods(instance: Any, *names: str) -> None:
+def require_methods(instance: object, *names: str) -> None:
     for name in names:
         if not callable(getattr(instance, name, None)):
             raise InputError(f"{type(instance).__name__} needs a method {name}()")
@@ -91,7 +92,7 @@ class HostedBlueprint(UsersBlueprint, of=PythonLearner):
         learner = self.algorithm.new_learner(problem, np.random.default_rng(seed))
         return _Host(problem, learner, self.parameters.ensemble_size)
 
-    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
+    def play(self, world: World, feedback: Any, learner: Any, *arguments: Any) -> int:
         """Ask Python for a policy, and let the compiled loop play it for one episode."""
         (tally, curve, keeps_policy), episode = arguments, feedback.observation
         if not len(curve):  # which asks for the loop to be compiled

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from abfsim_kernels.jit.parts import Part
 from abfsim_kernels.jit.trial import CompilingError, result_type, type_of
 from abfsim_kernels.planning.schedules import Epoch
 from abfsim_kernels.variants.kinds import Bonus, Contraction, EpochRule, Noise, Selector
@@ -83,7 +84,7 @@ class _VariantBlueprint(Blueprint):
         values |= {"beta_r": of_r.unit, "beta_p": of_p.unit}
         return dataclasses.replace(self.algorithm, **values)
 
-    def users_part(self, kind: Any) -> Any:
+    def users_part(self, kind: type) -> Any:
         """The user's part of this kind for one run, or None."""
         maker, known = f"new_{_KINDS[kind][0]}", self.known
         if not hasattr(self.algorithm, maker):
@@ -134,7 +135,7 @@ class _VariantBlueprint(Blueprint):
             ) from None
 
 
-def _require_compiles(part: Any, kind: Any, arguments: list[Any]) -> None:
+def _require_compiles(part: Part, kind: type, arguments: list[Any]) -> None:
     _, name, results = _KINDS[kind]
     method, model = getattr(type(part), name), getattr(kind, name)
     place, names = f"{type(part).__name__}.{name}", inspect.signature(model).parameters

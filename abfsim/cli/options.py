@@ -41,19 +41,19 @@ def _converted(convert: Callable[[Any], Any]) -> Any:
     return lambda _context, _parameter, text: convert(text)
 
 
-def number(*names: str, **settings: Any) -> Any:
+def number(*names: str, **settings: Any) -> Decorator:
     """An option that the library checks, so that 1e5 is a count and every error reads alike."""
     return click.option(
         *names, metavar="N", callback=_converted(value), show_default=True, **settings
     )
 
 
-def episodes(default: str | None = None) -> Any:
+def episodes(default: str | None = None) -> Decorator:
     given = {"default": default} if default else {"required": True}
     return number("--episodes", help="Episodes in each run, such as 1e5.", **given)
 
 
-def seeds(default: str) -> Any:
+def seeds(default: str) -> Decorator:
     return click.option(
         "--seeds",
         default=default,
@@ -64,25 +64,27 @@ def seeds(default: str) -> Any:
     )
 
 
-def path(name: str, metavar: str, text: str, **settings: Any) -> Any:
+def path(name: str, metavar: str, text: str, **settings: Any) -> Decorator:
     return click.option(name, type=_PATH, metavar=metavar, help=text, **settings)
 
 
-def argument(name: str, metavar: str) -> Any:
+def argument(name: str, metavar: str) -> Decorator:
     return click.argument(name, type=_PATH, metavar=metavar)
 
 
-def out(text: str = "The results folder. The same command continues it.", **settings: Any) -> Any:
+def out(
+    text: str = "The results folder. The same command continues it.", **settings: Any
+) -> Decorator:
     return path("--out", "DIR", text, **settings)
 
 
-def env(**settings: Any) -> Any:
+def env(**settings: Any) -> Decorator:
     text = "A name with settings, such as riverswim:states=6, or a .npz, .mat or .csv file."
     settings.setdefault("help", text)
     return click.option("--env", metavar="SPEC", **settings)
 
 
-def algo(multiple: bool = True) -> Any:
+def algo(multiple: bool = True) -> Decorator:
     text = "A name or a variant's .py file, with settings, such as repo:eta_policy=10."
     text += " Repeat for more." * multiple
     return click.option("--algo", metavar="SPEC", required=True, multiple=multiple, help=text)
@@ -97,20 +99,22 @@ band = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 
 
-def disturbances(command: Callable[..., Any]) -> Any:
+def disturbances(command: Callable[..., Any]) -> Command:
     delay = number("--delay", default="0", help="Each total arrives so many episodes late.")
     corrupted = number("--corrupted", default="0", help="So many first totals are mirrored.")
     return delay(corrupted(command))
 
 
-def execution(command: Callable[..., Any]) -> Any:
+def execution(command: Callable[..., Any]) -> Command:
     """Where the runs execute. The command gets these as one dict, `execution`."""
 
     @number("--workers", help="Threads; by default one for each usable core.")
     @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     @click.option("--quiet", is_flag=True, help="Show no progress.")
     @functools.wraps(command)
-    def with_execution(workers: Any, scheduler: str | None, quiet: bool, **others: Any) -> Any:
+    def with_execution(
+        workers: float | None, scheduler: str | None, quiet: bool, **others: Any
+    ) -> Any:
         with _dask_executor(scheduler) as executor:
             settings = {"workers": workers, "executor": executor, "progress": not quiet}
             if "checkpoint_seconds" in others:
@@ -143,13 +147,13 @@ def _dask_executor(address: str | None) -> Iterator[Any]:
         yield client.get_executor(pure=False)
 
 
-def build_env(spec: str, horizon: Any) -> "MDP":
+def build_env(spec: str, horizon: float | None) -> "MDP":
     from ..studies import grid
 
     return grid.build_env(*_env_settings(spec, horizon))
 
 
-def build_instances(spec: str, horizon: Any, phases: Path | None) -> list[dict[str, Any]]:
+def build_instances(spec: str, horizon: float | None, phases: Path | None) -> list[dict[str, Any]]:
     """The arguments of `Experiment` for each of the `instances` that a spec may ask for."""
     from ..studies import grid
 
@@ -163,7 +167,7 @@ def build_instances(spec: str, horizon: Any, phases: Path | None) -> list[dict[s
     ]
 
 
-def _env_settings(spec: str, horizon: Any) -> tuple[str, dict[str, Any]]:
+def _env_settings(spec: str, horizon: float | None) -> tuple[str, dict[str, Any]]:
     from ..studies import grid
 
     source, settings = grid.parse_env_spec(spec)
@@ -172,7 +176,7 @@ def _env_settings(spec: str, horizon: Any) -> tuple[str, dict[str, Any]]:
     return source, settings
 
 
-def print_json(content: Any) -> None:
+def print_json(content: object) -> None:
     click.echo(json.dumps(content, indent=1))
 
 

@@ -49,7 +49,7 @@ _checkpoint_seconds = options.number(
 def run(
     env: tuple[str, ...],
     algo: tuple[str, ...],
-    horizon: Any,
+    horizon: float | None,
     out: Path | None,
     with_rewards: Path | None,
     record: str | None,

@@ -37,7 +37,7 @@ def scaling(
     algo: tuple[str, ...],
     label: tuple[str, ...],
     env: str | None,
-    horizon: Any,
+    horizon: float | None,
     values: str | None,
     gaps: str | None,
     out: Path | None,
@@ -85,7 +85,12 @@ def scaling(
 @options.as_json
 @options.execution
 def tune(
-    env: str, algo: str, horizon: Any, as_json: bool, execution: dict[str, Any], **settings: Any
+    env: str,
+    algo: str,
+    horizon: float | None,
+    as_json: bool,
+    execution: dict[str, Any],
+    **settings: Any,
 ) -> None:
     """Search an algorithm's constants, and report on seeds that the search never saw."""
     from ..algorithms.user_files import FILE_SPEC

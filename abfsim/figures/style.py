@@ -13,6 +13,8 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Floats
 
@@ -73,7 +75,7 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": colour, "linestyle": dashes, "linewidth": 1.7}
 
 
-def draw_band(ax: Axes, x: Any, samples: Floats, index: int, **style: Any) -> Any:
+def draw_band(ax: Axes, x: ArrayLike, samples: Floats, index: int, **style: Any) -> Line2D:
     """The mean of [seeds, T] or [instances, seeds, T] with its 95% interval. Returns the line."""
     mean, margin = mean_and_margin(samples if samples.ndim == 3 else samples[None])
     (line,) = ax.plot(x, mean, **line_style(index) | style)
@@ -82,7 +84,7 @@ def draw_band(ax: Axes, x: Any, samples: Floats, index: int, **style: Any) -> An
     return line
 
 
-def draw_quantiles(ax: Axes, x: Any, runs: Floats, index: int) -> Any:
+def draw_quantiles(ax: Axes, x: ArrayLike, runs: Floats, index: int) -> Line2D:
     """The median of [runs, T], its middle 50% and 90%, and the worst runs. Returns the line."""
     lowest, low, median, high, highest = np.quantile(runs, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
     (line,) = ax.plot(x, median, **line_style(index))
@@ -95,7 +97,7 @@ def draw_quantiles(ax: Axes, x: Any, runs: Floats, index: int) -> Any:
     return line
 
 
-def shade(ax: Axes, line: Any, low: Floats, high: Floats) -> None:
+def shade(ax: Axes, line: Line2D, low: Floats, high: Floats) -> None:
     ax.fill_between(line.get_xdata(), low, high, color=line.get_color(), alpha=0.16, linewidth=0)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas
 
-from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.arrays import Array, Flags, Floats, Ints
 
 from .. import checks
 from ..errors import InputError
@@ -30,7 +30,7 @@ class Episodes:
     keys: Ints | None = None  # which sort as the episodes' names do, if they have names
     first_step: int = 0
 
-    def by_row(self, values: Any) -> Any:
+    def by_row(self, values: Array) -> Any:
         return np.repeat(values, self.ends + 1 - self.starts)
 
     def is_last(self) -> Flags:

@@ -51,7 +51,7 @@ class FrameSheet(Sheet):
             columns = {place: column[rows] for place, column in columns.items()}
         super().__init__(name, header, places, columns, rows + _FIRST_LINE)
 
-    def label_text(self, label: Any) -> str:
+    def label_text(self, label: object) -> str:
         return repr(label) if isinstance(label, str) and label in self._twins else str(label)
 
 
@@ -123,7 +123,7 @@ def frame_of_arrays(arrays: Mapping[Any, Any], name: Path | str) -> pandas.DataF
     return pandas.DataFrame(columns)
 
 
-def cells_of(value: Any) -> Any:
+def cells_of(value: object) -> Any:
     """One cell for each row of an array, or of a dict of arrays as a space's parts are."""
     if isinstance(value, Mapping):
         parts = list(map(cells_of, value.values()))

@@ -95,7 +95,7 @@ def load_log(
     return selected(log, sequence[_have_begun(sheet, episodes)[sequence]])
 
 
-def _open(source: Any, known: dict[str, Any], encoding: str | None) -> Sheet:
+def _open(source: object, known: dict[str, Any], encoding: str | None) -> Sheet:
     name: Path | str
     if isinstance(source, pandas.DataFrame):
         name, frame = "the DataFrame", source

@@ -50,7 +50,7 @@ def read_matlab(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
     return {name: _plain(value) for name, value in wanted.items()}
 
 
-def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _fields(name: str, value: object) -> Iterator[tuple[str, Any]]:
     """A variable, or else each field of a single struct, named as in mdp.P."""
     import scipy.io
 

@@ -51,7 +51,7 @@ def _counted_from_0(next_states: Any, states: int) -> Any:
     return next_states - is_state
 
 
-def _is_nested(cells: Any) -> bool:
+def _is_nested(cells: object) -> bool:
     """Whether a cell array has more in it than a square matrix or a vector for each action."""
     if not (isinstance(cells, list) and cells):
         return False
@@ -65,7 +65,9 @@ def _are_numbers(cells: Any) -> bool:
     return cells.dtype.kind in "biuf"
 
 
-def _by_step(transitions: Any, rewards: Any, layout: str | None, horizon: Any) -> tuple[Any, ...]:
+def _by_step(
+    transitions: Any, rewards: object, layout: str | None, horizon: object
+) -> tuple[Any, ...]:
     """P{h, a}, P{a, h}, P{h}{a}, P{h}(s, s′, a) or P{s, a}, and the same of R, as arrays."""
     if not all(map(_are_numbers, (transitions, rewards))):
         raise InputError("every cell of P and of R must hold numbers")
@@ -147,7 +149,7 @@ def _dense(table: Any, layout: str | None) -> Floats:
 
 
 def _in_one_layout(
-    transitions: Any, rewards: Any, layout: str | None
+    transitions: Any, rewards: object, layout: str | None
 ) -> tuple[Any, Any, str | None]:
     """P and R may each be a cell array, with a matrix for each action, or an array of its own.
 
@@ -163,7 +165,7 @@ def _in_one_layout(
     return _stacked(transitions, layout), _stacked(rewards, layout), layout
 
 
-def _is_next_state_table(transitions: Any, rewards: Any) -> bool:
+def _is_next_state_table(transitions: object, rewards: object) -> bool:
     """P(s, s′) of two states and one action could be one too, but has no rewards [S, A]."""
     if not (isinstance(transitions, np.ndarray) and lists_next_states(transitions)):
         return False
@@ -171,7 +173,7 @@ def _is_next_state_table(transitions: Any, rewards: Any) -> bool:
     return not is_matrix or getattr(rewards, "shape", ()) == (2, 2)
 
 
-def _rewards_layout(rewards: Any, states: int, actions: int, preferred: str) -> str:
+def _rewards_layout(rewards: object, states: int, actions: int, preferred: str) -> str:
     shapes = {
         "ssa": (states, states, actions),
         "ass": (actions, states, states),
@@ -197,7 +199,7 @@ def _is_toolbox_array(transitions: Any) -> bool:
     return bool(misses[0].sum() < misses[1].sum() and misses[1].max() > ROUNDING_MISS)
 
 
-def _stacked(cells: Any, layout: str | None) -> Any:
+def _stacked(cells: object, layout: str | None) -> Any:
     """A cell array as an array in this layout. Sparse matrices stay a list, which has none."""
     if not (isinstance(cells, list) and cells and all(hasattr(c, "shape") for c in cells)):
         return cells

@@ -135,7 +135,7 @@ def _stated_start(sheet: Sheet, states: Ints, count: int) -> str | Floats:
     return masses / masses.sum() if masses.any() and np.isin(masses, (0, 1)).all() else masses
 
 
-def _steps(sheet: Sheet, horizon: int | None, discount: Any) -> tuple[Any, int, int | None]:
+def _steps(sheet: Sheet, horizon: int | None, discount: object) -> tuple[Any, int, int | None]:
     """Each row's layer, the number that the file gives the first step, and H."""
     if "step" not in sheet:
         if horizon is None and discount in (None, 1):

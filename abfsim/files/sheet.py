@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas
 
-from abfsim_kernels.arrays import Flags, Floats, Ints
+from abfsim_kernels.arrays import Array, Flags, Floats, Ints
 
 from ..errors import InputError
 from ..spreadsheets import unguarded
@@ -80,7 +80,7 @@ class Sheet:
                 if None not in flags:
                     yield name, np.array(flags, bool)[codes]
 
-    def label_text(self, label: Any) -> str:
+    def label_text(self, label: object) -> str:
         """A label that the user gave, as a cell shows it."""
         return str(label)
 
@@ -88,7 +88,7 @@ class Sheet:
         """A column's cells, as far as possible as they were written."""
         return self._columns[place]
 
-    def place(self, row: Any, name: str) -> str:
+    def place(self, row: int, name: str) -> str:
         written = self.header[self._places[name]].strip()
         shown = name if key_of(written) == key_of(name) else written
         return f"{self.path}, row {self.lines[row]}, column {shown}"
@@ -172,7 +172,7 @@ class Sheet:
         return "."
 
 
-def as_texts(column: Any) -> Texts:
+def as_texts(column: Array) -> Texts:
     codes, distinct = pandas.factorize(column)
     # A missing cell has code -1, and so reads as the "" added here.
     return Texts([*(unguarded(str(text).strip()) for text in distinct.tolist()), ""], codes)

@@ -12,7 +12,7 @@ from abfsim_kernels.estimators.protocols import Dynamics
 from abfsim_kernels.estimators.rewards import Rewards
 from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from abfsim_kernels.planning.betas import Betas
-from abfsim_kernels.planning.bonuses import ProportionalBonus
+from abfsim_kernels.planning.bonuses import ProportionalBonus, VectorBonus
 from abfsim_kernels.planning.clip import Clip
 from abfsim_kernels.planning.greedy import GreedyBackup
 from abfsim_kernels.planning.noise import RewardAndTransitionNoise, RewardNoise
@@ -58,7 +58,7 @@ class Assembly:
         betas = new_betas(parameters, known, has_bonus=True)
         ensemble = self._ensemble(dynamics, self.seed, has_transition_noise=self.noise is not None)
         widths = self._widths(dynamics)
-        bonus: Any = ProportionalBonus(betas)
+        bonus: VectorBonus = ProportionalBonus(betas)
         if self.bonus:
             bonus = BonusAdapter(self.bonus, betas)
         backup = GreedyBackup(dynamics, widths, bonus, self._clip(betas))

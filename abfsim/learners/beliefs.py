@@ -6,8 +6,10 @@ import numpy as np
 
 from abfsim_kernels.arrays import Flags, Floats, Ints
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
+from abfsim_kernels.estimators.linear_dynamics import LinearDynamics
 from abfsim_kernels.estimators.outcome_dynamics import OutcomeDynamics
 from abfsim_kernels.exchange.episode import ENDED
+from abfsim_kernels.learners.estimating import EstimatingLearner
 from abfsim_kernels.state import export_listing
 
 from .knowledge import Knowledge
@@ -20,7 +22,7 @@ def on_pairs(known: Knowledge, weights: Floats) -> Floats:
     return known.features @ weights
 
 
-def reward_weights(learner: Any) -> Floats:
+def reward_weights(learner: EstimatingLearner) -> Floats:
     """θ̂ [H or 1, d] in the learner's units; for each pair, in the mean over its outcomes."""
     dynamics, estimate = learner.dynamics, learner.rewards.estimate
     if isinstance(dynamics, OutcomeDynamics):
@@ -31,9 +33,10 @@ def reward_weights(learner: Any) -> Floats:
 class Beliefs:
     """A learner's estimates as a model, in the learner's units. The learner is only read."""
 
-    def __init__(self, learner: Any, known: Knowledge) -> None:
+    def __init__(self, learner: EstimatingLearner, known: Knowledge) -> None:
         self.known, dynamics = known, learner.dynamics
-        self._dynamics, self._theta = dynamics, reward_weights(learner)
+        self._theta = reward_weights(learner)
+        self._dynamics: Any = dynamics
         if isinstance(dynamics, CountDynamics):
             groups, _ = seen = dynamics.seen_transitions()
             self._firsts = groups.searchsorted(np.arange(dynamics.groups + 1)).tolist()
@@ -41,6 +44,7 @@ class Beliefs:
             self._successors = np.maximum(dynamics.successors[seen], ENDED)
             self._divisors = np.where(dynamics.visits > 0, dynamics.visits + dynamics.shrinkage, 1)
         else:
+            assert isinstance(dynamics, LinearDynamics)
             self._estimate = export_listing(dynamics.stored_estimate())
 
     def visits(self, step: int) -> Floats:

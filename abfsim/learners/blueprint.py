@@ -9,6 +9,7 @@ import numpy as np
 
 from abfsim_kernels.arrays import measure_bytes
 from abfsim_kernels.loop import simulate
+from abfsim_kernels.world.world import World
 
 from .. import checks, memory
 from ..errors import InputError, NotApplicableError
@@ -87,7 +88,7 @@ class Blueprint(abc.ABC):
         """The regret of every episode, if that is known without playing any."""
         return None
 
-    def play(self, world: Any, feedback: Any, learner: Any, *arguments: Any) -> int:
+    def play(self, world: World, feedback: Any, learner: Any, *arguments: Any) -> int:
         """Play some turns, as the kernel `simulate` does."""
         return simulate(world, feedback, learner, *arguments)
 

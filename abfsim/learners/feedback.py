@@ -2,14 +2,19 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from abfsim_kernels import stepwise
 from abfsim_kernels.arrays import Floats
 from abfsim_kernels.exchange.history_tree import HistoryTree
-from abfsim_kernels.exchange.policies import HistoryPolicy, as_stochastic
+from abfsim_kernels.exchange.policies import (
+    Deterministic,
+    HistoryPolicy,
+    Policy,
+    Stochastic,
+    as_stochastic,
+)
 from abfsim_kernels.world import feedback as kernels
 from abfsim_kernels.world.blocks import Blocks
 from abfsim_kernels.world.disturbances import DisturbedBatches, DisturbedSums
@@ -88,7 +93,7 @@ class Feedback:
         cost = flows.flow_cost(model, known, replace(parameters, segments=self.segments))
         return FlowingBlocks(exact, graph, cost, seed.spawn(1)[0])
 
-    def describe_policy(self, policy: Any) -> tuple[Floats, float]:
+    def describe_policy(self, policy: Deterministic | Stochastic) -> tuple[Floats, float]:
         """A learner's policy as probabilities [H, S, A], and its value."""
         probabilities = policy.as_probabilities()
         return probabilities, self.model.policy_value(probabilities)
@@ -161,7 +166,7 @@ class BinaryLabels(Feedback):
         model, transitions = self.model, np.ascontiguousarray(self._transitions)
         return HistoryTree(transitions, model.horizon, model.states, model.actions, self._scores)
 
-    def _value(self, policy: Any) -> float:
+    def _value(self, policy: Policy) -> float:
         tree, values = self._new_tree(), np.zeros(self.model.states)
         for start in np.flatnonzero(self.model.initial).tolist():
             values[start] = stepwise.score_policy(tree, policy, start)
@@ -170,7 +175,7 @@ class BinaryLabels(Feedback):
     def compile(self, world: World, known: Knowledge) -> kernels.Feedback:
         return kernels.BinaryLabels(self.optimal_values, self._new_tree())
 
-    def describe_policy(self, policy: Any) -> tuple[Floats, float]:
+    def describe_policy(self, policy: Policy) -> tuple[Floats, float]:
         if isinstance(policy, HistoryPolicy):
             return self._action_shares(policy), self._value(policy)
         return policy.as_probabilities(), self._value(policy)

@@ -4,7 +4,7 @@ from typing import Any
 
 from abfsim_kernels.estimators.adaptive import AdaptiveRegression
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
-from abfsim_kernels.estimators.rewards import Means
+from abfsim_kernels.estimators.rewards import Means, Rewards
 from abfsim_kernels.exchange.policies import Deterministic
 from abfsim_kernels.held.dynamics import HeldCountDynamics, HeldLinearDynamics
 from abfsim_kernels.held.learner import FlowingHeld, Held
@@ -12,7 +12,8 @@ from abfsim_kernels.held.new_data import NewData
 from abfsim_kernels.held.path_sums import PathSums
 from abfsim_kernels.held.rewards import HeldAdaptive, HeldMeans, HeldRegression
 from abfsim_kernels.held.rows import DenseRows, OneHotRows
-from abfsim_kernels.planning.doubling import CountMark, DoublingEpochs, FitMark, RootMark
+from abfsim_kernels.learners.estimating import EstimatingLearner
+from abfsim_kernels.planning.doubling import CountMark, DoublingEpochs, FitMark, Mark, RootMark
 from abfsim_kernels.planning.schedules import DeterminantDoubling, Epochs, FitPace
 
 from .flows import flow_data
@@ -42,7 +43,7 @@ def fit_pace(dynamics: Any, parameters: Parameters, improves_policy: bool) -> Fi
     return FitPace(cost, free, max(_FEWEST_FITS, fits_per_action * dynamics.actions * is_table))
 
 
-def doubling_epochs(rewards: Any, dynamics: Any, parameters: Parameters) -> Epochs:
+def doubling_epochs(rewards: Rewards, dynamics: Any, parameters: Parameters) -> Epochs:
     """REPO's epochs. Each ends when a determinant has doubled or, with `hold`, a direction."""
     rule = DeterminantDoubling(fit_pace(dynamics, parameters, improves_policy=True))
     if not parameters.hold:
@@ -50,7 +51,7 @@ def doubling_epochs(rewards: Any, dynamics: Any, parameters: Parameters) -> Epoc
     return DoublingEpochs(dynamics, rule, _mark(rewards), _mark(dynamics))
 
 
-def _mark(estimator: Any) -> CountMark | FitMark | RootMark:
+def _mark(estimator: Any) -> Mark:
     if isinstance(estimator, CountDynamics):
         return CountMark(estimator.visits, estimator.ridge)
     if isinstance(estimator, Means):
@@ -62,7 +63,10 @@ def _mark(estimator: Any) -> CountMark | FitMark | RootMark:
 
 
 def held(
-    learner: Any, parameters: Parameters, improves_policy: bool, flows: FlowShape | None
+    learner: EstimatingLearner,
+    parameters: Parameters,
+    improves_policy: bool,
+    flows: FlowShape | None,
 ) -> Held:
     hold, (rewards, transitions) = parameters.hold, _estimators(learner.rewards, learner.dynamics)
     sums_paths = isinstance(rewards, HeldRegression) and isinstance(transitions, HeldLinearDynamics)

@@ -24,11 +24,11 @@ _factor = partial(checks.number, least=1)
 _mass = partial(checks.number, least=1e-3, most=_LARGEST)
 
 
-def _parameter(if_absent: Any, check: Callable[[str, Any], Any], meaning: str) -> Any:
+def _parameter(if_absent: object, check: Callable[[str, Any], Any], meaning: str) -> Any:
     return dataclasses.field(default=if_absent, metadata={"check": check, "meaning": meaning})
 
 
-def _segments(name: str, value: Any) -> Any:
+def _segments(name: str, value: object) -> Any:
     return value if isinstance(value, str) and value == "H" else checks.whole_number(name, value)
 
 
@@ -118,5 +118,5 @@ class Parameters:
 PARAMETERS = {field.name: field for field in dataclasses.fields(Parameters)}
 
 
-def checked(name: str, value: Any) -> Any:
+def checked(name: str, value: object) -> Any:
     return PARAMETERS[name].metadata["check"](name, value)

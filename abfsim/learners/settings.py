@@ -40,7 +40,7 @@ def _parameter_fields(algorithm: Algorithm) -> list[dataclasses.Field[Any]]:
     ]
 
 
-def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+def _checked(field: dataclasses.Field[Any], value: object) -> Any:
     """A parameter's value, after the user's check and that of any built-in one of its name."""
     value = field.metadata["check"](field.name, value) if field.metadata else value
     return checked(field.name, value) if field.name in PARAMETERS else value

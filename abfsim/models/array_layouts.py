@@ -28,7 +28,12 @@ Entries = tuple[Ints, Ints, Ints, Ints]  # layer, state, action, next state
 
 
 def outcomes_from_arrays(
-    transitions: Any, rewards: Any, horizon: int | None, layout: str, offered: Any, ends: Ends
+    transitions: object,
+    rewards: object,
+    horizon: int | None,
+    layout: str,
+    offered: object,
+    ends: Ends,
 ) -> tuple[Outcomes, int | None, bool, bool]:
     """The outcomes and any horizon.
 
@@ -136,7 +141,7 @@ def _terminal_table(
     return np.broadcast_to(flags, shape), flags[:, None]
 
 
-def lists_next_states(transitions: Any) -> bool:
+def lists_next_states(transitions: object) -> bool:
     """Whether it is a table of whole numbers, which could not be rows of probabilities [S·A, S]."""
     if getattr(transitions, "ndim", 2) != 2:
         return False
@@ -181,7 +186,7 @@ def _listed(value: Any) -> Any:
     )
 
 
-def _is_sparse(value: Any) -> bool:
+def _is_sparse(value: object) -> bool:
     matrices = value if isinstance(value, list | tuple) and value else [value]
     return any(hasattr(matrix, "tocoo") for matrix in matrices)
 

@@ -1,7 +1,6 @@
 """Discounts. A discount γ is a chance of 1 − γ that the episode ends after each step."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ _SHARE_LEFT_OUT = 1e-3
 _NEGLIGIBLE = 1e-15
 
 
-def checked_discount(discount: Any) -> float:
+def checked_discount(discount: object) -> float:
     return 1.0 if discount is None else checks.number("discount", discount, 0, 1)
 
 

@@ -32,7 +32,7 @@ class EndingTransitions(np.ndarray):
 
     offered: Flags | None
 
-    def __array_finalize__(self, source: Any) -> None:
+    def __array_finalize__(self, source: object) -> None:
         self.offered = getattr(source, "offered", None)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:

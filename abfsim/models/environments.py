@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Floats
 
@@ -29,7 +30,7 @@ def _signs(count: int) -> Any:
     return 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
 
 
-def _hidden_actions(states: int, actions: int, seed: int) -> Any:
+def _hidden_actions(states: int, actions: int, seed: int) -> Floats:
     """Flags [S, A] for one random action of each state."""
     return np.random.default_rng(seed).integers(actions, size=(states, 1)) == np.arange(actions)
 
@@ -39,7 +40,9 @@ def _require(numbers: int) -> None:
     memory.require(32 * numbers, "this environment", "Choose smaller sizes.")
 
 
-def _table(transitions: Any, rewards: Any, horizon: int | None = None, **model: Any) -> MDP:
+def _table(
+    transitions: ArrayLike, rewards: ArrayLike, horizon: int | None = None, **model: Any
+) -> MDP:
     return TabularMDP(transitions, rewards, horizon, layout="sas", **model)
 
 
@@ -343,7 +346,7 @@ def _is_same(env: MDP, recipe: dict[str, Any]) -> bool:
         return model_of(gym(**recipe)).fingerprint == model_of(env).fingerprint
 
 
-def _checked(key: str, value: Any) -> Any:
+def _checked(key: str, value: object) -> Any:
     if key == "id":
         return value
     if key == "gap":

@@ -18,7 +18,7 @@ from . import discounts
 from .boards import board_of
 from .distributions import check_nonnegative
 from .gym_trial import Trial, reset, unobserved
-from .gym_wrappers import Table, is_trusted, renumbered, time_limit, wrapped_table
+from .gym_wrappers import System, Table, is_trusted, renumbered, time_limit, wrapped_table
 from .mdp import TabularMDP, from_outcomes, model_of
 from .outcomes import Outcomes
 
@@ -107,7 +107,7 @@ def _make(name: str, options: dict[str, Any]) -> Any:
         raise InputError(f"Gymnasium cannot make {name!r}: {error}") from None
 
 
-def layers_of(system: Any) -> list[Any]:
+def layers_of(system: System) -> list[Any]:
     """The wrappers from the outside in, and then the environment itself."""
     inner = getattr(system, "env", None)
     return [system, *([] if inner is None else layers_of(inner))]
@@ -139,7 +139,7 @@ def _played_layers(layers: list[Any]) -> list[Any]:
     return [] if any(m in (None, getattr(Env, n)) for n, m in methods.items()) else suspects
 
 
-def _listed(name: str, table: Any) -> Table:
+def _listed(name: str, table: object) -> Table:
     def items(container: Any) -> Any:
         return container.items() if isinstance(container, Mapping) else enumerate(container)
 

@@ -17,7 +17,7 @@ from abfsim_kernels.exchange.episode import ENDED, ending
 
 from ..errors import InputError, note
 from ..labels import as_label
-from .gym_wrappers import WAY_OUT, is_trusted
+from .gym_wrappers import WAY_OUT, System, is_trusted
 from .outcomes import Outcomes
 
 _RESETS = 10_000
@@ -43,7 +43,7 @@ class Trial:
             f"cannot be applied to it. {WAY_OUT}"
         )
 
-    def _place(self, observation: Any) -> int | None:
+    def _place(self, observation: object) -> int | None:
         """Where an observation is no state, as a picture is not, toy-text keeps the state in s."""
         label = as_label(observation)
         if label not in self._places and not isinstance(label, int):
@@ -190,7 +190,7 @@ def _least_likely(counts: Any, probabilities: Floats, rows: Any) -> int | None:
     return int(tails.argmin()) if min(tails.min() * len(tails), overall) < _FALSE_ALARM else None
 
 
-def reset(system: Any, seed: int | None) -> Any:
+def reset(system: System, seed: int | None) -> Any:
     """The first observation, also under the old Gym API, which has no seed and no info."""
     try:
         first = system.reset(seed=seed)
@@ -201,7 +201,7 @@ def reset(system: Any, seed: int | None) -> Any:
 
 
 @contextlib.contextmanager
-def unobserved(core: Any) -> Iterator[None]:
+def unobserved(core: System) -> Iterator[None]:
     """Play without drawing, and give the environment its own random stream back."""
     attributes = getattr(core, "__dict__", {})
     kept = {name: attributes.get(name) for name in ("render_mode", "_np_random", "_np_random_seed")}

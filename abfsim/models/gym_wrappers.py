@@ -33,7 +33,7 @@ def time_limit(layers: Sequence[Any]) -> int:
     )
 
 
-def is_trusted(layer: Any) -> bool:
+def is_trusted(layer: System) -> bool:
     """Whether it is Gymnasium's own, and known to follow the table or to pass an episode on."""
     kind, names = type(layer), (*_LEAVE_THE_TABLE, *_FOLLOW_THEIR_TABLE, "Wrapper")
     if kind.__name__ not in names or getattr(layer, "fickle_passenger", False):

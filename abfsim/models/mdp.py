@@ -67,7 +67,7 @@ class MDP:
         if isinstance(model, LinearModel):
             vars(self).update(psi=model.psi, theta=model.theta)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         # Its exact values and the kernels' arrays are worked out once, from these attributes.
         if not (name.startswith("_") or name == "name"):
             raise AttributeError(f"a model cannot be changed; build another with that {name}")

@@ -42,7 +42,7 @@ class RewardScale:
         return cls(float(lowest), span or 1.0, is_centred=is_centred)
 
     @classmethod
-    def from_range(cls, reward_range: Any, is_centred: bool = False) -> "RewardScale":
+    def from_range(cls, reward_range: object, is_centred: bool = False) -> "RewardScale":
         """The scale of a system whose episodes may end, from a (lowest, highest) step reward."""
         bounds = checks.finite_array("reward_range", reward_range)
         if bounds.shape != (2,) or bounds[0] > bounds[1]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.sparse import spmatrix
 
 from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import UNKNOWN
@@ -24,14 +25,14 @@ _DENSE_CHUNK = 2**20
 class Regression(NamedTuple):
     """totals ≈ visits · embedding · θ, and the rewards are targets · θ. Matrices are sparse."""
 
-    visits: Any
-    embedding: Any
+    visits: spmatrix
+    embedding: spmatrix
     totals: Floats
-    targets: Any  # [groups · S·A, columns]; a row is 0 where the log says nothing of that pair
+    targets: spmatrix  # [groups · S·A, columns]; a row is 0 where the log says nothing of that pair
     target_variances: Floats  # of the rewards, from targets that are themselves estimated
 
 
-def selection(rows: Ints, count: int) -> Any:
+def selection(rows: Ints, count: int) -> spmatrix:
     """The matrix that puts the rows of another at these places among `count`."""
     entries = (np.ones(len(rows)), (rows, np.arange(len(rows))))
     return scipy.sparse.csr_matrix(entries, (count, len(rows)))
@@ -42,7 +43,7 @@ def _inverse(gram: Floats, ridge: float) -> Floats:
     return np.linalg.inv(gram)  # SciPy's would wake a second pool of BLAS threads
 
 
-def _meetings(visits: Any) -> Any:
+def _meetings(visits: spmatrix) -> spmatrix:
     """visitsᵀ visits: how often each two cells occur in one episode."""
     (episodes, cells), lengths = visits.shape, np.diff(visits.indptr)
     longest, width = int(lengths.max()), cells + 1
@@ -63,7 +64,7 @@ def _meetings(visits: Any) -> Any:
     return scipy.sparse.csr_matrix(ordered + ordered.T + singles, dtype=float)
 
 
-def gram_matrix(visits: Any, embedding: Any) -> Floats:
+def gram_matrix(visits: spmatrix, embedding: spmatrix) -> Floats:
     """(visits · embedding)ᵀ (visits · embedding), by the cheaper route."""
     episodes, size = visits.shape[0], embedding.shape[1]
     memory.require(
@@ -84,7 +85,7 @@ def gram_matrix(visits: Any, embedding: Any) -> Floats:
     return np.asarray(embedding.T @ (embedding.T @ gram).T) if is_narrow else gram
 
 
-def ridge_fit(visits: Any, embedding: Any, totals: Floats, ridge: float) -> Floats:
+def ridge_fit(visits: spmatrix, embedding: spmatrix, totals: Floats, ridge: float) -> Floats:
     """θ̂, where each episode's row is its visits times the embedding."""
     gram = gram_matrix(visits, embedding)
     gram[np.diag_indices_from(gram)] += ridge
@@ -99,7 +100,7 @@ def covariance(visits: Floats, features: Floats | None, ridge: float) -> tuple[F
     return inverse, np.sqrt(np.maximum(((features @ inverse) * features).sum(axis=1), 0.0))
 
 
-def visit_matrix(columns: Ints, lengths: Ints, width: int) -> Any:
+def visit_matrix(columns: Ints, lengths: Ints, width: int) -> spmatrix:
     """A row for each episode, with an entry for each of its steps."""
     starts = np.append(0, np.cumsum(lengths))
     return scipy.sparse.csr_matrix((np.ones(len(columns)), columns, starts), (len(lengths), width))
@@ -157,7 +158,9 @@ def transition_counts(cells: Ints, arrivals: Ints, size: int, states: int) -> tu
 class TransitionFit:
     """ψ̂_h and Λ_h from the counts [S·A, S + 1] of one group, whose last column is the ending."""
 
-    def __init__(self, counts: Any, visits: Floats, features: Floats | None, ridge: float) -> None:
+    def __init__(
+        self, counts: spmatrix, visits: Floats, features: Floats | None, ridge: float
+    ) -> None:
         self._counts, self._features = counts, features
         self._inverse, self.uncertainty = covariance(visits, features, ridge)
 

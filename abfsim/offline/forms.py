@@ -1,8 +1,9 @@
 """Finding out from a log's totals what its rewards depend on, and whether the step is among it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import spmatrix
 
 from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN
@@ -88,7 +89,7 @@ def against_tying(log: Log, has_features: bool, fits_outcomes: bool = False) -> 
     return _STEPS_DIFFER if means_differ(pairs, steps, *misfit) else None
 
 
-def _least_squares(visits: Any, embedding: Any, totals: Floats) -> _Fit:
+def _least_squares(visits: spmatrix, embedding: spmatrix, totals: Floats) -> _Fit:
     whitener, residuals = Span.of(gram_matrix(visits, embedding)).whitener, totals
     for _ in range(2):  # the second pass removes the rounding of the first
         step = whitener @ (whitener.T @ (embedding.T @ (visits.T @ residuals)))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from scipy.sparse import spmatrix
 
 from abfsim_kernels.arrays import Floats, Ints
 from abfsim_kernels.exchange.episode import ENDED, UNKNOWN, ending
@@ -65,7 +66,7 @@ def arrivals_of(log: Log) -> Ints:
     return arrivals
 
 
-def _features(keys: Ints, width: int, pairs: int, form: str) -> Any:
+def _features(keys: Ints, width: int, pairs: int, form: str) -> spmatrix:
     """Each outcome's φ. One whose next state is not logged has a column of its own."""
     cells, arrivals = np.divmod(keys, width)
     is_apart = np.isin(arrivals - width, (ENDED, UNKNOWN)) | (form == "outcome")

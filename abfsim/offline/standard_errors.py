@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from scipy.sparse import spmatrix
 
 from abfsim_kernels.arrays import Floats
 
@@ -37,12 +38,12 @@ class Span:
         null[kept], null[others] = -whitener[kept] @ factor[:rank, rank:], np.eye(len(others))
         return cls(scales, scales[:, None] * whitener, scales[:, None] * null)
 
-    def holds(self, rows: Any) -> Any:
+    def holds(self, rows: spmatrix) -> Any:
         squares = rows.power(2) @ self.scales**2
         return (squares > 0) & (_squared_norms(rows, self.null) <= _WITHIN_SPAN * squares)
 
 
-def _squared_norms(rows: Any, matrix: Floats) -> Floats:
+def _squared_norms(rows: spmatrix, matrix: Floats) -> Floats:
     """Of each row of rows · matrix, which may be too large to hold."""
     size = _CHUNK // (matrix.shape[1] + 1) + 1
     chunks = (rows[first : first + size] @ matrix for first in range(0, rows.shape[0], size))

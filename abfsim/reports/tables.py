@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from abfsim_kernels.arrays import Floats
+
 from ..intervals import mean_and_margin, share_interval
 from ..results.pool import Pool, instance_keys
 from ..results.result import Result, result_columns
@@ -57,7 +59,7 @@ def _count_columns(records: Sequence[dict[str, Any]]) -> dict[str, Cell]:
     return columns | {"seeds": cell("seeds")}
 
 
-def _mean(values: Any) -> float | None:
+def _mean(values: Floats) -> float | None:
     return plain(values.mean(axis=1).mean()) if values.size else None
 
 

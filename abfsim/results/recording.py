@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _DECADE = np.concatenate(
 )
 
 
-def checked_record(record: Any, episodes: int) -> str | tuple[int, ...] | None:
+def checked_record(record: object, episodes: int) -> str | tuple[int, ...] | None:
     if record is None or isinstance(record, str):
         return None if record is None else checks.choice("record", record, ["all"])
     if not isinstance(record, Iterable):

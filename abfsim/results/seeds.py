@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from abfsim_kernels.arrays import Floats
 
@@ -72,7 +73,7 @@ def fixed_loss(run: Checkpoint) -> float:
     return float(run.curves["dynamic_regret"][-1] - run.curves["regret"][-1]) / reached(run)
 
 
-def quantiles_of(samples: Any, quantiles: Any) -> Floats:
+def quantiles_of(samples: Any, quantiles: ArrayLike) -> Floats:
     """Of [..., T] over its runs, as [quantiles, T]."""
     shares = checks.finite_array("quantiles", quantiles)
     if shares.ndim > 1 or ((shares < 0) | (shares > 1)).any():

@@ -74,7 +74,7 @@ def _entropy(summed_values: Floats, eta: float) -> float:
     return float(entr(weights / weights.sum()).sum())
 
 
-def _known_share(setup: Setup, learner: EnsembleLearner) -> float:
+def _known_share(setup: Setup, learner: Any) -> float:
     known = export_part(learner.dynamics.store)["known"].mean(axis=0)
     return float((known if setup.state_classes is None else known[setup.state_classes]).mean())
 
@@ -119,7 +119,7 @@ def _reward_error(setup: Setup, rewards: Regression | Means) -> float:
     return float(np.linalg.norm(list(map(_norm, state["covariance.root"], by_group))))
 
 
-def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
+def _planned_values(setup: Setup, learner: Any) -> Floats:
     """V̂_h of the member played, at every step and state [H, S]."""
     store, (low, high) = learner.dynamics.store, learner.backup.clip.of_one_step()
     weights = export_part(learner.weights)["vectors"][learner.forecast.chosen[0]]
@@ -131,7 +131,7 @@ def _planned_values(setup: Setup, learner: EnsembleLearner) -> Floats:
     return (learner.policy.as_probabilities() * q).sum(axis=2) * export_part(store)["known"]
 
 
-def _transition_ratio(setup: Setup, learner: EnsembleLearner) -> float:
+def _transition_ratio(setup: Setup, learner: Any) -> float:
     """The largest over the steps of ‖(ψ_h − ψ̂_h) V̂_{h+1}‖ in the norm of Λ_h, over β_p."""
     model, dynamics, errors = setup.model, learner.dynamics, []
     beliefs = Beliefs(learner, setup.blueprint.known)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from abfsim_kernels.arrays import Floats
+from abfsim_kernels.learners.estimating import EstimatingLearner
 
 from ..archives import Arrays
 from ..learners.beliefs import Beliefs
@@ -27,13 +28,13 @@ def has_beliefs(setup: Setup) -> bool:
     return bool(setup.blueprint.tuned) and setup.feedback.shows_rewards and setup.evaluate == 1
 
 
-def greedy_loss(setup: Setup, learner: Any) -> float:
+def greedy_loss(setup: Setup, learner: EstimatingLearner) -> float:
     """V* less the value of the best policy in the learner's estimates."""
     model, actions = setup.model, Beliefs(learner, setup.blueprint.known).greedy_actions()
     return model.at_start(model.policy_gaps(as_probabilities(actions, model.actions)))
 
 
-def examine(setup: Setup, learner: Any) -> tuple[Arrays, dict[str, Any]]:
+def examine(setup: Setup, learner: EstimatingLearner) -> tuple[Arrays, dict[str, Any]]:
     """A checkpoint's `learnt` arrays, and the entries of its summary."""
     blueprint, model = setup.blueprint, setup.model
     if not has_beliefs(setup):
@@ -48,7 +49,7 @@ def examine(setup: Setup, learner: Any) -> tuple[Arrays, dict[str, Any]]:
     return learnt, {"greedy_value": value, "misfit": misfit, "has_wide_betas": is_wide}
 
 
-def _has_wide_betas(blueprint: Blueprint, learner: Any) -> bool:
+def _has_wide_betas(blueprint: Blueprint, learner: EstimatingLearner) -> bool:
     """Whether a β exceeds the most that the default rule could give by now."""
     algorithm, known = blueprint.algorithm, blueprint.known
     given: Values = dict.fromkeys(given_values(algorithm).keys() & set(SET_THE_BETAS))

@@ -224,7 +224,7 @@ def store_inputs(experiment: Experiment, described: Identity, path: Callable[[st
         write_arrays(path(features), {"features": experiment._features})
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """A value as JSON can hold it."""
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, int | float | str) else str(value)

@@ -18,7 +18,7 @@ from ..learners.presets import with_preset
 from ..learners.settings import Algorithm
 from ..models.features import is_one_hot
 from ..models.gym import from_gymnasium, layers_of, opened
-from ..models.gym_wrappers import time_limit
+from ..models.gym_wrappers import System, time_limit
 from ..models.mdp import model_of
 from ..models.model import Model
 from .gym_player import Player
@@ -146,7 +146,7 @@ def run_gymnasium(
 
 
 def _told(
-    settings: Any, player: Player, options: dict[str, Any]
+    settings: Algorithm, player: Player, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any], Model | None]:
     """The settings with the rewards' form, those to add to the label, and any published table.
 
@@ -164,7 +164,7 @@ def _told(
     return replace(settings, **form), {} if model.reward_form in form.values() else form, model
 
 
-def _published_model(system: Any, horizon: int) -> Model | None:
+def _published_model(system: System, horizon: int) -> Model | None:
     """The environment's table, if it has one that is read without any doubt."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", InputNote)

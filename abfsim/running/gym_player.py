@@ -13,6 +13,7 @@ from .. import checks
 from ..errors import InputError
 from ..models.features import one_hot_features
 from ..models.gym import layers_of
+from ..models.gym_wrappers import System
 
 _TRIAL_EPISODES = 20
 _INTEGER = (int, np.integer)
@@ -25,7 +26,7 @@ def _old_api(name: str, sign: str) -> InputError:
     )
 
 
-def _first_observation(system: Any, name: str) -> Any:
+def _first_observation(system: System, name: str) -> Any:
     if not hasattr(system, "reset"):
         raise InputError(f"{name} must be a Gymnasium environment with discrete actions")
     if type(getattr(system, "action_space", None)).__module__.startswith("gym."):
@@ -107,7 +108,7 @@ def _digits(space: Any, observation: Any, starts: list[int], sizes: list[int]) -
     return list(zip(map(range.index, allowed, values), sizes, strict=True))
 
 
-def _outside(space: Any, observation: Any) -> InputError:
+def _outside(space: Any, observation: object) -> InputError:
     return InputError(f"the observation {observation!r:.60} is outside its space, {space}")
 
 
@@ -127,7 +128,7 @@ class _Masked(NamedTuple):
     mask: tuple[bool, ...]
 
 
-def _masked_features(function: Callable[[Any], Any], state: Any) -> Any:
+def _masked_features(function: Callable[[Any], Any], state: object) -> Any:
     """A forbidden action gets the features of the one that is taken in its place."""
     if not isinstance(state, _Masked):
         return function(state)
@@ -152,7 +153,7 @@ class Player:
         methods = (getattr(layer, "action_masks", None) for layer in layers_of(system))
         self._mask_method = next(filter(callable, methods), lambda: None)
 
-    def _meet(self, step: int, observation: Any, info: Any) -> tuple[Any, Flags | None]:
+    def _meet(self, step: int, observation: object, info: Any) -> tuple[Any, Flags | None]:
         """The state, and the actions allowed there unless all are."""
         state = self._as_state(observation)
         mask: Any = None
@@ -196,7 +197,7 @@ class Player:
         return Played(states, chosen, taken, rewards, masks, bool(ended))
 
     def uniform_episodes(self, count: int, rng: np.random.Generator) -> Iterator[Played]:
-        def act(step: int, state: Any, mask: Flags | None) -> int:
+        def act(step: int, state: object, mask: Flags | None) -> int:
             allowed: Any = range(self.shape[2]) if mask is None else np.flatnonzero(mask)
             return int(allowed[rng.integers(len(allowed))])
 

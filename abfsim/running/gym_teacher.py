@@ -49,7 +49,7 @@ class Survey:
                     )
                 allowed[:] = mask
 
-    def _number(self, state: Any) -> int:
+    def _number(self, state: object) -> int:
         return self._numbers.setdefault(hash(repr(as_label(state))), len(self._numbers))
 
     def steps_differ(self) -> bool:

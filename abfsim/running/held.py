@@ -8,7 +8,7 @@ import numpy as np
 
 from abfsim_kernels.arrays import Floats
 from abfsim_kernels.state import require
-from abfsim_kernels.tally import HeldTally
+from abfsim_kernels.tally import HeldTally, Tally
 from abfsim_kernels.world.changing_world import follow_policy
 
 from ..storage.checkpoint import Checkpoint
@@ -21,7 +21,7 @@ class HeldSimulation(Simulation):
     Blocks never depend on K or on the recorded points, so a longer run extends a shorter one.
     """
 
-    def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
+    def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Tally) -> tuple[Any, Any]:
         known = self.setup.blueprint.known
         return self.setup.feedback.compile_blocks(self.world, known, seed), HeldTally(tally)
 

@@ -42,10 +42,10 @@ class Progress(event.Listener):
     def is_compiling(self) -> bool:
         return self._compilations > 0
 
-    def on_start(self, _: Any) -> None:
+    def on_start(self, _: object) -> None:
         self._compilations += 1
 
-    def on_end(self, _: Any) -> None:
+    def on_end(self, _: object) -> None:
         self._compilations -= 1
 
     def add(self, episodes: int) -> None:

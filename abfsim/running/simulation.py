@@ -54,7 +54,7 @@ class Simulation:
         self._is_cpu_time = True
         self._pieces: dict[str, list[Floats]] = {}
 
-    def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Any) -> tuple[Any, Any]:
+    def new_feedback_and_tally(self, seed: np.random.SeedSequence, tally: Tally) -> tuple[Any, Any]:
         return self.setup.feedback.compile(self.world, self.setup.blueprint.known), tally
 
     @property

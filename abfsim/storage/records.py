@@ -57,7 +57,7 @@ def pop_format(path: Path, content: Any) -> int:
     return version
 
 
-def write_record(path: Path, record: Any) -> None:
+def write_record(path: Path, record: object) -> None:
     text = json.dumps({"format": FORMAT, **vars(record)}, indent=1, default=vars)
     archives.write_text(path, text + "\n")
 
@@ -69,7 +69,7 @@ def read_record(path: Path, kind: type[Record], *upgrades: Callable[[Any], Any])
 
 
 def upgraded_record(
-    kind: type[Record], content: Any, version: int, upgrades: Sequence[Callable[[Any], Any]]
+    kind: type[Record], content: object, version: int, upgrades: Sequence[Callable[[Any], Any]]
 ) -> Record:
     """The first of `upgrades` leads from format 1 to 2, the next to 3, and so on."""
     for upgrade in upgrades[version - 1 :]:
@@ -96,7 +96,7 @@ def as_record(kind: type[Record], content: Any, name: str = "its content") -> Re
     return content
 
 
-def _fits(kind: Any, content: Any) -> bool:
+def _fits(kind: Any, content: object) -> bool:
     if dataclasses.is_dataclass(kind):
         return type(content) is dict
     return kind is Any or type(content) is kind or (kind is float and type(content) is int)

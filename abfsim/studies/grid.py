@@ -69,7 +69,7 @@ def build_env(source: str, settings: Mapping[str, Any], base: Path = Path()) -> 
     return make_env(source, **settings)
 
 
-def _points(what: str, entries: Any) -> Iterator[tuple[str, str, Any, Settings, Settings]]:
+def _points(what: str, entries: object) -> Iterator[tuple[str, str, Any, Settings, Settings]]:
     """For each point of each entry: its place, name, label, settings and the settings that vary."""
     listed = entries if isinstance(entries, list) else [entries]
     if not listed:
@@ -105,7 +105,7 @@ def pop_instances(source: str, settings: Settings) -> list[Settings]:
     return [{"seed": seed} for seed in range(count)]
 
 
-def env_points(entries: Any, base: Path, horizon: int | None) -> Iterator[Point]:
+def env_points(entries: object, base: Path, horizon: int | None) -> Iterator[Point]:
     given = {} if horizon is None else {"horizon": horizon}
     for place, text, label, settings, varying in _points("env", entries):
         with placed(place):
@@ -127,7 +127,7 @@ def env_points(entries: Any, base: Path, horizon: int | None) -> Iterator[Point]
                 yield Point({"env": env, **arguments, **run}, grid)
 
 
-def algorithm_points(entries: Any, base: Path) -> Iterator[Point]:
+def algorithm_points(entries: object, base: Path) -> Iterator[Point]:
     for place, text, label, settings, varying in _points("algo", entries):
         with placed(place):
             kind, written = parse_algorithm(text, base)
@@ -136,7 +136,7 @@ def algorithm_points(entries: Any, base: Path) -> Iterator[Point]:
         yield Point({"algorithm": algorithm, "label": shown}, {"algorithm": family, **varying})
 
 
-def _names(name: str, label: Any, settings: Settings, varying: Settings) -> tuple[str, str]:
+def _names(name: str, label: object, settings: Settings, varying: Settings) -> tuple[str, str]:
     """The name of all the points of an entry, and the name of this point."""
     settings, varying = _shown(settings), _shown(varying)
     if label:

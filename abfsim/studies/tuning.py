@@ -45,7 +45,7 @@ class SearchBudget:
     objective: str = "regret"
 
     @classmethod
-    def from_table(cls, table: Any, episodes: int) -> "SearchBudget":
+    def from_table(cls, table: object, episodes: int) -> "SearchBudget":
         if not isinstance(table, Mapping):
             raise InputError("tune must be a table of trials, seeds, episodes and objective")
         checks.optional_module("optuna", "tune")

@@ -54,7 +54,7 @@ class Stateful:
 Listing = Iterator[tuple[str, Array | Stored | Stateful]]
 
 
-def require(holds: Any, problem: str) -> None:
+def require(holds: object, problem: str) -> None:
     if not holds:
         raise StateError(problem)
 

@@ -1,7 +1,5 @@
 """The regret and its terms, added up for each episode or for each held plan."""
 
-from typing import Any
-
 import numpy as np
 
 from .arrays import Floats, flags, integers, zeros
@@ -86,7 +84,7 @@ class Tally(Part):
                 self.add_terms(learner.forecast, optimal, played)
         return is_evaluated or keeps_policy
 
-    def record(self, world: World, learner: Any, row: Floats) -> bool:
+    def record(self, world: World, learner: Learner, row: Floats) -> bool:
         """Write the regret and its variance so far. Returns whether to pause, which is never."""
         row[0], row[1] = self.totals[_REGRET], self.totals[_VARIANCE]
         return False

@@ -7,6 +7,7 @@ are dropped here. What is kept is checked again when it is imported.
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from abfsim_kernels.arrays import Array
 from abfsim_kernels.state import require
@@ -56,7 +57,7 @@ class _Converter:
             self.row_count = _padded(self.states) * self.actions
 
     def take(
-        self, name: str, *shape: int, dtype: Any = np.float64, within: range | None = None
+        self, name: str, *shape: int, dtype: DTypeLike = np.float64, within: range | None = None
     ) -> Array:
         require(name in self.old, f"it lacks the array {name}")
         array = self.old.pop(name)
@@ -70,7 +71,9 @@ class _Converter:
     def indices(self, name: str, within: range, *shape: int) -> Array:
         return self.take(name, *shape, dtype=np.int64, within=within)
 
-    def keep(self, name: str, *shape: int, dtype: Any = np.float64, to: str | None = None) -> None:
+    def keep(
+        self, name: str, *shape: int, dtype: DTypeLike = np.float64, to: str | None = None
+    ) -> None:
         self.new[to or name] = self.take(name, *shape, dtype=dtype)
 
     def convert(self) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from abfsim_kernels.arrays import Floats
 from abfsim_kernels.state import require
 
 from ...archives import Arrays
@@ -73,7 +74,7 @@ def _add_misfits(state: Arrays, parameters: dict[str, Any]) -> None:
                 state[name.removesuffix(mark) + "misfit"] = np.zeros(2)
 
 
-def _add_to_upper(state: Arrays, name: str, matrices: Any) -> None:
+def _add_to_upper(state: Arrays, name: str, matrices: Floats) -> None:
     """A symmetric matrix for each group is stored as its upper triangle, row after row."""
     rows, columns = np.triu_indices(matrices.shape[1])
     require(state[name].shape == (len(matrices), len(rows)), f"{name} has another shape")

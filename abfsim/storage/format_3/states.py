@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from abfsim_kernels.arrays import Floats
+
 from ...archives import Arrays
 from ...learners.knowledge import Knowledge
 from ...models.model import Model
@@ -47,7 +49,7 @@ def convert_state(old: Arrays, parameters: dict[str, Any], known: Knowledge) -> 
     }
 
 
-def _table_widths(deviations: Any, visits: Any, growth: float, known: Knowledge) -> Any:
+def _table_widths(deviations: Floats, visits: Floats, growth: float, known: Knowledge) -> Any:
     """u (s + 0.01 γ L u) [H, S, A], from s [H, S, A] and 1/u² [H or 1, S, A]."""
     reach = np.minimum(known.total_bound, np.arange(known.horizon, 0, -1))[:, None, None]
     norms = visits**-0.5

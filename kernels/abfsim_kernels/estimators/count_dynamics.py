@@ -9,7 +9,7 @@ from ..arrays import Flags, Floats, Ints, integers, is_measuring, zeros
 from ..exchange.episode import ENDED, UNKNOWN, Episode, ending
 from ..jit.parts import Part
 from ..simd.lanes import Lanes, fma, full_row, width
-from ..simd.layout import PACK, pack_of, packed, padded, place_of, set_items, unsigned
+from ..simd.layout import PACK, Items, pack_of, packed, padded, place_of, set_items, unsigned
 from ..simd.memory import load, load_row, load_tile, store
 from ..state import Listing, Stored, require
 from .ensemble import At, Ensemble
@@ -84,7 +84,7 @@ class CountDynamics(Part):
     def pair(self, state: int, action: int) -> int:
         return state * self.actions + action
 
-    def _weight_row(self, state: Any, action: Any) -> Any:
+    def _weight_row(self, state: Items, action: Items) -> Any:
         """A pair's row of weights. Neighbouring states adjoin, so that one vector can span them."""
         return (pack_of(state) * self.actions + action) * PACK + place_of(state)
 

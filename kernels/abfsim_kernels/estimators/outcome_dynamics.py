@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Flags, Floats, Ints, full, zeros
 from ..exchange.episode import UNKNOWN
 from ..simd.lanes import Lanes, fma, full_row, maximum, width
-from ..simd.layout import padded
+from ..simd.layout import Items, padded
 from ..simd.memory import load_row, store
 from ..simd.tiles import choose_tile
 from ..state import Listing, Stored
@@ -61,7 +61,7 @@ class OutcomeDynamics(CountDynamics):
             self.columns[group, entry] = self.columns_used[group] if takes_new else pair
             self.columns_used[group] += takes_new
 
-    def _state_column(self, next_state: Any) -> Any:
+    def _state_column(self, next_state: Items) -> Any:
         return self.dim - self.states + next_state
 
     def entry_column(self, group: int, entry: int) -> int:

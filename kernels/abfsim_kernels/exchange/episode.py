@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Ints, integers, zeros
 from ..jit.parts import Part
+from ..simd.layout import Items
 
 ENDED = -1
 """In place of a next state: the episode is over."""
@@ -13,7 +14,7 @@ UNKNOWN = -2
 """In place of the state after the last step: nobody recorded it."""
 
 
-def ending(state: Any) -> Any:
+def ending(state: Items) -> Any:
     """In place of ENDED, for a learner whose rewards depend on the state in which it ended."""
     return UNKNOWN - 1 - state
 

@@ -6,7 +6,6 @@ direction that no trajectory has.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ from ..simd.matrices import (
     squared_norm,
 )
 from ..simd.memory import load, store
-from .rows import DenseRows, OneHotRows
+from .rows import DenseRows, OneHotRows, Rows
 
 # `factorise` drops a pivot below 10⁻¹⁵. On this diagonal, that is 10⁻¹³ of it, which is rounding.
 _DIAGONAL = 0.01
@@ -41,12 +40,13 @@ _DIAGONAL = 0.01
 class FlowGram(Part):
     """The sums of one group at a time, by position. `widest` is the most nodes in a layer."""
 
+    place_columns: Callable[..., float]  # finds where each edge's features stand in a row
     # The first position that this step of a segment, or a later one, can have.
     offset: Callable[..., int]
     # Adds a pair's part of A and of Σ φv, and its φ to a row that holds the later steps'.
     add_pair: Callable[..., None]
 
-    def __init__(self, rows: Any, widest: int) -> None:
+    def __init__(self, rows: Rows, widest: int) -> None:
         self.rows, self.regression = rows, rows.regression
         size = self.regression.covariance.size
         self.matrix, self.moment = matrices(size, size + PACK - 1), zeros(padded(size) + PACK)

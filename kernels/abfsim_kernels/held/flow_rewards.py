@@ -1,7 +1,6 @@
 """Adding a flow to each kind of reward estimator."""
 
 from collections.abc import Callable
-from typing import Any
 
 from ..arrays import Floats
 from ..estimators.growth import LargestEigenvalue, has_grown
@@ -18,8 +17,9 @@ from ..simd.matrices import (
     add_upper,
     multiply,
 )
+from .flow_grams import FlowGram
 from .flow_transitions import CountForesight
-from .rewards import HeldAdaptive, HeldMeans, HeldRegression
+from .rewards import HeldAdaptive, HeldMeans, HeldRegression, HeldRows
 
 
 class _FlowRegression(Part):
@@ -30,7 +30,9 @@ class _FlowRegression(Part):
 
     add_group: Callable[..., None]  # takes in the sums that `gram` has just made
 
-    def __init__(self, held: Any, gram: Any, hold: float, roots: Floats, whitened: Floats) -> None:
+    def __init__(
+        self, held: HeldRows, gram: FlowGram, hold: float, roots: Floats, whitened: Floats
+    ) -> None:
         self.held, self.gram, self.regression = held, gram, held.regression
         self.hold, self.roots, self.whitened = hold, roots, whitened
         self.eigenvalue = LargestEigenvalue(whitened)
@@ -62,7 +64,9 @@ class _FlowRegression(Part):
 
 
 class RegressionFlows(_FlowRegression):
-    def __init__(self, held: HeldRegression, gram: Any, hold: float) -> None:
+    held: HeldRegression
+
+    def __init__(self, held: HeldRegression, gram: FlowGram, hold: float) -> None:
         super().__init__(held, gram, hold, held.pending.root, held.pending.update.lower)
 
     def add_group(self, group: int, size: int) -> None:
@@ -82,7 +86,7 @@ class RegressionFlows(_FlowRegression):
 class AdaptiveFlows(_FlowRegression):
     """Its regression sums raw rows, and damps their rounding itself."""
 
-    def __init__(self, held: HeldAdaptive, gram: Any, hold: float) -> None:
+    def __init__(self, held: HeldAdaptive, gram: FlowGram, hold: float) -> None:
         factor = held.regression.factor
         super().__init__(held, gram, hold, factor[None], held.regression.update.lower)
 

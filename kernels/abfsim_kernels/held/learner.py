@@ -7,9 +7,9 @@ from ..arrays import flags, integers
 from ..estimators.growth import has_grown
 from ..exchange.batch import Batch
 from ..exchange.flow import BatchOrFlow, Flow
-from ..exchange.learner import Learner
 from ..jit.compiling import entry_point
 from ..jit.parts import Part
+from ..learners.estimating import EstimatingLearner
 from ..planning.schedules import FitPace
 from ..state import Listing, Stored, require
 from .new_data import HeldEstimator
@@ -22,7 +22,7 @@ def _settle(new_data: HeldEstimator) -> None:
     new_data.settle()
 
 
-class Held(Learner):
+class Held(EstimatingLearner):
     """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until Λ or some Λ_h has grown by the
     share `hold` in any direction.
 
@@ -35,7 +35,7 @@ class Held(Learner):
 
     def __init__(
         self,
-        learner: Any,
+        learner: EstimatingLearner,
         new_data: HeldEstimator,
         *,
         hold: float,
@@ -144,7 +144,7 @@ class FlowingHeld(Held):
     """A held learner that also takes a whole block as a flow."""
 
     def __init__(
-        self, learner: Any, new_data: HeldEstimator, flow_data: FlowData, **rules: Any
+        self, learner: EstimatingLearner, new_data: HeldEstimator, flow_data: FlowData, **rules: Any
     ) -> None:
         super().__init__(learner, new_data, **rules)
         self.flow_data, self.flowed = flow_data, integers(1)  # the episodes, since it was built

@@ -1,7 +1,5 @@
 """The distinct pairs (x, a) that some paths visit at a step, which are that step's *nodes*."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Floats, integers, zeros
@@ -40,7 +38,7 @@ class Nodes(Part):
         for word in range(len(self.pairs)):
             self._tally(unsigned(word), self.paths.horizon - word * STEPS_IN_A_WORD)
 
-    def _tally(self, word: Any, steps: int) -> None:
+    def _tally(self, word: int, steps: int) -> None:
         """Tally a word's nodes. Its steps take turns, so a sum seldom waits for its last term."""
         tile, numbers, tallies = TWIN_TILE, self.numbers[word], self.tallies[word]
         words, found = self.paths.words[word], self.words[word]
@@ -58,7 +56,7 @@ class Nodes(Part):
                     nodes |= at_place(node, place)
             found[episode] = nodes
 
-    def _add(self, word: Any, place: int, pair: Any) -> None:
+    def _add(self, word: int, place: int, pair: int) -> None:
         step = word * unsigned(STEPS_IN_A_WORD) + unsigned(place)
         node = self.counts[step]
         self.pairs[word, unsigned(node), place] = pair

@@ -1,7 +1,5 @@
 """Single episodes kept as the pairs that they visit, so that equal pairs can be summed as one."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import full, integers, zeros
@@ -20,18 +18,18 @@ VISITS, TOTAL = range(2)
 
 
 @kernel
-def word_of(episode: int) -> Any:
+def word_of(episode: int) -> int:
     """Where an episode's 16-bit numbers of `STEPS_IN_A_WORD` steps begin."""
     return episode * unsigned(STEPS_IN_A_WORD)
 
 
 @kernel
-def number_in(word: Any, place: int) -> Any:
+def number_in(word: int, place: int) -> int:
     return word >> unsigned(place * _PAIR_BITS) & unsigned(MOST_PAIRS - 1)
 
 
 @kernel
-def at_place(number: Any, place: int) -> Any:
+def at_place(number: int, place: int) -> int:
     return number << unsigned(place * _PAIR_BITS)
 
 

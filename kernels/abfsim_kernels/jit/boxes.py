@@ -1,11 +1,15 @@
 """Keeping any value that Numba takes as an argument, such as a user's NamedTuple, in a part."""
 
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
+from llvmlite import ir
 from numba import njit, typeof, types
+from numba.core.base import BaseContext
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.registry import cpu_target
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from ..arrays import integers
@@ -16,7 +20,7 @@ from .parts import Part
 class Box(Part):
     """Holds a value in Numba's own form, with a reference that ends when the box does."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.kind, context = typeof(value), cpu_target.target_context
         self.words = integers(1 + context.get_abi_sizeof(context.get_value_type(self.kind)) // 8)
         _exchange(self.words, value, True)
@@ -27,14 +31,21 @@ class Box(Part):
         return _read(self.words, self.kind)  # type: ignore[call-arg]
 
 
-def _pointer(context: Any, builder: Any, words: Any, array: Any, kind: Any) -> Any:
+def _pointer(
+    context: BaseContext, builder: ir.IRBuilder, words: Any, array: Any, kind: types.Type
+) -> Any:
     data = context.make_array(words)(context, builder, array).data
     return builder.bitcast(data, context.get_value_type(kind).as_pointer())
 
 
 @intrinsic
-def _read(typing: Any, words: Any, reference: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _read(typing: Context, words: Any, reference: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> Any:
         value = builder.load(_pointer(context, builder, words, values[0], signature.return_type))
         return impl_ret_borrowed(context, builder, signature.return_type, value)
 
@@ -42,8 +53,13 @@ def _read(typing: Any, words: Any, reference: Any) -> Any:
 
 
 @intrinsic
-def _put_or_release(typing: Any, words: Any, kind: Any, puts: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _put_or_release(typing: Context, words: Any, kind: types.Type, puts: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> Any:
         pointer = _pointer(context, builder, words, values[0], kind)
         with builder.if_else(values[2]) as (putting, releasing):
             with putting:

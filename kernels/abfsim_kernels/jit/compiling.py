@@ -2,13 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, TypeVar
 
+from llvmlite import ir
 from numba import TypingError, njit, typeof, types
 from numba.core import caching, cgutils, compiler, imputils
-from numba.core.typing import fold_arguments, templates
+from numba.core.base import BaseContext
+from numba.core.typing import Signature, fold_arguments, templates
 from numba.extending import is_jitted, lower_builtin
 
 from . import cache
@@ -32,13 +34,13 @@ def entry_point(function: Function) -> Function:
     return dispatcher
 
 
-def as_compiled(function: Any) -> Any:
+def as_compiled(function: FunctionType) -> Any:
     """A user's function under `njit`: as they decorated it, or else as it now stands."""
     return function if is_jitted(function) else _jitted(function, function_digest(function))
 
 
 @functools.cache
-def _jitted(function: Any, edition: str) -> Any:
+def _jitted(function: FunctionType, edition: str) -> Any:
     return njit(function)
 
 
@@ -63,7 +65,7 @@ def _hinted(function: Function, hint: str) -> Function:
 
 
 @functools.cache
-def call_template(function: Any) -> type:
+def call_template(function: FunctionType) -> type:
     """Teach Numba to type and lower a call of a function, or of a method once it is bound."""
     parameters = inspect.signature(function)
 
@@ -77,7 +79,9 @@ def call_template(function: Any) -> type:
             return signature if self.this is None else signature.as_method()
 
     @lower_builtin(function, types.VarArg(types.Any))
-    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def call(
+        context: Any, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+    ) -> Any:
         callee, convention = compiled(function, signature.args), context.call_conv
         context.add_linking_libs([callee])
         kind = convention.get_function_type(callee.result, callee.arguments)
@@ -107,7 +111,7 @@ def _folded(parameters: inspect.Signature, given: Any, named: Any) -> tuple[Any,
         raise TypingError(str(error)) from None
 
 
-def _symbol(function: Any, arguments: Any) -> str:
+def _symbol(function: Callable[..., object], arguments: Any) -> str:
     """A name that changes with any code under an entry point, a user's too."""
     symbol = compiled(function, tuple(arguments)).symbol
     return f"{function.__name__}_{digest(compiler_digest(), symbol)}"
@@ -123,10 +127,10 @@ class _EntryCompiler(compiler.Compiler):
 
 
 class _MachineCodeCache(caching.NullCache):
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+    def load_overload(self, sig: Any, target_context: BaseContext) -> Any:
         if entry := cache.read(_symbol(self._function, sig)):
             for callee in compiled(self._function, tuple(sig)).callees:
                 callee.load_units()

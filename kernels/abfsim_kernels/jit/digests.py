@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import llvmlite
@@ -52,12 +52,12 @@ def compiler_digest() -> str:
     return digest(_INSTALLATION, _processor(), settings)
 
 
-def is_users(function: Any) -> bool:
+def is_users(function: FunctionType) -> bool:
     """Whether a function is, or closes over, code from outside this package."""
     return bool(function.__closure__) or not str(function.__module__).startswith("abfsim_kernels.")
 
 
-def function_digest(function: Any) -> str:
+def function_digest(function: FunctionType) -> str:
     """The digest of a function's bytecode and of the values that it names.
 
     A callee counts by its name alone, and line numbers do not count. The live objects are read,
@@ -84,7 +84,7 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
             yield from nested_codes(constant)
 
 
-def _described(value: Any, names: list[str]) -> Any:
+def _described(value: object, names: list[str]) -> Any:
     """A value in a form whose repr is whole. Of a module, only the members in `names` count."""
     if isinstance(value, tuple):
         return [_described(item, names) for item in value]

@@ -12,6 +12,7 @@ import operator
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
+from types import FunctionType
 from typing import Any
 
 from numba.core import compiler, serialize
@@ -30,7 +31,12 @@ class Kernel(Linkable):
     """A function compiled for these argument types. Its symbol changes with any code under it."""
 
     def __init__(
-        self, function: Any, arguments: Types, result: Any, bitcode: bytes, callees: "list[Kernel]"
+        self,
+        function: FunctionType,
+        arguments: Types,
+        result: Any,
+        bitcode: bytes,
+        callees: "list[Kernel]",
     ) -> None:
         whole = digest(_type_names(arguments), bitcode, [callee.symbol for callee in callees])
         super().__init__(f"{function.__name__}_{whole}", bitcode, list(callees))
@@ -41,7 +47,7 @@ _kernels: dict[tuple[Any, Types], Kernel] = {}
 
 
 @global_compiler_lock
-def compiled(function: Any, arguments: Types) -> Kernel:
+def compiled(function: FunctionType, arguments: Types) -> Kernel:
     if (function, arguments) not in _kernels:
         with no_garbage_collection():
             compile_ = _compile if is_users(function) else _load_or_compile
@@ -68,12 +74,12 @@ def _type_names(kinds: Any) -> Any:
     return kinds.name
 
 
-def _entry_name(function: Any, arguments: Types) -> str:
+def _entry_name(function: FunctionType, arguments: Types) -> str:
     key = digest(compiler_digest(), function_digest(function), _type_names(arguments))
     return f"{function.__qualname__}-{key}"
 
 
-def _load_or_compile(function: Any, arguments: Types) -> Kernel:
+def _load_or_compile(function: FunctionType, arguments: Types) -> Kernel:
     if entry := cache.read(_entry_name(function, arguments)):
         # A callee may be gone, or refuse its old arguments. Compiling reports any real fault.
         with contextlib.suppress(Exception):
@@ -103,7 +109,7 @@ def _found(place: tuple[str | None, str], arguments: Types) -> Any:
     return operator.attrgetter(name)(sys.modules[module] if module else arguments[0].python_class)
 
 
-def _compile(function: Any, arguments: Types) -> Kernel:
+def _compile(function: FunctionType, arguments: Types) -> Kernel:
     """Compile a kernel. Without Numba's runtime it cannot allocate, and counts no references.
 
     No fastmath flag is set: infinities mark forbidden actions, and fused operations are explicit.
@@ -123,7 +129,7 @@ def _part_types(arguments: Types) -> list[Any]:
     return [inner for kind in arguments for inner in getattr(kind, "part_types", ())]
 
 
-def pickled(content: Any, arguments: Types) -> bytes:
+def pickled(content: object, arguments: Types) -> bytes:
     """A part's type is stored by its place within `arguments`, so no user's class is pickled."""
     pickler: Any = serialize.NumbaPickler(file := io.BytesIO())
     places = {id(kind): place for place, kind in enumerate(_part_types(arguments))}

@@ -16,6 +16,7 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 from numba.mviewbuf import memoryview_get_buffer
@@ -43,7 +44,7 @@ class Part(Stateful):
     __slots__ = ("_compiled",)
     _compiled: "tuple[PartType, bytes]"
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
             raise AttributeError(f"{name} is set once, since a record may hold its address")
         object.__setattr__(self, name, value)
@@ -186,7 +187,9 @@ class _PartAttributes(AttributeTemplate):
 
 
 @lower_getattr_generic(PartType)
-def _load_attribute(context: Any, builder: Any, kind: PartType, record: Any, name: str) -> Any:
+def _load_attribute(
+    context: BaseContext, builder: ir.IRBuilder, kind: PartType, record: Any, name: str
+) -> Any:
     field, words = kind.fields[name], builder.bitcast(record, _WORD.as_pointer())
 
     def address(offset: int) -> Any:

@@ -3,11 +3,10 @@
 With one member and other estimators it is also UCBVI-TS, LSVI-UCB, UCBVI, RLSVI and label-TS.
 """
 
-from typing import Any
-
 from ..arrays import flags, zeros
+from ..estimators.rewards import Rewards
 from ..exchange.episode import Episode
-from ..exchange.learner import Forecast, Learner
+from ..exchange.learner import Forecast
 from ..planning.betas import Betas
 from ..planning.noise import EnsembleNoise
 from ..planning.schedules import Schedule
@@ -16,9 +15,10 @@ from ..planning.sweep import Sweep
 from ..planning.widths import Widths
 from ..simd.copying import fill_array
 from ..state import Listing
+from .estimating import EstimatingLearner
 
 
-class EnsembleLearner(Learner):
+class EnsembleLearner(EstimatingLearner):
     """A learner made of parts. `ended_reward` is what each step pays after an episode's end.
 
     With a `warm_start`, an epoch's policies begin one step from uniform, on the last plan's Q.
@@ -26,7 +26,7 @@ class EnsembleLearner(Learner):
 
     def __init__(
         self,
-        rewards: Any,
+        rewards: Rewards,
         sweep: Sweep,
         *,
         betas: Betas,

@@ -8,7 +8,7 @@ from ..arrays import zeros
 from ..estimators.count_dynamics import CountDynamics
 from ..estimators.rewards import Means
 from ..exchange.episode import ENDED, Episode
-from ..exchange.learner import Forecast, Learner
+from ..exchange.learner import Forecast
 from ..exchange.policies import Deterministic
 from ..planning.betas import Betas
 from ..simd.copying import fill_array
@@ -18,10 +18,14 @@ from ..simd.layout import PACK, padded
 from ..simd.memory import load, store
 from ..simd.streams import new_stream
 from ..state import Listing, Stored, require
+from .estimating import EstimatingLearner
 
 
-class PosteriorSampling(Learner):
+class PosteriorSampling(EstimatingLearner):
     """PSRL's learner. `prior` is the Dirichlet prior's whole mass."""
+
+    rewards: Means
+    dynamics: CountDynamics
 
     def __init__(
         self,

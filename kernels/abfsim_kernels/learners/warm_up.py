@@ -3,7 +3,6 @@
 from ..arrays import full
 from ..estimators.rewards import new_estimate
 from ..exchange.episode import Episode
-from ..exchange.learner import Learner
 from ..planning.betas import Betas, Rule
 from ..planning.bonuses import ProportionalBonus
 from ..planning.clip import Clip
@@ -13,9 +12,10 @@ from ..planning.widths import Widths
 from ..simd.copying import fill_array
 from ..state import Listing, Stored
 from .ensemble_learner import EnsembleLearner
+from .estimating import EstimatingLearner
 
 
-class WarmedUp(Learner):
+class WarmedUp(EstimatingLearner):
     """Plays LSVI-UCB, with the uncertainty itself as the reward, and then hands over to `learner`.
 
     The states that are then still more uncertain than `known_threshold` stay unknown for ever.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ..estimators.protocols import Dynamics
 from ..jit.parts import Part
 from ..simd.lanes import Lanes
 from .clip import Clip
@@ -20,7 +21,7 @@ class Backup(Part):
     def restart(self) -> None:
         """A new epoch begins."""
 
-    def prepare(self, dynamics: Any, step: int, slot: int) -> None:
+    def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:
         """Called before `value` or `write_policy` is asked about the pack from `slot` on."""
 
     def policy_weights(self, weights: MemberWeights) -> MemberWeights:

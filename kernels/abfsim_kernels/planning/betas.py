@@ -1,11 +1,11 @@
 """β_r and each step's β_p, which widen with the number of episodes k."""
 
 import math
-from typing import Any
 
-from ..arrays import flags, full, integers, zeros
+from ..arrays import Floats, flags, full, integers, zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Rewards
 from ..jit.parts import Part
 from ..state import Listing, Stored
 
@@ -57,7 +57,7 @@ class Betas(Part):
         self.due = full(0 if can_change else _NEVER, 1)  # the k of the next measurement
         self.is_measuring = flags(1)  # in the plan under way
 
-    def begin_plan(self, rewards: Any) -> None:
+    def begin_plan(self, rewards: Rewards) -> None:
         """Set β_r, if that is due. ζ is drawn before the backups, so it has the last spans."""
         episodes = self.episodes[0]
         self.is_measuring[0] = episodes >= self.due[0]
@@ -79,7 +79,7 @@ class Betas(Part):
         """β_p for the noise of a group of steps. Tied steps share their root mean square."""
         return self.steps[group] if groups > 1 else self._root_mean_square(self.steps)
 
-    def _root_mean_square(self, by_step: Any) -> float:
+    def _root_mean_square(self, by_step: Floats) -> float:
         squares = 0.0
         for value in by_step:
             squares += value * value

@@ -1,7 +1,5 @@
 """The epochs of a held REPO, which end when a covariance has doubled in some direction."""
 
-from typing import Any
-
 from ..arrays import Floats, Ints, zeros
 from ..estimators.adaptive import AdaptiveRegression
 from ..estimators.covariance import Covariance
@@ -38,7 +36,11 @@ class DoublingEpochs(Epochs):
     """
 
     def __init__(
-        self, dynamics: Dynamics, rule: DeterminantDoubling, rewards: Any, transitions: Any
+        self,
+        dynamics: Dynamics,
+        rule: DeterminantDoubling,
+        rewards: "Mark",
+        transitions: "Mark",
     ) -> None:
         super().__init__(dynamics, rule)
         self.rewards, self.transitions = rewards, transitions
@@ -135,3 +137,6 @@ class RootMark(Part):
 
     def stored(self) -> Listing:
         yield "marked", self.marked
+
+
+Mark = CountMark | FitMark | RootMark

@@ -4,12 +4,14 @@ from typing import Any
 
 from ..arrays import Floats
 from ..estimators.ensemble import At, Ensemble
+from ..estimators.protocols import Dynamics
 from ..estimators.state_store import ENDED_SLOT
 from ..exchange.episode import Episode
 from ..jit.parts import Part
 from ..simd.lanes import height, width
 from ..simd.layout import PACK, pack_start
 from ..simd.memory import store
+from .backup import Backup
 from .weights import MemberWeights, PlayedWeights
 
 
@@ -21,8 +23,11 @@ class Sweep(Part):
     weights and policy into new arrays, or into those of the sweep `shared`.
     """
 
+    backup: Any  # a sweep that skips work knows which kind of each it has
+    dynamics: Any
+
     def __init__(
-        self, backup: Any, dynamics: Any, ensemble: Ensemble, shared: "Sweep | None" = None
+        self, backup: Backup, dynamics: Dynamics, ensemble: Ensemble, shared: "Sweep | None" = None
     ) -> None:
         self.backup, self.dynamics, self.ensemble = backup, dynamics, ensemble
         self.features: Any = getattr(backup, "features", dynamics)

@@ -1,7 +1,6 @@
 """Confidence widths: the poster's, and a table's from what followed each pair."""
 
 import math
-from typing import Any
 
 from ..arrays import zeros
 from ..estimators.ensemble import Ensemble
@@ -25,14 +24,16 @@ class Widths(Part):
     These are the poster's elliptical widths: ‖φ‖ in the norm of Λ_h⁻¹.
     """
 
-    def measure(self, dynamics: Any, ensemble: Ensemble, step: int) -> None:
+    def measure(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
         """Called after a step's `fit_weights`, while `ensemble.values` holds V of the next."""
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
         """The widths at the pack of states from `slot` on."""
         return dynamics.store.norms(step, slot, action)
 
-    def add_group_noise(self, dynamics: Any, ensemble: Ensemble, group: int, scale: float) -> None:
+    def add_group_noise(
+        self, dynamics: Dynamics, ensemble: Ensemble, group: int, scale: float
+    ) -> None:
         """Add to a group's ζ a normal noise whose deviation is `scale` times each pair's width."""
         dynamics.add_group_noise(ensemble, group, scale)
 
@@ -59,7 +60,7 @@ class TableWidths(Widths):
         # Scratch, by the weights' row: its mean and s², and the three terms without s², Δ, U.
         self.moments, self.terms = zeros(2, dynamics.weight_rows), zeros(3, dynamics.weight_rows)
 
-    def measure(self, dynamics: OutcomeDynamics, ensemble: Ensemble, step: int) -> None:
+    def measure(self, dynamics: OutcomeDynamics, ensemble: Ensemble, step: int) -> None:  # type: ignore[override]
         if step == self.horizon - 1 or dynamics.groups > 1:
             self._find_terms(dynamics, dynamics.store.group(step))
         self._average_members(dynamics, ensemble, step)
@@ -119,15 +120,17 @@ class TableWidths(Widths):
             self.moments[0, row], self.moments[1, row] = mean, variance
         return best
 
-    def _value(self, listed: TransitionList, place: Any) -> float:
+    def _value(self, listed: TransitionList, place: int) -> float:
         return self.values[listed.slots[place]] + listed.rewards[place]
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
         return load(self.widths, packed(step, slot, action))
 
-    def add_group_noise(self, dynamics: Any, ensemble: Ensemble, group: int, scale: float) -> None:
+    def add_group_noise(
+        self, dynamics: Dynamics, ensemble: Ensemble, group: int, scale: float
+    ) -> None:
         """Add noise by the last plan's widths. Tied steps share a draw, each at its own width."""
-        for pair in range(dynamics.pairs):
+        for pair in range(dynamics.states * dynamics.actions):
             state, action = divmod(pair, dynamics.actions)
             for step in range(group, group + self.horizon // dynamics.groups):
                 self.drawn[step, pair] = self.widths[packed(step, FIRST_SLOT + state, action)]

@@ -13,17 +13,20 @@ and writes them.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import lower_builtin, type_callable
 
 from .layout import PACK
 from .lowering import (
     STACK_TYPE,
+    Definition,
     LanesType,
     broadcast,
     call_llvm,
@@ -37,7 +40,12 @@ Lanes = Any
 
 
 def _elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         shape = broadcast(*signature.args)
         assert shape is not None
         operands = [
@@ -51,7 +59,7 @@ def _elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _define_operator(python: Any, on_floats: str, on_bits: str) -> None:
-    def emit(builder: Any, left: Any, right: Any) -> Any:
+    def emit(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
         is_float = isinstance(left.type.element, ir.DoubleType)
         return getattr(builder, on_floats if is_float else on_bits)(left, right)
 
@@ -71,53 +79,57 @@ _define_operator(operator.lshift, "", "shl")
 _define_operator(operator.rshift, "", "lshr")
 
 
-def _apply(emit: Callable[..., Any], *kinds: Any) -> Any:
+def _apply(emit: Callable[..., Any], *kinds: Any) -> Definition:
     result: Any = broadcast(*kinds)
     return result(*kinds), _elementwise(emit)
 
 
-def _fma(builder: Any, *values: Any) -> Any:
+def _fma(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
     return call_llvm(builder, "fmuladd", values[0].type, *values)
 
 
-def _is_greater(builder: Any, left: Any, right: Any) -> Any:
+def _is_greater(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
     """Integers count as signed."""
     is_float = isinstance(getattr(left.type, "element", left.type), ir.DoubleType)
     return (builder.fcmp_ordered if is_float else builder.icmp_signed)(">", left, right)
 
 
-def _select(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+def _select(
+    builder: ir.IRBuilder, left: ir.Value, right: ir.Value, then: ir.Value, otherwise: ir.Value
+) -> ir.Value:
     return builder.select(_is_greater(builder, left, right), then, otherwise)
 
 
 @vector_intrinsic
-def fma(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+def fma(typing: Context, left: types.Type, right: types.Type, addend: types.Type) -> Definition:
     """left · right + addend, fused where the processor can."""
     return _apply(_fma, left, right, addend)
 
 
 @vector_intrinsic
-def sqrt(typing: Any, value: Any) -> Any:
+def sqrt(typing: Context, value: types.Type) -> Definition:
     return _apply(lambda builder, x: call_llvm(builder, "sqrt", x.type, x), value)
 
 
 @vector_intrinsic
-def maximum(typing: Any, left: Any, right: Any) -> Any:
+def maximum(typing: Context, left: types.Type, right: types.Type) -> Definition:
     """The larger of the two, and `right` where `left` is NaN."""
     return _apply(lambda builder, x, y: _select(builder, x, y, x, y), left, right)
 
 
 @vector_intrinsic
-def minimum(typing: Any, left: Any, right: Any) -> Any:
+def minimum(typing: Context, left: types.Type, right: types.Type) -> Definition:
     return _apply(lambda builder, x, y: _select(builder, y, x, x, y), left, right)
 
 
 @vector_intrinsic
-def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+def where_greater(
+    typing: Context, left: types.Type, right: types.Type, then: types.Type, otherwise: types.Type
+) -> Definition:
     return _apply(_select, left, right, then, otherwise)
 
 
-def _multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
+def _multiply_pairs(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
     count, word = left.type.count, ir.IntType(32)
     halves, words = ir.VectorType(ir.IntType(16), 2 * count), ir.VectorType(word, 2 * count)
     products = builder.mul(
@@ -128,15 +140,15 @@ def _multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
 
 
 @vector_intrinsic
-def multiply_pairs(typing: Any, left: Any, right: Any) -> Any:
+def multiply_pairs(typing: Context, left: types.Type, right: types.Type) -> Definition:
     """The dot product of two pairs of 16-bit numbers, each held in a 32-bit word."""
     return _apply(_multiply_pairs, left, right)
 
 
-def _convert(value: LanesType, dtype: Any, instruction: str) -> Any:
+def _convert(value: LanesType, dtype: Any, instruction: str) -> Definition:
     element = ir.DoubleType() if dtype == types.float64 else ir.IntType(dtype.bitwidth)
 
-    def emit(builder: Any, x: Any) -> Any:
+    def emit(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
         return getattr(builder, instruction)(x, ir.VectorType(element, x.type.count))
 
     result: Any = LanesType(dtype, value.rows, value.pieces)
@@ -144,35 +156,40 @@ def _convert(value: LanesType, dtype: Any, instruction: str) -> Any:
 
 
 @vector_intrinsic
-def as_bits(typing: Any, value: Any) -> Any:
+def as_bits(typing: Context, value: LanesType) -> Definition:
     return _convert(value, types.uint64, "bitcast")
 
 
 @vector_intrinsic
-def from_bits(typing: Any, value: Any) -> Any:
+def from_bits(typing: Context, value: LanesType) -> Definition:
     return _convert(value, types.float64, "bitcast")
 
 
 @vector_intrinsic
-def as_integers(typing: Any, value: Any) -> Any:
+def as_integers(typing: Context, value: LanesType) -> Definition:
     return _convert(value, types.int64, "fptosi")
 
 
 @vector_intrinsic
-def as_words(typing: Any, value: Any) -> Any:
+def as_words(typing: Context, value: LanesType) -> Definition:
     return _convert(value, types.int32, "fptosi")
 
 
 @vector_intrinsic
-def as_floats(typing: Any, value: Any) -> Any:
+def as_floats(typing: Context, value: LanesType) -> Definition:
     return _convert(value, types.float64, "sitofp")
 
 
 @vector_intrinsic
-def total(typing: Any, pack: Any) -> Any:
+def total(typing: Context, pack: types.Type) -> Definition:
     """The sum of a pack, pairwise, in the same order on every processor."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         vector, index = builder.extract_value(values[0], 0), ir.IntType(32)
         while (half := vector.type.count // 2) > 0:
             low, high = (
@@ -186,10 +203,15 @@ def total(typing: Any, pack: Any) -> Any:
 
 
 @vector_intrinsic
-def add_squares(typing: Any, tile: Any, row: Any) -> Any:
+def add_squares(typing: Context, tile: LanesType, row: LanesType) -> Definition:
     """row + the square of each row of a tile, in their order."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         sums = pieces_of(context, builder, row, values[1], row)
         for place, vector in enumerate(pieces_of(context, builder, tile, values[0], tile)):
             sums[place % len(sums)] = _fma(builder, vector, vector, sums[place % len(sums)])
@@ -199,10 +221,15 @@ def add_squares(typing: Any, tile: Any, row: Any) -> Any:
 
 
 @vector_intrinsic
-def greater_bits(typing: Any, value: Any, threshold: Any) -> Any:
+def greater_bits(typing: Context, value: LanesType, threshold: types.Type) -> Definition:
     """A bit for each lane in which some row exceeds a threshold, or a row of them. NaN does not."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         bits = ir.IntType(64)(0)
         limits = pieces_of(context, builder, threshold, values[1], value)
         for piece, (_, lane, size) in enumerate(value.layout()):
@@ -215,27 +242,32 @@ def greater_bits(typing: Any, value: Any, threshold: Any) -> Any:
 
 
 @vector_intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
+def lowest_bit(typing: Context, bits: types.Type) -> Definition:
     """The place of the lowest 1."""
     return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
 
 
-def _constant(like: Any, value: int) -> Any:
+def _constant(like: Any, value: int) -> Definition:
     return types.intp(like), lambda context, *_: context.get_constant(types.intp, value)
 
 
 @vector_intrinsic
-def height(typing: Any, tile: Any) -> Any:
+def height(typing: Context, tile: types.Type) -> Definition:
     return _constant(tile, shape_of(tile)[0])
 
 
 @vector_intrinsic
-def width(typing: Any, tile: Any) -> Any:
+def width(typing: Context, tile: types.Type) -> Definition:
     return _constant(tile, sum(shape_of(tile)[1]))
 
 
-def _fill(result: Any, *kinds: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _fill(result: Any, *kinds: Any) -> Definition:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         vectors = pieces_of(context, builder, kinds[-1], values[-1], result)
         return cgutils.make_anonymous_struct(builder, vectors)
 
@@ -243,20 +275,20 @@ def _fill(result: Any, *kinds: Any) -> Any:
 
 
 @vector_intrinsic
-def full_pack(typing: Any, value: Any) -> Any:
+def full_pack(typing: Context, value: types.Type) -> Definition:
     return _fill(LanesType(types.float64, 1, (PACK,)), value)
 
 
 @vector_intrinsic
-def full_stack(typing: Any, value: Any) -> Any:
+def full_stack(typing: Context, value: types.Type) -> Definition:
     return _fill(STACK_TYPE, value)
 
 
 @vector_intrinsic
-def full_row(typing: Any, like: Any, value: Any) -> Any:
+def full_row(typing: Context, like: types.Type, value: types.Type) -> Definition:
     return _fill(LanesType(types.float64, 1, shape_of(like)[1]), like, value)
 
 
 @vector_intrinsic
-def full_tile(typing: Any, like: Any, value: Any) -> Any:
+def full_tile(typing: Context, like: types.Type, value: types.Type) -> Definition:
     return _fill(LanesType(types.float64, *shape_of(like)), like, value)

@@ -23,12 +23,12 @@ STACK = 4 * PACK
 
 
 @kernel
-def pack_of(item: Any) -> Any:
+def pack_of(item: Items) -> Any:
     return item >> _PACK_BITS
 
 
 @kernel
-def place_of(item: Any) -> Any:
+def place_of(item: Items) -> Any:
     return item & (PACK - 1)
 
 

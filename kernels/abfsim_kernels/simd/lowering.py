@@ -6,10 +6,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.errors import TypingError
+from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
 
 from .layout import PACK, STACK, packs
+
+Definition = tuple[Signature, Callable[..., ir.Value]]
+"""What an intrinsic returns to Numba: its signature, and what generates its code."""
 
 _ELEMENTS = (types.float64, types.int64, types.uint64, types.int32, types.int16)
 
@@ -20,7 +25,7 @@ def require_types(holds: bool, problem: str) -> None:
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any, rows: int, pieces: tuple[int, ...]) -> None:
+    def __init__(self, dtype: types.Type, rows: int, pieces: tuple[int, ...]) -> None:
         require_types(dtype in _ELEMENTS, f"a vector cannot hold {dtype}")
         self.dtype, self.rows, self.pieces = dtype, rows, pieces
         super().__init__(f"Lanes({dtype}, {rows}, {pieces})")
@@ -51,13 +56,19 @@ def shape_of(like: Any) -> tuple[int, tuple[int, ...]]:
     return shaped.rows, shaped.pieces
 
 
-def splat(builder: Any, scalar: Any, size: int) -> Any:
+def splat(builder: ir.IRBuilder, scalar: ir.Value, size: int) -> Any:
     index = ir.IntType(32)
     vector = builder.insert_element(ir.VectorType(scalar.type, size)(None), scalar, index(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(index, size)(None))
 
 
-def pieces_of(context: Any, builder: Any, kind: Any, value: Any, result: LanesType) -> list[Any]:
+def pieces_of(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    kind: types.Type,
+    value: ir.Value,
+    result: LanesType,
+) -> list[Any]:
     """The LLVM vectors of a scalar, row or tile, broadcast to the shape of `result`."""
     if isinstance(kind, LanesType):
         vectors = [builder.extract_value(value, piece) for piece in range(len(kind.layout()))]
@@ -74,7 +85,7 @@ def broadcast(*kinds: Any) -> LanesType | None:
     return max(vectors, key=lambda kind: kind.rows, default=None)
 
 
-def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call_llvm(builder: ir.IRBuilder, name: str, result: Any, *values: Any) -> Any:
     vector = values[-1].type
     element = "f64" if isinstance(vector.element, ir.DoubleType) else str(vector.element)
     signature = ir.FunctionType(result, [value.type for value in values])

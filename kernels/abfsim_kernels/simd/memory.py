@@ -1,20 +1,34 @@
 """Reading vectors from arrays, and writing them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 
 from .layout import PACK
-from .lowering import STACK_TYPE, LanesType, require_types, shape_of, splat, vector_intrinsic
+from .lowering import (
+    STACK_TYPE,
+    Definition,
+    LanesType,
+    require_types,
+    shape_of,
+    splat,
+    vector_intrinsic,
+)
 
 _ROW_AXIS, _PACK_AXIS = -2, -3
 
 
 def _addresses(
-    context: Any, builder: Any, kinds: Any, values: Any, is_packed: bool
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    kinds: Any,
+    values: Sequence[ir.Value],
+    is_packed: bool,
 ) -> Callable[..., Any]:
     """A function that gives the address of `size` numbers near an index of an array.
 
@@ -26,7 +40,7 @@ def _addresses(
         for value, kind in zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True)
     ]
 
-    def address(down: int, across: int, size: int) -> Any:
+    def address(down: int, across: int, size: int) -> ir.Value:
         moved, axis = list(index), _ROW_AXIS
         if is_packed:
             axis, (down, across) = _PACK_AXIS, divmod(across, PACK)
@@ -46,10 +60,15 @@ def _addresses(
 
 def _read(
     result: Any, read_vector: Callable[..., Any], *kinds: Any, is_packed: bool = False
-) -> Any:
+) -> Definition:
     require_types(kinds[-2].layout == "C", "vectors need contiguous arrays")
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         address = _addresses(context, builder, kinds[-2:], values[-2:], is_packed)
         element = context.get_value_type(result.dtype)
         vectors = [read_vector(builder, address, element, *place) for place in result.layout()]
@@ -58,26 +77,31 @@ def _read(
     return result(*kinds), generate
 
 
-def _read_neighbours(builder: Any, address: Any, element: Any, *place: int) -> Any:
+def _read_neighbours(builder: ir.IRBuilder, address: Any, element: Any, *place: int) -> ir.Value:
     pointer = ir.VectorType(element, place[-1]).as_pointer()
     return builder.load(builder.bitcast(address(*place), pointer), align=8)
 
 
 @vector_intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
+def load(typing: Context, array: types.Array, index: types.BaseTuple) -> Definition:
     """The pack that starts at `array[index]`."""
     return _read(LanesType(array.dtype, 1, (PACK,)), _read_neighbours, array, index)
 
 
 @vector_intrinsic
-def gather(typing: Any, array: Any, places: Any) -> Any:
+def gather(typing: Context, array: types.Array, places: LanesType) -> Definition:
     """The pack of `array.flat[place]`, for each of a pack of places.
 
     It loads them one by one, since many processors run their gather instruction slowly.
     """
     require_types(array.layout == "C", "vectors need contiguous arrays")
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         source = context.make_array(array)(context, builder, values[0])
         found = ir.VectorType(context.get_value_type(array.dtype), PACK)(None)
         for lane in map(ir.IntType(32), range(PACK)):
@@ -92,50 +116,67 @@ def gather(typing: Any, array: Any, places: Any) -> Any:
 
 
 @vector_intrinsic
-def load_row(typing: Any, like: Any, array: Any, index: Any) -> Any:
+def load_row(
+    typing: Context, like: types.Type, array: types.Array, index: types.BaseTuple
+) -> Definition:
     """The row that starts at `array[index]`."""
     return _read(LanesType(array.dtype, 1, shape_of(like)[1]), _read_neighbours, like, array, index)
 
 
 @vector_intrinsic
-def load_tile(typing: Any, like: Any, array: Any, index: Any) -> Any:
+def load_tile(
+    typing: Context, like: types.Type, array: types.Array, index: types.BaseTuple
+) -> Definition:
     """The tile whose corner is `array[index]`."""
     return _read(LanesType(array.dtype, *shape_of(like)), _read_neighbours, like, array, index)
 
 
 @vector_intrinsic
-def load_stack(typing: Any, array: Any, index: Any) -> Any:
+def load_stack(typing: Context, array: types.Array, index: types.BaseTuple) -> Definition:
     """The stack that starts at `array[index]`, in a packed array."""
     return _read(STACK_TYPE, _read_neighbours, array, index, is_packed=True)
 
 
-def _spread(like: Any, array: Any, index: Any, down: int, across: int) -> Any:
-    def read_one(builder: Any, address: Any, element: Any, row: int, lane: int, size: int) -> Any:
+def _spread(
+    like: types.Type, array: types.Array, index: types.BaseTuple, down: int, across: int
+) -> Definition:
+    def read_one(
+        builder: ir.IRBuilder, address: Any, element: Any, row: int, lane: int, size: int
+    ) -> ir.Value:
         return splat(builder, builder.load(address(row * down, row * across, 1)), size)
 
     return _read(LanesType(array.dtype, *shape_of(like)), read_one, like, array, index)
 
 
 @vector_intrinsic
-def spread(typing: Any, like: Any, array: Any, index: Any) -> Any:
+def spread(
+    typing: Context, like: types.Type, array: types.Array, index: types.BaseTuple
+) -> Definition:
     """A tile whose row r repeats the number r places after `array[index]` on the last axis."""
     return _spread(like, array, index, down=0, across=1)
 
 
 @vector_intrinsic
-def spread_column(typing: Any, like: Any, array: Any, index: Any) -> Any:
+def spread_column(
+    typing: Context, like: types.Type, array: types.Array, index: types.BaseTuple
+) -> Definition:
     """A tile as from `spread`, but along the last axis but one."""
     return _spread(like, array, index, down=1, across=0)
 
 
-def _write(*kinds: Any, is_packed: bool = False) -> Any:
+def _write(*kinds: Any, is_packed: bool = False) -> Definition:
     array, value = kinds[0], kinds[-1]
     require_types(array.layout == "C", "vectors need contiguous arrays")
     require_types(
         array.dtype == value.dtype, f"an array of {array.dtype} cannot take {value.dtype}"
     )
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         address = _addresses(context, builder, kinds, values, is_packed)
         pointers = [address(*place) for place in value.layout()]
         for piece, pointer in enumerate(pointers):
@@ -147,11 +188,15 @@ def _write(*kinds: Any, is_packed: bool = False) -> Any:
 
 
 @vector_intrinsic
-def store_stack(typing: Any, array: Any, index: Any, stack: Any) -> Any:
+def store_stack(
+    typing: Context, array: types.Array, index: types.BaseTuple, stack: LanesType
+) -> Definition:
     return _write(array, index, stack, is_packed=True)
 
 
 @vector_intrinsic
-def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+def store(
+    typing: Context, array: types.Array, index: types.BaseTuple, value: LanesType
+) -> Definition:
     """Write a vector of any shape, with its corner at `array[index]`."""
     return _write(array, index, value)

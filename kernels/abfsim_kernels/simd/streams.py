@@ -32,7 +32,7 @@ def new_streams(seed: np.random.SeedSequence, count: int) -> Bits:
 
 
 @kernel
-def advance(a: Any, b: Any, c: Any, counter: Any) -> tuple[Any, Any, Any, Any, Any]:
+def advance(a: Lanes, b: Lanes, c: Lanes, counter: Lanes) -> tuple[Lanes, ...]:
     """64 random bits and the next state, of one stream or of a vector of them."""
     bits = a + b + counter
     rotated = (c << _LEFT) | (c >> _RIGHT)
@@ -63,7 +63,7 @@ def uniform(stream: Bits) -> float:
 
 
 @kernel
-def as_uniform(bits: Any) -> float:
+def as_uniform(bits: int) -> float:
     return (bits >> _ELEVEN) * 2.0**-53
 
 

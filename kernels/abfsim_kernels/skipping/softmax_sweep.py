@@ -1,7 +1,5 @@
 """REPO's backup, on the candidates alone."""
 
-from typing import Any
-
 from ..arrays import Ints, flags, integers, zeros
 from ..estimators.ensemble import At
 from ..estimators.state_store import FIRST_SLOT
@@ -15,6 +13,7 @@ from ..state import Listing
 from .candidates import Candidates
 from .folding import Fold
 from .late import LateSweep
+from .shortlists import ListedDynamics
 
 # The largest share of a full sweep's products with which the lists still repay their own cost.
 _WORTHWHILE_SHARE = 0.95
@@ -26,7 +25,7 @@ class SoftmaxSweep(LateSweep):
     """
 
     def __init__(
-        self, full: Sweep, betas: Betas, candidates: Candidates, listed: Any, fold: Fold
+        self, full: Sweep, betas: Betas, candidates: Candidates, listed: ListedDynamics, fold: Fold
     ) -> None:
         super().__init__(full, betas, fold)
         dynamics, horizon = full.dynamics, full.dynamics.horizon

@@ -1,7 +1,8 @@
 """A user's compiled `plan` and `observe` as a part that the loop takes for a learner."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from types import FunctionType
 
 from ..arrays import Flags, Floats, zeros
 from ..exchange.episode import Episode
@@ -20,7 +21,7 @@ class WrittenPolicy(FixedPolicy):
 
     policy: Stochastic
 
-    def __init__(self, horizon: int, offered: Flags, state: Any) -> None:
+    def __init__(self, horizon: int, offered: Flags, state: object) -> None:
         _, states, actions = offered.shape
         super().__init__(Stochastic(horizon, states, actions))
         self.written = zeros(horizon, states, actions)
@@ -47,12 +48,16 @@ def _check_row(probabilities: Floats, offered: Flags) -> None:
         raise InvalidPolicyError
 
 
-def learner_class(plan: Any, observe: Any, shows_array: bool) -> type[WrittenPolicy]:
+def learner_class(
+    plan: FunctionType, observe: FunctionType, shows_array: bool
+) -> type[WrittenPolicy]:
     return _learner_class(as_compiled(plan), as_compiled(observe), shows_array)
 
 
 @functools.cache
-def _learner_class(users_plan: Any, users_observe: Any, shows_array: bool) -> type[WrittenPolicy]:
+def _learner_class(
+    users_plan: Callable[..., None], users_observe: Callable[..., None], shows_array: bool
+) -> type[WrittenPolicy]:
     class LearnerAdapter(WrittenPolicy):
         @allocating
         def plan(self, start: int) -> None:

@@ -1,7 +1,6 @@
 """The feedback of a held plan: blocks of episodes, with exactly the law of separate ones."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from ..arrays import Floats, zeros
 from ..exchange.batch import Batch
 from ..exchange.episode import segment_starts
 from ..exchange.policies import Policy
+from ..held.learner import Held
 from ..simd.copying import fill_array
 from ..simd.counts import binomial
 from ..simd.lanes import as_floats, where_greater
@@ -53,7 +53,7 @@ class Blocks(Feedback):
         world.write_start_masses()
         return self.branches.expected_gap(policy, world.masses)
 
-    def play(self, world: World, learner: Any, is_written: bool) -> None:
+    def play(self, world: World, learner: Held, is_written: bool) -> None:  # type: ignore[override]
         """The next batch of the learner's block."""
         if self.splitter.depth[0] == 0:
             self.splitter.begin(world, self.alike_episodes(world, learner))
@@ -63,7 +63,7 @@ class Blocks(Feedback):
         if learner.episodes[0] < self.corruption.episodes:
             self.mirror_sums()
 
-    def alike_episodes(self, world: World, learner: Any) -> int:
+    def alike_episodes(self, world: World, learner: Held) -> int:
         """What is left of the block, up to any change in the rewards or in their corruption."""
         stop, played = min(learner.block_end[0], world.phase_end[0]), learner.episodes[0]
         if played < self.corruption.episodes:

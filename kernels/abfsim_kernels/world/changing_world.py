@@ -17,7 +17,7 @@ _PHASES_AT_ONCE = 256
 
 
 @entry_point
-def _enter_phase(world: Any) -> None:
+def _enter_phase(world: "ChangingWorld") -> None:
     world.enter_phase()
 
 

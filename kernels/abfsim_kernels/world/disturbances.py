@@ -1,12 +1,10 @@
 """Sums that are corrupted, or that reach the learner late."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Ints, integers, zeros
 from ..exchange.batch import Batch
-from ..exchange.episode import ending
+from ..exchange.episode import Episode, ending
 from ..exchange.learner import Learner
 from ..jit.compiling import kernel
 from ..state import Listing, Stored, require
@@ -30,7 +28,7 @@ class DisturbedSums(Feedback):
         self.states, self.actions = integers(room, world.horizon + 1), integers(room, world.horizon)
         self.lengths, self.feedback = integers(room, 1), zeros(room, len(sums.observation.feedback))
 
-    def new_observation(self) -> Any:
+    def new_observation(self) -> Episode | Batch:
         return self.sums.observation
 
     def play(self, world: World, learner: Learner, is_written: bool) -> None:

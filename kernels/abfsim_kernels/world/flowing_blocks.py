@@ -1,7 +1,6 @@
 """The feedback of a held plan whose long blocks are flows."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from ..arrays import flags, full, zeros
 from ..estimators.growth import has_grown
 from ..exchange.flow import BatchOrFlow
 from ..exchange.policies import Policy
+from ..held.learner import FlowingHeld, Held
 from ..simd.streams import derive_stream, new_stream
 from ..state import Listing
 from .blocks import Blocks
@@ -64,10 +64,10 @@ class FlowingBlocks(Feedback):
     def episodes(self) -> int:
         return self.observation.flowing[0] or self.exact.episodes()
 
-    def alike_episodes(self, world: World, learner: Any) -> int:
+    def alike_episodes(self, world: World, learner: FlowingHeld) -> int:
         return self.exact.alike_episodes(world, learner)
 
-    def look_ahead(self, world: World, learner: Any) -> int:
+    def look_ahead(self, world: World, learner: FlowingHeld) -> int:
         """Draw the counts of a piece that begins, if it is to flow. Returns the leap, or 0."""
         start = max(learner.block_start[0], world.phase_start[0])
         if start == self.piece[0]:
@@ -92,7 +92,7 @@ class FlowingBlocks(Feedback):
             self.counts.add(self.stream, min(block, room))
         return 0
 
-    def _pays(self, world: World, learner: Any) -> bool:
+    def _pays(self, world: World, learner: FlowingHeld) -> bool:
         """Whether this plan has too many trajectories to split each of its blocks among."""
         laid_out = self.laid_out
         if laid_out[0] != learner.plans[0] or laid_out[1] != world.phase_start[0]:
@@ -103,7 +103,7 @@ class FlowingBlocks(Feedback):
                 self.pays[0] = _ROWS_PER_PATH * blocks * self.counts.expect(episodes) >= self.cost
         return self.pays[0]
 
-    def _leap(self, learner: Any, room: int) -> int:
+    def _leap(self, learner: FlowingHeld, room: int) -> int:
         """Draw the plan's blocks up to a boundary that it surely reaches. Returns their episodes.
 
         It is 0 if the plan, or the `room` for it, is expected to be too short for a flow.
@@ -129,10 +129,10 @@ class FlowingBlocks(Feedback):
             length //= 2
         return length
 
-    def _ends_plan(self, learner: Any) -> bool:
+    def _ends_plan(self, learner: FlowingHeld) -> bool:
         return has_grown(learner.flow_data.growth(self.flow, learner.hold), learner.hold)
 
-    def play(self, world: World, learner: Any, is_written: bool) -> None:
+    def play(self, world: World, learner: Held, is_written: bool) -> None:  # type: ignore[override]
         if self.observation.flowing[0] == 0:
             self.exact.play(world, learner, is_written)
             return
