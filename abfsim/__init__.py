@@ -1,6 +1,7 @@
 """A compiled simulator for reinforcement learning with aggregate bandit feedback.
 
-The public names are listed in `__init__.pyi`. Everything else is private.
+The public names are listed in `__init__.pyi`. Everything else is private. Begin with
+`make_env` and `run`. The docstrings' examples assume `import abfsim` and `import numpy as np`.
 """
 
 import lazy_loader

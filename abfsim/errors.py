@@ -6,7 +6,14 @@ from collections.abc import Iterator
 
 
 class InputError(ValueError):
-    """An argument or a file cannot be used. The message names the cause and its place."""
+    """An argument or a file cannot be used. The message names the cause and its place.
+
+    Examples
+    --------
+    >>> abfsim.make_env("riverswim", states=2.5)
+    Traceback (most recent call last):
+    abfsim.errors.InputError: states must be a whole number ...
+    """
 
 
 class NotApplicableError(InputError):

@@ -38,6 +38,8 @@ _FIRST_CAPACITY = 64
 
 
 class _BaseAgent:
+    """What both kinds of agent do alike: observing an episode, and saving themselves."""
+
     _driver: Driver
     _arrays: Callable[[], Arrays]
     _prepared: Callable[[list[Any], Any, Any, bool | None], Episode]  # checks it, and may plan
@@ -93,9 +95,17 @@ class _BaseAgent:
 
 
 class Agent(_BaseAgent):
-    """A learner for your own system, from `algorithm.agent(features, horizon)`.
+    """A learner for a system of your own, from `algorithm.agent(features, horizon)`.
 
     In each episode call `policy` or `act`, and then `observe`. Steps count from 0.
+
+    Examples
+    --------
+    >>> agent = abfsim.RELSVI().agent(abfsim.one_hot_features(3, 2), horizon=2)
+    >>> actions = [agent.act(0, state=0), agent.act(1, state=2)]
+    >>> agent.observe([0, 2], actions, 1.0)
+    >>> agent.episodes, agent.greedy_policy().shape
+    (1, (2, 3, 2))
     """
 
     def __init__(self, driver: Driver, features: ArrayLike, may_unshift: bool = True) -> None:
@@ -208,6 +218,16 @@ class FunctionAgent(_BaseAgent):
 
     In each episode call `act` from step 0 on, and then `observe`. An episode's work grows
     linearly with `stored_states`, which `max_states` bounds.
+
+    Examples
+    --------
+    >>> features = abfsim.TileCoding([0.0], [1.0], actions=2)
+    >>> agent = abfsim.RELSVI().agent(features, horizon=2)
+    >>> states = [[0.1], [0.7]]
+    >>> actions = [agent.act(step, state) for step, state in enumerate(states)]
+    >>> agent.observe(states, actions, 1.0)
+    >>> agent.stored_states
+    1
     """
 
     def __init__(self, driver: Driver, features: FeatureFunction) -> None:

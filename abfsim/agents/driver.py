@@ -31,6 +31,8 @@ LARGEST_TOTAL = 1e100
 
 @dataclass(frozen=True)
 class AgentOptions:
+    """The arguments of `algorithm.agent`, which a saved agent stores."""
+
     horizon: int
     seed: int
     reward_range: Any = (0.0, 1.0)
@@ -65,6 +67,8 @@ class AgentOptions:
 
 
 class Driver:
+    """Builds an agent's compiled learner, and calls it one plan or one episode at a time."""
+
     def __init__(self, algorithm: Any, options: AgentOptions) -> None:
         self.algorithm, self.options = algorithm, options
         is_centred = Resolver(algorithm).centred_rewards

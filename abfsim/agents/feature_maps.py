@@ -25,6 +25,8 @@ def _bounds(name: str, given: ArrayLike) -> Floats:
 
 
 class _BoxFeatures(abc.ABC):
+    """Features of the states in a box, with a separate block of coordinates for each action."""
+
     dim: int
 
     def __init__(self, low: ArrayLike, high: ArrayLike, actions: int) -> None:
@@ -54,7 +56,24 @@ class _BoxFeatures(abc.ABC):
 
 
 class TileCoding(_BoxFeatures):
-    """`tilings` shifted grids with `tiles` cells a side: d = actions · tilings · tiles^n."""
+    """A feature function that marks the cell of a state in each of several shifted grids.
+
+    Called with a state of n numbers, it returns the features [A, d], where d = actions · tilings ·
+    tiles^n.
+
+    Parameters
+    ----------
+    low, high : array [n]
+        The corners of the box in which the states lie.
+    actions : int
+    tiles, tilings : int
+        The cells along each side of a grid, and the number of grids.
+
+    Examples
+    --------
+    >>> abfsim.TileCoding([0, 0], [1, 1], actions=2, tiles=3, tilings=2)([0.5, 0.2]).shape
+    (2, 36)
+    """
 
     def __init__(
         self, low: ArrayLike, high: ArrayLike, actions: int, *, tiles: int = 4, tilings: int = 4
@@ -77,9 +96,26 @@ class TileCoding(_BoxFeatures):
 
 
 class FourierFeatures(_BoxFeatures):
-    """A constant and `count` − 1 random cosines, which approximate a Gaussian kernel.
+    """A feature function of a constant and random cosines, which approximate a Gaussian kernel.
 
-    `bandwidth` is the kernel's length scale as a share of the box. d = actions · count.
+    Called with a state of n numbers, it returns the features [A, d], where d = actions · count.
+
+    Parameters
+    ----------
+    low, high : array [n]
+        The corners of the box in which the states lie.
+    actions : int
+    count : int
+        The features of each action, with the constant.
+    bandwidth : float
+        The kernel's length scale, as a share of the box.
+    seed : int
+        It picks the cosines.
+
+    Examples
+    --------
+    >>> abfsim.FourierFeatures([0, 0], [1, 1], actions=2, count=8)([0.5, 0.2]).shape
+    (2, 16)
     """
 
     def __init__(

@@ -21,6 +21,8 @@ from .driver import Driver
 
 @dataclass(frozen=True)
 class Header:
+    """What a saved agent's file says beside its arrays."""
+
     abfsim: str
     algorithm: str
     parameters: dict[str, Any]  # resolved, but for an agent that has seen no state yet
@@ -52,6 +54,8 @@ def save_agent(path: Path, driver: Driver, agent_arrays: Arrays) -> None:
 
 
 class SavedAgent:
+    """An agent's file as read, with its header converted to today's format."""
+
     def __init__(self, path: Path) -> None:
         header, self.arrays, self._state, self._version = read_document(path, "agent")
         upgrades = format_1.agent, format_2.settings, format_3.agent

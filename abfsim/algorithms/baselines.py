@@ -15,13 +15,14 @@ from ..learners.assembly import Assembly
 from ..learners.betas import new_betas
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Feedback, StepRewards
-from ..learners.settings import Algorithm
+from ..learners.settings import Algorithm, documented
 from ..models.model import Model, uniform_policy
 
 _ALL_BUT_INFINITE = 1e200
 _ROUNDING = 1e-12
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class Uniform(Algorithm):
     """Every offered action with equal probability. It learns nothing."""
@@ -32,6 +33,8 @@ class Uniform(Algorithm):
 
 
 class _Uniform(Blueprint, of=Uniform):
+    """Builds a fixed policy, whose regret can mostly be known without playing it."""
+
     feedback = Feedback
 
     def build(self, seed: np.random.SeedSequence) -> FixedPolicy:
@@ -63,6 +66,7 @@ class _PerStepRidge(Blueprint):
         return Assembly(known, parameters, seed).ridge_value_iteration()
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class LSVIUCB(Algorithm):
     """Optimistic least-squares value iteration (Jin et al. 2020), from per-step rewards."""
@@ -80,10 +84,13 @@ class LSVIUCB(Algorithm):
 
 
 class _LSVIUCB(_PerStepRidge, of=LSVIUCB):
+    """Builds one greedy member with a bonus, under the tight clip."""
+
     clip = "tight"
     tuned = ("beta_p", "ridge_p")
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class RLSVI(Algorithm):
     """Randomised least-squares value iteration (Osband et al. 2016), from per-step rewards."""
@@ -101,10 +108,13 @@ class RLSVI(Algorithm):
 
 
 class _RLSVI(_PerStepRidge, of=RLSVI):
+    """Builds one greedy member with noise, and no clip."""
+
     clip = "none"
     tuned = ("beta_r", "ridge_p")
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class UCBVI(Algorithm):
     """Value iteration with a count bonus (Azar et al. 2017), from per-step rewards."""
@@ -120,6 +130,8 @@ class UCBVI(Algorithm):
 
 
 class _UCBVI(Blueprint, of=UCBVI):
+    """Builds one greedy member on counts and mean rewards. An untried pair's bonus is huge."""
+
     feedback = StepRewards
     uses_features = False
     tuned = ("beta_p",)
@@ -133,6 +145,7 @@ class _UCBVI(Blueprint, of=UCBVI):
         return Assembly(self.known, parameters, seed).value_iteration(rewards, dynamics)
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class PSRL(Algorithm):
     """Posterior sampling of a whole model (Osband et al. 2013), from per-step rewards."""
@@ -148,6 +161,8 @@ class PSRL(Algorithm):
 
 
 class _PSRL(Blueprint, of=PSRL):
+    """Builds the learner that draws whole tables."""
+
     feedback = StepRewards
     uses_features = False
     tuned = ("beta_r", "prior")

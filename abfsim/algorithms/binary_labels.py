@@ -16,7 +16,7 @@ from ..learners.assembly import Assembly
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import BinaryLabels
 from ..learners.knowledge import Knowledge
-from ..learners.settings import Algorithm
+from ..learners.settings import Algorithm, documented
 from ..models.scale import RewardScale
 
 MOST_TRAJECTORIES = 2_000_000
@@ -24,6 +24,8 @@ MOST_TRAJECTORIES = 2_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class _LabelAlgorithm(Algorithm):
+    """The parameters that both learners from binary labels have."""
+
     ridge_r: float = 1.0
     tied: bool = False
     scale: float = 4.0
@@ -31,6 +33,8 @@ class _LabelAlgorithm(Algorithm):
 
 
 class _LabelBlueprint(Blueprint):
+    """Builds their estimators, and refuses a model with too many trajectories to evaluate."""
+
     feedback = BinaryLabels
     uses_features = False
     tuned = ("beta_p", "beta_r")
@@ -58,6 +62,7 @@ class _LabelBlueprint(Blueprint):
         return rewards, dynamics
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class LabelUCBVI(_LabelAlgorithm):
     """Optimistic planning over whole histories, from binary labels. Exponential in H."""
@@ -69,10 +74,13 @@ class LabelUCBVI(_LabelAlgorithm):
 
 
 class _LabelUCBVI(_LabelBlueprint, of=LabelUCBVI):
+    """Builds the planner over histories."""
+
     def build(self, seed: np.random.SeedSequence) -> LabelPlanner:
         return LabelPlanner(*self.new_estimators(), self.parameters.beta_r, self.parameters.beta_p)
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class LabelTS(_LabelAlgorithm):
     """Thompson sampling with a Markov policy, from binary labels."""
@@ -84,6 +92,8 @@ class LabelTS(_LabelAlgorithm):
 
 
 class _LabelTS(_LabelBlueprint, of=LabelTS):
+    """Builds value iteration on a logistic estimate of the rewards."""
+
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         unshifted = replace(self.known, scale=RewardScale())  # the intercept holds any shift
         return Assembly(unshifted, self.parameters, seed).value_iteration(*self.new_estimators())

@@ -23,6 +23,18 @@ class CompiledLearner(WrappedCode):
     may hold `rng`). `plan(state, initial_state, policy)` writes probabilities [H, S, A] into
     `policy`. `observe(state, states, actions, total_reward)` is as in `Learner`.
     `segments` and `known_model` are as for `PythonLearner`.
+
+    Examples
+    --------
+    >>> def new_state(problem, rng):
+    ...     return np.zeros(1)
+    >>> def plan(state, initial_state, policy):
+    ...     policy[:] = 1 / policy.shape[2]
+    >>> def observe(state, states, actions, total_reward):
+    ...     state[0] += total_reward
+    >>> learner = abfsim.CompiledLearner(new_state, plan, observe)
+    >>> abfsim.run(abfsim.make_env("gap"), learner, 10).finished
+    True
     """
 
     new_state: Callable[[Problem, np.random.Generator], Any]
@@ -31,6 +43,8 @@ class CompiledLearner(WrappedCode):
 
 
 class _CompiledLearner(UsersBlueprint, of=CompiledLearner):
+    """Builds the part that calls a user's compiled functions from inside the loop."""
+
     def build(self, seed: np.random.SeedSequence) -> WrittenPolicy:
         (new_state, plan, observe), known = self.code(), self.known
         state = new_state(problem_of(known), np.random.default_rng(seed))

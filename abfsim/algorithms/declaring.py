@@ -45,6 +45,8 @@ def parameter(
 
     A number lies within `least` and `most`, and a text is one of `choices`. `tune` tries numbers
     within `search`, on a logarithmic scale if both ends are positive.
+
+    See `algorithm` for an example.
     """
     check: Any
     if isinstance(default, bool):
@@ -69,6 +71,22 @@ def algorithm(name: str) -> Callable[[Kind], Kind]:
 
     Its annotated attributes become parameters. From then on, `name` works wherever that of a
     built-in algorithm does.
+
+    Examples
+    --------
+    >>> from abfsim import parts
+    >>> class FixedEpochs(parts.EpochRule):
+    ...     def __init__(self, length):
+    ...         self.length = length
+    ...     def is_over(self, epoch):
+    ...         return epoch.age >= self.length
+    >>> @parts.algorithm("fixed-epochs")
+    ... class FixedEpochsREPO(parts.VariantOfREPO):
+    ...     length: int = parts.parameter(10, least=1)
+    ...     def new_epoch_rule(self, problem):
+    ...         return FixedEpochs(self.length)
+    >>> abfsim.run(abfsim.make_env("gap"), "fixed-epochs:length=5", 100).label
+    'fixed-epochs:length=5'
     """
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][\w-]*", name)):
         raise InputError(f'@parts.algorithm takes a name such as "my-variant", not {name!r}')

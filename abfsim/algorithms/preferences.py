@@ -10,9 +10,10 @@ from abfsim_kernels.learners.prlsvi import PreferenceLearner
 from ..learners import defaults, estimators
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Preferences
-from ..learners.settings import Algorithm
+from ..learners.settings import Algorithm, documented
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class PRLSVI(Algorithm):
     """Randomised value iteration that asks which of two episodes was better."""
@@ -30,6 +31,8 @@ class PRLSVI(Algorithm):
 
 
 class _PRLSVI(Blueprint, of=PRLSVI):
+    """Builds the learner from preferences, with room for all the rounds of the run."""
+
     feedback = Preferences
     tuned = ("beta_p", "beta_r", "truncation")
 

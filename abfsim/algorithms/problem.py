@@ -28,6 +28,8 @@ class Problem:
     initial, transitions : ndarray [S], ndarray [H, S, A, S]
         The true probabilities, for a learner with `known_model=True`, and otherwise None. What a
         row of `transitions` lacks of 1 is the chance that the episode ends.
+
+    It is handed to your learner or part. See `PythonLearner` for an example.
     """
 
     horizon: int
@@ -43,6 +45,7 @@ class Problem:
 
     @property
     def features(self) -> Floats:
+        """φ [S, A, d], scaled so that no norm exceeds 1."""
         if self._features is None:
             return one_hot_features(self.states, self.actions)
         return np.broadcast_to(self._features, self._features.shape)  # which is read-only

@@ -23,7 +23,10 @@ from .users_learners import UsersBlueprint, UsersLearner, WrappedCode
 
 
 class Learner(Protocol):
-    """What `PythonLearner` runs. An optional attribute `value`, V̂(x₁), feeds the diagnostics."""
+    """What `PythonLearner` runs. An optional attribute `value`, V̂(x₁), feeds the diagnostics.
+
+    See `PythonLearner` for an example.
+    """
 
     def policy(self, initial_state: int) -> ArrayLike:
         """This episode's policy: probabilities [H, S, A], or integer actions [H, S]."""
@@ -37,7 +40,11 @@ class Learner(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class PythonAlgorithm(Declared, UsersLearner):
-    """The settings of a `Learner` of your own, so that it can be tuned and stand in studies."""
+    """The settings of a `Learner` of your own, so that it can be tuned and stand in studies.
+
+    Subclass it, declare the subclass with `algorithm`, and override `new_learner`. See `algorithm`
+    for an example of declaring.
+    """
 
     def new_learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
         """The learner of one seed."""
@@ -48,8 +55,27 @@ class PythonAlgorithm(Declared, UsersLearner):
 class PythonLearner(WrappedCode):
     """Run a learner written in plain Python.
 
-    `factory(problem, rng)`, usually a class, returns a `Learner` for one seed. With `segments=M`
-    or "H", it observes an array of M sums. With `known_model=True`, `problem` has the transitions.
+    Parameters
+    ----------
+    factory : callable
+        `factory(problem, rng)` returns a `Learner` for one seed. It is usually a class.
+    segments : int or "H"
+        With M > 1 or "H", the learner observes an array of M sums in place of the total.
+    known_model : bool
+        Whether `problem` has the true transitions.
+
+    Examples
+    --------
+    >>> class FirstAction:
+    ...     def __init__(self, problem, rng):
+    ...         self.actions = np.zeros((problem.horizon, problem.states), int)
+    ...     def policy(self, initial_state):
+    ...         return self.actions
+    ...     def observe(self, states, actions, total_reward):
+    ...         pass
+    >>> arms = abfsim.TabularMDP([[[1.0], [1.0]]], [[0.25, 0.75]], horizon=1)
+    >>> float(abfsim.run(arms, abfsim.PythonLearner(FirstAction), 10).regret[0, -1])
+    5.0
     """
 
     factory: Callable[[Problem, np.random.Generator], Learner]
@@ -85,6 +111,8 @@ class _Host:
 
 
 class HostedBlueprint(UsersBlueprint, of=PythonLearner):
+    """Builds a learner that lives in Python, and plays it through the compiled loop."""
+
     algorithm: Any
 
     def build(self, seed: np.random.SeedSequence) -> _Host:
@@ -111,5 +139,7 @@ class HostedBlueprint(UsersBlueprint, of=PythonLearner):
 
 
 class _PythonAlgorithm(HostedBlueprint, of=PythonAlgorithm):
+    """The same for a declared learner, whose code is that of its settings' class."""
+
     def code(self) -> list[Any]:
         return written_members(self.algorithm)

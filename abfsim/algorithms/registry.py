@@ -59,6 +59,21 @@ def make_algorithm(name: str, /, **parameters: Any) -> Any:
 
     The name may carry parameters as on the command line: "repo:eta_policy=10". It may also be a
     Python file that declares an algorithm with `abfsim.parts`: "mine.py:gamma=2".
+
+    Parameters
+    ----------
+    name : str
+    **parameters
+        They override those in the name.
+
+    Returns
+    -------
+    Algorithm
+
+    Examples
+    --------
+    >>> print(abfsim.make_algorithm("repo:eta_policy=10", hold=0.25))
+    repo:eta_policy=10,hold=0.25
     """
     algorithm, written = parse_algorithm(str(name))
     return with_parameters(algorithm, written | parameters)

@@ -9,9 +9,11 @@ from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 
 from ..learners.blueprint import Blueprint
 from ..learners.defaults import SHARED
+from ..learners.settings import documented
 from .stepwise import StepwiseAlgorithm
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class RELSVI(StepwiseAlgorithm):
     """Randomised ensemble least-squares value iteration, from episode totals."""
@@ -42,12 +44,15 @@ class RELSVI(StepwiseAlgorithm):
 
 
 class RELSVIBlueprint(Blueprint, of=RELSVI):
+    """Builds the ensemble learner as value iteration on the two ridge regressions."""
+
     tuned: ClassVar[tuple[str, ...]] = ("beta_p", "beta_r", "ridge_p", "ridge_r")
 
     def build(self, seed: np.random.SeedSequence) -> EnsembleLearner:
         return self.assembly(seed).ridge_value_iteration()
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class Greedy(StepwiseAlgorithm):
     """RE-LSVI without noise or bonus: it never explores on purpose."""
@@ -65,4 +70,6 @@ class Greedy(StepwiseAlgorithm):
 
 
 class _Greedy(RELSVIBlueprint, of=Greedy):
+    """Builds RE-LSVI's learner. Its settings have no β's, which switches both off."""
+
     tuned = ("ridge_p", "ridge_r")

@@ -10,9 +10,11 @@ from abfsim_kernels.learners.warm_up import WarmedUp
 
 from ..learners import estimators
 from ..learners.blueprint import Blueprint
+from ..learners.settings import documented
 from .stepwise import StepwiseAlgorithm
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class REPO(StepwiseAlgorithm):
     """Randomised ensemble policy optimisation with Hedge, from episode totals."""
@@ -47,6 +49,8 @@ class REPO(StepwiseAlgorithm):
 
 
 class REPOBlueprint(Blueprint, of=REPO):
+    """Builds the ensemble learner as policy optimisation, after a warm-up if it has one."""
+
     improves_policy = True
     tuned = ("beta_p", "beta_r", "eta_policy", "eta_hedge")
 
@@ -61,6 +65,7 @@ class REPOBlueprint(Blueprint, of=REPO):
         return WarmedUp(learner, parameters.warmup, parameters.beta_p, parameters.known_threshold)
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class TabularREPO(REPO):
     """REPO on counts, with the empirical transitions in place of the ridge estimate."""
@@ -69,6 +74,8 @@ class TabularREPO(REPO):
 
 
 class _TabularREPO(REPOBlueprint, of=TabularREPO):
+    """Builds REPO's learner on counts."""
+
     uses_features = False
 
     def new_dynamics(self) -> Dynamics:

@@ -13,10 +13,11 @@ from ..learners import defaults, estimators
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import SegmentLabels
 from ..learners.knowledge import Knowledge
-from ..learners.settings import Algorithm
+from ..learners.settings import Algorithm, documented
 from ..models.scale import RewardScale
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class SegTS(Algorithm):
     """Thompson sampling from a binary label for each segment, with ordinary regret."""
@@ -30,6 +31,8 @@ class SegTS(Algorithm):
 
 
 class _SegTS(Blueprint, of=SegTS):
+    """Builds value iteration on a logistic estimate from the segments' labels."""
+
     feedback = SegmentLabels
     uses_features = False
     tuned = ("beta_p", "beta_r")

@@ -11,6 +11,8 @@ from ..learners.settings import Algorithm
 
 @dataclass(frozen=True, kw_only=True)
 class StepwiseAlgorithm(Algorithm):
+    """Settings that can also make an agent."""
+
     @overload
     def agent(
         self, features: FeatureFunction, horizon: int, seed: int = 0, **options: Any

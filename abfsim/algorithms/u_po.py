@@ -10,9 +10,10 @@ from abfsim_kernels.learners.u_functions import UFunctionLearner
 from .. import checks
 from ..learners.blueprint import Blueprint
 from ..learners.feedback import Feedback
-from ..learners.settings import Algorithm
+from ..learners.settings import Algorithm, documented
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class UPO(Algorithm):
     """Policy optimisation on U-functions, for rewards that change. It is our reconstruction.
@@ -34,6 +35,8 @@ class UPO(Algorithm):
 
 
 class _UPO(Blueprint, of=UPO):
+    """Builds the learner on U-functions, with true transitions or with confidence sets."""
+
     feedback = Feedback
     uses_features = False
     tuned = ("eta_policy", "beta_p")

@@ -10,9 +10,10 @@ from abfsim_kernels.learners.ensemble_learner import EnsembleLearner
 from ..errors import InputError
 from ..learners import estimators
 from ..learners.blueprint import Blueprint
-from ..learners.settings import Algorithm, Values
+from ..learners.settings import Algorithm, Values, documented
 
 
+@documented
 @dataclass(frozen=True, kw_only=True)
 class UCBVITS(Algorithm):
     """Thompson sampling on the rewards and a count bonus on the transitions, from totals."""
@@ -36,6 +37,8 @@ class UCBVITS(Algorithm):
 
 
 class _UCBVITS(Blueprint, of=UCBVITS):
+    """Builds one greedy member on tied counts, with noise on the rewards and a count bonus."""
+
     uses_features = False
     tuned = ("beta_p", "beta_r")
 

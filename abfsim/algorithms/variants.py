@@ -40,13 +40,18 @@ _valid_types: set[Any] = set()  # of the parts that are known to compile
 
 
 class _Variant(Declared):
+    """The methods that a variant of either algorithm may override, each to return a part."""
+
     def new_noise(self, problem: Problem) -> Noise:
+        """A `Noise` to take the place of the built-in one."""
         return NotImplemented
 
     def new_selector(self, problem: Problem) -> Selector:
+        """A `Selector` to take the place of argmax or Hedge."""
         return NotImplemented
 
     def new_epoch_rule(self, problem: Problem) -> EpochRule:
+        """An `EpochRule` that says when to draw fresh noise."""
         return NotImplemented
 
 
@@ -56,21 +61,27 @@ class VariantOfRELSVI(_Variant, RELSVI):
 
     In those methods no parameter is None: each has its value for the problem. A β that follows
     the data is 1 there, and your part's result is multiplied by the β of each plan.
+
+    See `algorithm` for an example.
     """
 
     def new_bonus(self, problem: Problem) -> Bonus:
+        """A `Bonus` to take the place of β_p ‖φ‖."""
         return NotImplemented
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VariantOfREPO(_Variant, REPO):
-    """As `VariantOfRELSVI`, for REPO."""
+    """As `VariantOfRELSVI`, for REPO. See `algorithm` for an example."""
 
     def new_contraction(self, problem: Problem) -> Contraction:
+        """A `Contraction` of the features."""
         return NotImplemented
 
 
 class _VariantBlueprint(Blueprint):
+    """Builds a learner with a user's parts, after checking that they compile."""
+
     is_variant = True
 
     def fixed_values(self) -> Values:
@@ -151,6 +162,8 @@ def _require_compiles(part: Part, kind: type, arguments: list[Any]) -> None:
 
 
 class _RELSVIVariant(_VariantBlueprint, RELSVIBlueprint, of=VariantOfRELSVI):
+    """Builds a variant of RE-LSVI, and checks a bonus that claims to rise."""
+
     def require_valid_code(self) -> None:
         super().require_valid_code()
         if (bonus := self.users_part(Bonus)) and bonus.is_rising:
@@ -164,6 +177,8 @@ class _RELSVIVariant(_VariantBlueprint, RELSVIBlueprint, of=VariantOfRELSVI):
 
 
 class _REPOVariant(_VariantBlueprint, REPOBlueprint, of=VariantOfREPO):
+    """Builds a variant of REPO, and refuses what a contraction does not go with."""
+
     def __init__(self, algorithm: Any, known: Knowledge) -> None:
         super().__init__(algorithm, known)
         if not self.users_part(Contraction):

@@ -23,6 +23,8 @@ class BuildingBlock(Protocol):
     """Maps (data, ζ) to (policy, V̂), optimistically with constant probability.
 
     For `Hedge` it may also have `epoch_is_over() -> bool`, asked before every episode.
+
+    See `Argmax` for an example.
     """
 
     def draw(self, rng: np.random.Generator) -> Any:
@@ -67,6 +69,8 @@ class _BlockEnsemble:
 
 @dataclass(frozen=True)
 class _Wrapper(WrappedCode):
+    """The settings that `Argmax` and `Hedge` share."""
+
     block: Callable[[Problem], BuildingBlock]
     _: KW_ONLY
     delta: float = 0.05
@@ -78,7 +82,7 @@ class _Wrapper(WrappedCode):
 
 
 class _WrapperBlueprint(HostedBlueprint, of=_Wrapper):
-    pass
+    """Builds either wrapper, as a learner that lives in Python."""
 
 
 def _members(wrapper: _Wrapper) -> int:
@@ -89,7 +93,29 @@ def _members(wrapper: _Wrapper) -> int:
 class Argmax(_Wrapper):
     """In every episode, draw m members afresh and play the one that expects most.
 
-    `block(problem)`, usually a class, returns a `BuildingBlock` for one seed.
+    Parameters
+    ----------
+    block : callable
+        `block(problem)` returns a `BuildingBlock` for one seed. It is usually a class.
+    delta, ensemble_size
+        The failure probability δ, and m, which is ⌈9 ln(1/δ)⌉ by default.
+    segments, known_model
+        As for `PythonLearner`.
+
+    Examples
+    --------
+    >>> class Guess:
+    ...     def __init__(self, problem):
+    ...         self.problem = problem
+    ...     def draw(self, rng):
+    ...         return rng.normal(size=self.problem.actions)
+    ...     def plan(self, noise, initial_state):
+    ...         shape = self.problem.horizon, self.problem.states
+    ...         return np.full(shape, noise.argmax()), noise.max()
+    ...     def observe(self, states, actions, total_reward):
+    ...         pass
+    >>> abfsim.run(abfsim.make_env("gap"), abfsim.Argmax(Guess), 10).finished
+    True
     """
 
     def new_learner(self, problem: Problem, rng: np.random.Generator) -> Learner:
@@ -100,7 +126,8 @@ class Argmax(_Wrapper):
 class Hedge(_Wrapper):
     """Keep m members for an epoch, and play member i with probability ∝ exp(η Σ V̂ⁱ).
 
-    `block` is as for `Argmax`. Epochs double in length unless the block has `epoch_is_over`.
+    η is `eta_hedge`. Epochs double in length, unless the block has `epoch_is_over`. See `Argmax`
+    for the other parameters and an example.
     """
 
     _: KW_ONLY

@@ -15,6 +15,8 @@ from . import catalogue, offline, options, runs, studies
 
 
 class _Commands(click.Group):
+    """The commands in their own order, with a suggestion for a misspelt one."""
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in self.commands and not args[0].startswith("-"):
             from ..checks import choice

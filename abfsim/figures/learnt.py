@@ -19,6 +19,8 @@ _MOST_CROSSED_STEPS = 60
 
 
 class Learnt(NamedTuple):
+    """What one seed has learnt, in the form that its figure draws."""
+
     title: str
     visits: Floats  # [H, S, A], as are the next two
     regret: Floats

@@ -20,6 +20,12 @@ def load_agent(path: checks.AnyPath, features: FeatureFunction | None = None) ->
 
     A feature function is code, which is never stored: pass the same one as `features`.
     For the same reason, import the file of a variant first.
+
+    Examples
+    --------
+    >>> abfsim.RELSVI().agent(abfsim.one_hot_features(3, 2), horizon=2).save("agent.npz")
+    >>> abfsim.load_agent("agent.npz").episodes
+    0
     """
     with reading(Path(path)):
         saved = SavedAgent(Path(path))

@@ -58,6 +58,16 @@ def load_log(
         All that exist, in the order of the fit's arrays. By default those in the file, sorted.
     encoding : str
         The code page of a text file that is not Unicode, such as "cp1252" or "gbk".
+
+    Returns
+    -------
+    Log
+
+    Examples
+    --------
+    >>> rows = {"episode": [0, 0, 1], "state": ["a", "b", "a"], "action": [0, 1, 1]}
+    >>> abfsim.load_log(rows | {"step_reward": [0.0, 1.0, 0.5]}).totals.tolist()
+    [1.0, 0.5]
     """
     known = {"state": _known("states", states), "action": _known("actions", actions)}
     sheet = _open(path, known, encoding)

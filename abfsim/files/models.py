@@ -36,6 +36,16 @@ def load_env(path: checks.AnyPath, horizon: int | None = None, **options: Any) -
     as "cp1251".
 
     Arrays with other names are read by naming them: `transitions="tx", rewards="r", initial="d"`.
+
+    Returns
+    -------
+    TabularMDP or LinearMDP
+
+    Examples
+    --------
+    >>> abfsim.make_env("riverswim", horizon=12).save("river.npz")
+    >>> abfsim.load_env("river.npz").horizon
+    12
     """
     path = Path(path)
     suffix = checks.choice(f"kind of model file in {path}:", path.suffix.lower(), SUFFIXES)

@@ -15,7 +15,18 @@ from .models import load_env
 
 
 def load(folder: checks.AnyPath) -> list[Result]:
-    """The results in a folder, in the order of its experiments. It may be in use or unfinished."""
+    """The results in a folder, in the order of its experiments. It may be in use or unfinished.
+
+    Returns
+    -------
+    list of Result
+
+    Examples
+    --------
+    >>> _ = abfsim.run(abfsim.make_env("gap"), "re-lsvi", 100, out="results")
+    >>> [result.label for result in abfsim.load("results")]
+    ['re-lsvi']
+    """
     return folder_results(open_folder(folder), skips_damaged=False)
 
 

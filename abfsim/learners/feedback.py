@@ -106,6 +106,8 @@ class Totals(Feedback):
 
 
 class StepRewards(Totals):
+    """Shows the learner every step's reward."""
+
     @property
     def segments(self) -> int:
         return self.model.horizon
@@ -126,6 +128,8 @@ class SegmentLabels(Feedback):
 
 
 class Preferences(Feedback):
+    """Shows the learner which of two episodes was preferred."""
+
     counts_queries = True
     gives_sums = False
 

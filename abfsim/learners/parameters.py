@@ -72,7 +72,7 @@ class Parameters:
     known_threshold: float = _parameter(0.5, _scale, "the largest uncertainty of a known state")
     tied: bool = _parameter(False, checks.flag, "share the estimates between the steps")
     segments: int = _parameter(1, _segments, "sums or labels in an episode, M; H for every step")
-    hold: float = _parameter(0.0, _hold, "keep a plan until the data have moved this far; 0 never")
+    hold: float = _parameter(0.0, _hold, "keep a plan until the data have grown by this share")
     growth: bool = _parameter(False, checks.flag, "let the β's grow like √ln k")
     reward_features: str = _choice(REWARD_FORMS, "pair, next-state, additive or outcome")
     reward_regression: str = _choice(("ridge", "adaptive"), "ridge, or adaptive to the noise")

@@ -1,6 +1,7 @@
 """An algorithm as the user chooses it: a name and some parameters."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -11,10 +12,20 @@ from .parameters import PARAMETERS, checked
 Values = dict[str, Any]
 Settings = TypeVar("Settings", bound="Algorithm")
 
+_EXAMPLE = """Examples
+--------
+>>> env = abfsim.make_env("random-tabular", states=2, actions=2, horizon=3)
+>>> abfsim.run(env, abfsim.{}(), episodes=100).finished
+True"""
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Algorithm:
-    """Frozen settings. A parameter left at None takes its value from the preset and the problem."""
+    """The base of every algorithm's settings, which cannot be changed once made.
+
+    A parameter left at None takes its value from the preset and the problem. `str` gives the form
+    that `--algo` accepts. See `make_algorithm` for an example.
+    """
 
     name: ClassVar[str]
 
@@ -30,6 +41,21 @@ class Algorithm:
         defaulted = defaulted_names(self)
         changed = {name: value for name, value in values_of(self).items() if name not in defaulted}
         return spec_text(self.name, changed)
+
+
+def documented(kind: type[Settings]) -> type[Settings]:
+    """Add its parameters and an example to the docstring of a built-in algorithm."""
+    meanings = [
+        f"{field.name}\n    {PARAMETERS[field.name].metadata['meaning']}"
+        for field in dataclasses.fields(kind)
+    ]
+    sections = [
+        inspect.cleandoc(kind.__doc__ or ""),
+        "\n".join(["Parameters", "----------", *meanings]),
+        _EXAMPLE.format(kind.__name__),
+    ]
+    kind.__doc__ = "\n\n".join(sections)
+    return kind
 
 
 def _parameter_fields(algorithm: Algorithm) -> list[dataclasses.Field[Any]]:

@@ -16,6 +16,8 @@ _DIGITS = 13  # that survive the arithmetic. A direction that is smaller still i
 
 
 class Basis(NamedTuple):
+    """The features that a learner sees, and the way between them and the user's."""
+
     features: Floats  # the learner's [S, A, d]
     matrix: Floats  # [d, d], such that they are the user's features @ matrix
     inverse: Floats  # [d, d], which leads back to the user's

@@ -12,6 +12,8 @@ from .gym_wrappers import Table
 
 @dataclass(frozen=True)
 class Board:
+    """The map of a gridworld from Gymnasium, on which a figure can draw a policy."""
+
     rows: list[str]  # a letter for each state: S for the start, G a goal, H a hole or cliff, else F
     arrows: str  # where each action leads on the whole
 

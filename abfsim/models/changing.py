@@ -124,6 +124,8 @@ class ChangingTable(Changing, TabularModel):
 
 
 class ChangingLinear(Changing, LinearModel):
+    """A linear model whose θ follows a `sequence` [phases, H or 1, d]."""
+
     def __init__(self, sequence: Floats, lengths: Ints, first: LinearModel, **options: Any) -> None:
         vars(self).update(vars(first.unsolved_copy()))
         self.sequence, self.lengths, self.first = sequence, lengths, first

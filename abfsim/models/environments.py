@@ -321,6 +321,16 @@ def make_env(name: str, /, **parameters: Any) -> MDP:
     """Build a named environment. `abfsim list` shows the names and their parameters.
 
     Each also takes `initial`, `noise`, `noise_scale`, `return_bound` and `name`.
+
+    Returns
+    -------
+    TabularMDP or LinearMDP
+
+    Examples
+    --------
+    >>> env = abfsim.make_env("riverswim", states=6, horizon=20)
+    >>> round(env.optimal_value, 3)
+    3.397
     """
     defaults = environment_defaults(name)
     for key, value in parameters.items():

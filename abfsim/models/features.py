@@ -10,7 +10,13 @@ _ROUNDED_CONSTANT = 3e-3  # how far features written with three digits may miss 
 
 
 def one_hot_features(states: int, actions: int) -> Floats:
-    """The features [S, A, S·A] of a tabular problem. Agents recognise them, and use counts."""
+    """The features [S, A, S·A] of a tabular problem. Agents recognise them, and use counts.
+
+    Examples
+    --------
+    >>> abfsim.one_hot_features(3, 2).shape
+    (3, 2, 6)
+    """
     pairs = checks.whole_number("states", states) * checks.whole_number("actions", actions)
     memory.require(8 * pairs**2, f"one-hot features for {pairs:,} pairs", "Use fewer states.")
     return np.eye(pairs).reshape(int(states), int(actions), pairs)

@@ -41,6 +41,15 @@ def from_gymnasium(env: Any, horizon: int | None = None, **options: Any) -> Tabu
     **options
         `discount`, `initial`, `noise`, `noise_scale`, `return_bound` and `name` as for
         `TabularMDP`. With an id, any other goes to `gymnasium.make`.
+
+    Returns
+    -------
+    TabularMDP
+
+    Examples
+    --------
+    >>> abfsim.from_gymnasium("CliffWalking-v1", horizon=20).optimal_value
+    -13.0
     """
     horizon = None if horizon is None else checks.horizon(horizon)
     given = {key: options.pop(key) for key in ("discount", *MODEL_OPTIONS) if key in options}

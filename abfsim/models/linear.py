@@ -22,6 +22,8 @@ _NEGATIVE_ROUNDING = -1e-9
 
 
 class LinearModel(Model):
+    """A validated linear model: φ [S, A, d], ψ [H, d, S] and θ [H, d]."""
+
     features: Floats
 
     def __init__(

@@ -44,6 +44,12 @@ class MDP:
         The user's name for each index.
     name : str
         What results call this model.
+
+    Examples
+    --------
+    >>> env = abfsim.make_env("gap", gap=0.2, horizon=3)
+    >>> round(env.policy_value(env.optimal_policy), 6)
+    1.8
     """
 
     horizon: int
@@ -168,6 +174,13 @@ class TabularMDP(MDP):
         Names for the outputs.
     name : str
         What results call this model.
+
+    Examples
+    --------
+    One state with two actions, played for three steps:
+
+    >>> abfsim.TabularMDP([[[1.0], [1.0]]], [[0.25, 0.75]], horizon=3).optimal_value
+    2.25
     """
 
     def __init__(
@@ -256,6 +269,14 @@ class LinearMDP(MDP):
         Needed only if neither `psi` nor `theta` has a step axis.
     initial, noise, noise_scale, return_bound, name
         As for `TabularMDP`.
+
+    Examples
+    --------
+    One state with three actions, of which the second mixes the other two:
+
+    >>> features = [[[1, 0], [0.5, 0.5], [0, 1]]]
+    >>> abfsim.LinearMDP(features, psi=[[1], [1]], theta=[0.25, 0.75], horizon=3).optimal_value
+    2.25
     """
 
     psi: Floats

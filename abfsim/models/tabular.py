@@ -22,6 +22,8 @@ _MOST_OUTCOME_COLUMNS = 6000
 
 
 class TabularModel(Model):
+    """A validated table, kept as a sparse list of its outcomes."""
+
     layout = "sas"  # of the arrays that it was given
 
     def __init__(self, outcomes: Outcomes, horizon: int, discount: float, **options: Any) -> None:

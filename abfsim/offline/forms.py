@@ -27,6 +27,8 @@ _SINGLE_PRECISION = 1e-5  # of the largest total, which is a sum of rounded rewa
 
 
 class _Fit(NamedTuple):
+    """What an F-test needs of one form's least-squares fit."""
+
     residuals: Floats  # of least squares
     rank: int
 

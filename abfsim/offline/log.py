@@ -34,6 +34,8 @@ class Log:
         Where each last step led, or -1 if the log does not say.
     ended : ndarray [episodes] or None
         Whether each one ended, and was not just cut off. None means those shorter than `horizon`.
+
+    See `load_log` for an example.
     """
 
     states: Ints

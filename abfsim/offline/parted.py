@@ -48,6 +48,8 @@ class OfflineFit:
         How often the log has each pair at each step.
     offered : ndarray [H or 1, S, A]
         The actions that the policy could choose from.
+
+    See `fit_offline` for an example.
     """
 
     policy: Floats
@@ -169,6 +171,17 @@ def fit_offline(
     reward_features : "pair", "next-state", "additive" or "outcome"
         What a reward depends on. All but the first need one-hot features. By default it is the
         simplest that the log's totals do not contradict.
+
+    Returns
+    -------
+    OfflineFit
+
+    Examples
+    --------
+    >>> arms = abfsim.TabularMDP([[[1.0], [1.0]]], [[0.25, 0.75]], horizon=1)
+    >>> fit = abfsim.fit_offline(abfsim.simulate_log(arms, episodes=200))
+    >>> arms.policy_value(fit.policy)
+    0.75
     """
     if not isinstance(log, Log):
         raise InputError(f"log must come from load_log or simulate_log, not {log!r}")

@@ -20,7 +20,24 @@ _CHUNK = 2**16
 def simulate_log(
     env: MDP, policy: ArrayLike | None = None, *, episodes: int | float, seed: int = 0
 ) -> Log:
-    """Play a policy, by default the uniform one, and log its states, actions and totals."""
+    """Play a policy, by default the uniform one, and log its states, actions and totals.
+
+    Parameters
+    ----------
+    env : MDP
+    policy : array [H, S, A]
+        The probability of each action.
+    episodes, seed : int
+
+    Returns
+    -------
+    Log
+
+    Examples
+    --------
+    >>> len(abfsim.simulate_log(abfsim.make_env("gap"), episodes=50))
+    50
+    """
     checks.require_compiler()
     model, count, horizon = model_of(env), checks.episodes(episodes), env.horizon
     memory.require(40 * count * horizon, "this log", "Simulate fewer episodes.")

@@ -80,6 +80,8 @@ class Comparison:
         old, each with a `value`, a `low` and a `high`. `failures` names those that fail.
     unpaired : list of str
         The experiments that only one side has.
+
+    See `compare` for an example.
     """
 
     changes: list[Change]
@@ -87,6 +89,7 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
+        """Whether no experiment has become slower or worse beyond its limit."""
         return not any(change.failures for change in self.changes)
 
     def __bool__(self) -> bool:
@@ -111,6 +114,17 @@ def compare(old: Side, new: Side, max_slowdown: float = 1.1, max_regret: float =
     old, new : a results folder, a result, or a list of results
     max_slowdown, max_regret : float
         The limits on the new mean CPU time and regret, as multiples of the old.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> env = abfsim.make_env("gap", gap=0.5)
+    >>> learning, guessing = (abfsim.run(env, name, 2000, 4) for name in ("re-lsvi", "uniform"))
+    >>> abfsim.compare(learning, guessing).passed
+    False
     """
     limits = {"regret": checks.number("max_regret", max_regret, least=1)}
     limits["time"] = checks.number("max_slowdown", max_slowdown, least=1)

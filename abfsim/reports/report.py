@@ -41,6 +41,12 @@ def report(
     still running, is reported as far as it has come. The other learners are compared with the one
     labelled `reference`: by default the study's, or else the best. `band` is as for `plot`.
     Returns the path of the page.
+
+    Examples
+    --------
+    >>> _ = abfsim.run(abfsim.make_env("gap"), "uniform", 100, out="results")
+    >>> abfsim.report("results").name
+    'index.html'
     """
     band, opened = checks.band(band), open_folder(folder)
     results = folder_results(opened, skips_damaged=True)

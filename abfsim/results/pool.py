@@ -37,6 +37,9 @@ class Pool:
     episodes : ndarray [T]
         The recorded episode counts that all of `instances` have.
     finished : bool
+
+    The members that it shares with `Result` mean the same, for each instance. See `pool` for an
+    example.
     """
 
     def __init__(self, environment: str, results: list[Result]) -> None:
@@ -144,6 +147,17 @@ def pool(results: Iterable[Result | Pool], name: str | None = None) -> list[Pool
     """Join each algorithm's results on the `instances` of a study. Any other stands alone.
 
     With a `name`, all the environments of `results` count as instances of that one.
+
+    Returns
+    -------
+    list of Pool
+
+    Examples
+    --------
+    >>> envs = [abfsim.make_env("random-tabular", seed=seed) for seed in range(3)]
+    >>> (pooled,) = abfsim.pool([abfsim.run(env, "re-lsvi", 100, 2) for env in envs], "tables")
+    >>> pooled.regret.shape[:2]
+    (3, 2)
     """
     groups: dict[Any, Any] = {}
     seen = collections.Counter[tuple[str, str, str]]()
@@ -183,6 +197,15 @@ def plot(
     both axes logarithmic. `band="mean"` draws the mean with its 95% interval. "quantiles" draws the
     median, bands for the middle 50% and 90% of the runs, and a thin line for each of the worst. By
     default a panel has the quantiles if some mean misrepresents its runs, and else the means.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> results = [abfsim.run(abfsim.make_env("gap"), name, 100) for name in ("re-lsvi", "repo")]
+    >>> abfsim.plot(results, log=True).savefig("regret.png")
     """
     from ..figures.curves import regret_figure
 

@@ -49,6 +49,8 @@ class Result:
         and every value is the mean over the run's episodes.
     failures : dict
         The message of each seed that failed.
+
+    See `run` for an example.
     """
 
     def __init__(
@@ -212,10 +214,12 @@ class Result:
 
     @property
     def state_labels(self) -> Sequence[Hashable]:
+        """The user's name for each state."""
         return self._description.state_labels or range(self._description.shape[1])
 
     @property
     def action_labels(self) -> Sequence[Hashable]:
+        """The user's name for each action."""
         return self._description.action_labels or range(self._description.shape[2])
 
     @property

@@ -94,6 +94,17 @@ def run(
         The learner is shown each episode, with its total, after so many more have been played.
     corrupted : int
         So many first totals are mirrored in their range. Regret stays that of the true model.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> env = abfsim.make_env("riverswim", states=4, horizon=6)
+    >>> result = abfsim.run(env, "re-lsvi", episodes=1000, seeds=2, record=[100, 1000])
+    >>> result.episodes.tolist(), result.regret.shape
+    ([100, 1000], (2, 2))
     """
     experiment = Experiment(
         env,

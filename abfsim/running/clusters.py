@@ -19,6 +19,8 @@ _FEWEST_TASKS = 8  # a cluster that adapts must see some work waiting
 
 
 class Cluster:
+    """A Dask client, with the setups that its workers have been sent."""
+
     def __init__(self, client: Any) -> None:
         self._client, self._address = client, getattr(client.scheduler, "address", "its address")
         self._sent: dict[Setup, Any] = {}

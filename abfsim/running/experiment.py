@@ -32,6 +32,12 @@ class Experiment:
     The arguments are those of `run`. `grid` holds its coordinates in a sweep, such as
     {"algorithm": "re-lsvi", "segments": 2}; a report draws regret against the numeric ones.
     Experiments with one label and one `instance_of` are pooled in figures and tables.
+
+    Examples
+    --------
+    >>> experiment = abfsim.Experiment(abfsim.make_env("gap"), "re-lsvi", episodes=100)
+    >>> experiment.parameters["ensemble_size"]
+    27
     """
 
     def __init__(

@@ -42,6 +42,8 @@ class Returns:
         Of the agent, and of the uniform policy on the same seeds.
     agents : list
         Each seed's agent as it ended.
+
+    See `run_gymnasium` for an example.
     """
 
     environment: str
@@ -110,6 +112,15 @@ def run_gymnasium(
         As for `RELSVI.agent`: `reward_range`, `max_states` and the rest. Under preset=auto, an
         environment that publishes its table supplies `reward_range` and `reward_features`.
         For any other, the range is [0, 1] widened to what 20 random episodes pay.
+
+    Returns
+    -------
+    Returns
+
+    Examples
+    --------
+    >>> abfsim.run_gymnasium("FrozenLake-v1", "re-lsvi", horizon=20, episodes=10).returns.shape
+    (1, 10)
     """
     settings = as_algorithm(algorithm)
     if not isinstance(settings, StepwiseAlgorithm):

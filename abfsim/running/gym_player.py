@@ -113,6 +113,8 @@ def _outside(space: Any, observation: object) -> InputError:
 
 
 class Played(NamedTuple):
+    """One episode of a Gymnasium environment, with all that its steps showed."""
+
     states: list[Any]
     chosen: list[int]
     taken: list[int]  # the same list, unless a mask forbade a choice

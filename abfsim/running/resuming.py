@@ -18,6 +18,8 @@ from .setup import Setup
 
 @dataclass(eq=False)
 class Run:
+    """One seed of one experiment, with the checkpoint that it has come to."""
+
     setup: Setup
     seed: int
     points: Ints

@@ -67,6 +67,8 @@ def bytes_for_a_thread(setups: Sequence[Setup]) -> int:
 
 
 class Scheduler:
+    """Hands runs to the workers a slice of time at a time, and stores what comes back."""
+
     def __init__(
         self, execution: Execution, folder: Folder | None, progress: Progress, keeps_going: bool
     ) -> None:

@@ -22,6 +22,8 @@ _LEARNT = ("visits", "reward_estimate", "greedy_actions")
 
 @dataclass(frozen=True)
 class Summary:
+    """The plain numbers of a checkpoint, which are stored as JSON."""
+
     episodes: int  # played so far
     seconds: float
     policy_value: float
@@ -37,6 +39,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """One seed's run as far as it has come: its curves, and the state to go on from."""
+
     summary: Summary
     points: Ints  # the episode counts recorded [T]
     curves: dict[str, Floats]  # each [T]

@@ -73,6 +73,8 @@ class Identity:
 
 @dataclass(frozen=True)
 class Description(Identity):
+    """What a results folder records of an experiment: its identity, and what reports show."""
+
     label: str
     environment: str
     seeds: list[int]

@@ -21,6 +21,8 @@ _MOST_BYTES_PACKED = 2**16
 
 
 class Document(NamedTuple):
+    """The content of a stored .npz file: a JSON header, plain arrays, and a learner's state."""
+
     header: dict[str, Any]
     arrays: Arrays
     state: Arrays

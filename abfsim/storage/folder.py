@@ -35,6 +35,8 @@ def safe_name(text: str, key: str | None = None) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class _Manifest:
+    """The content of a folder's abfsim.json."""
+
     title: str | None
     reference: str | None  # the label with which a report compares the others
     versions: list[dict[str, str]]

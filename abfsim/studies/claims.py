@@ -32,6 +32,8 @@ COMPARISONS = {
 
 @dataclass(frozen=True)
 class Claims:
+    """What the command `claims` has measured."""
+
     optimism: dict[str, Floats]  # a share for each of ENSEMBLE_SIZES
     comparisons: dict[str, list[tuple[Result, Result]]]  # the poster's choice, and the alternative
 

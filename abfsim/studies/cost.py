@@ -22,6 +22,8 @@ _TUNING_REPEATS = 3  # promising trials get more seeds
 
 @dataclass(frozen=True)
 class Cost:
+    """The time and the memory that a study is expected to take."""
+
     runs: int
     core_seconds: float
     workers: int

@@ -69,6 +69,8 @@ class Scaling:
     near_uniform : ndarray [n]
         Whether the regret is still near the uniform policy's. Such a size does not count for
         `exponent`, which is NaN if fewer than two are left.
+
+    See `scaling` for an example.
     """
 
     label: str
@@ -90,6 +92,7 @@ class Scaling:
     near_uniform: Flags
 
     def plot(self) -> "Figure":
+        """Draw the regret against the size, with its local slopes."""
         from ..figures.studies import scaling_figure
 
         return scaling_figure([self])
@@ -147,6 +150,16 @@ def scaling(
         As for `run`.
     labels : list of str
         What figures and tables call the algorithms.
+
+    Returns
+    -------
+    list of Scaling
+
+    Examples
+    --------
+    >>> (fit,) = abfsim.scaling("uniform", episodes=1e6)
+    >>> round(fit.exponent, 2)
+    1.0
     """
     listed = [algorithms] if isinstance(algorithms, str | Algorithm) else algorithms
     settings, count = [as_algorithm(algorithm) for algorithm in listed], checks.episodes(episodes)

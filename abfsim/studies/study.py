@@ -154,5 +154,15 @@ def run_study(
 
     `study` is a .toml file, a dict with the same content, or a list of `Experiment`s. A run that
     fails stops no other: see `Result.failures`. The other arguments are those of `run`.
+
+    Returns
+    -------
+    list of Result
+
+    Examples
+    --------
+    >>> study = {"episodes": 100, "env": "gap", "algo": {"name": "re-lsvi", "beta_r": [0.5, 1]}}
+    >>> [result.parameters["beta_r"] for result in abfsim.run_study(study)]
+    [0.5, 1.0]
     """
     return Study.of(study).run(out, Execution(workers, executor, progress, checkpoint_seconds))

@@ -39,6 +39,8 @@ _MOST_DOUBLINGS = 3
 
 @dataclasses.dataclass(frozen=True)
 class SearchBudget:
+    """How much a search may play, and what it minimises."""
+
     episodes: int
     trials: int = 40
     seeds: int = 2
@@ -60,6 +62,8 @@ class SearchBudget:
 
 @dataclasses.dataclass(frozen=True)
 class _Trial:
+    """One setting that was tried, with its score over so many seeds."""
+
     settings: dict[str, float]
     value: float
     seeds: int
@@ -67,6 +71,8 @@ class _Trial:
 
 @dataclasses.dataclass(frozen=True)
 class _StoredSearch:
+    """A search as its file holds it, so that more trials can continue it."""
+
     experiment: Identity
     budget: dict[str, Any]
     trials: list[_Trial]
@@ -236,6 +242,8 @@ class Tuning:
         Those settings and the starting ones, on seeds that the search never saw.
     trials : list of dict
         Each trial's settings and its value on the search's own seeds.
+
+    See `tune` for an example.
     """
 
     algorithm: Algorithm
@@ -266,6 +274,16 @@ def tune(
     best so far. Its score is the mean final regret or, with `objective="tail"`, the tail regret.
     The first trial is the defaults. The best is then run on `seeds`, which no trial has seen.
     The other arguments are those of `run`.
+
+    Returns
+    -------
+    Tuning
+
+    Examples
+    --------
+    >>> tuning = abfsim.tune(abfsim.make_env("gap"), "re-lsvi", 100, seeds=2, trials=3)
+    >>> len(tuning.trials), tuning.algorithm.name
+    (3, 're-lsvi')
     """
     default = Experiment(env, algorithm, episodes, seeds, delay=delay, corrupted=corrupted)
     table = {"trials": trials, "seeds": tuning_seeds, "objective": objective}

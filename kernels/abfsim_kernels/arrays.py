@@ -33,6 +33,7 @@ def zeros(*shape: int, dtype: DTypeLike = np.float64) -> Array:
 
 
 def integers(*shape: int) -> Ints:
+    """Aligned zeros of 64-bit integers."""
     return zeros(*shape, dtype=np.int64)
 
 
@@ -41,6 +42,7 @@ def flags(*shape: int) -> Flags:
 
 
 def full(value: float, *shape: int) -> Array:
+    """An aligned array of one value: of integers if that is an int, and otherwise of floats."""
     array = zeros(*shape, dtype=np.int64 if isinstance(value, int) else np.float64)
     array.fill(value)
     return array

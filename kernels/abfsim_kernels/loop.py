@@ -1,4 +1,4 @@
-"""The one loop."""
+"""The one loop, which every run goes through: plan, count the regret, play, observe."""
 
 from typing import Protocol
 
@@ -28,13 +28,21 @@ def simulate(
     curve: Floats,
     keeps_policy: bool,
 ) -> int:
-    """Take a turn for each row of `curve`, which the tally fills in. Returns the turns taken.
+    """Take a turn for each row of `curve`, and return the number of turns taken.
 
-    A turn is an episode or, where plans are held, a batch of them. With `keeps_policy` the
-    learner's whole policy is written even in episodes not evaluated.
+    A turn is one episode. Where plans are held, it is a batch or a flow of episodes.
 
-    A held learner asks after each block whether to plan again. `look_ahead` may draw several
-    blocks at once, and then says for how many episodes the answer would have been no.
+    A held learner asks after each block whether to plan again. `look_ahead` may draw several blocks
+    at once, and then says for how many episodes the answer would have been no.
+
+    Parameters
+    ----------
+    world : the true model, which the learner is never handed
+    feedback : plays the learner's policy, and decides what the learner is shown
+    learner : plans and observes
+    tally : adds up the exact regret, and writes it into `curve`
+    curve : array [turns, 2], or [turns, 4] for a `HeldTally`
+    keeps_policy : whether to write the learner's whole policy even in episodes not evaluated
     """
     for turn in range(len(curve)):
         learner.plan(world.start[0])

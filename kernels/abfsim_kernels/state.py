@@ -35,6 +35,8 @@ class Stored(NamedTuple):
 
 
 class Stateful:
+    """Something that goes into a checkpoint. By default it has nothing to store."""
+
     def stored(self) -> "Listing":
         """Each name with its array or inner part. What is not listed is constant or scratch.
 
@@ -55,6 +57,7 @@ Listing = Iterator[tuple[str, Array | Stored | Stateful]]
 
 
 def require(holds: object, problem: str) -> None:
+    """Refuse a stored state unless a condition holds. `problem` says what is wrong with it."""
     if not holds:
         raise StateError(problem)
 
@@ -98,6 +101,7 @@ def import_state(arrays: Mapping[str, Array], episodes: int, **parts: Stateful) 
 def _entries(
     listing: Listing, prefix: str, with_shortcuts: bool = False, restores: bool = False
 ) -> Iterator[tuple[str, Stored]]:
+    """Walk a listing and its inner parts, and yield each array under its dotted name."""
     for name, entry in listing:
         if isinstance(entry, np.ndarray | Stored):
             yield prefix + name, entry if isinstance(entry, Stored) else Stored(entry)

@@ -33,6 +33,7 @@ def observe(learner: Learner, observation: Episode | Batch) -> None:
 
 @entry_point
 def observe_as_batch(learner: Learner, episode: Episode, batch: Batch) -> None:
+    """Show one episode to a held learner, which takes only batches."""
     batch.set_episode(episode)
     learner.observe(batch)
 

@@ -28,7 +28,16 @@ _REGRET, _VARIANCE, _EVALUATED, _MEMBERS, _CHOSEN, _OPTIMISM, _ESTIMATION, _CLIP
 
 
 class Tally(Part):
-    """Running sums. An episode counts by the inverse of its chance to be evaluated."""
+    """The running sums of the regret and of the diagnostics, for a run of single episodes.
+
+    An episode is evaluated with the chance `evaluated_share`, and then counts by the inverse of
+    that chance, which keeps the sums unbiased. A learner forecasts in its own units, and
+    `value_low` + `value_span` · V̂ is that value in the units of the regret.
+
+    Attributes
+    ----------
+    totals : array with one sum for each name in `TOTALS`
+    """
 
     def __init__(
         self,
@@ -113,6 +122,10 @@ class HeldTally(Part):
         self.last_episode, self.last_plan = integers(1), integers(1)  # at which to pause
 
     def score(self, world: World, feedback: Blocks, learner: Held, keeps_policy: bool) -> bool:
+        """Evaluate the plan if it is new, and close the sums of the plan before it.
+
+        The plan's gap V* − V^π is computed once, and holds for each of its episodes.
+        """
         each, is_new = self.each, learner.plans[0] != self.plans[0]
         if is_new or not self.is_written[0]:
             learner.write_policy(range(world.horizon), range(world.states))

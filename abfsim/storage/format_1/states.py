@@ -42,6 +42,8 @@ def _unpacked(array: Array) -> Array:
 
 
 class _Converter:
+    """Reads one learner's padded arrays of format 1, and collects them in format 2's shapes."""
+
     def __init__(self, old: Arrays, name: str, values: dict[str, Any], known: Knowledge) -> None:
         self.old, self.name, self.values, self.known = old, name, values, known
         self.new: Arrays = {}

@@ -21,11 +21,18 @@ DAMPING = 1e-13
 
 
 class AdaptiveRegression(Regression):
-    """A `Rewards` that sums its rows. Only `refit` changes θ̂.
+    """A regression of the totals that measures their noise σ̂, and sets its ridge from that.
 
-    σ̂² = (`prior_squares` + RSS) / (1 + rows − dof) + `unseen_variance`. Each fit has the ridge
-    `precision` · σ̂², with the σ̂ of the fit before. `moved` is tr(Λ⁻¹ΔΛ) since the last fit, and is
-    measured only until it reaches `enough`. A regression that `remembers` keeps that fit's Σ φφᵀ.
+    The ridge changes, so Λ cannot be kept up row by row. New rows are only summed, in `gram`
+    [groups, D, D] and `moment` [groups, D], and θ̂ changes when `refit` is called. With RSS the sum
+    of the squared residuals, a fit has
+
+        λ  = `precision` · σ̂², with the σ̂ of the fit before
+        σ̂² = (`prior_squares` + RSS) / (1 + rows − degrees of freedom) + `unseen_variance`
+
+    `moved` is tr(Λ⁻¹ΔΛ) since the last fit. It costs a product for each row, so it is measured only
+    until it reaches `enough`. A regression that `remembers` keeps the last fit's Σ φφᵀ, which
+    `has_grown` needs.
     """
 
     def __init__(
@@ -57,6 +64,7 @@ class AdaptiveRegression(Regression):
         self.factor, self.product = matrices(size, size), zeros(padded(size))  # scratch
 
     def regress(self, group: int, total: float) -> None:
+        """Add `row`, whose segment paid `total`, to the sums. θ̂ stays as it is."""
         row, active = self.row, self.active[group]
         size = padded(active)
         residual = total - dot(row[:size], self.ordered[group])
@@ -67,6 +75,7 @@ class AdaptiveRegression(Regression):
         add_square(self.gram[group], row, size)
 
     def add_movement(self, group: int, row: Floats) -> None:
+        """Add a new row's ‖φ‖² in the norm of Λ⁻¹ to `moved`."""
         if self.moved[0] < self.enough:
             self.moved[0] += self.covariance.whiten(group, row, self.active[group])
 
@@ -75,6 +84,7 @@ class AdaptiveRegression(Regression):
         return self.moved[0]
 
     def refit(self) -> None:
+        """Fit θ̂ and σ̂ to all rows so far, under the ridge that the last σ̂ gives."""
         self.ridge[0] = self.precision * self.variance[0]
         for group in range(len(self.gram)):
             self.factorise(group)

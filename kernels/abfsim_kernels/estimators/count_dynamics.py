@@ -20,11 +20,18 @@ NONE = -1
 
 
 class CountDynamics(Part):
-    """P̂ = counts / (visits + shrinkage), and Λ_h = ridge + visits. It is a `Dynamics`.
+    """The `Dynamics` of a table: P̂ = counts / (visits + shrinkage), and Λ_h = ridge + visits.
 
-    Every state is stored, and (x, a) is pair x·A + a. Each transition seen has an *entry*, and
-    `room` [H or 1, pairs] says how many a pair can need. Given the true stationary transitions
-    [S, A, S + 1] as `truth`, it holds those, has no uncertainty and never changes.
+    Every state is stored, and (x, a) has the number x·A + a. The counts are sparse. Each transition
+    seen has an *entry*, and `room` [H or 1, S·A] says how many entries a pair can need.
+
+    Given the true stationary transitions [S, A, S + 1] as `truth`, it holds those, has no
+    uncertainty and never changes.
+
+    Attributes
+    ----------
+    visits : array [G, S·A]
+    successors, counts : array [G, entries], each entry's next state, and how often that followed
     """
 
     def __init__(
@@ -78,6 +85,7 @@ class CountDynamics(Part):
         self.store.list_reached()
 
     def entries(self, group: int, pair: int) -> range:
+        """The entries of the transitions that a pair has shown."""
         first = self.firsts[min(group, len(self.firsts) - 1), pair]
         return range(first, first + self.successor_count[group, pair])
 
@@ -173,6 +181,7 @@ class CountDynamics(Part):
             self.count(group, pair, episode.next_state(step, self.sees_last_state), 1.0)
 
     def count(self, group: int, pair: int, next_state: int, times: float) -> None:
+        """Count a transition so many times. If its next state is unknown, only the visit counts."""
         visits = self.visits[group, pair]
         self.visits[group, pair] = visits + times
         found = self.find(group, pair, next_state)
@@ -199,7 +208,7 @@ class CountDynamics(Part):
         return entries.stop
 
     def begin_entry(self, group: int, pair: int, entry: int) -> None:
-        pass
+        """A transition has been seen for the first time."""
 
     def freeze_known(self, threshold: float) -> None:
         for group in range(self.groups):

@@ -36,18 +36,27 @@ def _diagonal(*sizes: int) -> tuple[Ints, ...]:
 
 
 class Covariance(Part):
-    """Independent groups of the given sizes, each an upper triangular R with RRᵀ = Λ⁻¹.
+    """The inverses of some Gram matrices Λ, each kept as an upper triangular R with RRᵀ = Λ⁻¹.
 
-    Methods take the number of `active` coordinates: no row so far had an entry beyond them, so
-    the rest of R is still diagonal.
+    The matrices, or *groups*, are independent and have the given `sizes`. Each starts as λI, for
+    the `ridge` λ. The root gives the three things that a learner needs without any factorisation:
+    Λ⁻¹x, the norm of x in Λ⁻¹, and a draw from N(0, Λ⁻¹).
+
+    Methods take the number of `active` coordinates. No row so far had an entry beyond them, so the
+    rest of R is still diagonal.
+
+    Attributes
+    ----------
+    root : array [groups, size, size], packed so that a vector spans a column of R
+    log_det : array [groups], ln (det Λ / det λI)
     """
 
     def __init__(self, sizes: Sequence[int], ridge: float) -> None:
         self.groups, self.size = len(sizes), max(sizes)
         self.sizes, self.prior_root = np.array(sizes, np.int64), ridge**-0.5
         length = padded(self.size)
-        self.root = zeros(self.groups, packs(length), length, PACK)  # R[i, j]: i is the item
-        self.log_det = zeros(self.groups)  # log (det Λ / det λI)
+        self.root = zeros(self.groups, packs(length), length, PACK)
+        self.log_det = zeros(self.groups)
         self.whitened = zeros(length)  # Rᵀx of the last row
         self.gain = zeros(length)  # Λ⁻¹x of the last row, before its update
         self.partial = zeros(length, PACK)  # scratch

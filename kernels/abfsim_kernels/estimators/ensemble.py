@@ -24,7 +24,17 @@ class At(NamedTuple):
 
 
 class Ensemble(Part):
-    """The members' noise and values: a column for each, then spare ones up to whole tiles."""
+    """The members' noise and values, with a column for each member so that a vector spans them.
+
+    Spare columns fill the last tile. They are computed like the others, and never read.
+
+    Attributes
+    ----------
+    noise : array [G·d, m], ζ
+    pair_noise : array [G, S·A, m], the transitions' noise where θ's coordinates are not the pairs
+    values : array [slots, m], V of the step that was last backed up
+    streams : array [4, m], each member's random stream
+    """
 
     def __init__(
         self,
@@ -42,14 +52,14 @@ class Ensemble(Part):
         rows = padded(self.groups * dim) + PACK  # the last step's tile may overhang
         self.streams = zeros(4, self.columns, dtype=np.uint64)
         self.draws = zeros(rows, self.columns)  # scratch for one sample
-        self.noise = zeros(rows, self.columns)  # ζ, step after step
-        # The transitions' noise, where θ has other coordinates than the pairs.
+        self.noise = zeros(rows, self.columns)
         self.pair_noise = zeros(self.groups, noisy_pairs, self.columns)
-        self.values = zeros(states.slots, self.columns)  # V of the step last backed up
+        self.values = zeros(states.slots, self.columns)
         if not is_measuring():
             self.streams[:] = new_streams(seed, self.columns)
 
     def draw_normals(self, count: int) -> None:
+        """Fill the first `count` rows of `draws` with standard normals."""
         fill_normals(self.tile, self.streams, self.lanes, count, self.draws)
 
     def mix_noise(self, coordinate: int, kept: float, draw: int, scale: float) -> None:

@@ -21,6 +21,7 @@ _POWER_STEPS = 3
 
 @kernel
 def has_grown(growth: float, threshold: float) -> bool:
+    """Whether a growth has reached its threshold, up to rounding."""
     return growth > threshold - TOLERANCE
 
 

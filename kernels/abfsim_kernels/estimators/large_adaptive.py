@@ -17,10 +17,13 @@ _LARGEST_CHANGE = 1e10  # of tr ΔΛ, in ridges. An update's rounding is then 10
 
 
 class LargeAdaptiveRegression(AdaptiveRegression):
-    """Keeps its ridge while the one due is within a factor of 1.1, so a fit can update the last.
+    """An adaptive regression that updates its last fit, where that is cheaper than a new one.
 
-    Without that, a run on a table of 5,000 pairs takes 3.7 times as long.
-    Its features must be counts: a row then changes the diagonal wherever it changes Σ φφᵀ.
+    An update needs the same ridge, so the ridge is kept while the one that is due lies within a
+    factor of 1.1. Without that, a run on a table of 5,000 pairs takes 3.7 times as long.
+
+    Its features must be counts. A row then changes the diagonal wherever it changes Σ φφᵀ, so the
+    diagonal shows which columns are new.
     """
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:

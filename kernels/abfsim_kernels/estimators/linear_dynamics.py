@@ -23,10 +23,13 @@ _VALUES_IN_CACHE = 64  # states whose V stays in the first cache, while ψ̂'s r
 
 
 class LinearDynamics(Part):
-    """ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, with a column for each stored state. It is a `Dynamics`.
+    """The `Dynamics` of general features: ψ̂_h = Λ_h⁻¹ Σ φ e(x′)ᵀ, where e(x′) is one-hot.
 
-    Features without a constant cannot carry V's level. If the store adds a constant, V's mean
-    over the next states seen becomes its weight, and ψ̂_h is applied to the rest.
+    `psi` [G, slots, d] holds ψ̂, with a column for each stored state. So ψ̂_h V costs one pass over
+    the states seen, however many episodes there were.
+
+    Features that span no constant cannot carry V's level. If the store adds a constant for that
+    reason, V's mean over the next states seen becomes its weight, and ψ̂_h is applied to the rest.
     """
 
     def __init__(self, horizon: int, store: FeatureStore, ridge: float, needs_bonus: bool) -> None:
@@ -131,6 +134,7 @@ class LinearDynamics(Part):
             ensemble.mix_noise(group * self.dim + j, 1.0, j, scale)
 
     def learn_transitions(self, episode: Episode) -> None:
+        """Add each step of an episode to Λ_h and ψ̂_h, and bring the pairs' widths up to date."""
         steps, slot_of = episode.length[0], self.store.slot_of
         for step in range(steps):
             next_state = episode.next_state(step, self.sees_last_state)
@@ -176,6 +180,7 @@ class LinearDynamics(Part):
             self.measure_all(group)
 
     def add_state(self, state: int) -> None:
+        """Store a new state, and work out its widths."""
         slot = self.store.add_state(state)
         for group in range(self.groups):
             self.measure(group, pack_start(slot))
@@ -214,6 +219,7 @@ class LinearDynamics(Part):
         self.note_arrivals(group, arrival, 1.0)
 
     def note_arrivals(self, group: int, slot: int, count: float) -> None:
+        """Note that so many transitions of a group have led to a slot."""
         self.store.mark_reached(group, slot)
         if self.centres:
             self.arrivals[group, slot] += count

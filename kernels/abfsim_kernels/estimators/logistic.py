@@ -24,11 +24,13 @@ _CONVERGED = 1e-7  # a Newton step that moves no logit further leaves an error o
 
 
 class LogisticRewards(Rewards):
-    """A `Rewards` with one Newton step for each row, and an exact refit when the rows have doubled.
+    """Estimates θ from labels whose chance of a 1 is the logistic function of φ^τᵀθ.
 
-    That keeps a run linear in K. A row is φ^τ of one segment or, with two `sides`, its difference
-    between two episodes. There is room for the state-action pairs of so many `episodes`.
+    It takes one Newton step for each new row, and refits exactly whenever the rows have doubled.
+    That keeps a run linear in K. The refit needs all rows, so it keeps the pairs that were played,
+    `pairs` [episodes, sides, H].
 
+    A row is φ^τ of one segment. With two `sides` it is the difference of that between two episodes.
     If it `is_laplace`, its noise follows the fit's Hessian I + Σ p(1 − p) xxᵀ, in which an all but
     certain label counts little.
     """
@@ -93,6 +95,7 @@ class LogisticRewards(Rewards):
         return math.sqrt(self.covariance.whiten(0, self.row, self.size))
 
     def learn_outcome(self, dynamics: Dynamics, outcome: float) -> None:
+        """Add the next noted row with its label, 0 or 1."""
         index = self.rows_used[0]
         self.outcomes[index] = outcome
         self.rows_used[0] += 1

@@ -21,12 +21,17 @@ PAIR, NEXT_STATE, ADDITIVE, OUTCOME = range(4)
 
 
 class OutcomeDynamics(CountDynamics):
-    """Plans on r̂(x, a) = Σ P̂(x′ | x, a) φ(x, a, x′)ᵀ(θ̂ + ζ), where θ has `columns` entries a step.
+    """A table's `Dynamics`, for rewards whose features φ(x, a, x′) may depend on the next state.
 
-    The pairs' columns come first, unless the form has none, and the next states' last. In the
-    form "outcome" a pair's first outcome takes the pair's column, and later ones the columns left.
+    It plans on r̂(x, a) = Σ P̂(x′ | x, a) φ(x, a, x′)ᵀ(θ̂ + ζ), where θ has `columns` entries for
+    each step. `form` is one of `REWARD_FORMS`, and says what those are:
 
-    With a `top_reward`, an untried pair is worth that, and then the most that any state is.
+        pair         one for each pair
+        next-state   one for each next state
+        additive     the pairs', and then the next states'
+        outcome      a pair's first outcome takes the pair's column, and later ones those left
+
+    With a `top_reward`, an untried pair pays that much, and leads to the best state seen.
     """
 
     def __init__(
@@ -156,6 +161,7 @@ class OutcomeDynamics(CountDynamics):
         return best
 
     def _fit_rewards(self, group: int, estimate: Floats, ensemble: Ensemble) -> None:
+        """Write each member's r̂ of a group's pairs into `rewards`."""
         tile = ensemble.tile
         theta, zeta = estimate[group * self.dim :], ensemble.noise[group * self.dim :]
         for lane in range(0, ensemble.lanes, width(tile)):

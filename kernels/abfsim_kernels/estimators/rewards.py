@@ -49,10 +49,17 @@ class Rewards(Part):
 
 
 class Regression(Rewards):
-    """Ridge regression of each segment's sum on its features.
+    """The poster's ridge regression of each segment's total on its features φ^τ.
 
-    Untied segments share no coordinate, so each is a group of its own. Within a group the
-    coordinates stand in the order of their first use, which keeps the unused ones diagonal.
+    Untied segments share no coordinate, so each is a group of the covariance. Within a group, the
+    coordinates stand in the order of their first use. That keeps the unused ones diagonal, and so a
+    table pays only for the pairs that it has played.
+
+    Attributes
+    ----------
+    estimate : array [G·d], θ̂ by coordinate
+    order : array [G·d], the coordinate that stands at each position
+    active : array [groups], how many coordinates have been used
     """
 
     def __init__(self, dynamics: Dynamics, tied: bool, segments: int, ridge: float) -> None:
@@ -62,14 +69,15 @@ class Regression(Rewards):
         self.group_starts = self.dim * (np.arange(2) if tied else self.segment_starts)
         self.covariance = Covariance(np.diff(self.group_starts).tolist(), ridge)
         self.estimate, self.misfit = new_estimate(self.coordinates), zeros(2)
-        self.order = integers(self.coordinates)  # the coordinate at each position of each group
-        self.active = integers(self.covariance.groups)  # the coordinates used so far
+        self.order = integers(self.coordinates)
+        self.active = integers(self.covariance.groups)
         self.features = zeros(self.coordinates)  # scratch, φ^τ by coordinate; 0 between episodes
         self.row = zeros(padded(self.covariance.size))  # scratch, φ^τ by position
         if not is_measuring():
             self.order[:] = np.arange(self.coordinates)
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
+        """Add a row for each segment of the episode in which a step was taken."""
         for segment in range(len(episode.feedback)):
             first = self.segment_starts[segment]
             stop = min(self.segment_starts[segment + 1], episode.length[0])
@@ -108,6 +116,7 @@ class Regression(Rewards):
             estimate[order[position]] += step_size * self.covariance.gain[position]
 
     def draw_noise(self, ensemble: Ensemble, scale: float) -> None:
+        """ζ ← N(0, scale² σ̂² Λ⁻¹), for each member."""
         scale *= self.deviation()
         for group in range(len(self.active)):
             first, stop = self.group_starts[group], self.group_starts[group + 1]
@@ -151,6 +160,7 @@ class Means(Rewards):
             self.add_rewards(step * self.stride + pair, 1.0, episode.feedback[step])
 
     def add_rewards(self, coordinate: int, count: float, summed: float) -> None:
+        """Add `count` rewards of one coordinate, given their sum."""
         if self.precision[coordinate] > 0.0:
             self.log_det[0] += math.log1p(count / self.precision[coordinate])
         self.precision[coordinate] += count

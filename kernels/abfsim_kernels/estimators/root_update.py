@@ -12,9 +12,10 @@ from .covariance import Covariance
 
 
 class RootUpdate(Part):
-    """Updates a root R. With M = Rᵀ ΔΛ R and UᵀU = I + M, that of (Λ + ΔΛ)⁻¹ is RU⁻¹.
+    """Adds a whole matrix ΔΛ to a `Covariance`, by updating its root R.
 
-    Λ itself is never formed: after 10¹² rows its rounding would be as large as the ridge.
+    With M = Rᵀ ΔΛ R and UᵀU = I + M, the root of (Λ + ΔΛ)⁻¹ is RU⁻¹. Λ itself is never formed,
+    since after 10¹² rows its rounding would be as large as the ridge.
     """
 
     def __init__(self, covariance: Covariance) -> None:
@@ -30,7 +31,10 @@ class RootUpdate(Part):
                 store(self.lower, (j, i), entries)
 
     def merge(self, group: int, whitened_gram: Floats, size: int) -> None:
-        """Leaves U in place of M, and the new Rᵀ in `lower`."""
+        """Λ += ΔΛ, given M [size, size] as `whitened_gram`.
+
+        It leaves U in place of M, and the new Rᵀ in `lower`.
+        """
         self.read_root(group, size)
         self._divide(group, whitened_gram, size)
 

@@ -20,7 +20,16 @@ ENDED_SLOT = FIRST_SLOT + ENDED
 
 
 class StateStore(Part):
-    """Keeps `capacity` states, with `spare` more slots. `offered` is [H or 1, S, A]."""
+    """The widths, the actions on offer and the reachability of up to `capacity` states.
+
+    `offered` is [H or 1, S, A], and `spare` slots let the last vector overhang.
+
+    Attributes
+    ----------
+    variance : packed array [G, slots, A], ‖φ‖² in the norm of Λ_h⁻¹
+    barrier : packed array [H or 1, slots, A], which is added to Q: 0, or -∞ if not offered
+    reached : array [G, slots], the slots that a group's steps have led to, ascending
+    """
 
     def __init__(self, groups: int, capacity: int, offered: Flags, spare: int = 0) -> None:
         self.groups, self.capacity = groups, capacity
@@ -28,12 +37,10 @@ class StateStore(Part):
         self.offered = np.ascontiguousarray(offered)
         self.slots = FIRST_SLOT + padded(capacity) + spare
         self.count = integers(1)  # of the states stored
-        # ‖φ‖² in the norm of Λ_h⁻¹.
         self.variance = zeros(groups, packs(self.slots), self.actions, PACK)
-        # 0, or -∞ for an action that is not offered.
         self.barrier = zeros(self.layers, packs(self.slots), self.actions, PACK)
         self.known = full(1.0, groups, self.slots)  # or 0 where the warm-up left a state unknown
-        self.reached = integers(groups, self.slots)  # the slots that a group has led to, ascending
+        self.reached = integers(groups, self.slots)
         self.reached_count = integers(groups)
         self.is_reached = flags(groups, self.slots)
         self.start_slot = integers(1)  # of x₁ in the plan under way
@@ -64,6 +71,7 @@ class StateStore(Part):
         return load(self.barrier, self.barrier_index(step, slot, action))
 
     def mark_reached(self, group: int, slot: int) -> None:
+        """Note that a group has led to a slot, and keep `reached` sorted."""
         if not self.is_reached[group, slot]:
             self.is_reached[group, slot] = True
             place = self.reached_count[group]

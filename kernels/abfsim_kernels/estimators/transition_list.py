@@ -13,10 +13,11 @@ from .state_store import FIRST_SLOT
 
 
 class TransitionList(Part):
-    """What a backup reads of each transition, in the order of the weights' rows and with no gaps.
+    """A compact copy of one group's transitions, in the order in which a backup reads them.
 
-    The counts leave room for all that a pair could lead to, so a pass over them misses the cache
-    at every pair. Tied steps make H such passes, and share one list. `rows` has each pair's row.
+    `CountDynamics` leaves room for all that a pair could lead to, so a pass over its counts misses
+    the cache at every pair. Tied steps make H such passes, and share one list. `rows` [S·A] has
+    each pair's row in the weights.
     """
 
     def __init__(self, rows: Ints, row_count: int, capacity: int) -> None:
@@ -28,9 +29,11 @@ class TransitionList(Part):
             self.pairs[rows] = np.arange(len(rows))
 
     def of(self, row: int) -> range:
+        """The places in the list of one row's transitions."""
         return range(unsigned(self.firsts[row]), unsigned(self.firsts[row + 1]))
 
     def fill(self, dynamics: Any, group: int, theta: Floats, has_rewards: bool) -> None:
+        """Copy a group's transitions, with their own rewards from `theta` if they have any."""
         place = 0
         for row, pair in enumerate(self.pairs):
             mass = 0.0

@@ -13,7 +13,11 @@ Pair = tuple[int, int, int]  # step, state, action
 
 
 class TransitionSets(Part):
-    """Row 0 bounds the start, and the others each pair's next state. The episode's end is last."""
+    """A lower and an upper bound on each probability of a table, for `u-po`.
+
+    `lower` and `upper` are [rows, S + 1]. Row 0 bounds the start, and each other row the next state
+    of one pair at one step. The last column is the episode's end.
+    """
 
     horizon: int
     layers: int
@@ -43,6 +47,7 @@ class TransitionSets(Part):
             highest[state] += masses[1] * self.upper[row, state]
 
     def least_mean(self, row: int, values: Floats) -> float:
+        """The part of P V that the lower bounds of a row account for."""
         mean = 0.0
         for state in range(self.states):
             mean += self.lower[row, state] * values[state]
@@ -53,7 +58,7 @@ class TransitionSets(Part):
         return self.least_mean(self.row(pair), values)
 
     def rank(self, values: Floats) -> None:
-        pass
+        """Sort the next states by these values [S], for the calls of `largest_mean` that follow."""
 
     def refresh(self) -> None:
         """Called before each plan."""
@@ -63,7 +68,7 @@ class TransitionSets(Part):
 
 
 class KnownTransitions(TransitionSets):
-    """From the start's distribution [S], and `transitions` [H or 1, S, A, S + 1]."""
+    """Bounds that both equal the truth: the start [S] and `transitions` [H or 1, S, A, S + 1]."""
 
     def __init__(self, horizon: int, initial: Floats, transitions: Floats) -> None:
         self.horizon, (self.layers, self.states, self.actions, width) = horizon, transitions.shape

@@ -24,7 +24,16 @@ class Moves(NamedTuple):
 
 
 class Batch(Part):
-    """Episodes by column. Each was played `counts` times, and its feedback is their sum."""
+    """Many episodes at once, by column. A column is one trajectory, which several may have taken.
+
+    Attributes
+    ----------
+    size : array [1], the columns in use
+    counts, lengths : array [columns], the episodes that took each trajectory, and its steps
+    states : array [H + 1, columns]
+    actions : array [H, columns]
+    feedback : array [segments, columns], summed over a column's episodes
+    """
 
     def __init__(self, capacity: int, horizon: int, segments: int) -> None:
         self.capacity, self.horizon, self.segments = capacity, horizon, segments

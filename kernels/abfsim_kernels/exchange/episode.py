@@ -20,14 +20,25 @@ def ending(state: Items) -> Any:
 
 
 class Episode(Part):
+    """One played episode, as a learner sees it. The same arrays serve every episode.
+
+    Attributes
+    ----------
+    states : array [H + 1]. The entry after the last step may be `ENDED`, `UNKNOWN` or an `ending`.
+    actions : array [H]
+    length : array [1], the steps taken
+    feedback : array [segments], the sum of each segment's rewards, or a label
+    """
+
     def __init__(self, horizon: int, segments: int = 1) -> None:
         self.horizon = horizon
         self.states = integers(horizon + 1)
         self.actions = integers(horizon)
-        self.length = integers(1)  # the steps taken
-        self.feedback = zeros(segments)  # the sum of each segment's rewards, or a label
+        self.length = integers(1)
+        self.feedback = zeros(segments)
 
     def next_state(self, step: int, sees_last_state: bool) -> int:
+        """The state after a step. The last one is `UNKNOWN`, unless the learner sees it."""
         is_shown = step < self.horizon - 1 or sees_last_state
         return self.states[step + 1] if is_shown else UNKNOWN
 

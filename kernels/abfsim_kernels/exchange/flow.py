@@ -20,7 +20,19 @@ NOWHERE = -1
 
 
 class Flow(Part):
-    """Counts are floats, which hold 10¹⁵ exactly, and hold a mean too."""
+    """The graph of one policy, with the number of a block's episodes on each edge.
+
+    Nodes are numbered layer after layer, and edges by the node that they leave. The counts are
+    floats, which hold 10¹⁵ exactly and can hold a mean too.
+
+    Attributes
+    ----------
+    layer_starts : array [layers + 1], the first node of each layer
+    labels, visits : array [nodes], what a node stands for, and the episodes that pass through it
+    edge_starts : array [nodes + 1], the first edge of each node
+    targets, counts : array [edges], where an edge leads, and the episodes that take it
+    totals : array [edges], Σ v over those episodes, where v is the total of the edge's segment
+    """
 
     def __init__(self, horizon: int, kinds: int, nodes: int, edges: int, shows_last: bool) -> None:
         self.horizon, self.kinds = horizon, kinds  # of node, each with a layer in every step
@@ -30,12 +42,13 @@ class Flow(Part):
         self.edge_starts = integers(nodes + 1)
         self.targets, self.counts = zeros(edges, dtype=np.int32), zeros(edges)
         self.arrivals = zeros(edges, dtype=np.int32)  # the target's label, or how an episode ends
-        self.totals = zeros(edges)  # Σ v of the edge's segment, over the episodes that took it
+        self.totals = zeros(edges)
         self.squares, self.rows = zeros(1), zeros(1)  # Σ v² and their number, over all segments
         self.words = RandomWords(np.random.SeedSequence(0), 0)  # seeded anew for each flow
         self.normals = Normals(self.words)
 
     def layer(self, step: int, kind: int) -> int:
+        """The layer that holds a step's nodes of one kind. Layer 0 is the root."""
         return 1 + step * self.kinds + kind
 
     def nodes(self, layer: int) -> range:
@@ -63,6 +76,7 @@ class Flow(Part):
                     out[node - pairs.start, self.targets[edge] - pairs.stop] = self.counts[edge]
 
     def total_through(self, node: int) -> float:
+        """The summed feedback of the episodes that pass through a node."""
         summed = 0.0
         for edge in self.edges(node):
             summed += self.totals[edge]

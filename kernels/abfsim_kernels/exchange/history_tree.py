@@ -14,7 +14,11 @@ from .policies import HistoryPolicy, Policy
 
 
 class HistoryTree(Part):
-    """`transitions` is [H or 1, S, A, S + 1], and its last column ends the episode."""
+    """Evaluates and maximises a score that is paid for a whole history.
+
+    `transitions` is [H or 1, S, A, S + 1], and its last column ends the episode. `scores` is
+    [histories, A]: what is paid if the episode stops after that action.
+    """
 
     def __init__(
         self, transitions: Floats, horizon: int, states: int, actions: int, scores: Floats | None
@@ -34,7 +38,10 @@ class HistoryTree(Part):
         return start * count, (start + 1) * count
 
     def expected_score(self, policy: Policy, start: int) -> float:
-        """It runs forwards, so that it meets only the histories that the policy can reach."""
+        """The mean score of a policy from `start`.
+
+        It runs forwards, so that it meets only the histories that the policy can reach.
+        """
         reached, masses, score, first, count = self.reached, self.values, 0.0, 0, 1
         reached[0], masses[0] = start, 1.0
         for step in range(self.horizon):
@@ -60,7 +67,10 @@ class HistoryTree(Part):
         return score
 
     def maximise(self, bonus: Floats, start: int, policy: HistoryPolicy) -> float:
-        """Backward induction on the score plus `bonus` [H or 1, S, A] at each step."""
+        """Write the best policy by backward induction, and return its value at `start`.
+
+        It maximises the score plus `bonus` [H or 1, S, A] at each step.
+        """
         states, actions, scores, values = self.states, self.actions, self.scores, self.values
         for step in range(self.horizon - 1, -1, -1):
             first_history, stop_history = self.subtree(step, start)

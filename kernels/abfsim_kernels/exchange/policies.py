@@ -19,6 +19,8 @@ UNSURE = -1
 
 
 class Deterministic(Part):
+    """A Markov policy that plays the action `choices` [H, S]."""
+
     def __init__(self, horizon: int, states: int, actions: int) -> None:
         self.states, self.actions = states, actions
         self.choices = integers(horizon, padded(states))
@@ -44,6 +46,8 @@ class Deterministic(Part):
 
 
 class Stochastic(Part):
+    """A Markov policy with `probabilities` [H, A, S]. States come last, so a vector spans them."""
+
     def __init__(self, horizon: int, states: int, actions: int) -> None:
         self.horizon, self.states, self.actions = horizon, states, actions
         self.probabilities = zeros(horizon, actions, padded(states))
@@ -85,6 +89,8 @@ def as_stochastic(probabilities: Floats) -> Stochastic:
 
 
 class HistoryPolicy(Part):
+    """A policy that plays the action `choices` [histories], for the whole history so far."""
+
     def __init__(self, level_starts: Ints) -> None:
         self.level_starts = level_starts  # of each step's histories [H + 1]
         self.choices = integers(int(level_starts[-1]))

@@ -38,10 +38,18 @@ _NOT_LISTED = -1
 
 
 class HeldLinearDynamics(HeldEstimator):
-    """ψ̂ += Λ⁻¹ Σ φ (e(x′) − φᵀψ̂)ᵀ, for all transitions since the plan at once.
+    """The transitions that a `LinearDynamics` has been shown since the last plan.
 
-    The sums are of w = Rᵀφ. Those of φ itself would have rounding errors as large as the ridge in
-    the directions that no feature spans. A pair is whitened once, and then only counted.
+    `commit` adds them all at once, as ψ̂ += Λ⁻¹ Σ φ (e(x′) − φᵀψ̂)ᵀ.
+
+    The sums are of the whitened features w = Rᵀφ. Sums of φ itself would have rounding errors as
+    large as the ridge, in the directions that no feature spans. A pair is listed and whitened when
+    it is first seen, and after that it is only counted.
+
+    Attributes
+    ----------
+    whitened_gram, mixed_gram : array [G, d, d], Σ wwᵀ and Σ φwᵀ
+    arrivals : array [G, slots, d], Σ w over the transitions into each next state
     """
 
     def __init__(self, dynamics: LinearDynamics) -> None:
@@ -56,9 +64,9 @@ class HeldLinearDynamics(HeldEstimator):
         self.features = zeros(groups, self.capacity, self.size)
         self.whitened = zeros(groups, self.capacity, self.size)
         self.visits, self.blind_visits = zeros(groups, self.capacity), zeros(groups, self.capacity)
-        self.whitened_gram = matrices(groups, dim, dim)  # Σ wwᵀ
-        self.mixed_gram = matrices(groups, dim, dim)  # Σ φwᵀ
-        self.arrivals = zeros(groups, slots, self.size)  # Σ w of each x′
+        self.whitened_gram = matrices(groups, dim, dim)
+        self.mixed_gram = matrices(groups, dim, dim)
+        self.arrivals = zeros(groups, slots, self.size)
         self.arrival_counts, self.is_pending = zeros(groups, slots), flags(groups)
         self.weighted = zeros(max(self.capacity, self.size), self.size)  # scratch
         self.gain, self.residuals = matrices(dim, dim), zeros(self.size, PACK)  # scratch
@@ -67,7 +75,7 @@ class HeldLinearDynamics(HeldEstimator):
             self.restored()
 
     def add_gram(self, group: int, gram: Floats) -> None:
-        """Σ φφᵀ of a few untied paths. `add_arrivals` says where they led."""
+        """Add one step's Σ φφᵀ [d, d], from `PathSums`. `add_arrivals` says where they led."""
         root, product, size = self.roots[group], self.weighted, self.size
         cube, form = (range(size), range(size), size), TRANSPOSED + OUT_UPPER
         multiply(product, 1.0, gram, root, cube, REPLACES)
@@ -77,7 +85,7 @@ class HeldLinearDynamics(HeldEstimator):
         self.is_pending[group] = True
 
     def add_arrivals(self, group: int, nodes: Nodes, sums: Floats) -> None:
-        """`sums` is Σ φ of this step, for each node of the next."""
+        """Add where a step's paths led. `sums` [nodes, d] is Σ φ by the next step's node."""
         arrivals, count = self.arrivals[group], nodes.counts[group + 1]
         whitened, form = self.weighted, REPLACES + RIGHT_UPPER
         for first in range(0, count, len(whitened)):
@@ -92,6 +100,7 @@ class HeldLinearDynamics(HeldEstimator):
                 add_multiple(arrivals[slot], 1.0, whitened[place], self.size)
 
     def add(self, batch: Batch) -> None:
+        """Count the transitions of a batch."""
         dynamics = self.dynamics
         for step in range(batch.horizon):
             moves = batch.moves(step)
@@ -159,7 +168,7 @@ class HeldLinearDynamics(HeldEstimator):
         multiply(whitened, 1.0, features, self.roots[group], extent, REPLACES + RIGHT_UPPER)
 
     def move_arrivals(self, slot: int, heir: int) -> None:
-        """As the dynamics' own, with the new data too."""
+        """Count all that led to one stored state, also since the plan, as having led to another."""
         self.dynamics.move_arrivals(slot, heir)
         for group in range(self.dynamics.groups):
             add_multiple(self.arrivals[group, heir], 1.0, self.arrivals[group, slot], self.size)
@@ -203,6 +212,7 @@ class HeldLinearDynamics(HeldEstimator):
             self._fold(group)
 
     def commit(self) -> None:
+        """Merge the sums into Λ_h and ψ̂_h, empty them, and measure the widths again."""
         dynamics = self.dynamics
         for group in range(dynamics.groups):
             if self.is_pending[group]:
@@ -278,7 +288,11 @@ class HeldLinearDynamics(HeldEstimator):
 
 
 class HeldCountDynamics(HeldEstimator):
-    """Counts transitions at once. Their variances wait, since the held policy reads them."""
+    """The transitions that a `CountDynamics` has been shown since the last plan.
+
+    The counts go up at once. The pairs' variances wait for `commit`, since the held policy reads
+    them.
+    """
 
     def __init__(self, dynamics: CountDynamics) -> None:
         self.dynamics = dynamics
@@ -298,6 +312,7 @@ class HeldCountDynamics(HeldEstimator):
                     self.count(group, state, action, next_state, float(moves.counts[column]))
 
     def count(self, group: int, state: int, action: int, next_state: int, times: float) -> None:
+        """Count a transition so many times, and note by what share its pair's visits have grown."""
         dynamics, pair = self.dynamics, self.dynamics.pair(state, action)
         before = dynamics.visits[group, pair] + dynamics.ridge
         planned = dynamics.store.variance[packed(group, FIRST_SLOT + state, action)]

@@ -1,7 +1,9 @@
-"""A flow's Σ φφᵀ and Σ φv. The first is its mean over the matchings at the nodes.
+"""The sums Σ φφᵀ and Σ φv that a flow adds to the rewards' regression.
 
-That is the Gram matrix of the chain counts / visits. So it is positive semidefinite, and 0 in any
-direction that no trajectory has.
+A flow says how many episodes took each edge, but not which episodes. So Σ φφᵀ is replaced by its
+mean over all the ways to match arrivals with departures at the nodes. That mean is the Gram matrix
+of a Markov chain whose probabilities are counts / visits. It is therefore positive semidefinite,
+and 0 in any direction that no trajectory has.
 """
 
 import math
@@ -38,7 +40,16 @@ _DIAGONAL = 0.01
 
 
 class FlowGram(Part):
-    """The sums of one group at a time, by position. `widest` is the most nodes in a layer."""
+    """Works out a flow's sums for one group of the regression at a time.
+
+    It goes backwards through the layers. Each node gets its *future*: the mean of Σ φ from there to
+    the end of the segment. `widest` is the most nodes in a layer.
+
+    Attributes
+    ----------
+    matrix : array [D, D], Σ φφᵀ by position
+    moment : array [D], Σ φv by position
+    """
 
     place_columns: Callable[..., float]  # finds where each edge's features stand in a row
     # The first position that this step of a segment, or a later one, can have.
@@ -123,6 +134,8 @@ def _add_columns(out: Floats, scale: float, row: Floats, columns: range) -> None
 
 
 class DenseFlowGram(FlowGram):
+    """The sums for general features, where a pair's φ fills its step's d positions."""
+
     rows: DenseRows
 
     def place_columns(self, flow: Flow, may_add: bool) -> float:
@@ -144,9 +157,10 @@ class DenseFlowGram(FlowGram):
 
 
 class MixedFlowGram(DenseFlowGram):
-    """Where every step passes through a few rows of ψ, only those need a whole future.
+    """The same sums in less time, for a flow in which every step passes through a few rows of ψ.
 
-    That of a pair or a state is its step's mean φ, and a mixture of the rows' futures.
+    Only those rows need a whole future [D]. That of a pair or a state is short: its step's mean φ,
+    and the weights with which it mixes the rows' futures.
     """
 
     def __init__(self, rows: DenseRows, widest: int, mixed_rows: int) -> None:
@@ -183,6 +197,7 @@ class MixedFlowGram(DenseFlowGram):
                 self._expand(earlier[row], 1.0, self.of_rows[row], later[:rows], range(first, size))
 
     def _list_pairs(self, flow: Flow, step: int, first: int) -> None:
+        """Write the φ and the mixture of a step's pairs, and add their part of Σ φv."""
         pairs = flow.pairs(step)
         flow.write_mixing(step, self.mixing)
         for node in pairs:
@@ -197,6 +212,7 @@ class MixedFlowGram(DenseFlowGram):
             add_multiple(self.moment[first:], flow.total_through(node), features, self.width)
 
     def _average(self, flow: Flow, layer: int, later: Floats, out: Floats) -> None:
+        """Give each node of a layer the mean, by its edges' counts, of the next layer's rows."""
         nodes = flow.nodes(layer)
         for node in nodes:
             for j in range(0, out.shape[1], PACK):
@@ -217,7 +233,10 @@ class MixedFlowGram(DenseFlowGram):
 
 
 class OneHotFlowGram(FlowGram):
-    """Each edge of a pair has one or two positions, which may depend on where it leads."""
+    """The sums for a table, where each edge of a pair has a 1 at one or two positions.
+
+    Those positions depend on where the edge leads, if the rewards do.
+    """
 
     rows: OneHotRows
 

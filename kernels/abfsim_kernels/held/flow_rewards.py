@@ -23,9 +23,10 @@ from .rewards import HeldAdaptive, HeldMeans, HeldRegression, HeldRows
 
 
 class _FlowRegression(Part):
-    """Adds a flow to a regression, or foresees how far Λ would grow by it.
+    """Adds a flow to a held regression, or works out how far Λ would grow by it.
 
-    It borrows `roots` [groups or 1] and `whitened` from the estimator, which can spare them.
+    `gram` makes the flow's sums. The class borrows two of its estimator's scratch matrices, which
+    are idle between plans: `roots` [groups or 1, D, D] and `whitened` [D, D].
     """
 
     add_group: Callable[..., None]  # takes in the sums that `gram` has just made
@@ -38,7 +39,10 @@ class _FlowRegression(Part):
         self.eigenvalue = LargestEigenvalue(whitened)
 
     def growth(self, flow: Flow, threshold: float) -> float:
-        """As `FlowData.growth`. A step in a column that was never used counts as `hold`."""
+        """How far the flow would make Λ grow, as `FlowData.growth` defines it.
+
+        A step in a column that was never used counts as a growth of `hold`.
+        """
         matrix, largest = self.gram.matrix, self.hold * self.gram.place_columns(flow, False)
         for group in range(len(self.regression.active)):
             size = self.gram.sum_group(flow, group)
@@ -64,13 +68,19 @@ class _FlowRegression(Part):
 
 
 class RegressionFlows(_FlowRegression):
+    """Adds flows to the poster's regression, which takes them as D rows."""
+
     held: HeldRegression
 
     def __init__(self, held: HeldRegression, gram: FlowGram, hold: float) -> None:
         super().__init__(held, gram, hold, held.pending.root, held.pending.update.lower)
 
     def add_group(self, group: int, size: int) -> None:
-        """The rows of U stand for the episodes, each with the total u_i, where Uᵀu = Σ φv."""
+        """Add a group's sums as the rows of U, where UᵀU = Σ φφᵀ.
+
+        Row i gets the total u_i, where Uᵀu = Σ φv. These rows have the same sums as the flow's
+        episodes.
+        """
         held, factor, moment = self.held, self.gram.matrix, self.gram.moment
         self._whiten(group, size)
         held.pending.add_whitened(group, self.whitened, size)
@@ -84,7 +94,7 @@ class RegressionFlows(_FlowRegression):
 
 
 class AdaptiveFlows(_FlowRegression):
-    """Its regression sums raw rows, and damps their rounding itself."""
+    """Adds flows to an adaptive regression, which takes Σ φφᵀ as it is and damps its rounding."""
 
     def __init__(self, held: HeldAdaptive, gram: FlowGram, hold: float) -> None:
         factor = held.regression.factor
@@ -101,6 +111,8 @@ class AdaptiveFlows(_FlowRegression):
 
 
 class MeansFlows(Part):
+    """Adds flows to `Means`, which needs only each pair's visits and summed rewards."""
+
     def __init__(self, held: HeldMeans, hold: float) -> None:
         self.held, self.means = held, held.means
         self.foresight = CountForesight(held.means.precision, 0.0, held.means.stride, hold)

@@ -25,8 +25,10 @@ from .dynamics import HeldCountDynamics, HeldLinearDynamics
 
 
 class CountForesight(Part):
-    """The growth that a flow would bring to `counts` + `ridge`, where a step's pairs begin
-    `stride` after the last step's. Where that sum is still 0, each visit counts as `hold`.
+    """Works out the largest share by which a flow would raise any entry of `counts` + `ridge`.
+
+    A step's pairs begin `stride` entries after those of the step before. Where an entry is still 0,
+    each visit counts as a growth of `hold`.
     """
 
     def __init__(self, counts: Floats, ridge: float, stride: int, hold: float) -> None:
@@ -47,6 +49,8 @@ class CountForesight(Part):
 
 
 class CountFlows(Part):
+    """Adds flows to a table's transitions, which need only the counts on the edges."""
+
     def __init__(self, held: HeldCountDynamics, hold: float) -> None:
         self.held, dynamics = held, held.dynamics
         self.dynamics, stride = dynamics, dynamics.pairs * (dynamics.groups > 1)
@@ -71,7 +75,11 @@ class CountFlows(Part):
 
 
 class LinearFlows(Part):
-    """Sums of w = Rᵀφ, as in `HeldLinearDynamics`. `mixed_rows` is the most in a layer, or 0."""
+    """Adds flows to the sums of a `HeldLinearDynamics`, which are of w = Rᵀφ.
+
+    `widest` is the most nodes in a layer. `mixed_rows` is the most rows of ψ in one, or 0 if pairs
+    lead straight to states.
+    """
 
     def __init__(self, held: HeldLinearDynamics, widest: int, mixed_rows: int) -> None:
         self.held, self.dynamics, self.size = held, held.dynamics, held.size
@@ -88,6 +96,7 @@ class LinearFlows(Part):
         self.normal_packs = self.normals.reshape(-1, PACK)
 
     def growth(self, flow: Flow, threshold: float) -> float:
+        """How far the flow would make any Λ_h grow, as `FlowData.growth` defines it."""
         largest, gram = 0.0, self.scatter
         for step in range(flow.horizon):
             if step == 0 or self.dynamics.groups > 1:
@@ -132,6 +141,7 @@ class LinearFlows(Part):
         return self.dynamics.store.slot_of[state] if state >= 0 else ENDED_SLOT
 
     def _arrive(self, flow: Flow, group: int, edge: int, whitened: Floats) -> None:
+        """Add an edge's episodes, each with these whitened features, to its next state's sums."""
         slot = self._slot(flow.arrivals[edge])
         self.held.arrival_counts[group, slot] += flow.counts[edge]
         add_multiple(self.held.arrivals[group, slot], flow.counts[edge], whitened, self.size)
@@ -176,6 +186,7 @@ class LinearFlows(Part):
                 self._arrive(flow, group, edge, mean)
 
     def _sum_scatter(self, row: int, pairs: int) -> None:
+        """`scatter` ← Σ (w − mean)(w − mean)ᵀ, over the episodes that drew one row of ψ."""
         distances, size = self.drawn, self.size
         for place in range(unsigned(pairs)):
             for j in range(0, size, PACK):

@@ -23,14 +23,20 @@ def _settle(new_data: HeldEstimator) -> None:
 
 
 class Held(EstimatingLearner):
-    """Value iteration plays blocks of 1, 1, 2, 4, … episodes, until Λ or some Λ_h has grown by the
-    share `hold` in any direction.
+    """Wraps a learner, so that it plans only between blocks of episodes.
 
-    A learner that `improves` its policy plans before every block, whose length is that share of
-    the epoch's age. Its first `warmup` episodes are value iteration. Where fits are costly, their
-    `pace` makes value iteration's first block longer.
+    Value iteration plays one plan for blocks of 1, 1, 2, 4, … episodes. After each block it asks
+    whether Λ or some Λ_h has grown by the share `hold` in any direction, and plans again if so.
 
-    The `learner` has `rewards`, `dynamics`, `began_epoch` and `improve`, as `EnsembleLearner` has.
+    A learner that `improves` its policy, as REPO does, plans before every block. The block's length
+    is then the share `hold` of the epoch's age.
+
+    Parameters
+    ----------
+    learner : the learner that plans
+    new_data : keeps what it has been shown since its last plan
+    warmup : the first so many episodes follow the rule of value iteration
+    pace : lengthens value iteration's first block where fits are costly
     """
 
     def __init__(
@@ -71,6 +77,7 @@ class Held(EstimatingLearner):
         self.block_end[0] = max(self.block_end[0], self.block_start[0] + episodes)
 
     def first_block(self) -> int:
+        """The length of a plan's first block, which is 1 unless a fit is costly."""
         return max(1, self.pace.wait(self.epoch_start[0]))
 
     def _plan_anew(self, start: int) -> None:
@@ -90,6 +97,7 @@ class Held(EstimatingLearner):
         self._count(batch.episodes())
 
     def _count(self, episodes: int) -> None:
+        """Count observed episodes. At the end of a block, decide whether the plan stays."""
         self.episodes[0] += episodes
         if self.episodes[0] >= self.block_end[0]:
             self.keeps_plan[0] = not (self._is_improving() or self.new_data.has_grown(self.hold))
@@ -150,6 +158,7 @@ class FlowingHeld(Held):
         self.flow_data, self.flowed = flow_data, integers(1)  # the episodes, since it was built
 
     def observe(self, block: BatchOrFlow) -> None:  # type: ignore[override]
+        """Take in a turn, which is a batch of exact episodes or a flow."""
         if block.flowing[0] == 0:
             self.new_data.add(block.batch)
         else:

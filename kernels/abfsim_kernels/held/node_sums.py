@@ -18,7 +18,12 @@ _ROW = STEPS_IN_A_WORD * _MOST_COUNTED_NODES + 32  # an odd number of cache line
 
 
 class NodeSums(Part):
-    """Sums features by node. Episodes among few nodes are counted, and others sorted."""
+    """Works out an earlier step's Σ φ, over the episodes through each node of a later step.
+
+    Where both steps have few nodes, it counts the episodes for each two nodes, and multiplies the
+    counts by the features. Otherwise it sorts the episodes by node, and adds their features. It
+    serves four earlier steps at once, in `sums` [4, nodes, d].
+    """
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes, self.paths, most = nodes, nodes.paths, nodes.most
@@ -76,6 +81,7 @@ class NodeSums(Part):
             self._count_places(first + is_sure, later, 1)
 
     def _count_places(self, first: int, later: int, places: int) -> None:
+        """Count the episodes by their nodes at `later` and at so many steps from `first`."""
         by_episode, skipped = self.nodes.by_episode, unsigned(first % STEPS_IN_A_WORD)
         later_nodes = by_episode[later // STEPS_IN_A_WORD, later % STEPS_IN_A_WORD :]
         earlier_nodes = by_episode[first // STEPS_IN_A_WORD, skipped:]
@@ -111,6 +117,7 @@ class NodeSums(Part):
 
 @kernel
 def _sum_sorted(tile: Tile, source: NodeSums, first_step: int, later: int, j: int) -> None:
+    """Add up, node by node, a tile of the features from `j` on, for up to four earlier steps."""
     pairs = source.paths.pairs[first_step // STEPS_IN_A_WORD]
     features, sums = source.nodes.pair_features, source.sums
     steps, stop = later - first_step, 0

@@ -57,6 +57,7 @@ class Nodes(Part):
             found[episode] = nodes
 
     def _add(self, word: int, place: int, pair: int) -> None:
+        """Make a pair a new node of the step at this place in a word."""
         step = word * unsigned(STEPS_IN_A_WORD) + unsigned(place)
         node = self.counts[step]
         self.pairs[word, unsigned(node), place] = pair

@@ -21,10 +21,13 @@ _FEWEST_PATHS = 64
 
 
 class PathSums(HeldEstimator):
-    """A `HeldEstimator` for general features, where many episodes pass through few states.
+    """A faster `NewData` for general features, where many episodes pass through few states.
 
-    Σ φ_h φ_h′ᵀ for two steps h ≤ h′ is Σ (Σ φ_h) φ_h′ᵀ, over the nodes of h′. For each two steps
-    an episode then costs d additions in place of d² products.
+    For two steps h ≤ h′, the block Σ φ_h φ_h′ᵀ of Λ equals Σ (Σ φ_h) φ_h′ᵀ. There the outer sum is
+    over the distinct pairs at h′, and the inner one over the episodes through such a pair. For each
+    two steps, an episode then costs d additions in place of d² products.
+
+    A batch that does not suit this goes to the two estimators `separately`.
     """
 
     def __init__(self, rewards: HeldRegression, transitions: HeldLinearDynamics) -> None:
@@ -53,6 +56,7 @@ class PathSums(HeldEstimator):
         paths.add(batch)
 
     def _sum_paths(self) -> None:
+        """Turn the listed paths into sums, hand those to both estimators, and empty the list."""
         paths, nodes, sums = self.paths, self.nodes, self.node_sums.sums
         if paths.size[0] == 0:
             return

@@ -25,11 +25,13 @@ def word_of(episode: int) -> int:
 
 @kernel
 def number_in(word: int, place: int) -> int:
+    """The 16-bit number that stands at a place of a 64-bit word."""
     return word >> unsigned(place * _PAIR_BITS) & unsigned(MOST_PAIRS - 1)
 
 
 @kernel
 def at_place(number: int, place: int) -> int:
+    """A word that has this 16-bit number at a place, and zeros elsewhere."""
     return number << unsigned(place * _PAIR_BITS)
 
 

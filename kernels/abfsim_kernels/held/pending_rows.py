@@ -34,11 +34,14 @@ _GRAM = TRANSPOSED + OUT_UPPER
 
 
 class PendingRows(Part):
-    """ΔΛ = Σ xxᵀ of each group, in the cheapest of three forms.
+    """ΔΛ = Σ xxᵀ of a regression's new rows, in whichever of three forms is cheapest.
 
-    A few rows wait in the panel, for rank-one updates. More are whitened, and added to Rᵀ ΔΛ R.
-    Many are added to ΔΛ itself at half that cost, for as long as its rounding stays far below the
-    ridge: while they stand for at most `most_raw_episodes`.
+    A few rows wait in `panel` [groups, rows, D], and become rank-one updates. More rows are
+    whitened, and added to `whitened_gram` [groups, D, D], which is Rᵀ ΔΛ R. Many rows are added to
+    `raw_gram`, which is ΔΛ itself and costs half as much.
+
+    The raw form is used only while its rounding stays far below the ridge, which means for up to
+    `most_raw_episodes`.
     """
 
     def __init__(self, covariance: Covariance, most_raw_episodes: float, is_sparse: bool) -> None:

@@ -42,6 +42,11 @@ class HeldRows(HeldEstimator):
     take_row: Callable[..., None]  # takes in the panel's next row, for so many episodes
 
     def add(self, batch: Batch) -> None:
+        """Add a row for each column and segment of a batch.
+
+        n episodes of one trajectory make the one row √n · φ^τ, whose total is their sum over √n.
+        That gives the same Σ φφᵀ and Σ φv as n rows would.
+        """
         self.rows.begin_batch()
         regression, starts = self.regression, self.regression.segment_starts
         for segment in range(batch.segments):
@@ -59,16 +64,20 @@ class HeldRows(HeldEstimator):
             self.end_segment(group)
 
     def end_segment(self, group: int) -> None:
-        pass
+        """All of a batch's rows for one segment have been taken."""
 
     def add_residual(self, group: int, row: Floats, total: float) -> None:
+        """Add one row's residual v − φᵀθ̂ to `moment` and `squares`."""
         active = self.regression.active[group]
         residual = total - dot(row[: padded(active)], self.estimate[group])
         add_multiple(self.moment[group], residual, row, active)
         self.squares[0] += residual * residual
 
     def add_residuals(self, group: int, gram: Floats, moment: Floats) -> None:
-        """Those of many rows, from their Σ φφᵀ and Σ φv. The caller adds Σ v² to `squares`."""
+        """Add the residuals of many rows, from their Σ φφᵀ [D, D] and Σ φv [D].
+
+        The caller adds Σ v² to `squares`.
+        """
         size = padded(self.regression.active[group])
         estimate, predicted = self.estimate[group, :size], self.predicted
         symmetric_product(predicted, gram, estimate, size)
@@ -81,7 +90,10 @@ class HeldRows(HeldEstimator):
 
 
 class HeldRegression(HeldRows):
-    """θ̂ += Λ⁻¹ Σ φ (v − φᵀθ̂), as in `Regression.regress`, for all rows since the plan at once."""
+    """The rows that the poster's regression has been shown since the last plan.
+
+    `commit` adds them all at once, as θ̂ += Λ⁻¹ Σ φ (v − φᵀθ̂).
+    """
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.regression = rows, rows.regression
@@ -109,6 +121,7 @@ class HeldRegression(HeldRows):
         return False
 
     def commit(self) -> None:
+        """Merge the new rows into Λ and θ̂, and empty the sums."""
         regression, covariance = self.regression, self.regression.covariance
         for group in range(len(self.moment)):
             active, first = regression.active[group], regression.group_starts[group]

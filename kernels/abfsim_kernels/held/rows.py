@@ -26,6 +26,7 @@ class DenseRows(Part):
             regression.active[:] = regression.covariance.sizes
 
     def begin_batch(self) -> None:
+        """Copy the features again if states have no numbers, since each episode has its own."""
         if not self.store.is_numbered:
             for pair in range(len(self.features)):
                 state, action = divmod(pair, self.store.actions)
@@ -49,7 +50,7 @@ class DenseRows(Part):
 
 
 class OneHotRows(Part):
-    """A coordinate gets the next position when it is first used, as in `Regression`."""
+    """Rows of a table. As in `Regression`, a coordinate gets the next position when first used."""
 
     def __init__(self, regression: Regression, dynamics: CountDynamics) -> None:
         self.regression, self.dynamics, self.is_sparse = regression, dynamics, True
@@ -63,6 +64,7 @@ class OneHotRows(Part):
         pass
 
     def write(self, batch: Batch, column: int, steps: range, group: int, out: Floats) -> None:
+        """out [D] ← √count · φ^τ of these steps, by position."""
         regression, dynamics = self.regression, self.dynamics
         scale = math.sqrt(batch.counts[column])
         for j in range(0, regression.active[group], PACK):
@@ -77,10 +79,12 @@ class OneHotRows(Part):
                         out[self.position(group, step * regression.stride + used)] += scale * share
 
     def is_placed(self, group: int, coordinate: int) -> bool:
+        """Whether a coordinate has been used, and so has a position."""
         regression = self.regression
         return self.places[coordinate] < regression.group_starts[group] + regression.active[group]
 
     def position(self, group: int, coordinate: int) -> int:
+        """A coordinate's position in its group. One that is new takes the next."""
         regression, order, places = self.regression, self.regression.order, self.places
         first = regression.group_starts[group]
         free = first + regression.active[group]

@@ -70,6 +70,8 @@ def call_template(function: FunctionType) -> type:
     parameters = inspect.signature(function)
 
     class Template(templates.AbstractTemplate):
+        """Types a call by compiling the function for the types of its arguments."""
+
         key, this = function, None
 
         def generic(self, arguments: Any, named: Any) -> Any:
@@ -118,6 +120,8 @@ def _symbol(function: Callable[..., object], arguments: Any) -> str:
 
 
 class _EntryCompiler(compiler.Compiler):
+    """Numba's own pipeline, with a symbol that names all the code beneath an entry point."""
+
     def compile_extra(self, func: Any) -> Any:
         """Compile under that name, since a process holds only one machine code for each symbol."""
         twin = FunctionType(func.__code__, func.__globals__)
@@ -127,6 +131,8 @@ class _EntryCompiler(compiler.Compiler):
 
 
 class _MachineCodeCache(caching.NullCache):
+    """Takes the place of a dispatcher's cache, and keeps its machine code in ours."""
+
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
 

@@ -48,6 +48,7 @@ _kernels: dict[tuple[Any, Types], Kernel] = {}
 
 @global_compiler_lock
 def compiled(function: FunctionType, arguments: Types) -> Kernel:
+    """The function compiled for these types: from memory, from the cache, or afresh."""
     if (function, arguments) not in _kernels:
         with no_garbage_collection():
             compile_ = _compile if is_users(function) else _load_or_compile
@@ -80,6 +81,7 @@ def _entry_name(function: FunctionType, arguments: Types) -> str:
 
 
 def _load_or_compile(function: FunctionType, arguments: Types) -> Kernel:
+    """Take a kernel from the cache if its callees still return the same types, or compile it."""
     if entry := cache.read(_entry_name(function, arguments)):
         # A callee may be gone, or refuse its old arguments. Compiling reports any real fault.
         with contextlib.suppress(Exception):
@@ -139,7 +141,11 @@ def pickled(content: object, arguments: Types) -> bytes:
 
 
 def unpickled(entry: bytes, arguments: Types) -> Any:
+    """The inverse of `pickled`, for the same `arguments`."""
+
     class Unpickler(pickle.Unpickler):
+        """Looks up each part's type by its place."""
+
         def persistent_load(self, place: int) -> Any:
             return parts[place]
 

@@ -80,6 +80,7 @@ def replaced(part: Any, **attributes: Any) -> Any:
 
 
 def _typed_record(part: Part) -> "tuple[PartType, bytes]":
+    """A part's Numba type and its record, both worked out from its attributes."""
     attributes, kinds, words = vars(part), list[types.Type](), bytearray()
     packed: tuple[str, ...] = ()
     for name, value in attributes.items():
@@ -164,6 +165,8 @@ class PartType(types.Type):
 
 @register_model(PartType)
 class _PartModel(models.PrimitiveModel):
+    """Tells Numba that a part's value is one pointer to its record."""
+
     def __init__(self, manager: Any, kind: PartType) -> None:
         super().__init__(manager, kind, record_pointer(kind.words))
 
@@ -178,6 +181,8 @@ def _unbox_part(kind: PartType, part: Any, unboxer: Any) -> NativeValue:
 
 @infer_getattr
 class _PartAttributes(AttributeTemplate):
+    """Tells Numba the type of `part.name`, which is a field or a bound method."""
+
     key = PartType
 
     def generic_resolve(self, kind: PartType, name: str) -> Any:  # type: ignore[override]
@@ -190,6 +195,7 @@ class _PartAttributes(AttributeTemplate):
 def _load_attribute(
     context: BaseContext, builder: ir.IRBuilder, kind: PartType, record: Any, name: str
 ) -> Any:
+    """Generate the code that reads one attribute out of a record."""
     field, words = kind.fields[name], builder.bitcast(record, _WORD.as_pointer())
 
     def address(offset: int) -> Any:

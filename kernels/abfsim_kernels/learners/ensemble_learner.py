@@ -19,9 +19,20 @@ from .estimating import EstimatingLearner
 
 
 class EnsembleLearner(EstimatingLearner):
-    """A learner made of parts. `ended_reward` is what each step pays after an episode's end.
+    """An ensemble of m planners on shared estimates, each with a noise ζ of its own.
 
-    With a `warm_start`, an epoch's policies begin one step from uniform, on the last plan's Q.
+    Parameters
+    ----------
+    rewards : estimates θ̂ from the totals
+    sweep : runs the backup, and brings the estimate ψ̂ and the ensemble with it
+    betas : the scales β_r and β_p
+    widths : how uncertain each pair's next value is
+    noise : draws ζ
+    selector : picks the member to play, by argmax in RE-LSVI and by Hedge in REPO
+    schedule : says when ζ is drawn again, which is in every plan for RE-LSVI
+    ended_reward : what each step pays after an episode's end
+    watches_clip : whether to tell the diagnostics when a value meets the clip
+    warm_start : whether an epoch's policies begin one step from uniform, on the last plan's Q
     """
 
     def __init__(
@@ -81,12 +92,16 @@ class EnsembleLearner(EstimatingLearner):
         self.sweep.write_policy(steps, states)
 
     def learn(self, episode: Episode) -> None:
+        """Add an episode to both estimators."""
         self.rewards.learn_rewards(self.dynamics, episode)
         self.dynamics.learn_transitions(episode)
         self.sweep.learn(episode)
 
     def improve(self, episodes: int) -> None:
-        """The last plan was played this many times. Both step sizes are in units of σ̂."""
+        """Update the members' policies and Hedge's sums, after the last plan has been played.
+
+        The update counts once for each of the `episodes`. Both step sizes are in units of σ̂.
+        """
         self.betas.episodes[0] += episodes
         self.schedule.count(episodes)
         weight = episodes / self.rewards.deviation()

@@ -20,6 +20,12 @@ from ..state import Listing
 
 
 class LabelPlanner(Learner):
+    """Learns from one binary label an episode, and plays a policy that depends on the history.
+
+    It scores each trajectory by an optimistic chance of the label 1, adds a bonus for the
+    transitions, and maximises the mean of that in P̂. The work is exponential in H.
+    """
+
     def __init__(
         self, rewards: LogisticRewards, dynamics: CountDynamics, beta_r: float, beta_p: float
     ) -> None:
@@ -85,6 +91,7 @@ class LabelPlanner(Learner):
             self._invert_at(rewards.size - 1, True)
 
     def _invert_at(self, coordinate: int, needs_row: bool) -> None:
+        """Work out one diagonal entry of Σ⁻¹, and its whole row if that is needed."""
         rewards, covariance = self.rewards, self.rewards.covariance
         fill_array(rewards.row, 0.0)
         rewards.row[coordinate] = 1.0

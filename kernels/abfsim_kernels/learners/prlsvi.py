@@ -22,9 +22,10 @@ from ..state import Listing
 
 
 class PreferenceLearner(Learner):
-    """Rewards and futures are weighted differently, so each has an ensemble of one member.
+    """Learns from which of two episodes was preferred.
 
-    `dynamics` must store every state. `truncation` is α, and `query_threshold` is ε.
+    Its Q weights the rewards and the future differently, so each of those has an ensemble of one
+    member. `dynamics` must store every state. `truncation` is α, and `query_threshold` is ε.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class PreferenceLearner(Learner):
         self.forecast.values[0] = self.future.values[FIRST_SLOT + start, 0]
 
     def observe(self, comparison: Comparison) -> None:
+        """Learn both episodes' transitions, and their preference if it is worth asking for."""
         rewards, dynamics = self.rewards, self.dynamics
         rewards.note_episode(dynamics, comparison.new, 0)
         rewards.note_episode(dynamics, comparison.previous, 1)

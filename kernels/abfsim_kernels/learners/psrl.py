@@ -22,7 +22,12 @@ from .estimating import EstimatingLearner
 
 
 class PosteriorSampling(EstimatingLearner):
-    """PSRL's learner. `prior` is the Dirichlet prior's whole mass."""
+    """Draws a table from its posterior in each plan, and solves it by value iteration.
+
+    Each row of transitions has a Dirichlet prior, whose whole mass is `prior`. The draw stands in
+    `drawn_transitions` [G, S·A, S + 1], whose last column ends the episode, and `drawn_rewards`
+    [G, S·A].
+    """
 
     rewards: Means
     dynamics: CountDynamics

@@ -15,9 +15,11 @@ _NEVER = 2**62
 
 
 class Rule(Part):
-    """β = max(`least`, (`of_noise` · σ + `of_span` · span) √ln k).
+    """How one β is set: β = max(`least`, (`of_noise` · σ + `of_span` · span) √ln k).
 
-    If it `grows`, `least` is multiplied by √max(1, ln k / 7).
+    σ is the totals' deviation, and the span is the range of the next step's values. With both
+    factors at 0, the β is the constant `least`. If it `grows`, that is multiplied by √max(1, ln k /
+    7).
     """
 
     def __init__(
@@ -29,12 +31,14 @@ class Rule(Part):
         self.unit = 1.0 if self.follows_data else least
 
     def at(self, episodes: int, deviation: float, span: float) -> float:
+        """The β after so many episodes, for a measured σ and span."""
         log_episodes = math.log(max(episodes, 1))
         growth = max(1.0, self.grows * log_episodes / _LOG_EPISODES_BEFORE_GROWTH)
         from_data = (self.of_noise * deviation + self.of_span * span) * math.sqrt(log_episodes)
         return max(self.least * math.sqrt(growth), from_data)
 
     def in_units(self, beta: float) -> float:
+        """The factor on the result of a user's part, when the true β is this."""
         return beta / self.unit if self.unit > 0.0 else 1.0
 
 
@@ -44,6 +48,12 @@ class Betas(Part):
     σ is the totals' deviation. A step's span is the range of the members' mean V over the next
     states seen. Both are measured whenever k has grown by an eighth, or in every plan if the β's
     grow smoothly. `total_bound` is B, which no span exceeds.
+
+    Attributes
+    ----------
+    reward : array [1], β_r
+    steps : array [H], each step's β_p
+    episodes : array [1], k
     """
 
     def __init__(

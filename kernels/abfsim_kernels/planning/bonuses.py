@@ -8,11 +8,15 @@ from .betas import Betas
 
 
 class VectorBonus(Protocol):
+    """What a greedy backup asks of a bonus, which may be ours or a user's."""
+
     def of(self, step: int, widths: Lanes) -> Lanes:
         """b_h at the pairs that have these widths."""
 
 
 class ProportionalBonus(Part):
+    """The poster's bonus, which is proportional to a pair's width."""
+
     def __init__(self, betas: Betas) -> None:
         self.beta_p = betas.steps
 

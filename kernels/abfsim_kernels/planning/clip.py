@@ -18,6 +18,7 @@ class Clip(Part):
         self.low, self.high, self.per_beta = low, high, per_beta
 
     def of_one_step(self) -> tuple[float, float]:
+        """The interval for one remaining step, widened for the present β_r."""
         widening = max(self.per_beta * self.beta_r[0] - (self.high - self.low) / 2, 0.0)
         return self.low - widening, self.high + widening
 
@@ -29,6 +30,7 @@ class Clip(Part):
         return (self.horizon - step) * low, (self.horizon - step) * high
 
     def at_start(self, value: float) -> float:
+        """A value of x₁, clipped for the diagnostics."""
         low, high = self.of_one_step()
         return min(max(value, self.horizon * low), self.horizon * high)
 

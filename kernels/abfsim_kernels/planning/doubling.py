@@ -29,10 +29,12 @@ _LONGEST_SHARE = 0.25
 
 
 class DoublingEpochs(Epochs):
-    """No direction doubles before the determinant has, so that cheaper `rule` is asked first.
+    """Ends an epoch when Λ or some Λ_h has doubled in a direction, or when it has grown too old.
 
-    `rewards` and `transitions` each remember a covariance as it was when the epoch began. They
-    are shortcuts: without them, the determinant ends the epoch that is under way.
+    No direction doubles before the determinant has, so that cheaper `rule` is asked first. The
+    marks `rewards` and `transitions` each remember a covariance as it was when the epoch began. A
+    checkpoint counts them as shortcuts: without them, the determinant ends the epoch that is under
+    way.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class DoublingEpochs(Epochs):
 
 
 class CountMark(Part):
-    """For a diagonal covariance, which is `counts` + `ridge`."""
+    """Tells whether a diagonal covariance, `counts` + `ridge`, has doubled since its `mark`."""
 
     def __init__(self, counts: Floats, ridge: float) -> None:
         self.counts, self.ridge, self.marked = counts.reshape(-1), ridge, zeros(counts.size)
@@ -81,7 +83,11 @@ class CountMark(Part):
 
 
 class FitMark(Part):
-    """For an adaptive regression, which is fitted when an epoch begins, and remembers that fit."""
+    """Tells whether an adaptive regression's Λ has doubled since its last fit.
+
+    Such a regression is fitted when an epoch begins and remembers that fit, so nothing is marked
+    here.
+    """
 
     def __init__(self, regression: AdaptiveRegression) -> None:
         self.regression = regression
@@ -94,9 +100,11 @@ class FitMark(Part):
 
 
 class RootMark(Part):
-    """For a `Covariance`. With Q its root at the mark, Y = Q⁻¹R has I − YᵀY = Rᵀ ΔΛ R.
+    """Tells whether a `Covariance` has doubled in some direction since its `mark`.
 
-    That is the share of Λ that is new, and so a direction has doubled where it reaches a half.
+    Let R be its root now and Q its root at the mark. Then Y = Q⁻¹R has I − YᵀY = Rᵀ ΔΛ R. That is
+    the share of Λ that is new, and so a direction has doubled where it reaches a half. `active`
+    [groups] counts the coordinates in use.
     """
 
     def __init__(self, covariance: Covariance, active: Ints) -> None:
@@ -118,6 +126,7 @@ class RootMark(Part):
         return False
 
     def _write_new_share(self, group: int, size: int) -> None:
+        """Leave the upper triangle of I − YᵀY in `root`."""
         root, inverse, quotient = self.root, self.inverse, self.quotient
         cube = (range(size), range(size), size)
         padding = range(self.covariance.sizes[group], size)  # which has no variance

@@ -17,7 +17,10 @@ from .widths import Widths
 
 
 class GreedyBackup(Backup):
-    """Plays the best action, and keeps nothing from one episode to the next."""
+    """RE-LSVI's backup: each member takes the best action, after a bonus and under a clip.
+
+    It keeps nothing from one episode to the next.
+    """
 
     def __init__(self, dynamics: Dynamics, widths: Widths, bonus: VectorBonus, clip: Clip) -> None:
         self.widths, self.bonus, self.clip = widths, bonus, clip
@@ -52,6 +55,7 @@ class GreedyBackup(Backup):
         policy.set_choices(at.step, first, choice)
 
     def prepare(self, dynamics: Dynamics, step: int, slot: int) -> None:
+        """Work out the bonuses [A, PACK] of a pack of states, which all members share."""
         for action in range(dynamics.actions):
             bonus = self.bonus.of(step, self.widths.of(dynamics, step, slot, action))
             store(self.bonuses, (action, 0), bonus + dynamics.store.barriers(step, slot, action))

@@ -12,11 +12,15 @@ from .widths import Widths
 
 
 class EnsembleNoise(Protocol):
+    """What a learner asks of a noise, which may be ours or a user's."""
+
     def draw(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble) -> None:
         """Set every member's ζ."""
 
 
 class RewardNoise(Part):
+    """RE-LSVI's noise, which follows the uncertainty of the rewards alone."""
+
     def __init__(self, betas: Betas) -> None:
         self.beta_r = betas.reward
 
@@ -27,6 +31,8 @@ class RewardNoise(Part):
 
 
 class RewardAndTransitionNoise(Part):
+    """REPO's noise. REPO has no bonus, so its noise also covers the uncertain transitions."""
+
     def __init__(self, betas: Betas, widths: Widths) -> None:
         self.betas, self.widths = betas, widths
 

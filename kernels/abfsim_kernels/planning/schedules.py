@@ -27,17 +27,32 @@ class Schedule(Part):
 
 
 class Epoch(NamedTuple):
-    """The epoch under way."""
+    """The epoch under way, as an `EpochRule` sees it.
 
-    number: int  # from 1
-    start: int  # the episodes before it, without those of a warm-up
-    age: int  # its own episodes so far
-    reward_growth: float  # of ln det Λ since it began
-    transition_growth: float  # the largest growth of any ln det Λ_h
+    Attributes
+    ----------
+    number : int
+        It counts from 1.
+    start, age : int
+        The episodes before it, without those of a warm-up, and its own episodes so far.
+    reward_growth, transition_growth : float
+        How much ln det Λ has grown since it began, and the most that any ln det Λ_h has.
+
+    See `algorithm` for an example.
+    """
+
+    number: int
+    start: int
+    age: int
+    reward_growth: float
+    transition_growth: float
 
 
 class Epochs(Schedule):
-    """Asks its `rule`, which may be a user's, whether the epoch is over."""
+    """A schedule whose epochs last for many plans.
+
+    Before each plan it asks its `rule`, which may be a user's, whether the epoch is over.
+    """
 
     def __init__(self, dynamics: Dynamics, rule: Any) -> None:
         self.rule = rule
@@ -79,16 +94,17 @@ class Epochs(Schedule):
 
 
 class FitPace(Part):
-    """Spaces fits that each `cost` as much as so many episodes, after the first `free` episodes.
+    """Spaces the fits of a regression, so that they take a bounded share of a run's time.
 
-    While the episodes grow by a factor of e, it allows at least `fits` of them.
+    A fit takes as long as `cost` episodes. The first `free` episodes never wait. After those, at
+    least `fits` fits are allowed while the episodes grow by a factor of e.
     """
 
     def __init__(self, cost: int = 0, free: int = 0, fits: int = 1) -> None:
         self.cost, self.free, self.fits = cost, free, fits
 
     def wait(self, episodes: int) -> int:
-        """A share of the episodes since the free ones, but no more than a fit costs."""
+        """For how many episodes to keep a fit that was made after so many."""
         return min(max(episodes - self.free, 0) // self.fits, self.cost)
 
 

@@ -14,17 +14,23 @@ from ..state import Listing
 
 
 class MemberChoice(Protocol):
+    """What a learner asks of a selector. Both of its arguments are arrays [m]."""
+
     def choose(self, values: Floats, summed_values: Floats) -> int:
         """The member to play, from V̂ⁱ(x₁) and its sum over the epoch's earlier episodes."""
 
 
 class Argmax(Part):
+    """RE-LSVI's selector, which plays the most optimistic member."""
+
     def choose(self, values: Floats, summed_values: Floats) -> int:
         """i ∈ argmax_i V̂ⁱ(x₁). Ties go to the lowest index."""
         return _argmax(values)
 
 
 class Hedge(Part):
+    """REPO's selector, which favours the members whose values have been highest in this epoch."""
+
     def __init__(self, members: int, eta: float, seed: np.random.SeedSequence) -> None:
         self.members, self.eta = members, eta
         self.stream = new_stream(seed)

@@ -18,10 +18,11 @@ from .weights import MemberWeights, PlayedWeights
 
 
 class SoftmaxBackup(Backup):
-    """A backup in which each member has a policy, which it improves by small steps.
+    """REPO's backup: each member has a policy of its own, which it improves by small steps.
 
-    Q is linear in w, so the policy is π ∝ exp(η φ̄ᵀ Σw), and the sum over the epoch holds it all.
-    φ̄ is φ at known states, and 0 at the others.
+    Q is linear in w, so after some steps the policy is π ∝ exp(η φ̄ᵀ Σw). The sum Σw over the
+    epoch, `summed` [H, d, m], therefore holds the policies at all states. φ̄ is φ at the states
+    that a warm-up has left known, and 0 at the others.
     """
 
     def __init__(self, dynamics: Dynamics, ensemble: Ensemble, eta: float, clip: Clip) -> None:
@@ -84,6 +85,7 @@ class SoftmaxBackup(Backup):
     def write_policy(
         self, dynamics: Dynamics, played: PlayedWeights, at: At, first: int, policy: Stochastic
     ) -> None:
+        """Write the played member's π_h(·|x), for the pack of states from `first` on."""
         states, out, step = dynamics.store, policy.probabilities, at.step
         top, mass = played.full(-math.inf), played.full(0.0)
         is_known = load(states.known, (states.group(step), at.slot))

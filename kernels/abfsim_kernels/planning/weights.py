@@ -16,6 +16,8 @@ from ..state import Listing, Stored
 
 
 class MemberWeights(Part):
+    """The weights w + ζ of every member, in `array` [H, d, m]."""
+
     def __init__(self, dynamics: Dynamics, ensemble: Ensemble) -> None:
         self.tile, self.members = ensemble.tile, ensemble.members
         self.rows = dynamics.coordinate_rows()
@@ -33,6 +35,7 @@ class MemberWeights(Part):
         return dynamics.dot_members(self.array, at, action, addend)
 
     def add(self, other: "MemberWeights", times: float) -> None:
+        """Add a multiple of other weights to these."""
         for step in range(len(self.array)):
             for row in self.rows:
                 weights = self.array[step, row]
@@ -47,6 +50,8 @@ class MemberWeights(Part):
 
 
 class PlayedWeights(Part):
+    """The weights of the one member that is played, in `array` [H, d]."""
+
     def __init__(self, dynamics: Dynamics) -> None:
         self.rows = dynamics.coordinate_rows()
         self.array = zeros(dynamics.horizon, dynamics.weight_rows)
@@ -62,6 +67,7 @@ class PlayedWeights(Part):
         return dynamics.dot_states(self.array, at, action, addend)
 
     def copy_member(self, weights: MemberWeights, member: int, steps: range) -> None:
+        """Take one member's weights at these steps."""
         self.member[0] = member
         for step in steps:
             played, members = self.array[step], weights.array[step]

@@ -39,9 +39,12 @@ class Widths(Part):
 
 
 class TableWidths(Widths):
-    """The width of a pair with n visits, when N pairs have been tried in T steps:
+    """The widths of a table under `preset=auto`, which follow what each pair has led to.
 
-        max(√(2 s² ℓ/n), Δ ℓ/(n + ℓ), U r/(n + r))    ℓ = max(0, ln(T/Nn)),  r = ln(1 + √T/Nn)
+    Let a pair have n visits, when N pairs have been tried in T steps. Its width is
+
+        max(√(2 s² ℓ/n), Δ ℓ/(n + ℓ), U ℓ′/(n + ℓ′))
+        ℓ = max(0, ln(T/Nn))      ℓ′ = ln(1 + √T/Nn)
 
     s² is the variance of its outcomes' values. Δ is how far their mean lies below the best outcome
     of any pair, for a pair whose first outcomes were all bad. U is how far it lies below the top
@@ -61,6 +64,7 @@ class TableWidths(Widths):
         self.moments, self.terms = zeros(2, dynamics.weight_rows), zeros(3, dynamics.weight_rows)
 
     def measure(self, dynamics: OutcomeDynamics, ensemble: Ensemble, step: int) -> None:  # type: ignore[override]
+        """Work out this step's `widths` [H, S, A], from the next step's values."""
         if step == self.horizon - 1 or dynamics.groups > 1:
             self._find_terms(dynamics, dynamics.store.group(step))
         self._average_members(dynamics, ensemble, step)
@@ -79,7 +83,7 @@ class TableWidths(Widths):
                 store(self.widths, packed(step, FIRST_SLOT + first, action), width)
 
     def _find_terms(self, dynamics: OutcomeDynamics, group: int) -> None:
-        """`terms` ← 2ℓ/n, ℓ/(n + ℓ) and r/(n + r), which tied steps share."""
+        """`terms` ← 2ℓ/n, ℓ/(n + ℓ) and ℓ′/(n + ℓ′), which tied steps share."""
         steps, tried = 0.0, 0
         for pair, visits in enumerate(dynamics.visits[group]):
             self.terms[0, dynamics.rows[pair]] = visits
@@ -95,6 +99,7 @@ class TableWidths(Widths):
             store(self.terms, (2, row), rare_level / (n + rare_level))
 
     def _average_members(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
+        """Write the members' mean V of each next state seen into `values`. After step H it is 0."""
         group, members = dynamics.store.group(step), ensemble.members
         for slot in dynamics.store.reached[group, : dynamics.store.reached_count[group]]:
             summed = 0.0

@@ -12,7 +12,10 @@ _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Multinomial(Part):
-    """Write `masses`, call `divide`, and read `counts`."""
+    """Divides trials among outcomes by one binomial draw for each.
+
+    Write the outcomes' `masses`, call `divide`, and read their `counts`.
+    """
 
     def __init__(self, outcomes: int) -> None:
         self.masses, self.counts = zeros(outcomes), integers(outcomes)
@@ -30,15 +33,20 @@ class Multinomial(Part):
 
 
 class Subset(Part):
-    """Write the groups' `sizes`, call `choose`, and read their `counts` in a random subset."""
+    """Draws how many items of each group a uniformly random subset has.
+
+    Write the groups' `sizes`, call `choose`, and read their `counts`.
+    """
 
     def __init__(self, groups: int) -> None:
         self.sizes, self.counts = integers(groups), integers(groups)
 
     def choose(self, stream: Bits, wanted: int, groups: int) -> None:
-        """Coins mark about as many as wanted, and further coins mend the miss, which is its root.
+        """Choose `wanted` items from the first so many groups.
 
-        Each round treats all items alike, so the subset is uniform: the counts are hypergeometric.
+        Coins mark about as many items as wanted, and miss by about the root of that number. Further
+        coins mend the miss, until none is left. Each round treats all items alike, so the subset is
+        uniform and the counts are hypergeometric.
         """
         marked = everyone = 0
         for group in range(groups):
@@ -70,6 +78,7 @@ def binomial(stream: Bits, trials: int, success: float, failure: float) -> int:
 
 @kernel
 def _by_inversion(stream: Bits, trials: int, chance: float) -> int:
+    """A binomial draw of small mean, by walking up its distribution function."""
     while True:  # rounding can leave a sliver beyond the last count
         point = uniform(stream)
         if point < 1.0 - trials * chance:  # which the chance of none exceeds

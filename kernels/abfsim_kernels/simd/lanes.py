@@ -59,6 +59,8 @@ def _elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _define_operator(python: Any, on_floats: str, on_bits: str) -> None:
+    """Make a Python operator work on vectors, by the LLVM instructions of these names."""
+
     def emit(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
         is_float = isinstance(left.type.element, ir.DoubleType)
         return getattr(builder, on_floats if is_float else on_bits)(left, right)
@@ -126,6 +128,7 @@ def minimum(typing: Context, left: types.Type, right: types.Type) -> Definition:
 def where_greater(
     typing: Context, left: types.Type, right: types.Type, then: types.Type, otherwise: types.Type
 ) -> Definition:
+    """`then` where left > right, and `otherwise` elsewhere."""
     return _apply(_select, left, right, then, otherwise)
 
 
@@ -157,11 +160,13 @@ def _convert(value: LanesType, dtype: Any, instruction: str) -> Definition:
 
 @vector_intrinsic
 def as_bits(typing: Context, value: LanesType) -> Definition:
+    """The same bits, as unsigned integers."""
     return _convert(value, types.uint64, "bitcast")
 
 
 @vector_intrinsic
 def from_bits(typing: Context, value: LanesType) -> Definition:
+    """The same bits, as floats."""
     return _convert(value, types.float64, "bitcast")
 
 
@@ -172,6 +177,7 @@ def as_integers(typing: Context, value: LanesType) -> Definition:
 
 @vector_intrinsic
 def as_words(typing: Context, value: LanesType) -> Definition:
+    """Floats cut to 32-bit integers."""
     return _convert(value, types.int32, "fptosi")
 
 
@@ -253,11 +259,13 @@ def _constant(like: Any, value: int) -> Definition:
 
 @vector_intrinsic
 def height(typing: Context, tile: types.Type) -> Definition:
+    """The rows of a tile, as a constant."""
     return _constant(tile, shape_of(tile)[0])
 
 
 @vector_intrinsic
 def width(typing: Context, tile: types.Type) -> Definition:
+    """The lanes in each row of a tile, as a constant."""
     return _constant(tile, sum(shape_of(tile)[1]))
 
 

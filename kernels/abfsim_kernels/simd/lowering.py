@@ -25,6 +25,8 @@ def require_types(holds: bool, problem: str) -> None:
 
 
 class LanesType(types.Type):
+    """The Numba type of a vector: so many `rows` of LLVM vectors, whose sizes are `pieces`."""
+
     def __init__(self, dtype: types.Type, rows: int, pieces: tuple[int, ...]) -> None:
         require_types(dtype in _ELEMENTS, f"a vector cannot hold {dtype}")
         self.dtype, self.rows, self.pieces = dtype, rows, pieces
@@ -41,6 +43,8 @@ class LanesType(types.Type):
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
+    """Tells Numba that a vector's value is a struct of its LLVM vectors."""
+
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         vectors = [ir.VectorType(element, size) for _, _, size in lanes.layout()]
@@ -57,6 +61,7 @@ def shape_of(like: Any) -> tuple[int, tuple[int, ...]]:
 
 
 def splat(builder: ir.IRBuilder, scalar: ir.Value, size: int) -> Any:
+    """An LLVM vector that repeats one number."""
     index = ir.IntType(32)
     vector = builder.insert_element(ir.VectorType(scalar.type, size)(None), scalar, index(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(index, size)(None))
@@ -79,6 +84,7 @@ def pieces_of(
 
 
 def broadcast(*kinds: Any) -> LanesType | None:
+    """The type of an operation on these types: that of the vector with the most rows."""
     vectors = [kind for kind in kinds if isinstance(kind, LanesType)]
     require_types(len({kind.dtype for kind in vectors}) < 2, "the vectors hold different types")
     require_types(len({kind.pieces for kind in vectors}) < 2, "the vectors have different widths")

@@ -36,9 +36,11 @@ def multiply(
     extent: tuple[range, range, int],
     form: int,
 ) -> None:
-    """out += scale · left · right, over the rows, columns and terms in `extent`.
+    """out [rows, columns] += scale · left [rows, terms] · right [terms, columns].
 
-    With TRANSPOSED, `left` is given as its transpose.
+    `extent` has the ranges of the rows and the columns, and the number of terms. `form` is a sum of
+    the flags above. With REPLACES the product takes the place of `out`, and with TRANSPOSED `left`
+    is given as its transpose. The other flags name triangular matrices, whose zeros are skipped.
     """
     rows, columns, terms = extent
     for column in range(columns.start, columns.stop, 2 * PACK):
@@ -111,6 +113,7 @@ def _multiply_packs(
     terms: range,
     form: int,
 ) -> None:
+    """One pack of rows of `multiply`, summed in registers a tile at a time."""
     first, j = corner
     for i in range(first, first + PACK, height(tile)):
         sums = full_tile(tile, 0.0)
@@ -152,6 +155,7 @@ def clear(matrix: Floats, rows: int, columns: int) -> None:
 
 @kernel
 def add_multiple(out: Floats, scale: float, row: Floats, length: int) -> None:
+    """out[:length] += scale · row[:length], up to the end of the last pack."""
     for j in range(0, length, PACK):
         store(out, (j,), fma(load(row, (j,)), scale, load(out, (j,))))
 

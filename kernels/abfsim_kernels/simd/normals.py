@@ -12,7 +12,10 @@ _ROWS = 32
 
 
 class Normals(Part):
-    """Nothing is stored, so whoever draws must `restart` it after each checkpoint."""
+    """A buffer of standard normals, which it fills in vectors.
+
+    Nothing is stored, so whoever draws must `restart` it after each checkpoint.
+    """
 
     def __init__(self, words: RandomWords) -> None:
         self.streams, self.buffer = words.streams, zeros(_ROWS, PACK)

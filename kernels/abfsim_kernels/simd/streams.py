@@ -69,11 +69,13 @@ def as_uniform(bits: int) -> float:
 
 @kernel
 def as_uniforms(bits: Lanes) -> Lanes:
+    """A vector of numbers in [0, 1), from 64 random bits each."""
     return from_bits((bits >> 12) | ONE_BITS) - 1.0
 
 
 @kernel
 def normal(stream: Bits) -> float:
+    """A draw from N(0, 1), by Box and Muller."""
     radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream)))
     return radius * math.cos(2.0 * math.pi * uniform(stream))
 
@@ -110,6 +112,7 @@ def search(cumulative: Floats, first: int, stop: int, point: float) -> int:
 
 @kernel
 def next_words(state: tuple[Lanes, Lanes, Lanes, Lanes]) -> tuple[Lanes, Any]:
+    """A pack of random words, and the state that follows."""
     bits, a, b, c, counter = advance(*state)
     return bits, (a, b, c, counter)
 
@@ -135,6 +138,7 @@ class RandomWords(Part):
             store(self.streams, (row, 0), state[row])
 
     def refill(self, count: int) -> None:
+        """Fill the first `count` of `words` with new ones."""
         state = self.take_state()
         for first in range(0, count, PACK):
             bits, state = next_words(state)

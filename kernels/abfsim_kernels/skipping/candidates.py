@@ -24,15 +24,18 @@ _FLATTEST = 1e-8
 
 
 class Candidates(Part):
-    """The actions that may have weight. A member's Σw mostly grows along a ray. With c its value
-    at the epoch's age t₀, the candidates hold while (t₀/t) Σw is within a radius r of c.
+    """Finds the *candidates*: the actions to which some member may give weight in the coming plans.
 
-    A shift of all a state's logits changes nothing, so each is taken about the state's mean
-    feature φ̄, and is known to within n(a) = r‖Lᵀ(φ(x, a) − φ̄)‖. Action a is dropped where
+    A member's Σw mostly grows along a ray. Let c be its value at the epoch's age t₀. The candidates
+    hold at the age t as long as (t₀/t) Σw is within a radius r of c.
+
+    A shift of all a state's logits changes nothing, so each is taken about the state's mean feature
+    φ̄, and is known to within n(a) = r‖Lᵀ(φ(x, a) − φ̄)‖. Action a is dropped where
 
         max_b (φ(x, b)ᵀc − n(b)) − (φ(x, a)ᵀc + n(a)) > 40/η
 
-    for every member, since the backup takes a weight below exp(−40) as 0.
+    for every member, since the backup takes a weight below exp(−40) as 0. `is_kept` [H, S, A] marks
+    the rest.
     """
 
     def __init__(self, full: Sweep) -> None:

@@ -16,9 +16,11 @@ _ROUNDING = 1e-11
 
 
 class Ellipsoids(Part):
-    """Member i has the weights w = c_i + Lz, where L is lower triangular.
+    """An ellipsoid around each member's expected weights, for each step.
 
-    If ‖z‖ ≤ r, then vᵀw is within r‖Lᵀv‖ of vᵀc_i, for every v. Whoever sets c and L stores them.
+    Member i has the weights w = c_i + Lz, where L is lower triangular. If ‖z‖ ≤ r, then vᵀw is
+    within r‖Lᵀv‖ of vᵀc_i, for every v. `centres` [H, d, m] holds c and `shapes` [H, d, d] holds L.
+    Whoever sets them also stores them.
     """
 
     def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble) -> None:

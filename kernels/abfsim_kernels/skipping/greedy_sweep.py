@@ -62,6 +62,7 @@ class GreedySweep(LateSweep):
         return is_listed
 
     def choose_leaders(self, step: int) -> None:
+        """Choose a step's leaders anew, and decide whether skipping pays with them."""
         # A bonus falls like 1/√k, so this allows four times its usual loss in the coming period.
         age = self.episodes[0]
         self.leaders.choose(step, (age / (age + self.tracker.period(age))) ** 2)

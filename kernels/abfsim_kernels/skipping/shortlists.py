@@ -13,10 +13,11 @@ from ..simd.memory import load, load_row, spread_column, store
 
 
 class Shortlists(Part):
-    """To a backup it is a store whose slots are places in the list, and whose actions are ranks
-    among a state's candidates.
+    """A list, for each step, of the states that need a backup and of their candidates.
 
-    The states with most candidates come first, so that those of one vector have about as many.
+    To a backup it looks like a `StateStore`, whose slots are places in the list and whose actions
+    are ranks among a state's candidates. The states with most candidates come first, so that those
+    of one vector have about as many.
     """
 
     def __init__(self, dynamics: LinearDynamics) -> None:

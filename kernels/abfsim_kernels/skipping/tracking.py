@@ -24,9 +24,10 @@ _SMALLEST_VARIANCE = 1e-60
 
 
 class Tracker(Part):
-    """At the end of each period it centres a step's ellipsoid on the members' recent mean.
+    """Moves each step's ellipsoid along with the members, at the end of each period.
 
-    LLᵀ becomes their second moment about the old centre, which leaves room for as much drift again.
+    The centre becomes the members' recent mean. LLᵀ becomes their second moment about the old
+    centre, which leaves room for as much drift again.
     """
 
     def __init__(self, dynamics: LinearDynamics, ensemble: Ensemble) -> None:
@@ -54,6 +55,7 @@ class Tracker(Part):
         return True
 
     def _add(self, step: int, weights: MemberWeights) -> None:
+        """Add the members' deviations from the centre to the sums and the squares."""
         deviations, is_member = self.ellipsoids.deviations, self.ellipsoids.is_member
         for j in range(self.terms):
             centre = self.ellipsoids.centres.array[step, j, 0]

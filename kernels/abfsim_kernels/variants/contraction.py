@@ -24,7 +24,10 @@ from .perturbation import PartError
 
 
 class ContractedFeatures(Part):
-    """Stands in for a `Dynamics` that stores every state. Its products are the logits."""
+    """A user's contraction `rho` [H, S, A], in the form of a `Dynamics` that a backup can read.
+
+    Its products with Σw are the logits above. The dynamics that it wraps must store every state.
+    """
 
     def __init__(self, dynamics: Any, part: Contraction, top_reward: float) -> None:
         self.dynamics, self.store = dynamics, dynamics.store
@@ -76,6 +79,8 @@ class ContractedFeatures(Part):
 
 
 class ContractedBackup(SoftmaxBackup):
+    """A `SoftmaxBackup` that takes Q from contracted features, and contracts anew in each epoch."""
+
     def __init__(
         self, features: ContractedFeatures, ensemble: Ensemble, eta: float, clip: Clip
     ) -> None:

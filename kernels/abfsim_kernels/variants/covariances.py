@@ -63,6 +63,8 @@ class StepCovariances(Part):
 
 
 class DiagonalCovariances(Part):
+    """Reads a diagonal Λ⁻¹, where Λ is `counts` [G, d] + `ridge`."""
+
     def __init__(self, dim: int, counts: Floats, ridge: float) -> None:
         self.dim, self.counts, self.ridge = dim, counts, ridge
 

@@ -25,7 +25,14 @@ class UserPart(Part):
 
 
 class Noise(UserPart):
-    """Perturbs each member's reward weights."""
+    """Perturbs each member's reward weights.
+
+    Examples
+    --------
+    >>> class Halved(abfsim.parts.Noise):
+    ...     def draw(self, zeta):
+    ...         zeta.set_reward_noise(0.5)
+    """
 
     def draw(self, zeta: Perturbation) -> None:
         """Add to ζ, which is 0 at first. Called whenever an epoch begins."""
@@ -37,6 +44,13 @@ class Bonus(UserPart):
 
     Set `is_rising` if `of` is never negative, never falls as the width rises, and changes no array.
     Long runs then skip the actions that cannot matter, as they do with the built-in bonus.
+
+    Examples
+    --------
+    >>> class Squared(abfsim.parts.Bonus):
+    ...     is_rising = True
+    ...     def of(self, step, width):
+    ...         return width * width
     """
 
     is_rising: ClassVar[bool] = False
@@ -50,7 +64,14 @@ class Bonus(UserPart):
 
 
 class Contraction(UserPart):
-    """Makes REPO's Q = ρ·φᵀw + (1 − ρ)·(the most that the remaining steps can pay)."""
+    """Makes REPO's Q = ρ·φᵀw + (1 − ρ)·(the most that the remaining steps can pay).
+
+    Examples
+    --------
+    >>> class Cautious(abfsim.parts.Contraction):
+    ...     def of(self, step, width):
+    ...         return 1 / (1 + width)
+    """
 
     def of(self, step: int, width: float) -> float:
         """ρ_h(x, a) in [0, 1], from width = ‖φ(x, a)‖ in the norm of Λ_h⁻¹, for a whole epoch."""
@@ -58,7 +79,14 @@ class Contraction(UserPart):
 
 
 class Selector(UserPart):
-    """Picks the member whose policy is played."""
+    """Picks the member whose policy is played.
+
+    Examples
+    --------
+    >>> class AnyMember(abfsim.parts.Selector):
+    ...     def choose(self, values, summed_values, random):
+    ...         return int(random.uniform() * len(values))
+    """
 
     def choose(self, values: Floats, summed_values: Floats, random: Random) -> int:
         """The member to play, from each V̂(x₁) and its sum over the epoch's earlier episodes."""
@@ -66,7 +94,10 @@ class Selector(UserPart):
 
 
 class EpochRule(UserPart):
-    """Says when to draw fresh noise. REPO's policies and all sums then start again."""
+    """Says when to draw fresh noise. REPO's policies and all sums then start again.
+
+    See `algorithm` for an example.
+    """
 
     def is_over(self, epoch: Epoch) -> bool:
         """Asked before each plan but the first."""

@@ -34,6 +34,8 @@ class Perturbation(Part):
     values : ndarray [steps, dim, at least m]
         ζ itself, for a noise that is not normal.
     random : Random
+
+    It is handed to your noise. See `Noise` for an example.
     """
 
     def __init__(

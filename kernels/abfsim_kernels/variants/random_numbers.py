@@ -8,7 +8,10 @@ from ..state import Listing
 
 
 class Random(Part):
-    """Follows the run's seed, and goes into checkpoints. `numpy.random` would do neither."""
+    """Random numbers that follow the run's seed, and go into checkpoints.
+
+    `numpy.random` would do neither. See `Selector` for an example.
+    """
 
     def __init__(self, seed: np.random.SeedSequence) -> None:
         self.stream = streams.new_stream(seed)

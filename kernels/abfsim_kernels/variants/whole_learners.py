@@ -59,6 +59,8 @@ def _learner_class(
     users_plan: Callable[..., None], users_observe: Callable[..., None], shows_array: bool
 ) -> type[WrittenPolicy]:
     class LearnerAdapter(WrittenPolicy):
+        """Calls the user's two functions, and shows `observe` the total as a number."""
+
         @allocating
         def plan(self, start: int) -> None:
             users_plan(self.state.value(), start, self.written)
@@ -70,6 +72,8 @@ def _learner_class(
             users_observe(self.state.value(), states, actions, episode.feedback[0])
 
     class SegmentsAdapter(LearnerAdapter):
+        """The same, but shows it an array of the segments' sums."""
+
         @allocating
         def observe(self, episode: Episode) -> None:
             steps = episode.length[0]

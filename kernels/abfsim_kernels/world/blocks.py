@@ -26,7 +26,12 @@ _BATCH_SIZE = 129 * PACK  # an odd number of cache lines, so that a column fits 
 
 
 class Blocks(Feedback):
-    """Sums of rewards, a batch at a time. Episodes stay together while that saves work."""
+    """Plays a held learner's block exactly, and shows it as one batch after another.
+
+    The `splitter` keeps episodes together for as long as that saves work. The `rollouts` finish
+    those that go on singly. Then each column gets the sum of its episodes' rewards, with their
+    noise. `scale` is (low, span), and a reward reaches the learner as (r − low) / span.
+    """
 
     def __init__(
         self,
@@ -74,6 +79,7 @@ class Blocks(Feedback):
         return self.observation.episodes()
 
     def mirror_sums(self) -> None:
+        """Corrupt the batch's sums."""
         batch, starts = self.observation, self.segment_starts
         for segment in range(batch.segments):
             sums = batch.feedback[segment]
@@ -84,6 +90,7 @@ class Blocks(Feedback):
                 )
 
     def sum_rewards(self, world: World) -> None:
+        """Write the batch's `feedback` from the mean rewards of its steps, and add the noise."""
         batch, starts = self.observation, self.segment_starts
         for segment in range(batch.segments):
             sums, first, stop = batch.feedback[segment], starts[segment], starts[segment + 1]

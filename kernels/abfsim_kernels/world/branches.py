@@ -19,6 +19,8 @@ _MOST_LISTED_TRANSITIONS = 2**17  # beyond this, the tables would leave the cach
 
 
 class TableBranches(Part):
+    """A table as a block needs it. A pair's outcomes are those that the table lists."""
+
     def __init__(self, model: OutcomeList, gaps: Floats, fewest_together: Ints) -> None:
         self.model, self.gaps, self.fewest_together = model, gaps, fewest_together
         lengths = np.diff(model.row_starts)
@@ -38,6 +40,7 @@ class TableBranches(Part):
         return starts[row + 1] - starts[row]
 
     def outcome(self, step: int, state: int, action: int, outcome: int) -> tuple[int, float]:
+        """Where one of a pair's outcomes leads, and what it pays."""
         place = self.model.row_starts[self.model.row(step, state, action)] + outcome
         return self.model.arrivals[place], self.model.rewards[place]
 
@@ -47,8 +50,10 @@ class TableBranches(Part):
 
 
 class FactorBranches(Part):
-    """A small model has an alias table of x′ for each pair. In a larger one with nonnegative
-    factors, φ picks a row of ψ and that row picks x′. Otherwise x′ is found by bisection.
+    """A linear model as a block needs it, with the fastest way to draw x′ that fits the cache.
+
+    A small model has an alias table of x′ for each pair. In a larger one with nonnegative factors,
+    φ picks a row of ψ and that row picks x′. Otherwise x′ is found by bisection.
     """
 
     def __init__(self, model: LinearFactors, gaps: Floats, fewest_together: Ints) -> None:
@@ -73,6 +78,7 @@ class FactorBranches(Part):
         return self.means[step, unsigned(state * self.actions + action)]
 
     def write_masses(self, step: int, state: int, action: int, masses: Floats) -> int:
+        """Write φᵀψ_h into `masses` [S], and return S."""
         model = self.model
         for first in range(0, model.states, PACK):
             mass = magnitude = full_pack(0.0)
@@ -87,6 +93,7 @@ class FactorBranches(Part):
         return outcome, self.mean_reward(step, state, action)
 
     def expected_gap(self, policy: Policy, masses: Floats) -> float:
+        """V* − V^π = Σ_h E[gap], from the start distribution in `masses[0]`."""
         model, mass, mean_features, summed = self.model, masses[0], masses[1], 0.0
         for step in range(model.horizon):
             for state in range(model.states):

@@ -22,7 +22,11 @@ TIE = 8 * sys.float_info.epsilon
 
 
 class ChangingOutcomes(OutcomeList):
-    """`sequence` has a row for each phase. The `rewards` of `placed` are places in such a row."""
+    """A table whose rewards are those of the phase that was last set.
+
+    `sequence` has a row of rewards for each phase. The table `placed` gives the transitions, and in
+    place of each outcome's reward it has that reward's place in such a row.
+    """
 
     def __init__(self, placed: OutcomeList, sequence: Floats) -> None:
         own = {"rewards": zeros(len(placed.rewards)), "means": zeros(*placed.means.shape)}
@@ -52,7 +56,10 @@ class ChangingOutcomes(OutcomeList):
 
 
 class ChangingFactors(LinearFactors):
-    """`sequence` is θ [phases, H or 1, d]. With `lists_means`, it keeps r_h [H, S·A] too."""
+    """A linear model whose θ is that of the phase that was last set.
+
+    `sequence` is θ [phases, H or 1, d]. With `lists_means`, it also keeps r_h [H, S·A].
+    """
 
     def __init__(self, fixed: LinearFactors, sequence: Floats, lists_means: bool) -> None:
         vars(self).update(vars(fixed) | {"theta": zeros(*fixed.theta.shape)})
@@ -94,6 +101,7 @@ class Optimum(Part):
         self.gaps = zeros(model.horizon, model.states, model.actions)  # V*_h − Q*_h
 
     def solve(self) -> None:
+        """Work out V* at the first step, and every gap V*_h(x) − Q*_h(x, a)."""
         fill_array(self.values, 0.0)
         for step in range(self.model.horizon - 1, -1, -1):
             self.model.back_up(step, self.values, self.q, True)

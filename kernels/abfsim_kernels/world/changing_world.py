@@ -47,7 +47,10 @@ def follow_policy(
 
 
 class ChangingWorld(World):
-    """Phase i lasts `lengths[i]` episodes. A world `for_blocks` takes the mean over the starts."""
+    """A world whose rewards change in phases, of which phase i lasts `lengths[i]` episodes.
+
+    A world `for_blocks` takes its regret in the mean over the starts, as a held run does.
+    """
 
     model: ChangingModel
 
@@ -77,6 +80,7 @@ class ChangingWorld(World):
         self.draw_start()
 
     def enter_phase(self) -> None:
+        """Set the model's rewards to those of the present phase, and solve it."""
         self.phase_end[0] = self.phase_start[0] + self.lengths[self.phase[0]]
         self.model.set_phase(self.phase[0])
         self.optimum.solve()

@@ -20,6 +20,8 @@ from .world import World
 
 
 class Feedback(Part):
+    """What lies between the world and a learner. It plays a policy, and shows what it may."""
+
     observation: Any  # what `play` fills in, for the learner
     optimal_values: Floats  # the comparator at each start, in the unit of this kind's regret
 

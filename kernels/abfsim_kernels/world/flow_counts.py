@@ -10,6 +10,12 @@ from .flow_graph import FlowGraph
 
 
 class FlowCounts(Part):
+    """Draws how many episodes take each edge of a flow's graph.
+
+    Episodes that meet at a node have the same future, whatever their past. So one multinomial draw
+    divides them all, and the time depends on the graph and not on their number.
+    """
+
     def __init__(self, graph: FlowGraph) -> None:
         self.graph, self.flow = graph, graph.flow
         nodes = len(self.flow.visits)
@@ -21,7 +27,10 @@ class FlowCounts(Part):
         fill_array(self.flow.counts[: self.flow.edge_count()], 0.0)
 
     def expect(self, episodes: float) -> float:
-        """Set the counts to their means. Returns the paths along edges that have one or more."""
+        """Set the counts to their means, and return how many trajectories such a block would have.
+
+        That is the number of paths along edges whose mean is at least one episode.
+        """
         flow, paths, ended = self.flow, self.paths, 0.0
         fill_array(flow.visits[: flow.node_count()], 0.0)
         fill_array(paths[: flow.node_count()], 0.0)
@@ -71,6 +80,7 @@ class FlowCounts(Part):
                 self._set(first + place, subset.counts[place])
 
     def undo_halving(self) -> None:
+        """Go back to the counts as they were before the last `halve`."""
         flow = self.flow
         fill_array(flow.visits[1 : flow.node_count()], 0.0)
         flow.visits[0] *= 2

@@ -18,7 +18,13 @@ class Mixture(Part):
 
 
 class FlowGraph(Part):
-    """Lays out a `Flow`. Rewards are in the learner's units, (r − low) / span."""
+    """Builds a `Flow`'s graph for a policy, and keeps what the learner must not see of it.
+
+    Attributes
+    ----------
+    probabilities : array [edges], the chance that an episode at an edge's node takes it
+    means, variances : array [edges], of the edge's reward in the learner's units, (r − low) / span
+    """
 
     def __init__(
         self, flow: Flow, branches: Branches, mixture: Mixture, scale: tuple[float, float]
@@ -36,7 +42,7 @@ class FlowGraph(Part):
         self.sizes = full(0, 2)  # of the nodes and the edges so far
 
     def lay_out(self, world: World, policy: Policy) -> bool:
-        """Everything that the policy can reach. Returns whether there was room."""
+        """Make a node for all that the policy can reach, and return whether there was room."""
         flow, sizes = self.flow, self.sizes
         sizes[0], sizes[1] = 1, 0
         for layer in range(len(flow.layer_starts) - 1):
@@ -68,6 +74,7 @@ class FlowGraph(Part):
                 self._append(self._new_node(state * self.actions + action), action, probability)
 
     def _add_outcomes(self, world: World, step: int, pair: int) -> None:
+        """Add a pair's edges, which lead to next states or to rows of ψ, and carry its reward."""
         flow, branches, first = self.flow, self.branches, self.sizes[1]
         layer, (state, action) = flow.layer(step, PAIRS), divmod(pair, self.actions)
         if step == flow.horizon - 1 and not flow.shows_last:
@@ -88,6 +95,7 @@ class FlowGraph(Part):
             )
 
     def _moments(self, world: World, reward: float) -> tuple[float, float]:
+        """The mean and the variance of a noisy reward, in the learner's units."""
         variance = (world.noise_scale / self.span) ** 2 if world.noise == GAUSSIAN else 0.0
         if world.noise == BERNOULLI:
             variance = max(reward * (1.0 - reward), 0.0) / self.span**2

@@ -1,10 +1,14 @@
-"""A flow's totals, given its counts.
+"""Drawing a flow's totals, given its counts.
 
-Their noise is Σ_τ σ(τ) ε_τ 1{τ takes the edge}, for standard normal ε. Since σ²(τ) is a sum over
-the steps, weighting the trajectories by it gives a Markov chain in two phases, *before* and *after*
-the step whose variance is counted. The noise runs down that chain as a signed amount: each node
-shares out what it receives, and adds fluctuations that sum to 0. So what enters a node also leaves
-it, and Σ φv has no noise in a direction that no trajectory has.
+An edge needs the sum of the totals of the episodes that took it. The mean of that sum follows from
+the counts. Its noise is Σ_τ σ(τ) ε_τ 1{τ takes the edge}, for a standard normal ε_τ of each episode
+τ. The edges share episodes, so their noises are correlated, and must be drawn together.
+
+The variance σ²(τ) of a total is a sum over its steps. Weighting the trajectories by it therefore
+gives a Markov chain in two phases, *before* and *after* the step whose variance is counted. The
+noise runs down that chain as a signed amount. Each node shares out what it receives, and adds
+fluctuations that sum to 0. So what enters a node also leaves it, and Σ φv has no noise in a
+direction that no trajectory has.
 """
 
 import math
@@ -23,6 +27,8 @@ _SO_FAR, _VARIANCE_SO_FAR, _BEFORE, _AFTER = range(2, 6)
 
 
 class FlowRewards(Part):
+    """Fills in a flow's `totals` [edges] and its Σ v², in two passes over each segment's nodes."""
+
     def __init__(self, graph: FlowGraph, segments: int) -> None:
         self.graph, self.flow = graph, graph.flow
         self.segment_starts = segment_starts(self.flow.horizon, segments)
@@ -52,6 +58,7 @@ class FlowRewards(Part):
         return target if NOWHERE < target < stop else len(self.sums) - 1
 
     def _look_forward(self, nodes: range) -> None:
+        """Work out, from the last node back, the mean and the variance that are still to come."""
         flow, graph, sums = self.flow, self.graph, self.sums
         for node in range(nodes.stop - 1, nodes.start - 1, -1):
             mean = variance = 0.0
@@ -68,6 +75,7 @@ class FlowRewards(Part):
         return math.sqrt(variance) * self.flow.normals.draw() if variance > 0.0 else 0.0
 
     def _share_out(self, node: int, stop: int) -> None:
+        """Pass a node's mean and noise on to its edges, and write their totals."""
         flow, graph, sums, draws = self.flow, self.graph, self.sums, self.draws
         first, visits = flow.edge_starts[node], max(flow.visits[node], 1.0)
         so_far, variance_so_far = (

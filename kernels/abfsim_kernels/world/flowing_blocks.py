@@ -32,15 +32,19 @@ _PER_CORRUPTED = 64
 
 
 class FlowingBlocks(Feedback):
-    """Plays a block as a flow if it has the `cost` in episodes or more, and otherwise as `exact`.
+    """Plays a held learner's long blocks as flows, and leaves the others to `exact`.
 
-    Value iteration's blocks double until a covariance has grown, and growth only rises. So a plan
-    first leaps to the last boundary before the one at which it is expected to end. If it has ended
-    there already, the flow is halved until it has not.
+    A block is long if it has at least `cost` episodes, which take about as long as one flow.
+
+    Value iteration's blocks double until a covariance has grown, so one plan has dozens of blocks.
+    Growth only rises, and so a plan first *leaps*: it draws one flow up to the last boundary before
+    the one at which it is expected to end. If the plan has ended there already, the flow is halved
+    until it has not. The plan then ends where it would have, had each block been drawn on its own.
 
     A change of the rewards cuts a block into pieces, each of which is a flow or is not.
-    A flow's random numbers follow from its first episode. Nothing of it is stored, since a
-    resumed run draws the same one again.
+
+    A flow's random numbers follow from its first episode. Nothing of it is stored, since a resumed
+    run draws the same one again.
     """
 
     def __init__(
@@ -130,9 +134,11 @@ class FlowingBlocks(Feedback):
         return length
 
     def _ends_plan(self, learner: FlowingHeld) -> bool:
+        """Whether the counts now in the flow would make the learner plan again."""
         return has_grown(learner.flow_data.growth(self.flow, learner.hold), learner.hold)
 
     def play(self, world: World, learner: Held, is_written: bool) -> None:  # type: ignore[override]
+        """Draw the totals of the flow that `look_ahead` has counted, or play an exact batch."""
         if self.observation.flowing[0] == 0:
             self.exact.play(world, learner, is_written)
             return

@@ -19,9 +19,10 @@ from .changing_models import TIE, Optimum
 
 
 class Hindsight(Part):
-    """Sums over the episodes of each start, or of all if regret is in the mean over the starts.
+    """Sums the gaps over the phases, and finds from them what the best fixed policy loses.
 
-    `present` has the gaps of the phase under way.
+    `gaps` is [rows, H, S, A]. It has a row for each start, or just one if regret is taken in the
+    mean over the starts. `present` has the gaps of the phase under way.
     """
 
     def __init__(self, present: Optimum, initial: Floats, by_start: bool) -> None:
@@ -41,6 +42,7 @@ class Hindsight(Part):
         self.counts[self.row_of[start]] += episodes
 
     def end_phase(self) -> None:
+        """Add the present gaps to the sums, once for each episode of the phase."""
         for row, count in enumerate(self.counts):
             if count > 0:
                 sums, rounding = self.gaps[row].flat, self.rounding[row].flat

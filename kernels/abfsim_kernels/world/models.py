@@ -36,9 +36,11 @@ ROUNDING = 1e-14
 
 
 class OutcomeList(Part):
-    """Row (layer·S + x)·A + a lists that pair's outcomes, all of positive probability.
+    """A true table, as a sparse list of the outcomes that have positive probability.
 
-    The arrays have an entry for each outcome, sorted by row, but `means` is [H or 1, S, A].
+    Row (layer·S + x)·A + a lists one pair's outcomes, where the layer is the step, or 0 in a
+    stationary table. `rows`, `arrivals`, `probabilities` and `rewards` have an entry for each
+    outcome, sorted by row. `means` [H or 1, S, A] has the pairs' mean rewards.
     """
 
     def __init__(
@@ -81,6 +83,7 @@ class OutcomeList(Part):
         return self.pick_step(step, state, action, uniform(stream))
 
     def pick_step(self, step: int, state: int, action: int, point: float) -> tuple[int, float]:
+        """The arrival and the mean reward of the outcome on which a uniform `point` falls."""
         row = self.row(step, state, action)
         first, stop = self.row_starts[row], self.row_starts[row + 1]
         outcome = search(self.cumulative, first, stop, point)
@@ -143,6 +146,10 @@ class LinearFactors(Part):
         return next_state, self.mean_reward(step, state, action)
 
     def pick_state(self, step: int, state: int, action: int, point: float) -> int:
+        """The next state on which a uniform `point` falls.
+
+        It searches a tree of ψ's cumulative sums, so it costs d · log S in place of d · S.
+        """
         features, states = self.features[state, action], self.states
         next_state = 0
         for level in range(len(self.level_starts) - 1):

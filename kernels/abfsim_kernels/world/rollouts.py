@@ -19,7 +19,11 @@ from .world import World
 
 
 class _Rollouts(Part):
-    """`play` goes on from each column's length, writes mean rewards, and counts all visits."""
+    """Plays the rest of the episodes that the splitter has left on their own.
+
+    Its `play` goes on from each column's length. It writes each step's mean reward into `rewards`
+    [H, columns], and counts the visits of all columns.
+    """
 
     def __init__(
         self, splitter: Splitter, batch: Batch, rewards: Floats, draws: RandomWords
@@ -37,6 +41,8 @@ class _Rollouts(Part):
 
 
 class TableRollouts(_Rollouts):
+    """Rollouts of a table, in which an episode may end early."""
+
     branches: TableBranches
 
     def play(self, world: World, policy: Policy) -> None:
@@ -117,6 +123,7 @@ class FactorRollouts(_Rollouts):
             store(self.pairs, (first,), batch.pairs(step, first, actions))
 
     def _visit(self, step: int, visits: Ints) -> None:
+        """Write each column's mean reward at this step, and count its visits [S·A]."""
         batch, pairs = self.batch, self.pairs
         means, rewards = self.branches.means[step], self.rewards[step]
         for first in range(0, batch.size[0], PACK):
@@ -140,6 +147,7 @@ class FactorRollouts(_Rollouts):
             self._write(step, self.batch.states[step + 1], first, picked)
 
     def _bisect(self, step: int) -> None:
+        """Draw each next state by a search, for a model that has no alias tables."""
         batch, model = self.batch, self.branches.model
         self.draws.refill(batch.size[0])
         for column in range(batch.size[0]):

@@ -16,9 +16,11 @@ _STEP, _ACTION, _STATE, _COUNT = range(4)
 
 
 class Splitter(Part):
-    """A node is some episodes that have come to a state together, by an action that paid a reward.
+    """Divides a block among the trajectories, by a multinomial draw wherever they branch.
 
-    The nodes still to visit stand on a stack, so a block can be left and resumed at any batch.
+    A *node* is some episodes that have come to a state together, by the same actions and rewards.
+    Where they have become too few for another division to pay, they go on singly. The nodes still
+    to visit stand on a stack, so a block can be left and resumed after any batch.
     """
 
     def __init__(self, branches: Branches, starts: int, needs_last_state: bool) -> None:
@@ -36,7 +38,7 @@ class Splitter(Part):
         self.by_outcome = Multinomial(max(starts, branches.most_outcomes))
 
     def begin(self, world: World, episodes: int) -> None:
-        """The first episode has the start that the learner has seen."""
+        """Divide a block among the starts. Its first episode has the start that was shown."""
         starts, by_start = world.start_states, self.by_outcome
         for place in range(len(starts)):
             by_start.masses[place] = world.start_masses[place]
@@ -71,6 +73,7 @@ class Splitter(Part):
                 self._split(world, policy, step, state, count)
 
     def _split(self, world: World, policy: Policy, step: int, state: int, count: int) -> None:
+        """Divide the episodes at a state among the actions, and those among their outcomes."""
         branches, by_action, by_outcome = self.branches, self.by_action, self.by_outcome
         first, stop = policy.support(step, state, 0)
         for action in range(first, stop):
@@ -91,6 +94,7 @@ class Splitter(Part):
     def _add_columns(
         self, batch: Batch, rewards: Floats, steps: int, copies: int, count: int
     ) -> None:
+        """Add so many `copies` of the present path to a batch, each for `count` episodes."""
         first = batch.size[0]
         stop = batch.size[0] = first + copies
         fill_array(batch.counts[first:stop], count)

@@ -19,7 +19,14 @@ _NEVER = 2**62
 
 
 class World(Part):
-    """Never handed to a learner."""
+    """The true model with its random stream, which plays episodes. It is never handed to a learner.
+
+    Attributes
+    ----------
+    start : array [1], x₁ of the coming episode
+    rewards : array [H], of the last rollout, with their noise and in the user's units
+    visits : array [H, S, A], of all rollouts so far
+    """
 
     def __init__(
         self,
@@ -39,9 +46,9 @@ class World(Part):
         self.stream = words[:4].copy()
         # The loop draws each later start at the end of the episode before it.
         first = np.searchsorted(self.start_cumulative[:-1], int(words[4]) / 2**64, side="right")
-        self.start = self.start_states[[first]]  # x₁ of the coming episode
-        self.rewards = zeros(model.horizon)  # of the last rollout, in the user's units
-        self.visits = integers(self.horizon, self.states, self.actions)  # by all rollouts
+        self.start = self.start_states[[first]]
+        self.rewards = zeros(model.horizon)
+        self.visits = integers(self.horizon, self.states, self.actions)
         self.visits_by_pair = self.visits.reshape(self.horizon, self.states * self.actions)
         self.masses = zeros(2, model.scratch_size)  # scratch for exact evaluation
         # The episodes between which the rewards stay as they are.
