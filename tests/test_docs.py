@@ -67,7 +67,8 @@ def test_the_examples_run_on_fewer_episodes(page, drawing, tmp_path, monkeypatch
 
 def test_links_resolve():
     link = re.compile(r"\]\(([^)#]*)#?([^)]*)\)")
-    links = [(page, *found) for page in PAGES for found in link.findall(page.read_text("utf-8"))]
+    pages = [*PAGES, ROOT / "CHANGELOG.md"]
+    links = [(page, *found) for page in pages for found in link.findall(page.read_text("utf-8"))]
     assert links
     for page, file, anchor in links:
         target = page.parent / file if file else page
@@ -90,3 +91,19 @@ def test_the_reference_lists_every_public_name():
     page = (ROOT / "docs/reference.md").read_text("utf-8")
     names = [*abfsim.__all__, *abfsim.parts.__all__]
     assert [name for name in names if f"`{name}`" not in page] == ["__version__"]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize(("page", "study"), [("tutorial", "one-sum"), ("studies", "first")])
+def test_a_study_is_shown_as_its_file_has_it(page, study):
+    (shown,) = re.findall(r"```toml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S)
+    assert shown in (ROOT / f"examples/studies/{study}.toml").read_text("utf-8")
+
+
+def test_the_version_is_cited_and_has_its_changes():
+    assert f"\nversion: {abfsim.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+    assert f"\n## {abfsim.__version__} " in (ROOT / "CHANGELOG.md").read_text("utf-8")

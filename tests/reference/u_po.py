@@ -1,4 +1,4 @@
-"""Policy optimisation on U-functions, from the formulas of docs/changing-rewards.md."""
+"""Policy optimisation on U-functions, from the formulas of docs/other-learners.md."""
 
 import collections
 
