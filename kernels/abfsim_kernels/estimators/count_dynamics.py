@@ -70,6 +70,8 @@ class CountDynamics(Part):
             self._write_prior(untried_variance, truth)
 
     def _write_prior(self, untried_variance: float, truth: Floats | None) -> None:
+        """Give every pair its first variance, or take in the true transitions as counts of mass 1.
+        """
         self.store.hold_states(slice(None))
         if truth is None:
             self.store.variance[:] = untried_variance
@@ -167,6 +169,7 @@ class CountDynamics(Part):
             ensemble.mix_noise(coordinate, 1.0, coordinate, deviation)
 
     def learn_transitions(self, episode: Episode) -> None:
+        """Count each step of an episode, and set its pair's variance to 1 / (visits + ridge)."""
         if not self.learns:
             return
         for step in range(episode.length[0]):

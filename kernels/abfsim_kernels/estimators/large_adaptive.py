@@ -34,6 +34,7 @@ class LargeAdaptiveRegression(AdaptiveRegression):
         self.changed = integers(size)  # scratch, the positions that are new since the last fit
 
     def refit(self) -> None:
+        """Fit to all rows so far: by an update if the ridge can stay, and otherwise afresh."""
         due, kept = self.precision * self.variance[0], self.ridge[0]
         keeps = kept / _RIDGE_SLACK < due < kept * _RIDGE_SLACK
         self.ridge[0] = kept if keeps else due

@@ -102,6 +102,7 @@ class ConfidenceSets(TransitionSets):
             self._bound(row)
 
     def _bound(self, row: int) -> None:
+        """Work out a row of `lower` and `upper` from its counts."""
         visits = 0.0
         for count in self.counts[row]:
             visits += count

@@ -327,6 +327,7 @@ class HeldCountDynamics(HeldEstimator):
         return has_grown(largest, share)
 
     def commit(self) -> None:
+        """Bring the pairs' variances and ln det Λ_h up to date with their visits."""
         dynamics, variances = self.dynamics, self.dynamics.store.variance
         if not dynamics.learns:
             return

@@ -147,6 +147,10 @@ class DenseFlowGram(FlowGram):
     def add_pair(
         self, flow: Flow, node: int, row: Floats, where: tuple[int, int, bool], columns: range
     ) -> None:
+        """Add a pair's terms to A and to Σ φv, and its φ to `row` [D], which holds its future.
+
+        `where` is its step within the segment, its layer, and whether the segment goes on after it.
+        """
         features, dim = self.rows.features[flow.labels[node]], self.regression.dim
         first = self.offset(where[0])
         add_multiple(row[first:], 0.5, features, dim)
@@ -174,6 +178,7 @@ class MixedFlowGram(DenseFlowGram):
         self.weighted = zeros(padded(widest), self.width)  # φ times the visits
 
     def sum_segment(self, flow: Flow, steps: range, size: int) -> None:
+        """Add a segment's A to `matrix`, going backwards with the futures of the rows of ψ."""
         width, both = self.width, self.width + self.mixed
         for step in range(steps.stop - 1, steps.start - 1, -1):
             first, pairs = self.offset(step - steps.start), flow.pairs(step)
@@ -272,6 +277,7 @@ class OneHotFlowGram(FlowGram):
     def add_pair(
         self, flow: Flow, node: int, row: Floats, where: tuple[int, int, bool], columns: range
     ) -> None:
+        """As `DenseFlowGram.add_pair`, edge by edge, since each has positions of its own."""
         _, layer, goes_on = where
         later, later_start = self.futures[(layer + 1) % 2], flow.layer_starts[layer + 1]
         for edge in flow.edges(node):

@@ -121,6 +121,7 @@ class MeansFlows(Part):
         return self.foresight.growth(flow)
 
     def add(self, flow: Flow) -> None:
+        """Add each pair's visits and summed rewards, and what they scatter about its mean."""
         scatter = flow.squares[0]
         for step in range(flow.horizon):
             for node in flow.pairs(step):

@@ -122,6 +122,7 @@ class LinearFlows(Part):
         multiply(gram, 1.0, self.whitened, self.weighted, square, TRANSPOSED + OUT_UPPER)
 
     def add(self, flow: Flow) -> None:
+        """Add each step's Σ wwᵀ and Σ φwᵀ, and Σ w of each next state."""
         held, dynamics, size = self.held, self.dynamics, self.size
         for step in range(flow.horizon):
             group, pairs = dynamics.store.group(step), flow.pairs(step)

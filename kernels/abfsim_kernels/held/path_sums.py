@@ -46,6 +46,7 @@ class PathSums(HeldEstimator):
         self.product = matrices(self.dim, self.dim)  # scratch: Σ φ_h φ_h′ᵀ
 
     def add(self, batch: Batch) -> None:
+        """List a batch of many whole, single episodes as paths. Pass any other batch on."""
         paths, size, active = self.paths, batch.size[0], self.rewards.regression.active[0]
         fits = _FEWEST_PATHS <= size <= paths.capacity and batch.has_only_whole_singles()
         if not (fits and self.rewards.pending.is_raw_best(0, active, paths.size[0] + size)):

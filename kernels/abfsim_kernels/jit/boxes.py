@@ -40,6 +40,7 @@ def _pointer(
 
 @intrinsic
 def _read(typing: Context, words: Any, reference: Any) -> Any:
+    """The value that a box's words hold, with a new reference."""
     def generate(
         context: BaseContext,
         builder: ir.IRBuilder,
@@ -54,6 +55,7 @@ def _read(typing: Context, words: Any, reference: Any) -> Any:
 
 @intrinsic
 def _put_or_release(typing: Context, words: Any, kind: types.Type, puts: Any) -> Any:
+    """Write a value into a box's words with a reference, or give that reference up."""
     def generate(
         context: BaseContext,
         builder: ir.IRBuilder,

@@ -68,6 +68,7 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, content: bytes) -> None:
+    """Store an entry atomically, or do nothing if that fails."""
     with contextlib.suppress(OSError):
         descriptor, place = tempfile.mkstemp(_DRAFT, dir=_folder())
         draft = Path(place)

@@ -39,6 +39,7 @@ class Linkable:
             _loaded[self.symbol] = self._machine_code() if self.is_unit else None
 
     def _machine_code(self) -> Any:
+        """This unit's machine code with its small callees, from the cache or compiled now."""
         generator = cpu_target.target_context.codegen()
         name = f"unit-{digest(compiler_digest(), self.symbol)}"
         if entry := cache.read(name):

@@ -44,6 +44,7 @@ class LabelPlanner(Learner):
         self.node_scores = self.tree.scores.reshape(-1)
 
     def plan(self, start: int) -> None:
+        """Score every history that begins at `start`, and find the best policy on that tree."""
         self._estimate_model()
         self._invert(start)
         horizon, actions = self.dynamics.horizon, self.dynamics.actions

@@ -54,6 +54,7 @@ class PreferenceLearner(Learner):
         self.policy = Deterministic(dynamics.horizon, dynamics.states, dynamics.actions)
 
     def plan(self, start: int) -> None:
+        """Draw θ̄ and each step's w around their estimates, and plan backwards on them."""
         dynamics, fitted = self.dynamics, self.fitted
         self.rewards.draw_noise(self.immediate, self.beta_r)
         fill_array(self.future.noise, 0.0)

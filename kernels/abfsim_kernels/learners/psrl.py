@@ -58,6 +58,7 @@ class PosteriorSampling(EstimatingLearner):
         self.values = zeros(2, outcomes)  # scratch
 
     def plan(self, start: int) -> None:
+        """Draw a table, and solve it: V_h(x) = max_a (r_h(x, a) + P_h V_{h+1})."""
         self.betas.begin_plan(self.rewards)
         self._draw_model()
         dynamics = self.dynamics
@@ -85,6 +86,7 @@ class PosteriorSampling(EstimatingLearner):
         self.betas.episodes[0] += episodes
 
     def _draw_model(self) -> None:
+        """Draw each mean reward from a normal law, and each row from Dirichlet(prior + counts)."""
         dynamics = self.dynamics
         self.dirichlets.reseed(self.stream)
         for group in range(dynamics.groups):

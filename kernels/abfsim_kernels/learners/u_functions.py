@@ -65,6 +65,7 @@ class UFunctionLearner(Learner):
                         self.sets.add_arrivals((step, state, action), (low, high), *later)
 
     def _write_softmax(self, step: int, state: int, eta: float) -> None:
+        """π_h(a|x) ∝ exp(−η · the summed losses), over the actions on offer."""
         losses, policy = self.losses[step, state], self.policy.probabilities
         offered, least, mass = self.offered[min(step, len(self.offered) - 1), state], math.inf, 0.0
         for action in range(self.actions):

@@ -35,6 +35,7 @@ class WarmedUp(EstimatingLearner):
         self.no_rewards = new_estimate(self.dynamics.groups * self.dynamics.dim)
 
     def plan(self, start: int) -> None:
+        """Plan on the widths alone while the warm-up lasts, and after it let the learner plan."""
         explorer, horizon = self.explorer, self.dynamics.horizon
         if self.remaining[0] == 0:
             if self.learner.betas.episodes[0] == self.episodes:
@@ -60,6 +61,7 @@ class WarmedUp(EstimatingLearner):
         self.improve(1)
 
     def improve(self, episodes: int) -> None:
+        """Count the episodes played. The last one of the warm-up fixes which states are known."""
         if self.remaining[0] == 0:
             self.learner.improve(episodes)
             return

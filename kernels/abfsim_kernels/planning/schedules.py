@@ -61,6 +61,7 @@ class Epochs(Schedule):
         self.reward_log_det, self.transition_log_dets = zeros(1), zeros(dynamics.groups)
 
     def begins_epoch(self, rewards: Rewards, dynamics: Dynamics) -> bool:
+        """Ask the rule. If the epoch is over, refit the rewards and note the new determinants."""
         growth = 0.0
         for group in range(dynamics.groups):
             growth = max(growth, dynamics.log_det[group] - self.transition_log_dets[group])

@@ -22,6 +22,7 @@ class Multinomial(Part):
         self.later = zeros(outcomes)  # scratch: the mass of the outcomes after each
 
     def divide(self, stream: Bits, trials: int, outcomes: int) -> None:
+        """Divide the trials among the first so many outcomes, whose masses need not sum to 1."""
         later = 0.0  # summed, since subtracting from 1 would lose the smallest masses
         for outcome in range(outcomes - 1, -1, -1):
             self.later[outcome] = later

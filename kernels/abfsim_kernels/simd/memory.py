@@ -61,6 +61,7 @@ def _addresses(
 def _read(
     result: Any, read_vector: Callable[..., Any], *kinds: Any, is_packed: bool = False
 ) -> Definition:
+    """The intrinsic that builds a vector from an array and an index, a piece at a time."""
     require_types(kinds[-2].layout == "C", "vectors need contiguous arrays")
 
     def generate(
@@ -165,6 +166,7 @@ def spread_column(
 
 
 def _write(*kinds: Any, is_packed: bool = False) -> Definition:
+    """The intrinsic that writes a vector into an array at an index, a piece at a time."""
     array, value = kinds[0], kinds[-1]
     require_types(array.layout == "C", "vectors need contiguous arrays")
     require_types(

@@ -77,6 +77,7 @@ class Advantages(Part):
             store(bonuses, (place,), bonus - load(bonuses, (place,)))
 
     def _compare(self, step: int, batch: range) -> None:
+        """Work out each rival's lead for all members, and keep the largest of each state."""
         tile, values, rivals = self.tile, self.ensemble.values, self.rivals[step]
         for number, lane in enumerate(range(0, self.ensemble.lanes, width(tile))):
             wins = self.wins[step, number]

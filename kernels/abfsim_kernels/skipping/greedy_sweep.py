@@ -34,6 +34,7 @@ class GreedySweep(LateSweep):
         self.rivals, self.advantages = Rivals(self.leaders), Advantages(self.leaders, full)
 
     def back_up(self, step: int, start: int) -> None:
+        """Write only the advantages if the leaders cover this plan, and otherwise every value."""
         is_measuring = self.needs_every_value[0]
         if step > 0 and self.has_begun():
             has_moved = self.tracker.moves(step, self.weights, self.episodes[0])

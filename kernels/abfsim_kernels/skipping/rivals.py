@@ -103,6 +103,7 @@ class Rivals(Part):
         return count
 
     def _round_members(self) -> None:
+        """Round the members' z to 16-bit integers, with two coordinates in each word."""
         ellipsoids, scale = self.leaders.ellipsoids, _UNIT / self.leaders.farthest
         tile, z = ellipsoids.tile, ellipsoids.whitened
         for lane in range(0, ellipsoids.lanes, width(tile)):

@@ -40,6 +40,7 @@ class SoftmaxSweep(LateSweep):
             self.candidates.restart()
 
     def back_up(self, step: int, start: int) -> None:
+        """Back up only the listed states if the candidates still hold, and otherwise all."""
         if step > 0 and self.has_begun() and self.candidates.review(step):
             self.take_candidates(step)
         is_covered = self.is_worthwhile[step] and self.candidates.hold(step)

@@ -47,6 +47,7 @@ class ContractedCandidates(Candidates):
         return _review(self, step)
 
     def choose(self, step: int) -> None:
+        """Choose the candidates, after widening each action's spread for its ρ."""
         features = self.features
         for state in range(features.states):
             slot, mean = FIRST_SLOT + state, 0.0

@@ -24,6 +24,7 @@ class RegressionCovariances(Part):
         self.positions, self.rows = integers(dim), zeros(dim, padded(covariance.size))  # scratch
 
     def write(self, step: int, out: Floats) -> None:
+        """out [d, d] ← that step's rows and columns of Λ⁻¹."""
         first, group = step * self.dim, 0
         while self.group_starts[group + 1] <= first:
             group += 1
@@ -50,6 +51,7 @@ class StepCovariances(Part):
         self.covariance, self.row = covariance, zeros(padded(covariance.size))
 
     def write(self, step: int, out: Floats) -> None:
+        """out [d, d] ← Λ_h⁻¹."""
         root, dim = self.covariance.root[step], self.covariance.size
         for i in range(dim):
             for first in range(0, i + 1, PACK):

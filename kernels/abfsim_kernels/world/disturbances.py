@@ -32,6 +32,7 @@ class DisturbedSums(Feedback):
         return self.sums.observation
 
     def play(self, world: World, learner: Learner, is_written: bool) -> None:
+        """Play an episode, corrupt it if that is due, and swap it for the one that arrives now."""
         self.sums.play(world, learner, is_written)
         episode, starts = self.sums.observation, self.sums.segment_starts
         if self.played[0] < self.corruption.episodes:

@@ -36,6 +36,7 @@ class FlowRewards(Part):
         self.draws = zeros(graph.widest, 3)  # scratch
 
     def draw(self, stream: Bits) -> None:
+        """Draw every edge's `totals` and the flow's Σ v², for the counts that it now has."""
         flow = self.flow
         flow.squares[0] = flow.rows[0] = 0.0
         for segment in range(len(self.segment_starts) - 1):

@@ -46,6 +46,7 @@ class TableRollouts(_Rollouts):
     branches: TableBranches
 
     def play(self, world: World, policy: Policy) -> None:
+        """Take each step for all the columns that have come so far and have not ended."""
         batch = self.batch
         for step in range(batch.horizon):
             self._act(world, policy, step)
@@ -91,6 +92,7 @@ class FactorRollouts(_Rollouts):
         self.words = draws.words.view(np.int64)
 
     def play(self, world: World, policy: Policy) -> None:
+        """Take each step for all the columns at once, and keep what a column already has."""
         batch, branches, size = self.batch, self.branches, self.batch.size[0]
         # The columns that fill up the last pack take no step, and count for nothing.
         fill_array(batch.lengths[size : padded(size)], batch.horizon)
@@ -109,6 +111,7 @@ class FactorRollouts(_Rollouts):
         fill_array(batch.lengths[:size], batch.horizon)
 
     def _act(self, world: World, policy: Policy, step: int) -> None:
+        """Write each column's action and pair. Only where the policy is unsure is one drawn."""
         batch, actions = self.batch, self.branches.actions
         states, played, sure = batch.states[step], batch.actions[step], self.sure_actions[step]
         signs = load(self.pairs, (0,)) & 0  # negative once an action is `UNSURE`

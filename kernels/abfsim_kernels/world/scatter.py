@@ -17,6 +17,7 @@ class ScatteredBlocks(Blocks):
         self.by_total = Multinomial(splitter.horizon + 1)
 
     def draw_feedback(self, world: World, steps: range, segment: int, column: int) -> float:
+        """Return a column's summed rewards, and write its Σ (v − v̄)² into `scatter`."""
         count, scatters = self.observation.counts[column], self.observation.scatter[segment]
         if world.noise == BERNOULLI:
             summed, scatters[column] = self._draw_totals(world, steps, column)
