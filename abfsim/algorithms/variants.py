@@ -20,7 +20,7 @@ from ..learners.assembly import Assembly
 from ..learners.betas import beta_rules
 from ..learners.blueprint import Blueprint
 from ..learners.knowledge import Knowledge
-from ..learners.settings import Values, values_of
+from ..learners.settings import Algorithm, Values, values_of
 from .compile_errors import explained
 from .declaring import Declared, written_members
 from .fingerprints import code_fingerprint
@@ -179,7 +179,7 @@ class _RELSVIVariant(_VariantBlueprint, RELSVIBlueprint, of=VariantOfRELSVI):
 class _REPOVariant(_VariantBlueprint, REPOBlueprint, of=VariantOfREPO):
     """Builds a variant of REPO, and refuses what a contraction does not go with."""
 
-    def __init__(self, algorithm: Any, known: Knowledge) -> None:
+    def __init__(self, algorithm: Algorithm, known: Knowledge) -> None:
         super().__init__(algorithm, known)
         if not self.users_part(Contraction):
             return

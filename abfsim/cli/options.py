@@ -99,13 +99,13 @@ band = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 
 
-def disturbances(command: Callable[..., Any]) -> Command:
+def disturbances(command: Command) -> Command:
     delay = number("--delay", default="0", help="Each total arrives so many episodes late.")
     corrupted = number("--corrupted", default="0", help="So many first totals are mirrored.")
     return delay(corrupted(command))
 
 
-def execution(command: Callable[..., Any]) -> Command:
+def execution(command: Command) -> Command:
     """Where the runs execute. The command gets these as one dict, `execution`."""
 
     @number("--workers", help="Threads; by default one for each usable core.")

@@ -1,7 +1,6 @@
 """Which rows of a log make up each episode."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas
@@ -30,7 +29,7 @@ class Episodes:
     keys: Ints | None = None  # which sort as the episodes' names do, if they have names
     first_step: int = 0
 
-    def by_row(self, values: Array) -> Any:
+    def by_row(self, values: Array) -> Array:
         return np.repeat(values, self.ends + 1 - self.starts)
 
     def is_last(self) -> Flags:

@@ -118,8 +118,9 @@ class Assembly:
         pairs = dynamics.states * dynamics.actions * is_apart
         return Ensemble(self.parameters.ensemble_size, dynamics.dim, dynamics.store, seed, pairs)
 
-    def _widths(self, dynamics: Any) -> Widths:
+    def _widths(self, dynamics: Dynamics) -> Widths:
         if has_table_widths(self.parameters, self.known):
+            assert isinstance(dynamics, OutcomeDynamics)
             return TableWidths(dynamics, self.known.total_bound)
         return Widths()
 

@@ -111,7 +111,9 @@ def flow_cost(model: Model, known: Knowledge, parameters: Parameters) -> int:
     return int(nanoseconds / episode_nanoseconds(known, parameters))
 
 
-def flow_graph(model: Model, shape: FlowShape, splitter: Splitter, scale: Any) -> FlowGraph:
+def flow_graph(
+    model: Model, shape: FlowShape, splitter: Splitter, scale: tuple[float, float]
+) -> FlowGraph:
     memory.require(64 * shape.edges, f"a flow on {model.name}", "Use blocks=exact.")
     weights: Floats = np.zeros((0, 0, 0))
     rows = weights

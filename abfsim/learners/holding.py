@@ -4,6 +4,7 @@ from typing import Any
 
 from abfsim_kernels.estimators.adaptive import AdaptiveRegression
 from abfsim_kernels.estimators.count_dynamics import CountDynamics
+from abfsim_kernels.estimators.protocols import Dynamics
 from abfsim_kernels.estimators.rewards import Means, Rewards
 from abfsim_kernels.exchange.policies import Deterministic
 from abfsim_kernels.held.dynamics import HeldCountDynamics, HeldLinearDynamics
@@ -25,7 +26,7 @@ _FREE_FITS_PER_PAIR, _COST_OF_FREE_FITS = 4, 10**6
 _FEWEST_FITS = 20
 
 
-def fit_pace(dynamics: Any, parameters: Parameters, improves_policy: bool) -> FitPace:
+def fit_pace(dynamics: Dynamics, parameters: Parameters, improves_policy: bool) -> FitPace:
     """How a held adaptive regression's fits are spaced.
 
     The first are not, since a model without chance shows only one new pair to each plan. Later a
@@ -36,14 +37,14 @@ def fit_pace(dynamics: Any, parameters: Parameters, improves_policy: bool) -> Fi
     if not (parameters.measures_noise and parameters.hold):
         return FitPace()
     is_table = isinstance(dynamics, CountDynamics)
-    size = dynamics.groups * (dynamics.pairs if is_table else dynamics.dim)
+    size = dynamics.groups * (dynamics.states * dynamics.actions if is_table else dynamics.dim)
     cost = min(size**3 // _SIZE_OF_A_CHEAP_FIT**3, 10**15)
     free = min(_FREE_FITS_PER_PAIR * size, _COST_OF_FREE_FITS // max(cost, 1))
     fits_per_action = 3 if improves_policy else 2
     return FitPace(cost, free, max(_FEWEST_FITS, fits_per_action * dynamics.actions * is_table))
 
 
-def doubling_epochs(rewards: Rewards, dynamics: Any, parameters: Parameters) -> Epochs:
+def doubling_epochs(rewards: Rewards, dynamics: Dynamics, parameters: Parameters) -> Epochs:
     """REPO's epochs. Each ends when a determinant has doubled or, with `hold`, a direction."""
     rule = DeterminantDoubling(fit_pace(dynamics, parameters, improves_policy=True))
     if not parameters.hold:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from abfsim_kernels.arrays import Floats
+from abfsim_kernels.arrays import Array, Floats
 
 from .. import checks, memory
 from ..errors import InputError
@@ -21,11 +21,11 @@ _LARGEST_HYPERCUBE = 32
 _PHASE_GROWTH, _PHASES = 1.6, 74  # so many outlast any run
 
 
-def _dirichlet(rng: np.random.Generator, *shape: int) -> Any:
+def _dirichlet(rng: np.random.Generator, *shape: int) -> Floats:
     return rng.dirichlet(np.full(shape[-1], _CONCENTRATION), shape[:-1])
 
 
-def _signs(count: int) -> Any:
+def _signs(count: int) -> Array:
     """Every choice of so many signs, a row for each."""
     return 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
 

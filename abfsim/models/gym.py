@@ -122,7 +122,7 @@ def layers_of(system: System) -> list[Any]:
     return [system, *([] if inner is None else layers_of(inner))]
 
 
-def _owner_of_table(layers: list[Any], name: str) -> int:
+def _owner_of_table(layers: list[System], name: str) -> int:
     """The layer whose table holds: the outermost, but for wrappers that only pass one on."""
     tables = {place: layer.P for place, layer in enumerate(layers) if hasattr(layer, "P")}
     if not tables:
@@ -136,7 +136,7 @@ def _owner_of_table(layers: list[Any], name: str) -> int:
     return place
 
 
-def _played_layers(layers: list[Any]) -> list[Any]:
+def _played_layers(layers: list[System]) -> list[Any]:
     """From the outermost that is not trusted on. A bare table has none.
 
     Recorders around them thus see nothing of the trial.
@@ -166,7 +166,7 @@ def _listed(name: str, table: object) -> Table:
         ) from None
 
 
-def _published_start(layers: list[Any], states: list[Any]) -> Floats | None:
+def _published_start(layers: list[System], states: list[Any]) -> Floats | None:
     """For these states of P, in their order."""
     for layer, attribute in itertools.product(layers, ("initial_state_distrib", "isd")):
         if np.size(published := getattr(layer, attribute, ())) == len(states):
@@ -175,7 +175,7 @@ def _published_start(layers: list[Any], states: list[Any]) -> Floats | None:
     return None
 
 
-def _published_discount(name: str, layers: list[Any]) -> float | None:
+def _published_discount(name: str, layers: list[System]) -> float | None:
     for layer, attribute in itertools.product(layers, discounts.NAMES):
         if isinstance(discount := getattr(layer, attribute, None), float) and 0 <= discount < 1:
             note(f"{name} has {attribute}={discount}, now its discount. For none, pass discount=1")

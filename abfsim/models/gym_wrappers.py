@@ -26,7 +26,7 @@ _LEAVE_THE_TABLE = (
 _FOLLOW_THEIR_TABLE = ("FrozenLakeEnv", "CliffWalkingEnv", "TaxiEnv")
 
 
-def time_limit(layers: Sequence[Any]) -> int:
+def time_limit(layers: Sequence[System]) -> int:
     return min(
         getattr(layer, "__dict__", {}).get("_max_episode_steps") or checks.MOST_STEPS
         for layer in layers
@@ -42,7 +42,9 @@ def is_trusted(layer: System) -> bool:
     return all(str(getattr(part, "__module__", "")).startswith("gymnasium.") for part in code)
 
 
-def wrapped_table(table: Table, wrappers: Sequence[Any], name: str) -> tuple[Table, dict[Any, Any]]:
+def wrapped_table(
+    table: Table, wrappers: Sequence[System], name: str
+) -> tuple[Table, dict[Any, Any]]:
     """The table as seen through wrappers, listed from the inside out, and each state's observation.
 
     Each function of rewards, actions or observations is taken to be a fixed one.

@@ -4,7 +4,7 @@ With all the rows at hand, sparse products and one factorisation beat any number
 updates. `features` is [S·A, d], or None for one-hot ones; a *group* is a step, or all if tied.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -136,7 +136,9 @@ def fit_rewards(
     return ridge_fit(visits, embedding, totals, ridge).reshape(groups, dim), regression
 
 
-def transition_counts(cells: Ints, arrivals: Ints, size: int, states: int) -> tuple[Any, Floats]:
+def transition_counts(
+    cells: Ints, arrivals: Ints, size: int, states: int
+) -> tuple[spmatrix, Floats]:
     """Counts [cells, S + 1], whose last column is the end, and each cell's visits.
 
     A step that was cut off did not end its episode. If its next state is unknown, it is shared

@@ -1,7 +1,5 @@
 """The reward regression of a log, on features of (x, a, x′)."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse
 from scipy.sparse import spmatrix
@@ -30,7 +28,7 @@ class LoggedOutcomes:
         self.rows = np.where(is_kept, np.cumsum(is_kept) - 1, len(self.owner) + self.owners)
         self.visits = visit_matrix(outcomes, log.lengths, len(keys))
 
-    def features(self, form: str) -> tuple[Any, Any, Any]:
+    def features(self, form: str) -> tuple[spmatrix, spmatrix, Floats]:
         """φ of each outcome that is kept, φ̄ of each pair, and the φ of each column of `visits`."""
         owner, counts = self.owner, self.counts
         features = _features(self.keys, self.width, self.pairs, form)

@@ -49,7 +49,7 @@ def convert_state(old: Arrays, parameters: dict[str, Any], known: Knowledge) -> 
     }
 
 
-def _table_widths(deviations: Floats, visits: Floats, growth: float, known: Knowledge) -> Any:
+def _table_widths(deviations: Floats, visits: Floats, growth: float, known: Knowledge) -> Floats:
     """u (s + 0.01 γ L u) [H, S, A], from s [H, S, A] and 1/u² [H or 1, S, A]."""
     reach = np.minimum(known.total_bound, np.arange(known.horizon, 0, -1))[:, None, None]
     norms = visits**-0.5

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import integers
+from ..arrays import Flags, Floats, integers
 from ..simd.layout import padded
 from ..simd.matrices import clear
 from ..state import Listing, Stored
@@ -63,11 +63,11 @@ class LargeAdaptiveRegression(AdaptiveRegression):
         self.sparse.add(group, padded(active), self.changed[:count], change)
         return True
 
-    def _used(self) -> tuple[Any, Any]:
+    def _used(self) -> tuple[Floats, Floats]:
         used = int(self.active.max())
         return self.gram[:, :used, :used], self.fitted[:, :used, :used]
 
-    def _changes(self) -> Any:
+    def _changes(self) -> Flags:
         """Where the upper triangles of `gram` and `fitted` may differ."""
         gram, fitted = self._used()
         is_changed = gram.diagonal(0, 1, 2) != fitted.diagonal(0, 1, 2)

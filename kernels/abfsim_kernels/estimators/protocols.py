@@ -1,11 +1,12 @@
 """What the rest of a learner may ask of its estimate of the transitions."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from ..arrays import Floats, Ints
 from ..exchange.episode import Episode
 from ..simd.lanes import Lanes
 from .ensemble import At, Ensemble
+from .state_store import StateStore
 
 
 class Dynamics(Protocol):
@@ -18,7 +19,11 @@ class Dynamics(Protocol):
     groups: int  # H, or 1 if the steps are tied
     sees_last_state: bool  # no step follows it, so it mostly has no use
     weight_rows: int  # of an array that holds one step's w
-    store: Any  # a `StateStore`
+
+    @property
+    def store(self) -> StateStore:
+        """The states that it has stored, with their widths."""
+
     log_det: Floats  # log (det Λ_h / det λI) [group]
 
     def coordinate_rows(self) -> Ints:

@@ -1,7 +1,5 @@
 """What a learner is shown after it has played."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arrays import Ints, integers, zeros
@@ -14,7 +12,7 @@ UNKNOWN = -2
 """In place of the state after the last step: nobody recorded it."""
 
 
-def ending(state: Items) -> Any:
+def ending(state: Items) -> Items:
     """In place of ENDED, for a learner whose rewards depend on the state in which it ended."""
     return UNKNOWN - 1 - state
 

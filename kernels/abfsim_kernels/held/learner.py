@@ -12,7 +12,11 @@ from ..jit.parts import Part
 from ..learners.estimating import EstimatingLearner
 from ..planning.schedules import FitPace
 from ..state import Listing, Stored, require
+from .flow_rewards import AdaptiveFlows, MeansFlows, RegressionFlows
+from .flow_transitions import CountFlows, LinearFlows
 from .new_data import HeldEstimator
+
+RewardFlows = RegressionFlows | AdaptiveFlows | MeansFlows
 
 _LONGEST_BLOCK = 2 * 10**15  # beyond any run, and still exact as a float
 
@@ -129,7 +133,7 @@ class Held(EstimatingLearner):
 class FlowData(Part):
     """Adds flows to the two estimators' new data."""
 
-    def __init__(self, rewards: Any, transitions: Any) -> None:
+    def __init__(self, rewards: RewardFlows, transitions: CountFlows | LinearFlows) -> None:
         self.rewards, self.transitions = rewards, transitions
 
     def add(self, flow: Flow) -> None:

@@ -32,8 +32,12 @@ class Box(Part):
 
 
 def _pointer(
-    context: BaseContext, builder: ir.IRBuilder, words: Any, array: Any, kind: types.Type
-) -> Any:
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    words: types.Array,
+    array: ir.Value,
+    kind: types.Type,
+) -> ir.Value:
     data = context.make_array(words)(context, builder, array).data
     return builder.bitcast(data, context.get_value_type(kind).as_pointer())
 
@@ -41,12 +45,13 @@ def _pointer(
 @intrinsic
 def _read(typing: Context, words: Any, reference: Any) -> Any:
     """The value that a box's words hold, with a new reference."""
+
     def generate(
         context: BaseContext,
         builder: ir.IRBuilder,
         signature: Signature,
         values: Sequence[ir.Value],
-    ) -> Any:
+    ) -> ir.Value:
         value = builder.load(_pointer(context, builder, words, values[0], signature.return_type))
         return impl_ret_borrowed(context, builder, signature.return_type, value)
 
@@ -56,12 +61,13 @@ def _read(typing: Context, words: Any, reference: Any) -> Any:
 @intrinsic
 def _put_or_release(typing: Context, words: Any, kind: types.Type, puts: Any) -> Any:
     """Write a value into a box's words with a reference, or give that reference up."""
+
     def generate(
         context: BaseContext,
         builder: ir.IRBuilder,
         signature: Signature,
         values: Sequence[ir.Value],
-    ) -> Any:
+    ) -> ir.Value:
         pointer = _pointer(context, builder, words, values[0], kind)
         with builder.if_else(values[2]) as (putting, releasing):
             with putting:

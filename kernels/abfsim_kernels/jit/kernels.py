@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
+from numba import types
 from numba.core import compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
@@ -34,7 +35,7 @@ class Kernel(Linkable):
         self,
         function: FunctionType,
         arguments: Types,
-        result: Any,
+        result: types.Type,
         bitcode: bytes,
         callees: "list[Kernel]",
     ) -> None:

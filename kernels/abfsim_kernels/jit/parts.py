@@ -141,7 +141,11 @@ class PartType(types.Type):
     """
 
     def __init__(
-        self, python_class: Any, fields: dict[str, Any], edition: Any, packed: Any
+        self,
+        python_class: type,
+        fields: dict[str, Any],
+        edition: tuple[str, ...],
+        packed: tuple[str, ...],
     ) -> None:
         self.python_class, self.fields, self.methods = python_class, fields, _methods(python_class)
         self.offsets, self.words, self.part_types = {}, 0, [self]
@@ -193,15 +197,15 @@ class _PartAttributes(AttributeTemplate):
 
 @lower_getattr_generic(PartType)
 def _load_attribute(
-    context: BaseContext, builder: ir.IRBuilder, kind: PartType, record: Any, name: str
-) -> Any:
+    context: BaseContext, builder: ir.IRBuilder, kind: PartType, record: ir.Value, name: str
+) -> ir.Value:
     """Generate the code that reads one attribute out of a record."""
     field, words = kind.fields[name], builder.bitcast(record, _WORD.as_pointer())
 
-    def address(offset: int) -> Any:
+    def address(offset: int) -> ir.Value:
         return builder.gep(words, [_WORD(kind.offsets[name] + offset)], inbounds=True)
 
-    def load(offset: int, element: Any) -> Any:
+    def load(offset: int, element: ir.Type) -> ir.Value:
         word = builder.load(builder.bitcast(address(offset), element.as_pointer()), align=8)
         word.set_metadata("invariant.load", builder.module.add_metadata([]))
         return word

@@ -41,6 +41,7 @@ Lanes = Any
 
 def _elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
     """A code generator that broadcasts its operands, and calls `emit` on each LLVM vector."""
+
     def generate(
         context: BaseContext,
         builder: ir.IRBuilder,

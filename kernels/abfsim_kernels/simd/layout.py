@@ -23,12 +23,12 @@ STACK = 4 * PACK
 
 
 @kernel
-def pack_of(item: Items) -> Any:
+def pack_of(item: Items) -> Items:
     return item >> _PACK_BITS
 
 
 @kernel
-def place_of(item: Items) -> Any:
+def place_of(item: Items) -> Items:
     return item & (PACK - 1)
 
 

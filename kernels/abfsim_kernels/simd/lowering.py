@@ -60,7 +60,7 @@ def shape_of(like: Any) -> tuple[int, tuple[int, ...]]:
     return shaped.rows, shaped.pieces
 
 
-def splat(builder: ir.IRBuilder, scalar: ir.Value, size: int) -> Any:
+def splat(builder: ir.IRBuilder, scalar: ir.Value, size: int) -> ir.Value:
     """An LLVM vector that repeats one number."""
     index = ir.IntType(32)
     vector = builder.insert_element(ir.VectorType(scalar.type, size)(None), scalar, index(0))
@@ -73,7 +73,7 @@ def pieces_of(
     kind: types.Type,
     value: ir.Value,
     result: LanesType,
-) -> list[Any]:
+) -> list[ir.Value]:
     """The LLVM vectors of a scalar, row or tile, broadcast to the shape of `result`."""
     if isinstance(kind, LanesType):
         vectors = [builder.extract_value(value, piece) for piece in range(len(kind.layout()))]
@@ -83,7 +83,7 @@ def pieces_of(
     return [by_size[size] for _, _, size in result.layout()]
 
 
-def broadcast(*kinds: Any) -> LanesType | None:
+def broadcast(*kinds: types.Type) -> LanesType | None:
     """The type of an operation on these types: that of the vector with the most rows."""
     vectors = [kind for kind in kinds if isinstance(kind, LanesType)]
     require_types(len({kind.dtype for kind in vectors}) < 2, "the vectors hold different types")
@@ -91,7 +91,7 @@ def broadcast(*kinds: Any) -> LanesType | None:
     return max(vectors, key=lambda kind: kind.rows, default=None)
 
 
-def call_llvm(builder: ir.IRBuilder, name: str, result: Any, *values: Any) -> Any:
+def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
     vector = values[-1].type
     element = "f64" if isinstance(vector.element, ir.DoubleType) else str(vector.element)
     signature = ir.FunctionType(result, [value.type for value in values])

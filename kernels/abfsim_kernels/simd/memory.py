@@ -78,7 +78,9 @@ def _read(
     return result(*kinds), generate
 
 
-def _read_neighbours(builder: ir.IRBuilder, address: Any, element: Any, *place: int) -> ir.Value:
+def _read_neighbours(
+    builder: ir.IRBuilder, address: Callable[..., ir.Value], element: ir.Type, *place: int
+) -> ir.Value:
     pointer = ir.VectorType(element, place[-1]).as_pointer()
     return builder.load(builder.bitcast(address(*place), pointer), align=8)
 
@@ -142,7 +144,12 @@ def _spread(
     like: types.Type, array: types.Array, index: types.BaseTuple, down: int, across: int
 ) -> Definition:
     def read_one(
-        builder: ir.IRBuilder, address: Any, element: Any, row: int, lane: int, size: int
+        builder: ir.IRBuilder,
+        address: Callable[..., ir.Value],
+        element: ir.Type,
+        row: int,
+        lane: int,
+        size: int,
     ) -> ir.Value:
         return splat(builder, builder.load(address(row * down, row * across, 1)), size)
 

@@ -111,7 +111,9 @@ def search(cumulative: Floats, first: int, stop: int, point: float) -> int:
 
 
 @kernel
-def next_words(state: tuple[Lanes, Lanes, Lanes, Lanes]) -> tuple[Lanes, Any]:
+def next_words(
+    state: tuple[Lanes, Lanes, Lanes, Lanes],
+) -> tuple[Lanes, tuple[Lanes, Lanes, Lanes, Lanes]]:
     """A pack of random words, and the state that follows."""
     bits, a, b, c, counter = advance(*state)
     return bits, (a, b, c, counter)

@@ -50,8 +50,7 @@ class LateSweep(Sweep):
                 first = step + 1
 
     def fit_weights(self, step: int, estimate: Floats) -> None:
-        """As `Sweep.fit_weights`. After a step that skipped, ψ̂V is its few values plus the fold.
-        """
+        """As `Sweep.fit_weights`. After a step that skipped, ψ̂V is its few values plus the fold."""
         slots, count = self.dynamics.arrival_slots(step)
         if self.is_skipping[step + 1]:
             slots, count = self.listed_slots(step + 1)

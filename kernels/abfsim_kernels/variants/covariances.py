@@ -1,12 +1,12 @@
 """Reading one step's d×d part of an inverse Gram matrix, however an estimator keeps it."""
 
-from typing import Any
-
 from ..arrays import Floats, Ints, integers, zeros
 from ..estimators.count_dynamics import NONE, CountDynamics
 from ..estimators.covariance import Covariance
+from ..estimators.linear_dynamics import LinearDynamics
 from ..estimators.outcome_dynamics import PAIR, OutcomeDynamics
-from ..estimators.rewards import Means
+from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Means, Regression, Rewards
 from ..jit.parts import Part
 from ..simd.copying import fill_array
 from ..simd.elementary import dot
@@ -94,17 +94,21 @@ class OutcomeCovariances(Part):
             out[column, column] = 1.0 / (out[column, column] + dynamics.ridge)
 
 
-def reward_covariances(rewards: Any) -> RegressionCovariances | DiagonalCovariances:
+def reward_covariances(rewards: Rewards) -> RegressionCovariances | DiagonalCovariances:
     if isinstance(rewards, Means):
         return DiagonalCovariances(rewards.dim, rewards.precision, 0.0)
+    assert isinstance(rewards, Regression)
     return RegressionCovariances(
         rewards.covariance, rewards.dim, rewards.order, rewards.group_starts
     )
 
 
-def transition_covariances(dynamics: Any) -> Any:
+def transition_covariances(
+    dynamics: Dynamics,
+) -> OutcomeCovariances | DiagonalCovariances | StepCovariances:
     if isinstance(dynamics, OutcomeDynamics) and dynamics.form != PAIR:
         return OutcomeCovariances(dynamics)
     if isinstance(dynamics, CountDynamics):
         return DiagonalCovariances(dynamics.dim, dynamics.visits, dynamics.ridge)
+    assert isinstance(dynamics, LinearDynamics)
     return StepCovariances(dynamics.covariance)

@@ -59,6 +59,7 @@ def _learner_class(
     users_plan: Callable[..., None], users_observe: Callable[..., None], shows_array: bool
 ) -> type[WrittenPolicy]:
     """A part's class that closes over the user's two compiled functions."""
+
     class LearnerAdapter(WrittenPolicy):
         """Calls the user's two functions, and shows `observe` the total as a number."""
 
