@@ -177,7 +177,7 @@ def follow_repo(run):
         for group in range(fit.groups):
             scale, draws = reference.transition_noise_scale(group), normals(fit.dimension)
             if reference.is_table:
-                of_pairs[:, group] = scale * draws.T
+                of_pairs[:, group] = scale * np.clip(draws.T, -2, 2)
             else:
                 root = dense_root(run.learner.dynamics.covariance, group)
                 assert_root(root, fit.transition_gram(group))
@@ -308,10 +308,15 @@ def test_a_clip_that_is_reached(settings, build):
     assert not np.allclose(clipped.first_values[:6], free.first_values[:6])
 
 
+def with_rare_states():
+    """Their pairs are still new when fits have begun to wait, so one episode can double them."""
+    table = instances.tabular(6, 3)
+    masses = table.transitions * np.array([1, 1, 1, 0.01, 0.01, 0.01])
+    return abfsim.TabularMDP(masses / masses.sum(axis=-1, keepdims=True), table.rewards)
+
+
 @pytest.mark.parametrize("name", LEARNERS)
-@pytest.mark.parametrize(
-    "build", [partial(instances.tabular, 6, 3), partial(instances.linear, dim=18)]
-)
+@pytest.mark.parametrize("build", [with_rare_states, partial(instances.linear, dim=18)])
 def test_a_costly_fit_waits(build, name):
     """A fit of 72 coordinates costs five episodes, and the data move sooner than that."""
     episodes = 420 if name == "re-lsvi" else 900  # REPO fits only when a direction has doubled

@@ -70,7 +70,7 @@ class CountDynamics(Part):
             self._write_prior(untried_variance, truth)
 
     def _write_prior(self, untried_variance: float, truth: Floats | None) -> None:
-        """Give every pair its first variance, or take in the true transitions as counts of mass 1."""
+        """Give every pair its first variance, or take the true transitions as its counts."""
         self.store.hold_states(slice(None))
         if truth is None:
             self.store.variance[:] = untried_variance

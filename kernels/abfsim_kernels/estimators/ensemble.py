@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, is_measuring, zeros
 from ..jit.parts import Part
-from ..simd.lanes import width
+from ..simd.lanes import maximum, minimum, width
 from ..simd.layout import PACK, padded
 from ..simd.memory import load_row, store
 from ..simd.streams import fill_normals, new_streams
@@ -70,14 +70,19 @@ class Ensemble(Part):
                 fresh = fresh + kept * load_row(self.tile, self.noise, (coordinate, lane))
             store(self.noise, (coordinate, lane), fresh)
 
-    def add_pair_noise(self, group: int, pair: int, deviation: float) -> None:
-        """Add N(0, deviation²). Call it for the pairs in their order, as normals come in twos."""
+    def add_pair_noise(self, group: int, pair: int, deviation: float, limit: float) -> None:
+        """Add `deviation` times a standard normal that is cut off at ±`limit`.
+
+        Call it for the pairs in their order, as normals come in twos.
+        """
         if pair % 2 == 0:
             self.draw_normals(2)
         for lane in range(0, self.lanes, width(self.tile)):
             place, draws = (group, pair, lane), load_row(self.tile, self.draws, (pair % 2, lane))
             noise = load_row(self.tile, self.pair_noise, place)
-            store(self.pair_noise, place, draws * deviation + noise)
+            store(
+                self.pair_noise, place, minimum(maximum(draws, -limit), limit) * deviation + noise
+            )
 
     def stored(self) -> Listing:
         by_step = self.noise[: self.groups * self.dim].reshape(self.groups, self.dim, -1)

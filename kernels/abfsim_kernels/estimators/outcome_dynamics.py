@@ -186,7 +186,7 @@ class OutcomeDynamics(CountDynamics):
         """Add the transitions' noise to `pair_noise`, since it belongs to pairs and not columns."""
         for pair in range(self.pairs):
             deviation = scale / math.sqrt(self.visits[group, pair] + self.ridge)
-            ensemble.add_pair_noise(group, pair, deviation)
+            ensemble.add_pair_noise(group, pair, deviation, math.inf)
 
     def stored(self) -> Listing:
         yield from super().stored()

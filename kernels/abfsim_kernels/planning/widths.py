@@ -16,6 +16,9 @@ from ..simd.memory import load, store
 from ..state import Listing, Stored
 
 _BELOW_ANY_VALUE = -1e300  # and finite, since it is multiplied by 0
+# An ensemble's best draw for one pair is about this far out. The best over thousands of pairs would
+# be twice as far, and a large table would then never stop exploring.
+_FARTHEST_DRAW = 2.0
 
 
 class Widths(Part):
@@ -41,10 +44,10 @@ class Widths(Part):
 class TableWidths(Widths):
     """The widths of a table under `preset=auto`, which follow what each pair has led to.
 
-    Let a pair have n visits, when N pairs have been tried in T steps. Its width is
+    Let a pair have n visits, when J pairs have been tried in T steps. Its width is
 
         max(√(2 s² ℓ/n), Δ ℓ/(n + ℓ), U ℓ′/(n + ℓ′))
-        ℓ = max(0, ln(T/Nn))      ℓ′ = ln(1 + √T/Nn)
+        ℓ = max(0, ln(T/(Jn)))      ℓ′ = ln(1 + √T/(Jn))
 
     s² is the variance of its outcomes' values. Δ is how far their mean lies below the best outcome
     of any pair, for a pair whose first outcomes were all bad. U is how far it lies below the top
@@ -139,7 +142,7 @@ class TableWidths(Widths):
             state, action = divmod(pair, dynamics.actions)
             for step in range(group, group + self.horizon // dynamics.groups):
                 self.drawn[step, pair] = self.widths[packed(step, FIRST_SLOT + state, action)]
-            ensemble.add_pair_noise(group, pair, scale)
+            ensemble.add_pair_noise(group, pair, scale, _FARTHEST_DRAW)
 
     def stored(self) -> Listing:
         yield "widths", Stored(*by_item(self.widths, self.store.used_slots()), least=0)
