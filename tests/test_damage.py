@@ -234,6 +234,14 @@ def test_a_state_is_checked_even_where_its_checksum_is_right(originals, data):
         copy.assert_refused(file)
 
 
+def test_a_counter_that_would_overflow_is_refused(originals, tmp_path):
+    copy = Copy(originals[FORMAT], "counting", tmp_path)
+    document = read_document(copy.path, "agent")
+    document.state["learner.schedule.epochs"] = np.array([2**63 - 1])
+    write_document(copy.path, "agent", document)
+    copy.assert_refused(copy.path)
+
+
 @BOTH_FORMATS
 @settings(max_examples=60)
 @given(data=st.data())

@@ -98,10 +98,10 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-@pytest.mark.parametrize(("page", "study"), [("tutorial", "one-sum"), ("studies", "first")])
+@pytest.mark.parametrize(("page", "study"), [("tutorial", "one-sum"), ("studies", "studies/first")])
 def test_a_study_is_shown_as_its_file_has_it(page, study):
     (shown,) = re.findall(r"```toml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S)
-    assert shown in (ROOT / f"examples/studies/{study}.toml").read_text("utf-8")
+    assert shown in (ROOT / f"examples/{study}.toml").read_text("utf-8")
 
 
 def test_the_version_is_cited_and_has_its_changes():

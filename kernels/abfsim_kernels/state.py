@@ -117,6 +117,9 @@ def _check(name: str, given: Array, room: Array, least: float, most: float) -> N
     require(given.shape == room.shape, f"{name} has shape {given.shape}, not {room.shape}")
     require(given.dtype == room.dtype, f"{name} holds {given.dtype}, not {room.dtype}")
     is_bounded = (least, most) != (-np.inf, np.inf)
+    if is_bounded and room.dtype.kind == "i":  # a counter must have room to go on
+        half = np.iinfo(room.dtype).max // 2 + 1
+        least, most = max(least, -half), min(most, half)
     if given.size and is_bounded:
         for extreme in (given.min(), given.max()):
             require(
