@@ -1,5 +1,6 @@
 """The decorators that mark functions for Numba."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -140,7 +141,9 @@ class _MachineCodeCache(caching.NullCache):
         if entry := cache.read(_symbol(self._function, sig)):
             for callee in compiled(self._function, tuple(sig)).callees:
                 callee.load_units()
-            return compiler.CompileResult._rebuild(target_context, *unpickled(entry, sig))
+            # An entry point from a script names its module, which a later process may not have.
+            with contextlib.suppress(ImportError):
+                return compiler.CompileResult._rebuild(target_context, *unpickled(entry, sig))
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
