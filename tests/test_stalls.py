@@ -190,6 +190,19 @@ def test_the_hidden_slope(algorithm):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("algorithm", UNHELD)
+def test_many_unheld_seeds_on_the_hidden_slope(algorithm, seeds=range(5000, 5200)):
+    """To count, a seed must go on from K/10 at ¾ of its mean loss so far. Only such play on."""
+    env, points = abfsim.make_env("hidden-slope", states=200, gap=0.1), [SHORT // 20, SHORT // 10]
+    result = abfsim.run(env, algorithm, points[-1], seeds, record=points)
+    twentieth, tenth = result.regret[:, np.isin(result.episodes, points)].T
+    flags, least = 2 * (tenth - twentieth) > 0.75 * tenth, hidden_by_noise(env, SHORT)
+    doubtful = np.array(seeds)[flags]
+    flags[flags] = [stalled(env, algorithm, SHORT, [seed], least)[0] for seed in doubtful]
+    assert share(flags) <= 1 / 200
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [*UNHELD, *HELD])
 def test_a_random_basis_has_the_regret_of_the_simplex(algorithm):
     """The models are also given the basis as `features`. No seed's regret is linear."""
