@@ -187,21 +187,44 @@ def test_latched_padding_needs_no_episode_numbers(task):
     assert episodes(frame) == episodes(clean(task))
 
 
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("task", ["lake", "taxi"])
-def test_a_log_of_four_episodes_is_read_right_or_refused(task, seed):
-    frame = played(gymnasium.make(**TASKS[task]), 4, 100 * seed)
+def with_resets(frame):
     lasts = frame.groupby("episode").tail(1)[:-1]
     resets = lasts.assign(state=lasts.next_state, reward=0, terminated=False, truncated=False)
-    with_resets = pandas.concat([frame, resets]).sort_index(kind="stable")
-    plain, *others = (
-        own.drop(columns=["episode", "next_state"])
-        for own in (frame, with_resets, padded(frame, PADDINGS["latched"]))
-    )
-    assert episodes(plain) == episodes(frame)
-    for given in others:
+    return pandas.concat([frame, resets]).sort_index(kind="stable")
+
+
+def only_flags(frame):
+    return frame.drop(columns=["episode", "next_state"]).rename(columns={"reward": "step_reward"})
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    ("task", "count"), [("lake", 3), ("lake", 4), ("taxi", 2), ("taxi", 4), ("blackjack", 20)]
+)
+def test_a_short_log_is_read_right_or_refused(task, count, seed):
+    frame = played(gymnasium.make(**TASKS[task]), count, 100 * seed)
+    assert episodes(only_flags(frame)) == episodes(frame)
+    for given in (with_resets(frame), padded(frame, PADDINGS["latched"])):
         with contextlib.suppress(abfsim.InputError):
-            assert episodes(given) == episodes(frame)
+            assert episodes(only_flags(given)) == episodes(frame)
+
+
+def test_a_row_that_may_be_a_reset_is_read_as_the_user_says(tmp_path):
+    steps = {"state": [0, 1, 2, 0, 1], "action": 0, "step_reward": [0, 1, 0, 0, 1]}
+    frame = pandas.DataFrame(steps | {"terminated": [0, 1, 0, 0, 1]})
+    with pytest.raises(abfsim.InputError, match=r"first step, or .* reset.*empty.*column valid"):
+        abfsim.load_log(frame)
+    frame.assign(valid=True).to_csv(tmp_path / "log.csv", index=False)
+    for given in (frame.assign(valid=1), frame.assign(Valid=True), tmp_path / "log.csv"):
+        assert abfsim.load_log(given).lengths.tolist() == [2, 3]
+    assert abfsim.load_log(frame.assign(action=[0, 0, None, 0, 0])).lengths.tolist() == [2, 2]
+
+
+def test_padding_is_seen_where_few_episodes_are_long():
+    """The one long episode starts at 0, so every divisor of the 6 rows could be the length."""
+    steps = {"state": [0, 1, 2, 8, 3, 9], "action": [1, 1, 1, 0, 1, 0], "step_reward": 0}
+    with pytest.raises(abfsim.InputError, match=r"one before it to 2 rows.*column episode"):
+        abfsim.load_log(steps | {"terminated": [0, 1, 1, 1, 1, 1]})
 
 
 def test_long_and_short_episodes_that_alternate_are_no_padding():

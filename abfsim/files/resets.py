@@ -8,19 +8,21 @@ What tells them apart is that the first episode of a stream has no such row.
 from typing import NoReturn
 
 import numpy as np
+import pandas
 
 from abfsim_kernels.arrays import Flags, Ints
 
 from ..errors import InputError
+from .columns import key_of
 from .episodes import Episodes
 from .naming import EMPTY
 from .rows import ENOUGH, Rows
 from .streams import depends
 
 _REMEDY = "If such rows are no steps, remove them or leave their action empty"
-# A short log shows no habit, so its coincidences are weighed, by −ln of their chance. Those that
-# chance gives to under one clean log in a hundred are a reason to refuse it.
-_DOUBTFUL, _SURE = np.log(100), 2 * ENOUGH
+# A short log shows no habit, so its coincidences are weighed, by −ln of their chance. Where it
+# names its episodes, it is believed unless under one clean log in twenty would have them.
+_DOUBTFUL, _SURE = np.log(20), 2 * ENOUGH
 
 
 def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
@@ -32,10 +34,27 @@ def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
     if _may_be_resets(rows, episodes, firsts):
         if _are_resets(rows, episodes, firsts):
             return episodes.joined(firsts)
-        if len(firsts) < 2 * ENOUGH and _coincidences(rows, episodes, firsts) > _DOUBTFUL:
-            _refuse(rows, episodes, firsts[0])
+        marks = [own for name, own in rows.sheet.unread_flags.items() if key_of(name) == "valid"]
+        if not any(map(np.all, marks)) and _are_in_doubt(rows, episodes, firsts):
+            raise InputError(
+                f"{_place(rows, episodes, firsts[0])}: this row may be an episode's first step, or "
+                f"a vector environment's reset. {_REMEDY}. If every row is a step, add a column "
+                "valid that is true throughout"
+            )
     _refuse_starts_at_ends(rows, episodes)
     return episodes
+
+
+def _are_in_doubt(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
+    """Where only flags divide a short log, it is enough that these rows differ from its first."""
+    if _repeating(rows, firsts[rows.ends[firsts - 1]]) > ENOUGH:
+        return True
+    if len(firsts) >= 2 * ENOUGH:
+        return False
+    evidence, openers = _coincidences(rows, episodes, firsts), episodes.starts[episodes.opens]
+    if episodes.keys is not None or "step" in rows.sheet or episodes.are_of_one_size():
+        return evidence > _DOUBTFUL
+    return evidence > 0 or not np.isin(rows.states[firsts], rows.states[openers]).all()
 
 
 def _without_padding(rows: Rows, episodes: Episodes) -> Episodes:
@@ -44,23 +63,35 @@ def _without_padding(rows: Rows, episodes: Episodes) -> Episodes:
     The longer episodes then all begin at multiples of the length to which they were padded.
     """
     starts, sizes = episodes.starts, episodes.ends + 1 - episodes.starts
-    length = np.gcd.reduce(np.append(starts[sizes > 1], episodes.rows))
-    if episodes.keys is not None or length < sizes.max() or not rows.stops[episodes.ends].all():
+    if episodes.keys is not None or not rows.stops[episodes.ends].all():
         return episodes
+    period = np.gcd.reduce(np.append(starts[sizes > 1], episodes.rows))
+    lengths = np.arange(sizes.max(), period + 1)
+    weighed = [
+        (_padding_evidence(rows, episodes, own), own) for own in lengths[period % lengths == 0]
+    ]
+    evidence, length = max(weighed, default=(0.0, 1))
+    fillers = starts[starts % length != 0]
+    if 0 < evidence < _SURE:
+        raise InputError(
+            f"{_place(rows, episodes, fillers[0])}: this row may be an episode of one step, or pad "
+            f"the one before it to {length} rows. Add a column episode"
+        )
+    return episodes.joined(fillers) if evidence else episodes
+
+
+def _padding_evidence(rows: Rows, episodes: Episodes, length: int) -> float:
+    """How unlikely the rows that would pad each episode to this length would be as episodes."""
+    starts, sizes = episodes.starts, episodes.ends + 1 - episodes.starts
     is_first = starts % length == 0
     fillers, are_alike = starts[~is_first], len(set(sizes[is_first])) == 1
     if are_alike or np.isin(rows.states[fillers], rows.states[starts[is_first]]).all():
-        return episodes
+        return 0.0
+    if (rows.pays[fillers] & ~rows.pays[fillers - 1]).any():
+        return 0.0
     evidence = (sizes > 1).sum() * np.log(length)
     evidence += _surprise(rows.actions == rows.actions[fillers[0]], fillers)
-    evidence += _surprise(rows.states == rows.reached, fillers) + _continuing(rows, fillers)
-    if _DOUBTFUL < evidence < _SURE:
-        place = _place(rows, episodes, fillers[0])
-        raise InputError(
-            f"{place}: this row may be an episode of one step, or pad the one before it to "
-            f"{length} rows. Add a column episode"
-        )
-    return episodes if evidence < _SURE else episodes.joined(fillers)
+    return evidence + _surprise(rows.states == rows.reached, fillers) + _continuing(rows, fillers)
 
 
 def _surprise(marks: Flags, chosen: Ints) -> float:
@@ -72,6 +103,17 @@ def _continuing(rows: Rows, chosen: Ints) -> float:
     """The same for beginning where the row before them stopped, if the log says where that was."""
     continues = (rows.states[chosen] == rows.reached[chosen - 1]).all()
     return float(continues * len(chosen) * np.log(len(np.unique(rows.states))))
+
+
+def _repeating(rows: Rows, chosen: Ints) -> float:
+    """The same for so many having the state of the row before, as where stopping is no move."""
+    from scipy.special import bdtrc
+
+    own, before = rows.states[chosen], rows.states[chosen - 1]
+    if not (repeats := (own == before).sum()):
+        return 0.0
+    chance = pandas.Series(before).value_counts(normalize=True).reindex(own, fill_value=0).mean()
+    return -np.log(max(bdtrc(repeats - 1, len(chosen), chance), np.finfo(float).tiny))
 
 
 def _coincidences(rows: Rows, episodes: Episodes, firsts: Ints) -> float:
