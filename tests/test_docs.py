@@ -13,19 +13,16 @@ from abfsim.cli import exit_status
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(
-    r"(?<!<!-- not run -->\n)^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE
-)
-PAGES_WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
+BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+CLUSTERS = ROOT / "docs/clusters.md"  # whose examples run in test_cluster_recipes.py
+PAGES_WITH_EXAMPLES = [p for p in PAGES if p != CLUSTERS and BLOCK.search(p.read_text("utf-8"))]
 
 
 def run_commands(script):
-    """Returns how many were abfsim's. A cluster has a test of its own."""
+    """Returns how many were abfsim's."""
     script = re.sub(r"--episodes \S+", "--episodes 100", script.replace("\\\n", " "))
     script = re.sub(r"--fit-from \S+", "--fit-from 20", script)
-    lines = [
-        shlex.split(re.sub(r"--scheduler \S+", "", line), True) for line in script.splitlines()
-    ]
+    lines = [shlex.split(line, True) for line in script.splitlines()]
     commands = [words[1:] for words in lines if words[:1] == ["abfsim"]]
     for arguments in commands:
         assert exit_status(arguments) == 0, arguments
