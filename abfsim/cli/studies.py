@@ -66,7 +66,8 @@ def scaling(
 
         table.write(out / "scaling")
         scaling_points_table(fits).write(out / "scaling-points")
-        options.write_figures(out, {"scaling": scaling_figure(fits)}, out / "scaling.csv")
+        tables = out / "scaling.csv", out / "scaling-points.csv"
+        options.write_figures(out, {"scaling": scaling_figure(fits)}, *tables)
 
 
 @click.command()

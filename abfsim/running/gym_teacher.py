@@ -37,17 +37,16 @@ class Survey:
         self._steps.extend(steps)
         self._arrivals.extend([*states[1:-1], ENDED if played.ended else states[-1]])
         self.rewards.extend(played.rewards)
-        if is_numbered:
-            for step, mask in enumerate(played.masks):
-                if mask is None:
-                    continue
-                if (allowed := self._allowed[step, states[step]]).any() and (allowed != mask).any():
-                    raise InputError(
-                        f"state {states[step]} has come with two action masks at step {step}, "
-                        "which no array of features can express. Make the mask part of the "
-                        "observation, or give the features as a function"
-                    )
-                allowed[:] = mask
+        for step, mask in enumerate(played.masks):
+            if mask is None or not is_numbered:
+                continue
+            if (allowed := self._allowed[step, states[step]]).any() and (allowed != mask).any():
+                raise InputError(
+                    f"state {states[step]} has come with two action masks at step {step}, which "
+                    "no array of features can express. Make the mask part of the observation, or "
+                    "give the features as a function"
+                )
+            allowed[:] = mask
 
     def _number(self, state: object) -> int:
         return self._numbers.setdefault(hash(repr(as_label(state))), len(self._numbers))

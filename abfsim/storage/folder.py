@@ -101,17 +101,17 @@ class Folder:
                 f"the uniform policy are {values[0]}, not {values[1]}. Choose another folder"
             )
         episodes = wanted.episodes
-        if wanted.episodes < stored.episodes:
-            for seed in stored.seeds:
-                checkpoint = self.checkpoint(name, seed)
-                if checkpoint and checkpoint.episodes > wanted.episodes:
-                    if seed in wanted.seeds:
-                        raise InputError(
-                            f"{self.path} already holds {checkpoint.episodes:,} episodes of "
-                            f"{stored.label}, more than episodes={wanted.episodes:,}. Ask for at "
-                            "least as many, or read it with abfsim.load"
-                        )
-                    episodes = stored.episodes
+        for seed in stored.seeds:
+            checkpoint = wanted.episodes < stored.episodes and self.checkpoint(name, seed)
+            if not checkpoint or checkpoint.episodes <= wanted.episodes:
+                continue
+            if seed in wanted.seeds:
+                raise InputError(
+                    f"{self.path} already holds {checkpoint.episodes:,} episodes of "
+                    f"{stored.label}, more than episodes={wanted.episodes:,}. Ask for at least as "
+                    "many, or read it with abfsim.load"
+                )
+            episodes = stored.episodes
         seeds = list(dict.fromkeys(stored.seeds + wanted.seeds))
         # A result shows the points that all seeds have, so new seeds record the others' too.
         record = wanted.record if len(seeds) == len(wanted.seeds) else stored.record

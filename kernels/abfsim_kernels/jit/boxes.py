@@ -1,7 +1,6 @@
 """Keeping any value that Numba takes as an argument, such as a user's NamedTuple, in a part."""
 
 import weakref
-from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -47,10 +46,7 @@ def _read(typing: Context, words: Any, reference: Any) -> Any:
     """The value that a box's words hold, with a new reference."""
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         value = builder.load(_pointer(context, builder, words, values[0], signature.return_type))
         return impl_ret_borrowed(context, builder, signature.return_type, value)
@@ -63,10 +59,7 @@ def _put_or_release(typing: Context, words: Any, kind: types.Type, puts: Any) ->
     """Write a value into a box's words with a reference, or give that reference up."""
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         pointer = _pointer(context, builder, words, values[0], kind)
         with builder.if_else(values[2]) as (putting, releasing):

@@ -13,7 +13,7 @@ and writes them.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -43,10 +43,7 @@ def _elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
     """A code generator that broadcasts its operands, and calls `emit` on each LLVM vector."""
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         shape = broadcast(*signature.args)
         assert shape is not None
@@ -193,10 +190,7 @@ def total(typing: Context, pack: types.Type) -> Definition:
     """The sum of a pack, pairwise, in the same order on every processor."""
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         vector, index = builder.extract_value(values[0], 0), ir.IntType(32)
         while (half := vector.type.count // 2) > 0:
@@ -215,10 +209,7 @@ def add_squares(typing: Context, tile: LanesType, row: LanesType) -> Definition:
     """row + the square of each row of a tile, in their order."""
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         sums = pieces_of(context, builder, row, values[1], row)
         for place, vector in enumerate(pieces_of(context, builder, tile, values[0], tile)):
@@ -233,10 +224,7 @@ def greater_bits(typing: Context, value: LanesType, threshold: types.Type) -> De
     """A bit for each lane in which some row exceeds a threshold, or a row of them. NaN does not."""
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         bits = ir.IntType(64)(0)
         limits = pieces_of(context, builder, threshold, values[1], value)
@@ -273,10 +261,7 @@ def width(typing: Context, tile: types.Type) -> Definition:
 
 def _fill(result: Any, *kinds: Any) -> Definition:
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         vectors = pieces_of(context, builder, kinds[-1], values[-1], result)
         return cgutils.make_anonymous_struct(builder, vectors)

@@ -1,6 +1,6 @@
 """Reading vectors from arrays, and writing them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -27,7 +27,7 @@ def _addresses(
     context: BaseContext,
     builder: ir.IRBuilder,
     kinds: Any,
-    values: Sequence[ir.Value],
+    values: list[ir.Value],
     is_packed: bool,
 ) -> Callable[..., Any]:
     """A function that gives the address of `size` numbers near an index of an array.
@@ -65,10 +65,7 @@ def _read(
     require_types(kinds[-2].layout == "C", "vectors need contiguous arrays")
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         address = _addresses(context, builder, kinds[-2:], values[-2:], is_packed)
         element = context.get_value_type(result.dtype)
@@ -100,10 +97,7 @@ def gather(typing: Context, array: types.Array, places: LanesType) -> Definition
     require_types(array.layout == "C", "vectors need contiguous arrays")
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         source = context.make_array(array)(context, builder, values[0])
         found = ir.VectorType(context.get_value_type(array.dtype), PACK)(None)
@@ -181,10 +175,7 @@ def _write(*kinds: Any, is_packed: bool = False) -> Definition:
     )
 
     def generate(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        values: Sequence[ir.Value],
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
     ) -> ir.Value:
         address = _addresses(context, builder, kinds, values, is_packed)
         pointers = [address(*place) for place in value.layout()]
