@@ -220,11 +220,45 @@ def test_a_row_that_may_be_a_reset_is_read_as_the_user_says(tmp_path):
     assert abfsim.load_log(frame.assign(action=[0, 0, None, 0, 0])).lengths.tolist() == [2, 2]
 
 
+def test_one_coincidence_takes_no_row_from_a_log():
+    """The second episode happens to begin where the first was cut off, with an unpaid step."""
+    steps = {"episode": [0, 0, 1, 1], "state": [1, 2, 0, 2], "action": 0, "reward": [1, 2, 0, 2]}
+    frame = pandas.DataFrame(steps | {"next_state": [2, 0, 2, 0], "truncated": [0, 1, 0, 1]})
+    with pytest.raises(abfsim.InputError, match="column valid"):
+        abfsim.load_log(frame)
+    assert abfsim.load_log(frame.assign(valid=True)).lengths.tolist() == [2, 2]
+
+
 def test_padding_is_seen_where_few_episodes_are_long():
     """The one long episode starts at 0, so every divisor of the 6 rows could be the length."""
     steps = {"state": [0, 1, 2, 8, 3, 9], "action": [1, 1, 1, 0, 1, 0], "step_reward": 0}
     with pytest.raises(abfsim.InputError, match=r"one before it to 2 rows.*column episode"):
         abfsim.load_log(steps | {"terminated": [0, 1, 1, 1, 1, 1]})
+
+
+def test_one_long_episode_makes_no_padding_of_many_short_ones():
+    places = np.arange(50_000)
+    steps = {"state": places % 7, "action": places % 2, "step_reward": 1, "terminated": places > 0}
+    assert len(abfsim.load_log(pandas.DataFrame(steps))) == 49_999
+
+
+def test_rows_that_go_on_where_a_cut_left_off_and_miss_their_pay_are_in_doubt():
+    """Four of the twelve second rows pay, which is too few to drop the first rows unasked."""
+    lengths = [4, 5, 7] * 4 + [4]
+    places = np.arange(sum(lengths))
+    steps = pandas.DataFrame({"state": places % 2, "action": 0, "next_state": (places + 1) % 2})
+    ends = np.cumsum(lengths) - 1
+    steps["truncated"] = np.isin(places, ends)
+    steps["step_reward"] = np.isin(places, [*(ends[:4] + 2), *ends])
+    with pytest.raises(abfsim.InputError, match=r"first step, or .* reset"):
+        abfsim.load_log(steps)
+    assert abfsim.load_log(steps.assign(valid=True)).lengths.tolist() == lengths
+
+
+def test_next_states_tell_one_stream_from_several():
+    frame = vector_log("lake", AutoresetMode.NEXT_STEP)[0].drop(columns=["t", "env_id"])
+    with pytest.raises(abfsim.InputError, match=r"not the state of its episode's next row.*env_id"):
+        abfsim.load_log(frame)
 
 
 def test_long_and_short_episodes_that_alternate_are_no_padding():

@@ -32,10 +32,11 @@ def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
     episodes = _without_padding(rows, episodes)
     firsts = episodes.firsts_after(rows.stops)
     if _may_be_resets(rows, episodes, firsts):
-        if _are_resets(rows, episodes, firsts):
+        seem_so = _are_resets(rows, episodes, firsts)
+        if seem_so and (len(firsts) >= ENOUGH or _coincidences(rows, episodes, firsts) > _SURE):
             return episodes.joined(firsts)
         marks = [own for name, own in rows.sheet.unread_flags.items() if key_of(name) == "valid"]
-        if not any(map(np.all, marks)) and _are_in_doubt(rows, episodes, firsts):
+        if not any(map(np.all, marks)) and (seem_so or _are_in_doubt(rows, episodes, firsts)):
             raise InputError(
                 f"{_place(rows, episodes, firsts[0])}: this row may be an episode's first step, or "
                 f"a vector environment's reset. {_REMEDY}. If every row is a step, add a column "
@@ -46,12 +47,18 @@ def without_resets(rows: Rows, episodes: Episodes) -> Episodes:
 
 
 def _are_in_doubt(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
-    """Where only flags divide a short log, it is enough that these rows differ from its first."""
+    """Whether they look too much like resets to be read as steps.
+
+    A long log may have habits that pass for coincidences, so only two clues count there. In a short
+    one that only flags divide, it is enough that these rows differ from its first.
+    """
     if _repeating(rows, firsts[rows.ends[firsts - 1]]) > ENOUGH:
         return True
+    openers, seconds = episodes.starts[episodes.opens], firsts[~episodes.is_last()[firsts]] + 1
     if len(firsts) >= 2 * ENOUGH:
-        return False
-    evidence, openers = _coincidences(rows, episodes, firsts), episodes.starts[episodes.opens]
+        unpaid = _continuing(rows, firsts) and _rewards_expected(rows, firsts, seconds, openers)
+        return unpaid > _DOUBTFUL
+    evidence = _coincidences(rows, episodes, firsts)
     if episodes.keys is not None or "step" in rows.sheet or episodes.are_of_one_size():
         return evidence > _DOUBTFUL
     return evidence > 0 or not np.isin(rows.states[firsts], rows.states[openers]).all()
@@ -63,7 +70,7 @@ def _without_padding(rows: Rows, episodes: Episodes) -> Episodes:
     The longer episodes then all begin at multiples of the length to which they were padded.
     """
     starts, sizes = episodes.starts, episodes.ends + 1 - episodes.starts
-    if episodes.keys is not None or not rows.stops[episodes.ends].all():
+    if episodes.keys is not None or not (np.ptp(sizes) and rows.stops[episodes.ends].all()):
         return episodes
     period = np.gcd.reduce(np.append(starts[sizes > 1], episodes.rows))
     lengths = np.arange(sizes.max(), period + 1)
@@ -87,9 +94,7 @@ def _padding_evidence(rows: Rows, episodes: Episodes, length: int) -> float:
     fillers, are_alike = starts[~is_first], len(set(sizes[is_first])) == 1
     if are_alike or np.isin(rows.states[fillers], rows.states[starts[is_first]]).all():
         return 0.0
-    if (rows.pays[fillers] & ~rows.pays[fillers - 1]).any():
-        return 0.0
-    evidence = (sizes > 1).sum() * np.log(length)
+    evidence = (sizes[1:] > 1).sum() * np.log(length)  # the first begins at a multiple of any
     evidence += _surprise(rows.actions == rows.actions[fillers[0]], fillers)
     return evidence + _surprise(rows.states == rows.reached, fillers) + _continuing(rows, fillers)
 

@@ -84,7 +84,8 @@ def guessed_streams(sheet: Sheet, marks: Flags) -> Ints | None:
                 "parallel environments do. If it has those, name it env_id; otherwise remove it"
             )
     period = max(agreements, key=agreements.__getitem__)
-    if _is_clearly_more(agreements[period], agreements[1]):
+    # A column next_state settles it, since each is later held against the row that follows.
+    if "next_state" not in sheet and _is_clearly_more(agreements[period], agreements[1]):
         raise InputError(
             f"{sheet.path}: its rows seem to come in turn from {period} parallel environments. Add "
             "a column env_id that names each row's, or that is 0 throughout if there is only one"
