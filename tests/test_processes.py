@@ -167,6 +167,19 @@ def test_a_cluster_without_workers_and_a_lost_scheduler_are_each_named(cluster, 
     assert not any(result.failures for result in abfsim.load(tmp_path / "out"))
 
 
+def test_a_request_that_fails_loses_no_scheduler(cluster):
+    import distributed
+
+    def broken():
+        raise BrokenPipeError
+
+    cluster.add_worker()
+    arguments = abfsim.make_env("random-linear"), "uniform", 300, 2
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        client.nthreads = broken
+        assert_same(abfsim.run(*arguments, executor=client), abfsim.run(*arguments))
+
+
 def test_a_client_is_an_executor_and_may_restart(tmp_path):
     distributed = pytest.importorskip("distributed")
     arguments = abfsim.make_env("random-linear"), "re-lsvi", 400_000, 2

@@ -1,5 +1,6 @@
 """What a Dask cluster needs beyond any other executor."""
 
+import contextlib
 import math
 import pickle
 import sys
@@ -37,10 +38,9 @@ class Cluster:
         self.require_connection()
         now = time.monotonic()
         if now - self._counted > _SECONDS_BETWEEN_COUNTS:
-            try:
+            # One request can fail while the scheduler lives on, so the client's status decides.
+            with contextlib.suppress(OSError):
                 self._threads, self._counted = sum(self._client.nthreads().values()), now
-            except OSError:
-                raise self._lost() from None
         if not self._threads and now - self._reminded > _SECONDS_BETWEEN_REMINDERS:
             self._reminded = now
             say(f"Waiting for workers to join {self._address}.", progress=True)
@@ -62,7 +62,10 @@ class Cluster:
 
     def require_connection(self) -> None:
         if self._client.status != "running":
-            raise self._lost()
+            raise ConnectionError(
+                f"lost the Dask scheduler at {self._address}. With a results folder, the same "
+                "command continues from the last checkpoints"
+            )
 
     def was_restarted(self, error: BaseException) -> bool:
         """Whether a task is gone and the scheduler still there, as after `client.restart()`."""
@@ -80,12 +83,6 @@ class Cluster:
                 "each Dask worker that took this run died, perhaps out of memory"
             )
         return error
-
-    def _lost(self) -> ConnectionError:
-        return ConnectionError(
-            f"lost the Dask scheduler at {self._address}. With a results folder, the same "
-            "command continues from the last checkpoints"
-        )
 
 
 def _packed(setup: Setup) -> bytes:
