@@ -70,7 +70,7 @@ def test_workers_as_jobs(tmp_path):
     """Two scripts stand in for Slurm, and run each job here."""
     pytest.importorskip("dask_jobqueue")
     submit = 'cp "$1" job.sh; bash -c "exec $(tail -n 1 job.sh)" >job.log 2>&1 & echo $!'
-    for name, script in {"sbatch": submit, "scancel": 'kill "$1"'}.items():
+    for name, script in {"sbatch": submit, "scancel": 'kill -9 "$1"'}.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o700)
     changes = {
