@@ -54,7 +54,7 @@ def _are_in_doubt(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
     """
     if _repeating(rows, firsts[rows.ends[firsts - 1]]) > ENOUGH:
         return True
-    openers, seconds = episodes.starts[episodes.opens], firsts[~episodes.is_last()[firsts]] + 1
+    openers, seconds = episodes.starts[episodes.opens], _seconds(episodes, firsts)
     if len(firsts) >= 2 * ENOUGH:
         unpaid = _continuing(rows, firsts) and _rewards_expected(rows, firsts, seconds, openers)
         return unpaid > _DOUBTFUL
@@ -123,7 +123,7 @@ def _repeating(rows: Rows, chosen: Ints) -> float:
 
 def _coincidences(rows: Rows, episodes: Episodes, firsts: Ints) -> float:
     """How unlikely these rows would be as first steps, beside those that open their streams."""
-    openers, seconds = episodes.starts[episodes.opens], firsts[~episodes.is_last()[firsts]] + 1
+    openers, seconds = episodes.starts[episodes.opens], _seconds(episodes, firsts)
     is_quiet, evidence = ~(rows.pays | rows.stops), _continuing(rows, firsts)
     if evidence or not is_quiet[openers].all():
         evidence += _surprise(is_quiet, firsts)
@@ -147,12 +147,11 @@ def _may_be_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
 
 def _are_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
     states, reached = rows.states[firsts], rows.reached[firsts - 1]
-    is_alone = episodes.is_last()[firsts]
     ends_the_log = episodes.keys is None and firsts[-1] == episodes.ends[-1]
     is_padded = ends_the_log and rows.have_one_action(firsts)
     if len(firsts) < ENOUGH and not (is_padded or (reached != EMPTY).all()):
         return False
-    openers, seconds = episodes.starts[episodes.opens], firsts[~is_alone] + 1
+    openers, seconds = episodes.starts[episodes.opens], _seconds(episodes, firsts)
     # A real first step may be free, too. But its state owes nothing to the episode before.
     is_unlike = rows.pays[openers].any() or depends(states, rows.pairs[firsts - 1])
     if is_unlike and _rewards_expected(rows, firsts, seconds, openers) >= min(ENOUGH, len(firsts)):
@@ -175,6 +174,11 @@ def _are_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> bool:
     if is_padded or has_one_start or begin_alike:
         return True
     return counts.min() >= ENOUGH and _refuse(rows, episodes, firsts[0])
+
+
+def _seconds(episodes: Episodes, firsts: Ints) -> Ints:
+    """The rows that follow these in their episodes."""
+    return firsts[~episodes.is_last()[firsts]] + 1
 
 
 def _place(rows: Rows, episodes: Episodes, row: int) -> str:
