@@ -224,9 +224,7 @@ def test_one_coincidence_takes_no_row_from_a_log():
     """The second episode happens to begin where the first was cut off, with an unpaid step."""
     steps = {"episode": [0, 0, 1, 1], "state": [1, 2, 0, 2], "action": 0, "reward": [1, 2, 0, 2]}
     frame = pandas.DataFrame(steps | {"next_state": [2, 0, 2, 0], "truncated": [0, 1, 0, 1]})
-    with pytest.raises(abfsim.InputError, match="column valid"):
-        abfsim.load_log(frame)
-    assert abfsim.load_log(frame.assign(valid=True)).lengths.tolist() == [2, 2]
+    assert abfsim.load_log(frame).lengths.tolist() == [2, 2]
 
 
 def test_padding_is_seen_where_few_episodes_are_long():
@@ -242,17 +240,15 @@ def test_one_long_episode_makes_no_padding_of_many_short_ones():
     assert len(abfsim.load_log(pandas.DataFrame(steps))) == 49_999
 
 
-def test_rows_that_go_on_where_a_cut_left_off_and_miss_their_pay_are_in_doubt():
-    """Four of the twelve second rows pay, which is too few to drop the first rows unasked."""
+def test_a_task_that_goes_on_across_its_cuts_loses_no_row():
+    """No first row pays, but each makes the task's usual move, which a reset would not."""
     lengths = [4, 5, 7] * 4 + [4]
     places = np.arange(sum(lengths))
     steps = pandas.DataFrame({"state": places % 2, "action": 0, "next_state": (places + 1) % 2})
     ends = np.cumsum(lengths) - 1
     steps["truncated"] = np.isin(places, ends)
     steps["step_reward"] = np.isin(places, [*(ends[:4] + 2), *ends])
-    with pytest.raises(abfsim.InputError, match=r"first step, or .* reset"):
-        abfsim.load_log(steps)
-    assert abfsim.load_log(steps.assign(valid=True)).lengths.tolist() == lengths
+    assert abfsim.load_log(steps).lengths.tolist() == lengths
 
 
 def test_next_states_tell_one_stream_from_several():

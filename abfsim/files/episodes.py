@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas
 
-from abfsim_kernels.arrays import Array, Flags, Floats, Ints
+from abfsim_kernels.arrays import Array, Flags, Ints
 
 from .. import checks
 from ..errors import InputError
@@ -48,7 +48,7 @@ class Episodes:
         """Whether each episode is the last of its stream."""
         return np.append(self.opens[1:], True)
 
-    def steps(self) -> Floats:
+    def steps(self) -> Ints:
         return np.arange(self.ends[-1] + 1) - self.by_row(self.starts)
 
     def any(self, marks: Flags) -> Flags:
@@ -95,7 +95,8 @@ def stop_flags(sheet: Sheet) -> dict[str, Flags]:
 
 
 def find_episodes(sheet: Sheet, stops: dict[str, Flags]) -> Episodes:
-    streams, are_borne_out = named_streams(sheet)
+    is_stop = np.any([np.zeros(len(sheet.lines), bool), *stops.values()], axis=0)
+    streams, are_borne_out = named_streams(sheet, is_stop)
     if "episode" in sheet:
         return _by_name(sheet, streams, are_borne_out)
     streams = streams if are_borne_out else None
@@ -110,7 +111,7 @@ def find_episodes(sheet: Sheet, stops: dict[str, Flags]) -> Episodes:
         marks = sheet.flags("episode_start")
     else:
         has_action = sheet.texts("action").where(bool)
-        marks = np.any([*stops.values(), ~has_action], axis=0)
+        marks = is_stop | ~has_action
     order, opens = _stream_order(
         sheet, guessed_streams(sheet, marks) if streams is None else streams
     )
