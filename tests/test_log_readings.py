@@ -77,6 +77,13 @@ def test_a_task_that_is_only_cut_into_pieces_keeps_its_first_steps(seed):
     assert lengths(frame) == lengths(frame.drop(columns="next_state")) == expected
 
 
+@pytest.mark.parametrize("dropped", [["episode"], ["episode", "next_state"]])
+@pytest.mark.parametrize("seed", range(12))
+def test_resets_that_leave_the_state_as_it_is_are_found(seed, dropped):
+    frame = played(RandomTask(seed, stops=["pieces"]), 200, 1000 * seed)
+    assert lengths(with_resets(frame).drop(columns=dropped)) == lengths(frame)
+
+
 def in_turn(streams):
     frames = [
         own.assign(env_id=number).reset_index(drop=True) for number, own in enumerate(streams)

@@ -26,16 +26,22 @@ def odds_of_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> float:
     unknown = plain._replace(reached=np.where(is_before, EMPTY, plain.reached))
     onward = plain._replace(reached=np.where(is_before, np.roll(rows.states, -1), plain.reached))
     begins, count = plain.times == 0, plain.only(is_tried).state_count()
+    # A task may go on from where it was cut off, and very rarely from where it ended.
+    going_on = SURE if rows.ends.any() else RARE
     as_steps = min(
         plain.surprise(is_tried, begins, count),
         # A reset within the step puts the next start into the column next_state.
         unknown.surprise(is_tried, begins, count) + RARE,
-        # A task may go on from where it was cut off, and very rarely from where it ended.
-        onward.surprise(is_tried, begins & ~is_first, count) + (SURE if rows.ends.any() else RARE),
+        onward.surprise(is_tried, begins & ~is_first, count) + going_on,
     )
     # After resets the steps count from 1, so that both readings can tell the same rows apart.
     later = onward._replace(times=plain.times + episodes.by_row(~is_first[episodes.starts]))
-    return as_steps - later.surprise(is_tried & ~is_first, later.times == 1, count)
+    is_step = is_tried & ~is_first
+    as_resets = later.surprise(is_step, later.times == 1, count)
+    rests = (plain.reached == plain.states) | (plain.reached == EMPTY)
+    if rests[firsts].all():  # the task may go on across its resets too
+        as_resets = min(as_resets, later.surprise(is_step, begins, count) + going_on)
+    return as_steps - as_resets
 
 
 def odds_of_padding(rows: Rows, episodes: Episodes, length: int) -> float:
