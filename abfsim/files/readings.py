@@ -1,10 +1,10 @@
 """The odds that some rows of a log are no steps, by how well each reading fits an unknown task."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from abfsim_kernels.arrays import Array, Flags, Ints
+from abfsim_kernels.arrays import Flags, Ints
 
 from .episodes import Episodes
 from .likelihood import RARE, SURE, surprise
@@ -23,8 +23,8 @@ def odds_of_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> float:
     is_before = np.roll(is_first, -1)
 
     plain = _Steps.of(rows, episodes)
-    unknown = plain._replace(reached=np.where(is_before, EMPTY, plain.reached))
-    onward = plain._replace(reached=np.where(is_before, np.roll(rows.states, -1), plain.reached))
+    unknown = replace(plain, reached=np.where(is_before, EMPTY, plain.reached))
+    onward = replace(plain, reached=np.where(is_before, np.roll(rows.states, -1), plain.reached))
     begins, count = plain.times == 0, plain.only(is_tried).state_count()
     # A task may go on from where it was cut off, and very rarely from where it ended.
     going_on = SURE if rows.ends.any() else RARE
@@ -35,7 +35,7 @@ def odds_of_resets(rows: Rows, episodes: Episodes, firsts: Ints) -> float:
         onward.surprise(is_tried, begins & ~is_first, count) + going_on,
     )
     # After resets the steps count from 1, so that both readings can tell the same rows apart.
-    later = onward._replace(times=plain.times + episodes.by_row(~is_first[episodes.starts]))
+    later = replace(onward, times=plain.times + episodes.by_row(~is_first[episodes.starts]))
     is_step = is_tried & ~is_first
     as_resets = later.surprise(is_step, later.times == 1, count)
     rests = (plain.reached == plain.states) | (plain.reached == EMPTY)
@@ -63,12 +63,13 @@ def odds_of_padding(rows: Rows, episodes: Episodes, length: int) -> float:
     if not np.ptp(fillers.actions):  # a policy may explain one action too, so it counts little
         share = (steps.actions == fillers.actions[0]).mean()
         of_fillers -= min(-len(repeats) * np.log(share), RARE)
-    steps = steps._replace(reached=np.where(steps.ends | steps.cuts, EMPTY, steps.reached))
+    steps = replace(steps, reached=np.where(steps.ends | steps.cuts, EMPTY, steps.reached))
     as_steps = steps.surprise(np.ones_like(begins), begins, count)
     return as_steps - steps.surprise(~is_filler, begins, count) - of_fillers
 
 
-class _Steps(NamedTuple):
+@dataclass(frozen=True)
+class _Steps:
     """A log's rows as one reading sees them. `reached` is EMPTY where it is not known."""
 
     times: Ints
@@ -86,8 +87,7 @@ class _Steps(NamedTuple):
         return cls(episodes.steps(), rows.states, rows.actions, rows.pays, rows.ends, cuts, reached)
 
     def only(self, chosen: Flags | slice) -> "_Steps":
-        columns: list[Array] = [column[chosen] for column in self]
-        return _Steps(*columns)
+        return _Steps(*(column[chosen] for column in vars(self).values()))
 
     def state_count(self) -> int:
         """Those that were seen, and one more."""
@@ -95,7 +95,7 @@ class _Steps(NamedTuple):
 
     def surprise(self, is_step: Flags, begins: Flags, state_count: int) -> float:
         """That of the starts, and of outcomes that may depend on the state, action and time."""
-        times, states, actions, pays, ends, cuts, reached = self.only(is_step)
+        times, states, actions, pays, ends, cuts, reached = vars(self.only(is_step)).values()
         places = 0 * states, actions, states, states * (actions.max() + 1) + actions
         # The times before 1 or 2 may be unlike the rest, or each time may be.
         phases = [np.minimum(times, last) for last in (0, 1, 2, times.max())]
