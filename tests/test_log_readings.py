@@ -107,6 +107,17 @@ def test_nameless_streams_are_seen_before_any_episode_stops(count, rows):
         lengths(taxis(count, rows).drop(columns="env_id"))
 
 
+@pytest.mark.parametrize("count", [2, 8])
+@pytest.mark.parametrize("seed", range(12))
+def test_nameless_streams_are_seen_though_a_time_limit_keeps_them_in_step(seed, count):
+    task = RandomTask(seed, stops=["cut"])
+    task.limit = 5
+    logs = [played(task, 50, 1000 * own).iloc[:, 1:] for own in range(count)]
+    assert lengths(logs[0].drop(columns="next_state")) == [5] * 50
+    with pytest.raises(abfsim.InputError, match="parallel environments"):
+        lengths(in_turn(logs).drop(columns=["next_state", "env_id"]))
+
+
 @pytest.mark.parametrize("name", ["env_id", "worker"])
 def test_streams_that_all_rest_in_one_state_stay_apart(name):
     rows = [(t // 6, min(t % 6, 1), 0, 1.0, 1, False, t % 6 == 5) for t in range(18)]

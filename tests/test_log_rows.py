@@ -137,6 +137,8 @@ def test_a_column_with_a_period_is_refused_unless_the_rows_decide():
     frame = clean("lake").drop(columns=["episode", "next_state"])
     assert episodes(frame.assign(weekday=frame.index % 7)) == episodes(frame)
     frame = visits().drop(columns=["episode", "step"])
+    assert episodes(frame.assign(copy=frame.index % 3)) == episodes(frame)  # by their lengths
+    frame["done"] = np.random.default_rng(0).random(len(frame)) < 0.25
     with pytest.raises(abfsim.InputError, match=r"copy repeats every 3 rows.*env_id"):
         abfsim.load_log(frame.assign(copy=frame.index % 3))
 

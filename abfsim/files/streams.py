@@ -69,7 +69,7 @@ def guessed_streams(sheet: Sheet, marks: Flags) -> Ints | None:
             )
     # A column next_state settles it, since each is later held against the row that follows.
     if periods and "next_state" not in sheet:
-        period = max(periods, key=rows.agreements)
+        period = max(periods, key=rows.agreement)
         if rows.odds_of(np.arange(len(rows.states)) % period) > SURE:
             raise InputError(
                 f"{sheet.path}: its rows seem to come in turn from {period} parallel environments. "
@@ -89,20 +89,28 @@ class _FirstRows:
     def __init__(self, sheet: Sheet, marks: Flags) -> None:
         states, actions = (compared(sheet, own)[0][:_ROWS_TRIED] + 1 for own in ("state", "action"))
         places = np.array([0 * states, states, states * (actions.max() + 1) + actions])
-        self.states, self._causes = states, 2 * places + marks[:_ROWS_TRIED]
+        self.states, self._marks = states, marks[:_ROWS_TRIED]
+        self._causes = 2 * places + self._marks
 
     def odds_of(self, streams: Ints) -> float:
         """Against reading the rows as one stream."""
         plain, own = np.arange(len(streams)), np.argsort(streams, kind="stable")
         return self._surprise(plain) - self._surprise(own)
 
-    def agreements(self, period: int) -> int:
-        """A quick guide to the odds: how often rows with one pair have one state so far on."""
-        cells = self._causes[-1, :-period] * (self.states.max() + 1) + self.states[period:]
-        counts = np.unique(cells, return_counts=True)[1]
-        return int(counts @ (counts - 1))
+    def agreement(self, period: int) -> float:
+        """A quick guide to the odds: how well each pair foretells the row so far on."""
+        later = np.roll(self.states, -period)
+        counts = np.unique(self._causes[-1] * (later.max() + 1) + later, return_counts=True)[1]
+        return float(counts @ np.log(counts))
 
     def _surprise(self, order: Ints) -> float:
         causes, reached = self._causes[:, order], np.roll(self.states[order], -1)
         moves, count = reached != self.states[order], len(np.unique(reached))
-        return surprise(moves, 2, causes) + surprise(reached[moves], count, causes[:, moves])
+        # A time limit marks parallel rows together, which one stream would rarely do.
+        marks, rows = self._marks[order], np.arange(len(order))
+        times = rows - np.maximum.accumulate(rows * np.roll(marks, 1))
+        return (
+            surprise(moves, 2, causes)
+            + surprise(reached[moves], count, causes[:, moves])
+            + surprise(marks, 2, np.vstack([causes // 2, times]))
+        )
