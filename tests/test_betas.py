@@ -28,7 +28,7 @@ class Betas:
 
     def __init__(self, run, fit):
         self.run, self.fit, self.measurements = run, fit, Measurements()
-        self.episodes = self.squares = 0
+        self.episodes = self.squares = self.deviation = 0
         self.from_data = np.zeros(fit.horizon)
         self.raised = np.zeros(2, bool)
 
@@ -37,8 +37,8 @@ class Betas:
         self.growth = growth_factor(self.episodes) if own["growth"] else 1.0
         self.is_measuring = self.measurements.is_due(self.episodes) or own["growth"]
         if self.is_measuring:
-            deviation = total_deviation(self.fit, self.squares)
-            self.of_noise = own["noise_factor"] * deviation * root_log(self.episodes)
+            self.deviation = max(self.deviation, total_deviation(self.fit, self.squares))
+            self.of_noise = own["noise_factor"] * self.deviation * root_log(self.episodes)
         self.raised[0] |= self.of_noise > own["beta_r"] * self.growth
         return max(own["beta_r"] * self.growth, self.of_noise)
 
@@ -163,10 +163,14 @@ def test_a_default_beta_follows_the_noise_and_a_given_one_does_not(name, beta, h
     for given in ({}, {beta: 0.3}):
         simulation = simulation_of(env, abfsim.make_algorithm(name, hold=hold, **given), 20_000)
         simulation.advance()
-        betas = getattr(simulation.learner, "learner", simulation.learner).betas
-        found.append(betas.reward[0] if beta == "beta_r" else betas.steps[0])
+        learner = getattr(simulation.learner, "learner", simulation.learner)
+        found.append(learner.betas.reward[0] if beta == "beta_r" else learner.betas.steps[0])
+        if not given:
+            latest, largest = np.sqrt([learner.rewards.noise_variance(), *learner.betas.loudest])
     factor = abfsim.Experiment(env, f"{name}:hold={hold}", 1).parameters["noise_factor"]
-    assert found[0] == pytest.approx(factor * np.hypot(5, 0.5) * root_log(20_000), rel=0.06)
+    assert latest == pytest.approx(np.hypot(5, 0.5), rel=0.03)
+    assert 0.99 * latest < largest < 1.5 * latest  # a few early totals may vary more by chance
+    assert found[0] == pytest.approx(factor * largest * root_log(20_000), rel=0.03)
     assert found[1] == 0.3
 
 

@@ -80,7 +80,7 @@ def test_another_setting_at_its_usual_value_changes_nothing(spec):
 def test_the_practical_values_are_those_of_the_manual():
     env = instances.linear(dim=5, horizon=4, return_bound=3.9)
     found = abfsim.Experiment(env, "re-lsvi:segments=2", 10).parameters
-    expected = {"ridge_r": 2, "ridge_p": 1e-4, "beta_r": 0.19, "beta_p": 3.9 * 0.0005**0.5}
+    expected = {"ridge_r": 1, "ridge_p": 1e-4, "beta_r": 0.19, "beta_p": 3.9 * 0.0005**0.5}
     assert {name: found[name] for name in expected} == pytest.approx(expected)
     assert not abfsim.Experiment(env, "re-lsvi:hold=0.25", 10).parameters["growth"]
 

@@ -48,7 +48,7 @@ def test_the_presets():
         "ensemble_size": 27,
         "beta_r": 0.19,
         "beta_p": 0.3,
-        "ridge_r": 4,
+        "ridge_r": 1,
         "spread_factor": 0,
     }
     assert expected.items() <= practical.items()

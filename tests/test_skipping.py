@@ -91,7 +91,7 @@ def assert_same_as_the_full_sweep(*case, **options):
 def test_a_run_plays_as_with_the_full_sweep(name, build):
     shares = []
 
-    @settings(max_examples=6)
+    @settings(max_examples=10)
     @given(SEEDS, st.sampled_from([1, 8, 27, 40, 56]), st.sampled_from([0.0, 0.3]))
     def check(seed, members, beta_p):
         algorithm = f"{name}:ensemble_size={members},beta_p={beta_p}"

@@ -23,6 +23,11 @@ def loud_arms(deviation=100):
     return abfsim.make_env("gap", states=1, horizon=2, gap=1, **gaussian(deviation))
 
 
+def quiet_best_arm():
+    """Late totals hardly vary, though each step's estimates rest on noisy early ones."""
+    return tasks.bandit([1.0, 0.8, 0.5], 12)
+
+
 def discounted():
     table = instances.tabular(3, 2, seed=5)
     return tasks.table(table.transitions[0], table.rewards[0] + 1000, 5, "", discount=0.6)
@@ -42,10 +47,7 @@ SMALL = {
     "deviation 15": lambda: loud_arms(15),
     "discount": discounted,
     "crossing": tasks.crossing,
-}
-
-OVER_THE_LIMIT = {
-    ("crossing", HELD[0], SHORT): "8 of these 1,000 seeds count, and 27 of 6,000 others",
+    "a quiet best arm": quiet_best_arm,
 }
 
 
@@ -105,6 +107,20 @@ def test_a_risky_move_that_first_fails_is_tried_again(build, name):
     assert not stalled(build(), f"{name}:preset=auto", SHORT, 300).any()
 
 
+def test_the_ridge_does_not_shrink_a_good_action_away():
+    assert not stalled(random_model(85), HELD[0], SHORT, 100).any()
+
+
+def test_quiet_late_totals_do_not_hide_the_noise_of_early_ones():
+    assert not stalled(quiet_best_arm(), HELD[0], SHORT, 100).any()
+
+
+def test_a_tables_width_allows_for_loud_noise():
+    envs = map(random_model, (3, 15, 63, 87))  # their deviations are from 0.9 to 2.7
+    flags = [stalled(e, "re-lsvi:preset=auto", SHORT, 600, hidden_by_noise(e, SHORT)) for e in envs]
+    assert share(flags) <= 1 / 200
+
+
 @pytest.mark.parametrize("algorithm", HELD)
 def test_a_few_random_models(algorithm):
     for env in map(random_model, range(6)):
@@ -126,9 +142,7 @@ def test_a_tables_regret_has_no_step_at_a_round_k(name):
 @pytest.mark.parametrize("episodes", [SHORT, LONG])
 @pytest.mark.parametrize("algorithm", HELD)
 @pytest.mark.parametrize("model", SMALL)
-def test_held_runs_on_small_models(model, algorithm, episodes, request):
-    if reason := OVER_THE_LIMIT.get((model, algorithm, episodes)):
-        expect_a_miss(request, reason)
+def test_held_runs_on_small_models(model, algorithm, episodes):
     least = hidden_by_noise(env := SMALL[model](), episodes) * (episodes == SHORT)
     flags = stalled(env, algorithm, episodes, range(5000, 6000), least)
     assert share(flags) <= (1 / 200 if episodes == SHORT else 1 / 1000)

@@ -121,7 +121,7 @@ class Assembly:
     def _widths(self, dynamics: Dynamics) -> Widths:
         if has_table_widths(self.parameters, self.known):
             assert isinstance(dynamics, OutcomeDynamics)
-            return TableWidths(dynamics, self.known.total_bound)
+            return TableWidths(dynamics, self.known.total_bound, self.parameters.segments)
         return Widths()
 
     def _learner(self, rewards: Rewards, sweep: Sweep, **parts: Any) -> EnsembleLearner:

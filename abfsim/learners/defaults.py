@@ -28,7 +28,7 @@ SHARED: Table = {
     "beta_p": lambda v: math.sqrt(v.ridge_p * v.known.dim) * v.known.total_bound,
     "beta_clip": 10.0,
     "clip_factor": lambda v: 0.0 if "beta_clip" in v.given else v.beta_clip,
-    "ridge_r": lambda v: v.known.horizon / v.segments,
+    "ridge_r": 1.0,
     "ridge_p": lambda v: 0.0005 / v.known.dim,
     "eta_policy": 30.0,
     "eta_hedge": 30.0,
@@ -54,7 +54,7 @@ _LEARNERS: dict[str, Table] = {
         "spread_factor": lambda v: 0.0 if v.known_model else _SPREAD,
         "beta_p": lambda v: 0.0 if v.known_model else SHARED["beta_p"](v),
     },
-    "pr-lsvi": {"ridge_r": 1.0, "ridge_p": 0.05},
+    "pr-lsvi": {"ridge_p": 0.05},
     "label-ucbvi": _LABELS,
     "label-ts": _LABELS,
     "seg-ts": {"beta_p": lambda v: v.known.scale.span, "tied": lambda v: v.known.stationary},
@@ -78,12 +78,7 @@ _AUTO_ON_A_FUNCTION: Table = {
     "clip_factor": 0.0,
 }
 _ADAPTIVE: Table = {"ridge_r": 4.0}
-_TABLE_WIDTHS: Table = {
-    # A width is slow to retry a pair whose first rewards were unlucky, so the rewards' noise must.
-    "beta_r": lambda v: v.noise_factor / _NOISE,
-    "beta_p": lambda v: 0.5 if v.is_repo else 1.0,
-    "spread_factor": 0.0,
-}
+_TABLE_WIDTHS: Table = {"beta_p": lambda v: 0.5 if v.is_repo else 1.0, "spread_factor": 0.0}
 
 # Where the analysis gives only the order of a constant, its factor is 1.
 _THEORY: Table = {

@@ -46,12 +46,14 @@ class AdaptiveEstimators(OutcomeEstimators):
         self.gram, self.theta = self.reward_gram(), self.column_estimate()
         self.inverse, self.rows_fitted = np.linalg.inv(self.gram), len(self.reward_rows)
         freedom = len(self.gram) - self.ridge_r * np.trace(self.inverse)
+        unspent = self.segments_played - freedom
+        self.variance = (self.prior + self.residuals()) / (1 + unspent) + self.unseen
+
+    def residuals(self):
+        """The sum of their squares over all rows so far, under the last fit."""
         predicted = self.reward_rows @ self.theta.ravel()
-        residuals = self.squares - 2 * predicted @ self.reward_targets
-        residuals += self.reward_counts @ predicted**2
-        self.variance = (self.prior + residuals) / (
-            1 + self.segments_played - freedom
-        ) + self.unseen
+        explained = 2 * predicted @ self.reward_targets - self.reward_counts @ predicted**2
+        return self.squares - explained
 
     def reward_movement(self):
         """The largest eigenvalue of Lambda^-1 dLambda since the last fit."""
@@ -90,7 +92,7 @@ class Auto:
         self.horizon, self.is_table, self.total_bound = horizon, is_table, total_bound
         self.ended_reward, self.offered = ended_reward, offered
         self.beta_r, self.beta_p, self.hold, self.growth = beta_r, beta_p, hold, growth
-        self.episodes = self.plans = 0
+        self.episodes = self.plans = self.loudest = 0
         self.waits = []  # after each fit
         self.widths = np.zeros((horizon, *offered.shape))  # of the last plan
 
@@ -120,7 +122,13 @@ class Auto:
         self.plans += 1
         self.is_measuring = self.measurements.is_due(self.episodes) or self.growth
         if self.is_measuring:
+            fit = self.estimators
+            if fit.unseen and fit.groups > 1:
+                mean_square = fit.residuals() / (fit.segments_played + len(fit.gram))
+                self.loudest = max(self.loudest, mean_square + fit.unseen)
+            self.deviation = math.sqrt(max(self.loudest, fit.variance))
             from_data = self.noise_factor * root_log(self.episodes)
+            from_data *= self.deviation / math.sqrt(fit.variance)
             self.beta_r_now = max(self.factor * self.beta_r, from_data)
 
     def reward_noise_scale(self):
@@ -183,6 +191,7 @@ class Auto:
         varies = np.ptp(fit.outcome_features, axis=2).any(axis=(0, 1))
         worth = mean_values + fit.outcome_features @ (varies * fit.theta[fit.group(h)])
         widths, tried = np.zeros(self.offered.shape), np.argwhere(counts.any(axis=2))
+        step_variance = fit.variance * fit.segments / self.horizon
         for pair in map(tuple, tried):
             n, (mean, deviation) = counts[pair].sum(), moments(worth[pair], counts[pair])
             missed = min(self.total_bound, self.horizon - h, worth[counts > 0].max() - mean)
@@ -190,7 +199,7 @@ class Auto:
             level = max(0.0, math.log(counts.sum() / (len(tried) * n)))
             rare = math.log(1 + math.sqrt(counts.sum()) / (len(tried) * n))
             widths[pair] = max(
-                deviation * math.sqrt(2 * level / n),
+                math.sqrt(2 * (deviation**2 * level + step_variance * rare) / n),
                 missed * level / (n + level),
                 max(unseen, 0.5) * rare / (n + rare),
             )
@@ -200,7 +209,7 @@ class Auto:
         fit = self.estimators
         seen = mean_values[fit.arrivals[fit.group(h)].any(axis=(0, 1))]
         span = min(np.ptp(seen), self.horizon - 1 - h, self.total_bound) if len(seen) else 0.0
-        of_noise = self.has_bonus * self.noise_factor * math.sqrt(fit.variance)
+        of_noise = self.has_bonus * self.noise_factor * self.deviation
         is_default = self.spread_factor > 0
         return is_default * (of_noise + self.spread_factor * span) * root_log(self.episodes)
 

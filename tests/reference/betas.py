@@ -27,7 +27,7 @@ def total_deviation(fit, squares):
     predicted = fit.reward_rows @ theta
     misfit = squares - 2 * predicted @ fit.reward_targets + fit.reward_counts @ predicted**2
     rows = fit.reward_counts[fit.reward_rows.any(axis=1)].sum()
-    return math.sqrt((misfit + fit.ridge_r * theta @ theta) / max(rows, 1) + 1 / 4)
+    return math.sqrt((misfit + fit.ridge_r * theta @ theta) / (rows + len(theta)) + 1 / 4)
 
 
 def spans(fit, values, ended_reward, total_bound):

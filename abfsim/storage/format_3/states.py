@@ -43,6 +43,7 @@ def convert_state(old: Arrays, parameters: dict[str, Any], known: Knowledge) -> 
     return state | {
         "learner.betas.episodes": episodes,
         "learner.betas.due": np.array([0 if can_change else _NEVER], np.int64),
+        "learner.betas.loudest": np.zeros(1),
         "learner.betas.spans": spans,
         "learner.betas.reward": parameters.get("beta_r", 0.0) * reward,
         "learner.betas.steps": parameters.get("beta_p", 0.0) * steps,

@@ -151,6 +151,15 @@ class AdaptiveRegression(Regression):
     def noise_variance(self) -> float:
         return self.variance[0]
 
+    def lasting_variance(self) -> float:
+        """That of untied steps, each of whose estimates bears the noise of all the others.
+
+        A table needs none, since its widths retry a neglected pair.
+        """
+        if self.unseen_variance == 0.0 or self.coordinates == self.dim:
+            return 0.0
+        return self.squares[0] / (self.row_count[0] + self.coordinates) + self.unseen_variance
+
     def deviation(self) -> float:
         return math.sqrt(self.variance[0])
 

@@ -31,14 +31,20 @@ class Rewards(Part):
     """The reward estimate θ̂ with its Λ."""
 
     estimate: Floats  # θ̂, flat, step after step
+    coordinates: int  # the number of its entries
     learn_rewards: Callable[..., None]  # adds an episode's feedback; the dynamics give its features
     draw_noise: Callable[..., None]  # ζ ← N(0, scale² σ̂² Λ⁻¹) for each member of an ensemble
     total_log_det: Callable[..., float]  # log (det Λ / det λI)
     misfit: Floats  # the least Σ (v − φᵀθ)² + λ‖θ‖², and the number of rows
 
     def noise_variance(self) -> float:
-        """σ², the variance that a total may have. The ridge's share of it fades as 1/k."""
-        return max(self.misfit[SQUARES], 0.0) / max(self.misfit[ROWS], 1.0) + UNSEEN_VARIANCE
+        """The variance that a total may have. The ridge counts as a row for each coordinate."""
+        rows = self.misfit[ROWS] + self.coordinates
+        return max(self.misfit[SQUARES], 0.0) / rows + UNSEEN_VARIANCE
+
+    def lasting_variance(self) -> float:
+        """The part of that which the β's must go on allowing for, though later totals vary less."""
+        return self.noise_variance()
 
     def deviation(self) -> float:
         """σ̂, the totals' deviation as measured. It is 1 where the β's are absolute."""
@@ -192,7 +198,7 @@ class RarelySwitching(Rewards):
         self.current = Regression(dynamics, True, 1, ridge)
         self.published = Regression(dynamics, True, 1, ridge)
         self.estimate, self.misfit = self.published.estimate, self.current.misfit
-        self.log_factor = math.log(factor)
+        self.coordinates, self.log_factor = self.current.coordinates, math.log(factor)
 
     def learn_rewards(self, dynamics: Dynamics, episode: Episode) -> None:
         current, published = self.current, self.published

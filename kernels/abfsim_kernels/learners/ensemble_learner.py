@@ -78,7 +78,7 @@ class EnsembleLearner(EstimatingLearner):
             sweep.set_ended_value((horizon - 1 - step) * self.ended_reward)
             self.betas.measure(dynamics, ensemble, step)
             sweep.fit_weights(step, rewards.estimate)
-            self.widths.measure(dynamics, ensemble, step)
+            self.widths.measure(rewards, dynamics, ensemble, step)
             sweep.back_up(step, start)
             if forecast.watches_clip:
                 forecast.clipped[0] |= sweep.meets_clip(step)

@@ -45,9 +45,10 @@ class Rule(Part):
 class Betas(Part):
     """Counts a learner's episodes, and keeps its β's up to date by their two rules.
 
-    σ is the totals' deviation. A step's span is the range of the members' mean V over the next
-    states seen. Both are measured whenever k has grown by an eighth, or in every plan if the β's
-    grow smoothly. `total_bound` is B, which no span exceeds.
+    σ is the largest deviation that the totals have had: a neglected action's estimate rests on old
+    episodes, which may have been noisier than the latest. A step's span is the range of the
+    members' mean V over the next states seen. Both are measured whenever k has grown by an eighth,
+    or in every plan if the β's grow smoothly. `total_bound` is B, which no span exceeds.
 
     Attributes
     ----------
@@ -63,6 +64,7 @@ class Betas(Part):
         self.reward_rule, self.step_rule = reward_rule, step_rule
         self.reward, self.steps = full(reward_rule.least, 1), full(step_rule.least, horizon)
         self.episodes, self.deviation, self.spans = integers(1), zeros(1), zeros(horizon)
+        self.loudest = zeros(1)  # the largest variance so far
         can_change = reward_rule.grows or reward_rule.follows_data or step_rule.follows_data
         self.due = full(0 if can_change else _NEVER, 1)  # the k of the next measurement
         self.is_measuring = flags(1)  # in the plan under way
@@ -74,7 +76,8 @@ class Betas(Part):
         if self.is_measuring[0]:
             period = 0 if self.reward_rule.grows else episodes // _PERIODS_PER_AGE
             self.due[0] = episodes + 1 + period
-            self.deviation[0] = math.sqrt(rewards.noise_variance())
+            self.loudest[0] = max(self.loudest[0], rewards.lasting_variance())
+            self.deviation[0] = math.sqrt(max(self.loudest[0], rewards.noise_variance()))
             # An adaptive regression multiplies its noise by σ̂ itself, so β_r is in that unit.
             unit, span = rewards.deviation(), self._root_mean_square(self.spans)
             self.reward[0] = self.reward_rule.at(episodes, self.deviation[0] / unit, span / unit)
@@ -109,5 +112,5 @@ class Betas(Part):
     def stored(self) -> Listing:
         yield "episodes", Stored(self.episodes, least=0, counts_episodes=True)
         yield "due", Stored(self.due, least=0, most=_NEVER)
-        for name in ("spans", "reward", "steps"):
+        for name in ("loudest", "spans", "reward", "steps"):
             yield name, Stored(getattr(self, name), least=0)

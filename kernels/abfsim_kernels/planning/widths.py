@@ -6,6 +6,7 @@ from ..arrays import zeros
 from ..estimators.ensemble import Ensemble
 from ..estimators.outcome_dynamics import OutcomeDynamics
 from ..estimators.protocols import Dynamics
+from ..estimators.rewards import Rewards
 from ..estimators.state_store import FIRST_SLOT
 from ..estimators.transition_list import TransitionList
 from ..jit.parts import Part
@@ -27,7 +28,7 @@ class Widths(Part):
     These are the poster's elliptical widths: ‖φ‖ in the norm of Λ_h⁻¹.
     """
 
-    def measure(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
+    def measure(self, rewards: Rewards, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
         """Called after a step's `fit_weights`, while `ensemble.values` holds V of the next."""
 
     def of(self, dynamics: Dynamics, step: int, slot: int, action: int) -> Lanes:
@@ -46,27 +47,35 @@ class TableWidths(Widths):
 
     Let a pair have n visits, when J pairs have been tried in T steps. Its width is
 
-        max(√(2 s² ℓ/n), Δ ℓ/(n + ℓ), U ℓ′/(n + ℓ′))
+        max(√(2 (s² ℓ + ν ℓ′)/n), Δ ℓ/(n + ℓ), U ℓ′/(n + ℓ′))
         ℓ = max(0, ln(T/(Jn)))      ℓ′ = ln(1 + √T/(Jn))
 
-    s² is the variance of its outcomes' values. Δ is how far their mean lies below the best outcome
-    of any pair, for a pair whose first outcomes were all bad. U is how far it lies below the top
-    reward at every step left, and at least ½, for a reward or state that no pair has shown. A pair
-    that stays neglected thus comes to look untried, and so no bad luck lasts for ever.
+    s² is the variance of its outcomes' values, and ν is a step's share of the totals' variance. Δ
+    is how far the outcomes' mean lies below the best outcome of any pair, for a pair whose first
+    outcomes were all bad. U is how far it lies below the top reward at every step left, and at
+    least ½, for a reward or state that no pair has shown. A pair that stays neglected thus comes to
+    look untried, and so no bad luck lasts for ever.
 
     The level ℓ is that of MOSS (Audibert and Bubeck 2009): it is 0 for a pair with its share of the
     visits. An untried pair has no width, since the dynamics give it the highest value.
     """
 
-    def __init__(self, dynamics: OutcomeDynamics, total_bound: float) -> None:
+    def __init__(self, dynamics: OutcomeDynamics, total_bound: float, segments: int) -> None:
         self.horizon, self.total_bound, self.store = dynamics.horizon, total_bound, dynamics.store
+        self.step_share = segments / self.horizon
         self.widths = zeros(self.horizon, packs(self.store.slots), dynamics.actions, PACK)
         self.drawn = dynamics.noise_scales  # the widths when the noise was drawn [H, S·A]
         self.values = zeros(self.store.slots)  # scratch: V, in the mean over the members
-        # Scratch, by the weights' row: its mean and s², and the three terms without s², Δ, U.
-        self.moments, self.terms = zeros(2, dynamics.weight_rows), zeros(3, dynamics.weight_rows)
+        # Scratch, by the weights' row: its mean and s², and the factors on s², Δ, U and ν.
+        self.moments, self.terms = zeros(2, dynamics.weight_rows), zeros(4, dynamics.weight_rows)
 
-    def measure(self, dynamics: OutcomeDynamics, ensemble: Ensemble, step: int) -> None:  # type: ignore[override]
+    def measure(
+        self,
+        rewards: Rewards,
+        dynamics: OutcomeDynamics,  # type: ignore[override]
+        ensemble: Ensemble,
+        step: int,
+    ) -> None:
         """Work out this step's `widths` [H, S, A], from the next step's values."""
         if step == self.horizon - 1 or dynamics.groups > 1:
             self._find_terms(dynamics, dynamics.store.group(step))
@@ -74,19 +83,21 @@ class TableWidths(Widths):
         best = self._find_moments(dynamics.listed)
         most_missed = min(self.total_bound, self.horizon - step)
         untried = dynamics.top_reward * (self.horizon - step)
+        noise = self.step_share * rewards.noise_variance()
         for first in range(0, dynamics.states, PACK):
             for action in range(dynamics.actions):
                 row = dynamics.rows[dynamics.pair(first, action)]
                 mean = load(self.moments, (0, row))
                 missed = minimum(best - mean, most_missed)
                 unseen = maximum(minimum(untried - mean, most_missed), 0.5)
-                width = sqrt(load(self.moments, (1, row)) * load(self.terms, (0, row)))
+                of_outcomes = load(self.moments, (1, row)) * load(self.terms, (0, row))
+                width = sqrt(of_outcomes + load(self.terms, (3, row)) * noise)
                 width = maximum(width, missed * load(self.terms, (1, row)))
                 width = maximum(width, unseen * load(self.terms, (2, row)))
                 store(self.widths, packed(step, FIRST_SLOT + first, action), width)
 
     def _find_terms(self, dynamics: OutcomeDynamics, group: int) -> None:
-        """`terms` ← 2ℓ/n, ℓ/(n + ℓ) and ℓ′/(n + ℓ′), which tied steps share."""
+        """`terms` ← 2ℓ/n, ℓ/(n + ℓ), ℓ′/(n + ℓ′) and 2ℓ′/n, which tied steps share."""
         steps, tried = 0.0, 0
         for pair, visits in enumerate(dynamics.visits[group]):
             self.terms[0, dynamics.rows[pair]] = visits
@@ -100,6 +111,7 @@ class TableWidths(Widths):
             store(self.terms, (0, row), 2.0 * level / n)
             store(self.terms, (1, row), level / (n + level))
             store(self.terms, (2, row), rare_level / (n + rare_level))
+            store(self.terms, (3, row), 2.0 * rare_level / n)
 
     def _average_members(self, dynamics: Dynamics, ensemble: Ensemble, step: int) -> None:
         """Write the members' mean V of each next state seen into `values`. After step H it is 0."""
