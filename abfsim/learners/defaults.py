@@ -78,7 +78,12 @@ _AUTO_ON_A_FUNCTION: Table = {
     "clip_factor": 0.0,
 }
 _ADAPTIVE: Table = {"ridge_r": 4.0}
-_TABLE_WIDTHS: Table = {"beta_p": lambda v: 0.5 if v.is_repo else 1.0, "spread_factor": 0.0}
+_TABLE_WIDTHS: Table = {
+    # REPO's widths are only drawn, and may miss an unlucky pair, so the rewards' noise must help.
+    "beta_r": lambda v: v.noise_factor / (_NOISE if v.is_repo else 1.0),
+    "beta_p": lambda v: 0.5 if v.is_repo else 1.0,
+    "spread_factor": 0.0,
+}
 
 # Where the analysis gives only the order of a constant, its factor is 1.
 _THEORY: Table = {
