@@ -125,8 +125,8 @@ REAL_TASKS |= {
 
 
 SHORT_OF_THE_TARGET = {
-    "Taxi": "its mean tail is 0.011, probably since each retry lasts until the next costly fit",
-    "inventory 10": "its mean tail is 0.015, since the width's third term retries many pairs",
+    "Taxi": "a late episode loses 1.2, probably since each retry lasts until the next costly fit",
+    "inventory 10": "its mean tail is 0.012, since the width's third term retries many pairs",
     "medium": "its mean tail is 0.011, with the β_p of practical",
 }
 
