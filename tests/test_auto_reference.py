@@ -311,7 +311,7 @@ def test_a_clip_that_is_reached(settings, build):
 def with_rare_states():
     """Their pairs are still new when fits have begun to wait, so one episode can double them."""
     table = instances.tabular(6, 3)
-    masses = table.transitions * np.array([1, 1, 1, 0.002, 0.002, 0.002])
+    masses = table.transitions * np.array([1, 1, 1, 0.02, 0.02, 0.02])
     return abfsim.TabularMDP(masses / masses.sum(axis=-1, keepdims=True), table.rewards)
 
 
