@@ -34,11 +34,7 @@ EDITS = [
         "    segments: int | str = 1\n    hold: float | None = None\n    gain: float = 3",
     ),
     ("learners/defaults.py", '{"spread_factor": 0.2', '{"spread_factor": 0.4'),
-    (
-        "learners/defaults.py",
-        '"ridge_r": 1.0,\n    "ridge_p": l',
-        '"ridge_r": 0.3,\n    "ridge_p": l',
-    ),
+    ("learners/defaults.py", '"ridge_r": 1.0', '"ridge_r": 0.3'),
     ("learners/defaults.py", "0.0005 / v.known.dim", "0.5 / v.known.dim"),
 ]
 
